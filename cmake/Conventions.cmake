@@ -1,0 +1,74 @@
+# Compiler settings and helpers that every target shares.
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # With a base directory, checkouts in different places share their results.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+endif()
+
+# Results must not depend on where the compiler chooses to fuse a multiply and an add.
+add_compile_options(-ffp-contract=off -fno-semantic-interposition)
+if(SMALTI_SANITIZE)
+  add_compile_options(-fsanitize=${SMALTI_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_link_options(-fsanitize=${SMALTI_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(fmt 8 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
+
+# What all of our own code compiles with.
+add_library(smalti_internal INTERFACE)
+target_include_directories(smalti_internal INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(smalti_internal INTERFACE fmt::fmt Threads::Threads)
+target_compile_definitions(smalti_internal INTERFACE SMALTI_VERSION="${PROJECT_VERSION}")
+target_compile_options(smalti_internal INTERFACE
+  -Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${SMALTI_WERROR}>:-Werror>
+  # GCC 12 reports overlapping copies in ordinary std::string concatenation (its bug 105329).
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+
+# What code with Highway kernels compiles with: AVX-512, AVX2 and one baseline, or NEON alone.
+add_library(smalti_simd INTERFACE)
+target_link_libraries(smalti_simd INTERFACE PkgConfig::hwy)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  # Without SSSE3 as the floor, Highway 1.0.3 falls back to one lane, which lacks operations.
+  target_compile_options(smalti_simd INTERFACE -mssse3)
+  target_compile_definitions(smalti_simd INTERFACE "HWY_DISABLED_TARGETS=(~(HWY_SSSE3|HWY_AVX2|HWY_AVX3))")
+else()
+  target_compile_definitions(smalti_simd INTERFACE HWY_COMPILE_ONLY_STATIC)
+endif()
+
+# Sets `result` to the sources in the given folders, which are relative to the calling directory.
+function(smalti_sources result)
+  list(TRANSFORM ARGN APPEND /*.cc)
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${ARGN})
+  set(${result} ${found} PARENT_SCOPE)
+endfunction()
+
+# A shared library that exports Smalti's own names and nothing of the libraries inside it.
+function(smalti_shared_library name)
+  smalti_sources(sources ${ARGN})
+  add_library(${name} SHARED ${sources})
+  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${name} PRIVATE smalti_internal smalti_simd)
+  target_link_options(${name} PRIVATE
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:-Bsymbolic-functions)
+  set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(TARGETS ${name} LIBRARY DESTINATION lib)
+endfunction()

@@ -1,0 +1,11 @@
+# libsmalti: the pool and the inference engine. It needs no Arrow, image library or Python.
+
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+
+smalti_shared_library(smalti
+  src/base src/threads src/kernels src/graph src/ops src/import src/passes src/engine)
+target_include_directories(smalti SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+# Pool threads outlive any dlclose.
+target_link_options(smalti PRIVATE LINKER:-z,nodelete)
+
+install(DIRECTORY include/smalti DESTINATION include)

@@ -1,0 +1,128 @@
+// Loading and running a neural network.
+//
+//   const auto model = smalti::Model::load("resnet50.onnx");
+//   smalti::Tensor image(smalti::DType::kFloat32, {1, 3, 224, 224});
+//   const std::vector<smalti::Tensor> outputs = model.run({&image, 1});
+//
+// Any number of threads may use one model at once. Its answer does not depend on thread counts,
+// nor on the batch size where rows are independent.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "smalti/profile.h"
+#include "smalti/tensor.h"
+
+namespace smalti {
+
+/// One axis of a model's input or output: a fixed size, or free and perhaps named.
+struct Dimension {
+  std::optional<int64_t> size;
+  std::string name;
+};
+
+struct ValueInfo {
+  std::string name;
+  DType dtype = DType::kFloat32;
+  /// Absent when the model does not even state the rank.
+  std::optional<std::vector<Dimension>> shape;
+};
+
+/// Such as "float32[batch,3,224,224]".
+std::string describe(const ValueInfo& value);
+
+/// What a model's file says of itself.
+struct ModelInfo {
+  std::string format;
+  std::string producer;
+  int64_t opset = 0;
+  int64_t parameters = 0;
+  /// The number of nodes of each operator.
+  std::map<std::string, int64_t> operators;
+  std::map<std::string, std::string> metadata;
+};
+
+struct LoadOptions {
+  /// The most threads that one run may use; 0 means the whole pool.
+  int threads = 0;
+  /// Fixes the threads of the steps that cover an operator type or a node name; 0 means all.
+  std::map<std::string, int> op_threads;
+  std::string device = "cpu";
+};
+
+struct RunOptions {
+  /// Lowers the model's cap on threads for this run; 0 leaves it.
+  int threads = 0;
+};
+
+/// Where the time of a submitted run went, in seconds.
+struct Timing {
+  double queued = 0;
+  double compute = 0;
+  double transfer = 0;
+};
+
+/// A run in progress, from Model::submit.
+class Future {
+ public:
+  /// Waits, then returns the outputs or throws what the run threw.
+  std::vector<Tensor> get() const;
+  /// Waits, then says where the time went.
+  Timing timing() const;
+  bool done() const;
+  /// Withdraws a run that has not started, so that get() throws CancelledError. Returns whether
+  /// the run is now withdrawn.
+  bool cancel();
+
+ private:
+  friend class Model;
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+/// A handle to a loaded model. Copies share weights and plans.
+class Model {
+ public:
+  /// Throws UnsupportedError with a list of everything that the model needs and Smalti lacks.
+  static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
+  /// The same from a copy of `bytes`, which cannot refer to external data.
+  static Model from_bytes(std::span<const std::byte> bytes, const LoadOptions& options = {});
+
+  const std::vector<ValueInfo>& inputs() const;
+  const std::vector<ValueInfo>& outputs() const;
+  const ModelInfo& info() const;
+  /// The most threads that one run uses.
+  int threads() const;
+  /// A hash of the model's files. It reads them all.
+  uint64_t fingerprint() const;
+
+  /// Pays every first-call cost for these input shapes: planning, packing weights, faulting in
+  /// memory and starting threads. Inputs of fixed shape may be left out.
+  void prepare(const std::map<std::string, Shape>& shapes = {}) const;
+
+  /// Takes tensors in the order of inputs() and gives them in the order of outputs(). The work is
+  /// finished on return, and the outputs belong to the caller.
+  std::vector<Tensor> run(std::span<const Tensor> inputs, const RunOptions& options = {}) const;
+
+  /// Queues a run on the pool. `on_done` is called once, on the thread that ends or cancels the
+  /// run, and must not throw.
+  Future submit(std::vector<Tensor> inputs, std::function<void(const Future&)> on_done = {}) const;
+
+  /// Times each step of `runs` warm runs.
+  Profile profile(std::span<const Tensor> inputs, int runs = 10) const;
+
+ private:
+  struct Impl;
+  explicit Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace smalti

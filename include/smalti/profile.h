@@ -1,0 +1,31 @@
+// Where a model's time goes, from Model::profile.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace smalti {
+
+/// One step of a plan: a kernel that covers one or more of the model's nodes.
+struct StepProfile {
+  /// The names of the nodes that were fused into the step, and their operators.
+  std::vector<std::string> nodes;
+  std::vector<std::string> operators;
+  std::string kernel;
+  int threads = 1;
+  /// Floating-point operations by the operator's definition, so Winograd can pass the CPU's peak.
+  double flops = 0;
+  /// The mean over the runs.
+  double seconds = 0;
+};
+
+struct Profile {
+  std::vector<StepProfile> steps;
+  int runs = 0;
+  /// The mean wall time of a whole run.
+  double seconds = 0;
+  /// The runs in Chrome's trace format, which Perfetto opens, with a lane for each thread.
+  std::string trace;
+};
+
+}  // namespace smalti

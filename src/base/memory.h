@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace smalti {
+
+constexpr size_t kCacheLine = 64;
+
+/// An uninitialised block, aligned to a cache line.
+class Memory {
+ public:
+  Memory() = default;
+  /// From the heap, which recycles: for short-lived blocks.
+  explicit Memory(size_t bytes);
+  /// From the system, in huge pages where it allows: for large blocks that are swept again and
+  /// again, such as weights and arenas.
+  static Memory resident(size_t bytes);
+
+  template <class T = std::byte>
+  T* data() const {
+    return static_cast<T*>(block_.get());
+  }
+  size_t size() const { return block_ ? size_ : 0; }
+
+ private:
+  struct Release {
+    size_t mapped_bytes;
+    void operator()(void* block) const;
+  };
+  std::unique_ptr<void, Release> block_{nullptr, Release{0}};
+  size_t size_ = 0;
+};
+
+}  // namespace smalti

@@ -1,0 +1,73 @@
+#include "smalti/tensor.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/fail.h"
+#include "base/memory.h"
+#include "base/shape.h"
+
+namespace smalti {
+namespace {
+
+struct DTypeFacts {
+  std::string_view name;
+  size_t size;
+};
+
+constexpr std::array<DTypeFacts, 12> kDTypes = {{{"bool", 1},
+                                                 {"int8", 1},
+                                                 {"int16", 2},
+                                                 {"int32", 4},
+                                                 {"int64", 8},
+                                                 {"uint8", 1},
+                                                 {"uint16", 2},
+                                                 {"uint32", 4},
+                                                 {"uint64", 8},
+                                                 {"float16", 2},
+                                                 {"float32", 4},
+                                                 {"float64", 8}}};
+
+}  // namespace
+
+size_t size_of(DType dtype) { return kDTypes[static_cast<size_t>(dtype)].size; }
+
+std::string_view name_of(DType dtype) { return kDTypes[static_cast<size_t>(dtype)].name; }
+
+std::optional<DType> dtype_named(std::string_view name) {
+  for (size_t i = 0; i < kDTypes.size(); ++i) {
+    if (kDTypes[i].name == name) return static_cast<DType>(i);
+  }
+  return std::nullopt;
+}
+
+std::string describe(DType dtype, const Shape& shape) {
+  return fmt::format("{}{}", name_of(dtype), to_string(shape));
+}
+
+Tensor::Tensor(DType dtype, Shape shape)
+    : dtype_(dtype), shape_(std::move(shape)), size_(element_count(shape_)) {
+  auto memory = std::make_shared<Memory>(checked_bytes(dtype_, shape_));
+  data_ = memory->data();
+  owner_ = std::move(memory);
+}
+
+Tensor::Tensor(DType dtype, Shape shape, const void* data, std::shared_ptr<const void> owner)
+    : dtype_(dtype),
+      shape_(std::move(shape)),
+      size_(element_count(shape_)),
+      data_(const_cast<void*>(data)),
+      owner_(std::move(owner)) {}
+
+Tensor Tensor::clone() const {
+  Tensor copy(dtype_, shape_);
+  std::copy_n(static_cast<const std::byte*>(data_), size_bytes(),
+              static_cast<std::byte*>(copy.data_));
+  return copy;
+}
+
+void Tensor::expect(DType dtype) const {
+  if (dtype != dtype_) fail("expected {}, but got {}", name_of(dtype), describe(dtype_, shape_));
+}
+
+}  // namespace smalti

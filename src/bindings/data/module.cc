@@ -1,0 +1,13 @@
+// smalti._data: images, datasets, the predict job and the command.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "cli/cli.h"
+
+namespace nb = nanobind;
+
+NB_MODULE(_data, module) {
+  nb::module_::import_("smalti._engine");
+  module.def("main", &smalti::cli::main, nb::call_guard<nb::gil_scoped_release>());
+}

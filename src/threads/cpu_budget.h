@@ -1,0 +1,16 @@
+// How many CPUs this process may keep busy.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+namespace smalti::threads {
+
+/// SMALTI_THREADS if set; else the least of the CPUs in the affinity mask and the cgroup's quota.
+int cpu_budget();
+
+/// The tightest CPU quota of this process's cgroup (version 1 or 2) and its ancestors, in whole
+/// CPUs and at least one. /proc and /sys are looked up under `root`.
+std::optional<int> cgroup_quota(const std::filesystem::path& root = "/");
+
+}  // namespace smalti::threads

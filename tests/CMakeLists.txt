@@ -1,0 +1,23 @@
+find_package(GTest REQUIRED)
+
+# One program for the tests in each folder, which mirrors a folder of src/.
+function(smalti_tests folder)
+  smalti_sources(sources ${folder})
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${folder}_test ${sources})
+  target_include_directories(${folder}_test PRIVATE .)
+  target_link_libraries(${folder}_test PRIVATE ${ARGN} smalti_internal GTest::gmock GTest::gtest_main)
+  target_compile_options(${folder}_test PRIVATE -O1)
+  add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
+endfunction()
+
+foreach(folder base threads kernels passes engine)
+  smalti_tests(${folder} smalti)
+endforeach()
+if(SMALTI_DATA)
+  foreach(folder image dataset predict)
+    smalti_tests(${folder} smalti_data)
+  endforeach()
+endif()

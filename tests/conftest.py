@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """The folder of real files that the project does not ship."""
+    folder = os.environ.get("SMALTI_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("SMALTI_TEST_DATA does not name the folder of outside test files")
+    return Path(folder)
