@@ -1,0 +1,78 @@
+// A recipe that turns an image into a model's input, with the same bits wherever it is used.
+//
+//   const Preprocess recipe = Preprocess::parse("imagenet");
+//   Tensor batch = recipe(jpeg_bytes);  // float32[1,3,224,224]
+//
+// A recipe is immutable, cheap to copy, and may be used from many threads at once.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "smalti/tensor.h"
+
+namespace smalti {
+
+namespace image {
+class Pipeline;
+}
+
+/// Where the upright original lies in the tensor: tensor coordinate = original * scale + offset.
+struct Geometry {
+  int64_t width = 0;
+  int64_t height = 0;
+  double scale_x = 1;
+  double scale_y = 1;
+  double offset_x = 0;
+  double offset_y = 0;
+};
+
+/// In seconds.
+struct PreprocessTimes {
+  double decode = 0;
+  double preprocess = 0;
+};
+
+class Preprocess {
+ public:
+  /// Takes a preset ("imagenet", "clip", "inception"), inline JSON, or the path of a JSON file or
+  /// of a folder that holds preprocessor_config.json. The JSON is Hugging Face's or Smalti's own
+  /// options, such as {"preset": "imagenet", "fast_decode": true}.
+  static Preprocess parse(std::string_view recipe);
+
+  /// This recipe with some options replaced by those in a JSON object.
+  Preprocess with(std::string_view options) const;
+
+  /// Every option, in a canonical form that parse reads back as the same recipe.
+  std::string to_json() const;
+
+  DType dtype() const;
+  /// Of one sample, without the batch axis.
+  Shape shape() const;
+
+  /// A batch of one, from a JPEG, PNG or WebP file.
+  Tensor operator()(std::span<const std::byte> encoded) const;
+  /// A batch of one, from upright pixels: uint8[height, width], or uint8[height, width, channels]
+  /// with the channels grey, grey and alpha, RGB or RGBA.
+  Tensor operator()(const Tensor& pixels) const;
+
+  /// Writes one sample to `out`, working on the calling thread alone. Adds its time to `times`.
+  Geometry apply(std::span<const std::byte> encoded, void* out,
+                 PreprocessTimes* times = nullptr) const;
+  Geometry apply(const Tensor& pixels, void* out, PreprocessTimes* times = nullptr) const;
+
+  /// About how much memory `apply` needs for this file, judged from its header. It is 0 for a
+  /// file that `apply` will refuse on reading the header; nothing is thrown.
+  size_t working_bytes(std::span<const std::byte> encoded) const;
+
+ private:
+  explicit Preprocess(std::shared_ptr<const image::Pipeline> pipeline);
+
+  std::shared_ptr<const image::Pipeline> pipeline_;
+};
+
+}  // namespace smalti
