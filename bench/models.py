@@ -1,0 +1,82 @@
+"""The benchmark's models. Each is exported from PyTorch once, with seeded weights."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.paths import cached
+
+INPUT, OUTPUT = "input", "output"
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A network, as bench.networks names it, and the input that it is timed on."""
+
+    network: str
+    sample: tuple[int, ...] = (3, 224, 224)
+    batch: int = 1
+
+    @property
+    def takes_images(self) -> bool:
+        return len(self.sample) == 3
+
+    def input(self, batch: int | None = None) -> NDArray[np.float32]:
+        shape = (batch or self.batch, *self.sample)
+        return np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
+
+
+MODELS = {
+    "mobilenet_v2": Workload("mobilenet_v2"),
+    "resnet18": Workload("resnet18"),
+    "resnet50": Workload("resnet50"),
+    "tiny_conv1d": Workload("tiny_conv1d", (416, 5)),
+    "encoder": Workload("encoder", (128, 384)),
+}
+
+# These show whether speed on the models above carries over to other kinds of layer and shape.
+FAMILIES = {
+    "convnext_atto": Workload("convnext_atto"),  # 7x7 depthwise, Transpose, layer norm
+    "densenet121": Workload("densenet121"),  # Concat, batch norm before the convolution
+    "efficientnet_b0": Workload("efficientnet_b0"),  # 5x5 depthwise, squeeze-excite, SiLU
+    "googlenet": Workload("googlenet"),  # Concat, pooling with stride 1
+    "mixnet_s": Workload("mixnet_s"),  # Split, depthwise up to 11x11
+    "mobilenet_v3_large": Workload("mobilenet_v3_large"),  # hard swish, squeeze-excite
+    "regnet_y_400mf": Workload("regnet_y_400mf"),  # groups of eight channels
+    "resnet26_dilated": Workload("resnet26_dilated"),
+    "resnext26": Workload("resnext26"),  # 32 groups
+    "shufflenet_v2": Workload("shufflenet_v2_x1_0"),  # Slice, Transpose, odd channel counts
+    "squeezenet": Workload("squeezenet1_1"),  # no padding, ceil_mode
+    "alexnet": Workload("alexnet"),  # 11x11 and 5x5, large dense layers
+    "vit_tiny": Workload("vit_tiny_patch16_224"),  # attention over 197 tokens
+    "mobilenet_v2_odd": Workload("mobilenet_v2", (3, 193, 257)),
+    "resnet18_odd": Workload("resnet18", (3, 193, 257)),
+    "mobilenet_v2_batch8": Workload("mobilenet_v2", batch=8),
+    "resnet18_batch8": Workload("resnet18", batch=8),
+}
+
+WORKLOADS = MODELS | FAMILIES
+
+
+def onnx_file(name: str) -> Path:
+    """The workload's model in ONNX, with a free batch axis."""
+
+    def export(path: Path) -> None:
+        from bench import networks  # PyTorch is slow to import, and only a first run needs it.
+
+        networks.export_onnx(WORKLOADS[name], path)
+
+    return cached(f"models/{name}.onnx", export)
+
+
+def ncnn_folder(name: str) -> Path:
+    """A folder with the workload's model as model.ncnn.param and model.ncnn.bin."""
+
+    def export(path: Path) -> None:
+        from bench import networks
+
+        networks.export_ncnn(WORKLOADS[name], path)
+
+    return cached(f"models/{name}.ncnn", export)

@@ -1,0 +1,122 @@
+"""The benchmark's networks in PyTorch, and their export."""
+
+import math
+import subprocess
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import timm
+import torch
+import torchvision
+from torch import Tensor, nn
+from torch.nn import functional
+
+from bench.models import INPUT, OUTPUT, Workload
+
+
+class TinyConv1d(nn.Module):
+    """Little arithmetic over many weights, with small operators between the convolutions."""
+
+    def __init__(self, channels: int = 416, blocks: int = 12) -> None:
+        super().__init__()
+        self.convs = nn.ModuleList(
+            nn.Conv1d(channels, channels, 3, padding=2) for _ in range(blocks)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        for conv in self.convs:
+            y = conv(torch.tanh(x))[..., :5]
+            x = x + y * torch.tanh(functional.softplus(y))
+        return x
+
+
+class EncoderLayer(nn.Module):
+    """A transformer layer written as BERT is, so that it exports to the graph engines expect."""
+
+    def __init__(self, width: int = 384, heads: int = 12, hidden: int = 1536) -> None:
+        super().__init__()
+        self.heads, self.head_width = heads, width // heads
+        self.query, self.key, self.value, self.mix = (nn.Linear(width, width) for _ in range(4))
+        self.expand, self.project = nn.Linear(width, hidden), nn.Linear(hidden, width)
+        self.attention_norm, self.output_norm = (nn.LayerNorm(width, eps=1e-12) for _ in range(2))
+
+    def split_heads(self, x: Tensor) -> Tensor:
+        return x.view(*x.shape[:-1], self.heads, self.head_width).permute(0, 2, 1, 3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        query, key, value = (self.split_heads(f(x)) for f in (self.query, self.key, self.value))
+        scores = query @ key.transpose(-1, -2) / math.sqrt(self.head_width)
+        context = (scores.softmax(-1) @ value).permute(0, 2, 1, 3).contiguous()
+        context = context.view(*context.shape[:-2], self.heads * self.head_width)
+        x = self.attention_norm(self.mix(context) + x)
+        output: Tensor = self.output_norm(self.project(functional.gelu(self.expand(x))) + x)
+        return output
+
+
+_SPECIAL: dict[str, Callable[[], nn.Module]] = {
+    "tiny_conv1d": TinyConv1d,
+    "encoder": lambda: nn.Sequential(nn.LayerNorm(384), *(EncoderLayer() for _ in range(6))),
+    "googlenet": lambda: torchvision.models.googlenet(aux_logits=False, init_weights=False),
+    "convnext_atto": lambda: timm.create_model("convnext_atto", ls_init_value=0.5),
+    "resnet26_dilated": lambda: timm.create_model("resnet26", output_stride=8),
+    "resnext26": lambda: torchvision.models.ResNet(
+        torchvision.models.resnet.Bottleneck, [2, 2, 2, 2], groups=32, width_per_group=4
+    ),
+}
+
+
+def _construct(name: str) -> nn.Module:
+    if name in _SPECIAL:
+        return _SPECIAL[name]()
+    from_torchvision = name in torchvision.models.list_models()
+    create = torchvision.models.get_model if from_torchvision else timm.create_model
+    network: nn.Module = create(name)
+    return network
+
+
+@torch.no_grad()
+def build(workload: Workload) -> nn.Module:
+    """The seeded network, ready for inference."""
+    torch.manual_seed(0)
+    network = _construct(workload.network).eval()
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d | nn.LayerNorm):
+            module.weight.uniform_(0.5, 1.0)
+            module.bias.uniform_(0.0, 0.5)
+        # With the initial statistics activations vanish, and then any output matches any other.
+        if isinstance(module, nn.BatchNorm2d):
+            module.momentum = None
+            module.train()
+    network(torch.randn(4, *workload.sample))
+    return network.eval()
+
+
+def export_onnx(workload: Workload, path: Path) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            build(workload),
+            (torch.from_numpy(workload.input(batch=1)),),
+            path,
+            input_names=[INPUT],
+            output_names=[OUTPUT],
+            dynamic_axes={INPUT: {0: "batch"}, OUTPUT: {0: "batch"}},
+            opset_version=17,
+            dynamo=False,
+        )
+
+
+def export_ncnn(workload: Workload, folder: Path) -> None:
+    """Converts with pnnx, ncnn's own converter, which by default would round weights to fp16."""
+    folder.mkdir()
+    example = torch.from_numpy(workload.input())
+    with warnings.catch_warnings(action="ignore"):
+        torch.jit.trace(build(workload), example).save(folder / "model.pt")
+    pnnx = Path(sys.executable).with_name("pnnx")
+    shape = ",".join(map(str, example.shape))
+    command = [str(pnnx), "model.pt", f"inputshape=[{shape}]", "fp16=0"]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    for file in folder.iterdir():
+        if not file.name.startswith("model.ncnn."):
+            file.unlink()
