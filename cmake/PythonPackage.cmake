@@ -1,8 +1,18 @@
-# The extension modules. A build leaves an importable package in <build>/python.
+# The extension modules. A build leaves an importable package in <build>/python, and the command
+# in <build>/python/bin.
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
-                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+
+# Links an installed Python package into the build folder. pip builds in an environment with a new
+# name each time, and reaching headers by a path that does not change lets ccache reuse its work.
+function(smalti_link_package name)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import ${name}; print(${name}.__path__[0], end='')"
+                  OUTPUT_VARIABLE folder COMMAND_ERROR_IS_FATAL ANY)
+  file(CREATE_LINK ${folder} ${PROJECT_BINARY_DIR}/${name} SYMBOLIC)
+endfunction()
+
+smalti_link_package(nanobind)
+set(nanobind_DIR ${PROJECT_BINARY_DIR}/nanobind/cmake)
 find_package(nanobind CONFIG REQUIRED)
 
 set(package_dir ${PROJECT_BINARY_DIR}/python/smalti)
@@ -19,11 +29,22 @@ smalti_python_module(engine smalti)
 if(SMALTI_DATA)
   smalti_python_module(data smalti_data)
   set_property(TARGET smalti_data APPEND PROPERTY INSTALL_RPATH $ORIGIN/../../pyarrow)
+  smalti_link_package(pyarrow)
+  set_target_properties(smalti_arrow PROPERTIES
+    INTERFACE_INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/pyarrow/include
+    INTERFACE_SYSTEM_INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/pyarrow/include)
 endif()
 
+# The rest of the package, laid out as in a wheel.
 file(GLOB python_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python/smalti python/smalti/*)
 list(REMOVE_ITEM python_sources __pycache__)
 file(MAKE_DIRECTORY ${package_dir})
 foreach(name IN LISTS python_sources)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/smalti/${name} ${package_dir}/${name} SYMBOLIC)
 endforeach()
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${package_dir}/include SYMBOLIC)
+file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${package_dir}/lib SYMBOLIC)
+
+file(GENERATE OUTPUT python/bin/smalti
+  CONTENT "#!/bin/sh\nPYTHONPATH='${PROJECT_BINARY_DIR}/python' exec '${Python_EXECUTABLE}' -P -m smalti \"$@\"\n"
+  FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)

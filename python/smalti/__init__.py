@@ -8,6 +8,7 @@ from smalti._engine import (
     UnsupportedError,
     __version__,
 )
+from smalti._paths import get_include, get_library_dir
 
 __all__ = [
     "Error",
@@ -16,4 +17,6 @@ __all__ = [
     "LimitError",
     "UnsupportedError",
     "__version__",
+    "get_include",
+    "get_library_dir",
 ]

@@ -1,0 +1,15 @@
+"""Where the package keeps its headers and libraries, for C and C++ users."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+
+
+def get_include() -> str:
+    """The folder to pass to the compiler's `-I`, for `#include <smalti/model.h>`."""
+    return str(_PACKAGE / "include")
+
+
+def get_library_dir() -> str:
+    """The folder with `libsmalti.so`, to pass to the linker's `-L` and `-rpath`."""
+    return str(_PACKAGE / "lib")
