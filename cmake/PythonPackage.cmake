@@ -8,11 +8,12 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 function(smalti_link_package name)
   execute_process(COMMAND ${Python_EXECUTABLE} -c "import ${name}; print(${name}.__path__[0], end='')"
                   OUTPUT_VARIABLE folder COMMAND_ERROR_IS_FATAL ANY)
-  file(CREATE_LINK ${folder} ${PROJECT_BINARY_DIR}/${name} SYMBOLIC)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
+  file(CREATE_LINK ${folder} ${PROJECT_BINARY_DIR}/packages/${name} SYMBOLIC)
 endfunction()
 
 smalti_link_package(nanobind)
-set(nanobind_DIR ${PROJECT_BINARY_DIR}/nanobind/cmake)
+set(nanobind_DIR ${PROJECT_BINARY_DIR}/packages/nanobind/cmake)
 find_package(nanobind CONFIG REQUIRED)
 
 set(package_dir ${PROJECT_BINARY_DIR}/python/smalti)
@@ -31,8 +32,8 @@ if(SMALTI_DATA)
   set_property(TARGET smalti_data APPEND PROPERTY INSTALL_RPATH $ORIGIN/../../pyarrow)
   smalti_link_package(pyarrow)
   set_target_properties(smalti_arrow PROPERTIES
-    INTERFACE_INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/pyarrow/include
-    INTERFACE_SYSTEM_INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/pyarrow/include)
+    INTERFACE_INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/packages/pyarrow/include
+    INTERFACE_SYSTEM_INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/packages/pyarrow/include)
 endif()
 
 # The rest of the package, laid out as in a wheel.
