@@ -3,17 +3,14 @@
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
-# Links an installed Python package into the build folder. pip builds in an environment with a new
-# name each time, and reaching headers by a path that does not change lets ccache reuse its work.
-function(smalti_link_package name)
-  execute_process(COMMAND ${Python_EXECUTABLE} -c "import ${name}; print(${name}.__path__[0], end='')"
-                  OUTPUT_VARIABLE folder COMMAND_ERROR_IS_FATAL ANY)
-  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
-  file(CREATE_LINK ${folder} ${PROJECT_BINARY_DIR}/packages/${name} SYMBOLIC)
-endfunction()
+# pip builds in an environment with a new name each time. Reaching its packages' headers through
+# this folder, whose path does not change, lets ccache reuse its work.
+set(packages ${PROJECT_BINARY_DIR}/packages)
 
-smalti_link_package(nanobind)
-set(nanobind_DIR ${PROJECT_BINARY_DIR}/packages/nanobind/cmake)
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import nanobind; print(nanobind.__path__[0], end='')"
+                OUTPUT_VARIABLE installed_nanobind COMMAND_ERROR_IS_FATAL ANY)
+file(COPY ${installed_nanobind} DESTINATION ${packages})  # It would see through a link.
+set(nanobind_DIR ${packages}/nanobind/cmake)
 find_package(nanobind CONFIG REQUIRED)
 
 set(package_dir ${PROJECT_BINARY_DIR}/python/smalti)
@@ -30,10 +27,10 @@ smalti_python_module(engine smalti)
 if(SMALTI_DATA)
   smalti_python_module(data smalti_data)
   set_property(TARGET smalti_data APPEND PROPERTY INSTALL_RPATH $ORIGIN/../../pyarrow)
-  smalti_link_package(pyarrow)
+  file(CREATE_LINK ${PYARROW_DIR} ${packages}/pyarrow SYMBOLIC)
   set_target_properties(smalti_arrow PROPERTIES
-    INTERFACE_INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/packages/pyarrow/include
-    INTERFACE_SYSTEM_INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/packages/pyarrow/include)
+    INTERFACE_INCLUDE_DIRECTORIES ${packages}/pyarrow/include
+    INTERFACE_SYSTEM_INCLUDE_DIRECTORIES ${packages}/pyarrow/include)
 endif()
 
 # The rest of the package, laid out as in a wheel.

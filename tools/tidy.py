@@ -1,0 +1,104 @@
+"""Runs clang-tidy in parallel, skipping sources that it has already found clean.
+
+    tidy.py BUILD_FOLDER FILE...
+
+A header stands for the sources that include it. A result is remembered, under ~/.cache, by
+clang-tidy's version and configuration, the flags, and the content of every file that is read.
+"""
+
+import functools
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "smalti" / "clang-tidy"
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+@functools.cache
+def digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@dataclass
+class Source:
+    path: Path
+    compiler: str
+    flags: list[str]
+
+    def files_read(self) -> list[Path]:
+        rule = output_of(self.compiler, *self.flags, "-M", self.path)
+        return [Path(name) for name in shlex.split(rule.replace("\\\n", " "))[1:]]
+
+    def receipt(self, files_read: list[Path]) -> Path:
+        """The file whose existence says that this source, as it now is, was clean."""
+        parts = [
+            output_of("clang-tidy", "--version"),
+            output_of("clang-tidy", "--dump-config", self.path, "--"),
+            *self.flags,
+            *(f"{path} {digest(path)}" for path in files_read),
+        ]
+        # Without the root, checkouts in different places share their results.
+        key = "\n".join(parts).replace(str(ROOT), "")
+        return CACHE / hashlib.sha256(key.encode()).hexdigest()
+
+
+def read_sources(build: Path) -> dict[Path, Source]:
+    sources = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        path = Path(entry["file"]).resolve()
+        if path.is_relative_to(ROOT) and path.suffix == ".cc":
+            compiler, *words = shlex.split(entry["command"])
+            flags = [word for word in words[: words.index("-o")] if word != "-Werror"]
+            sources[path] = Source(path, compiler, flags)
+    return sources
+
+
+def borrow_flags(path: Path, sources: dict[Path, Source]) -> Source:
+    """For a file that this build leaves out, such as an example: its nearest neighbour's flags."""
+    nearest = sources[max(sources, key=lambda other: len(os.path.commonpath([path, other])))]
+    return Source(path, nearest.compiler, nearest.flags)
+
+
+def check(source: Source, wanted: set[Path]) -> bool:
+    """Whether the source is clean, or has nothing to do with the wanted files."""
+    files_read = source.files_read()
+    if wanted.isdisjoint(files_read):
+        return True
+    receipt = source.receipt(files_read)
+    if receipt.exists():
+        return True
+    command = ["clang-tidy", "--quiet", str(source.path), "--", *source.flags]
+    result = subprocess.run(command, capture_output=True, text=True)
+    print(f"clang-tidy {source.path.relative_to(ROOT)}", flush=True)
+    if result.returncode != 0:
+        print(result.stdout, result.stderr, sep="", flush=True)
+        return False
+    receipt.touch()
+    return True
+
+
+def main(build: str, *names: str) -> int:
+    wanted = {Path(name).resolve() for name in names}
+    built = read_sources(Path(build))
+    sources = {p: built.get(p) or borrow_flags(p, built) for p in wanted if p.suffix == ".cc"}
+    if len(sources) < len(wanted):
+        sources |= built
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        clean = list(pool.map(lambda path: check(sources[path], wanted), sorted(sources)))
+    return 0 if all(clean) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
