@@ -42,10 +42,8 @@ class Preprocess {
   /// Takes a preset ("imagenet", "clip", "inception"), inline JSON, or the path of a JSON file or
   /// of a folder that holds preprocessor_config.json. The JSON is Hugging Face's or Smalti's own
   /// options, such as {"preset": "imagenet", "fast_decode": true}.
-  static Preprocess parse(std::string_view recipe);
-
-  /// This recipe with some options replaced by those in a JSON object.
-  Preprocess with(std::string_view options) const;
+  /// `changes` is a JSON object of options that replace the recipe's.
+  static Preprocess parse(std::string_view recipe, std::string_view changes = "{}");
 
   /// Every option, in a canonical form that parse reads back as the same recipe.
   std::string to_json() const;

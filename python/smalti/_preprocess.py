@@ -1,0 +1,152 @@
+"""Preprocessing recipes."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, Unpack
+
+import numpy as np
+
+from smalti._engine import InvalidInputError
+from smalti._native import data
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+    from smalti.image import Filter
+
+
+class Options(TypedDict, total=False):
+    size: int | tuple[int, int]
+    fit: Literal["crop", "stretch", "letterbox"]
+    resize: int | tuple[int, int]
+    filter: Filter
+    anchor: Literal["center", "top_left"]
+    rounding: Literal["nearest", "down"]
+    fill: int | Sequence[int] | Literal["mean"]
+    scale: float
+    mean: float | Sequence[float]
+    std: float | Sequence[float]
+    channels: Literal["rgb", "bgr", "gray"]
+    layout: Literal["nchw", "nhwc"]
+    dtype: DTypeLike
+    exif: bool
+    fast_decode: bool
+
+
+class Geometry(NamedTuple):
+    """Where an upright image lies in its tensor: tensor coordinate = original * scale + offset."""
+
+    width: int
+    height: int
+    scale_x: float
+    scale_y: float
+    offset_x: float
+    offset_y: float
+
+
+class Preprocess(data.Preprocess):
+    """A recipe that turns images into a model's input. It may be used from many threads at once.
+
+    `recipe` is a preset ("imagenet", "clip", "inception"), the path of a Hugging Face
+    preprocessor_config.json or of its folder, JSON as text or a dict, or another recipe.
+    The options replace the recipe's, or spell one out: `size` is (height, width), and each value
+    becomes (pixel * scale - mean) / std.
+    """
+
+    def __init__(
+        self,
+        recipe: str | os.PathLike[str] | Mapping[str, Any] | Preprocess = "{}",
+        **options: Unpack[Options],
+    ) -> None:
+        if isinstance(recipe, Preprocess):
+            recipe = recipe.to_json()
+        elif isinstance(recipe, Mapping):
+            recipe = _to_json(recipe)
+        super().__init__(os.fsencode(recipe), _to_json(options))
+        self._options: dict[str, Any] = json.loads(self.to_json())
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one sample, without the batch axis."""
+        return tuple(self._shape())
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        name: str = self._options["dtype"]
+        return np.dtype(name)
+
+    def __call__(self, images: Any) -> NDArray[Any]:
+        """Makes a batch of one image, or of a list of them in parallel.
+
+        An image is the bytes of a file, a uint8 array of (height, width[, channels]), or a Pillow
+        image.
+        """
+        return self._run(self._arrays(images))[0]
+
+    def with_geometry(self, images: Any) -> tuple[NDArray[Any], list[Geometry]]:
+        """Makes a batch, and tells where each image lies in it."""
+        batch, places = self._run(self._arrays(images))
+        fields = Geometry._fields
+        return batch, [Geometry(*(getattr(place, name) for name in fields)) for place in places]
+
+    def _arrays(self, images: Any) -> list[NDArray[Any]]:
+        if getattr(images, "ndim", 0) != 4 and (array := self._array(images)) is not None:
+            return [array]
+        several = isinstance(images, Iterable) and not isinstance(images, str | Mapping)
+        arrays = []
+        for image in images if several else [images]:
+            if (array := self._array(image)) is None:
+                raise TypeError(
+                    "expected the bytes of an image file, an array or a Pillow image, "
+                    f"but got {type(image).__name__}"
+                )
+            arrays.append(array)
+        return arrays
+
+    def _array(self, image: Any) -> NDArray[Any] | None:
+        """A file's bytes as a flat array, or pixels as a larger one. None for anything else."""
+        pillow = sys.modules.get("PIL.Image")
+        if pillow is not None and isinstance(image, pillow.Image):
+            if self._options["exif"]:
+                from PIL import ImageOps
+
+                image = ImageOps.exif_transpose(image)
+            return np.asarray(image.convert("RGB"))
+        if hasattr(image, "__array__"):
+            array = np.asarray(image)
+            return None if array.dtype == object else array
+        try:
+            return np.frombuffer(image, np.uint8)
+        except TypeError:
+            return None
+
+    def __reduce__(self) -> tuple[type[Preprocess], tuple[str]]:
+        return Preprocess, (self.to_json(),)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Preprocess) and self.to_json() == other.to_json()
+
+    def __hash__(self) -> int:
+        return hash(self.to_json())
+
+    def __repr__(self) -> str:
+        options = (
+            f"{name}={tuple(value) if isinstance(value, list) else value!r}"
+            for name, value in self._options.items()
+        )
+        return f"Preprocess({', '.join(options)})"
+
+
+def _to_json(options: Mapping[str, Any]) -> str:
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.dtype | type):
+            return np.dtype(value).name
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        raise InvalidInputError(f"preprocess: an option cannot be a {type(value).__name__}")
+
+    return json.dumps(dict(options), default=plain)

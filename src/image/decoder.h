@@ -1,0 +1,44 @@
+// One interface to the image formats. Opening a file reads its header and allocates no pixels.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "image/orientation.h"
+#include "image/pixels.h"
+#include "image/workspace.h"
+
+namespace smalti::image {
+
+/// Decodes one file, once. It borrows the file's bytes.
+class Decoder {
+ public:
+  Decoder() = default;
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+  virtual ~Decoder() = default;
+
+  /// As stored, not upright.
+  virtual Size size() const = 0;
+  virtual Orientation orientation() const = 0;
+
+  /// Lowers size() as far as the format can for free, but not below `least`.
+  virtual void reduce_towards(Size /*least*/) {}
+
+  /// About how much memory it takes to decode the whole image.
+  virtual int64_t working_bytes() const = 0;
+
+  /// A part of the stored image, which lives in the workspace. Whether a file counts as damaged
+  /// does not depend on the part.
+  virtual Pixels decode(const Region& region, Workspace& workspace) = 0;
+};
+
+/// Recognises the format by its content. Throws if it is unknown, if the header is damaged, or if
+/// the image passes the limit on pixels.
+std::unique_ptr<Decoder> open_image(std::string_view file);
+
+std::unique_ptr<Decoder> open_jpeg(std::string_view file);
+std::unique_ptr<Decoder> open_png(std::string_view file);
+std::unique_ptr<Decoder> open_webp(std::string_view file);
+
+}  // namespace smalti::image

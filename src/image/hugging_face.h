@@ -1,0 +1,15 @@
+// Recipes from the preprocessor_config.json files of Hugging Face's transformers.
+#pragma once
+
+#include "image/json_value.h"
+#include "image/recipe.h"
+
+namespace smalti::image {
+
+bool is_hugging_face_config(const JsonValue& json);
+
+/// The recipe that gives the tensors of the processor's Pillow backend. Its size is left empty
+/// where the processor's depends on the image.
+Recipe read_hugging_face_config(const JsonValue& config);
+
+}  // namespace smalti::image

@@ -1,0 +1,61 @@
+#include "image/pixels.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/fail.h"
+
+namespace smalti::image {
+
+Pixels pixels_of(const Tensor& tensor) {
+  const Shape& shape = tensor.shape();
+  const bool is_image = shape.size() == 2 || (shape.size() == 3 && shape[2] <= 4);
+  if (tensor.dtype() != DType::kUint8 || !is_image || tensor.size() == 0) {
+    fail("expected pixels as uint8[height,width] or uint8[height,width,1 to 4], but got {}",
+         describe(tensor.dtype(), shape));
+  }
+  const int channels = shape.size() == 3 ? static_cast<int>(shape[2]) : 1;
+  return {tensor.values<uint8_t>().data(), {shape[1], shape[0]}, channels};
+}
+
+void copy_as_rgb(const Pixels& pixels, uint8_t* out) {
+  const auto [width, height] = pixels.size;
+  if (pixels.channels == 3 && pixels.x_step == 3) {
+    for (int64_t y = 0; y < height; ++y) {
+      std::memcpy(out + y * width * 3, pixels.at(0, y), width * 3);
+    }
+    return;
+  }
+  // A transposed view reads a cache line for each pixel, so use those lines up in narrow bands.
+  const int64_t x_step = pixels.x_step;
+  const int64_t band = std::abs(x_step) > pixels.channels ? 64 : width;
+  const int channel_step = pixels.has_colour() ? 1 : 0;
+  for (int64_t left = 0; left < width; left += band) {
+    const int64_t count = std::min(band, width - left);
+    for (int64_t y = 0; y < height; ++y) {
+      const uint8_t* from = pixels.at(left, y);
+      uint8_t* to = out + (y * width + left) * 3;
+      for (int64_t x = 0; x < count; ++x) {
+        to[3 * x] = from[x * x_step];
+        to[3 * x + 1] = from[x * x_step + channel_step];
+        to[3 * x + 2] = from[x * x_step + 2 * channel_step];
+      }
+    }
+  }
+}
+
+void copy_as_grey(const Pixels& pixels, uint8_t* out) {
+  const auto [width, height] = pixels.size;
+  const int64_t x_step = pixels.x_step;
+  for (int64_t y = 0; y < height; ++y) {
+    const uint8_t* row = pixels.at(0, y);
+    for (int64_t x = 0; x < width; ++x) {
+      // The luma of ITU-R BT.601, in 16-bit fixed point.
+      const uint8_t* rgb = row + x * x_step;
+      *out++ = (rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16;
+    }
+  }
+}
+
+}  // namespace smalti::image

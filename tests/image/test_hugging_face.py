@@ -1,0 +1,88 @@
+import json
+
+import pytest
+import smalti
+from smalti._preprocess import Preprocess
+from support.pictures import assert_same_bits, picture
+
+RESNET = {
+    "crop_pct": 0.875,
+    "do_normalize": True,
+    "feature_extractor_type": "ConvNextFeatureExtractor",
+    "image_mean": [0.485, 0.456, 0.406],
+    "image_std": [0.229, 0.224, 0.225],
+    "resample": 3,
+    "size": 224,
+}
+DETR = {"image_processor_type": "DetrImageProcessor", "max_size": 1333, "size": 800}
+CLASSES = "Beit Bit Blip ChineseCLIP CLIP ConvNext DeiT Levit MobileNetV1 MobileNetV2 MobileViT"
+BOX = {"height": 120, "width": 150}
+CONFIGS = [
+    *[(name, {}) for name in [*CLASSES.split(), "Segformer", "Siglip", "ViT"]],
+    *[(name, {"size": 131, "crop_size": 96}) for name in [*CLASSES.split(), "Segformer", "ViT"]],
+    ("ConvNext", {"size": {"shortest_edge": 224}, "crop_pct": 0.95, "resample": 1}),
+    ("CLIP", {"size": {"shortest_edge": 64}, "crop_size": {"height": 71, "width": 99}}),
+    ("CLIP", {"size": BOX, "do_center_crop": False, "do_rescale": False}),
+    ("Siglip", {"size": 131, "do_center_crop": True, "crop_size": 96}),
+    ("ViT", {"size": [50, 70], "do_normalize": False, "rescale_factor": 0.003, "resample": 0}),
+    ("Beit", {"size": 256, "do_center_crop": True, "crop_size": 224, "image_mean": 0.4}),
+    ("MobileViT", {"size": 288, "do_flip_channel_order": False}),
+    ("Detr", {"size": BOX}),
+    ("Detr", {"size": {"max_height": 120, "max_width": 150}, "pad_size": BOX}),
+]
+
+
+def test_config_in_a_file_or_folder_however_it_was_saved(tmp_path):
+    expected = Preprocess("imagenet", filter="bicubic", rounding="down")
+    file = tmp_path / "preprocessor_config.json"
+    text = json.dumps(RESNET, indent=2)
+    for saved in [text, "\ufeff" + text.replace("\n", "\r\n")]:
+        file.write_bytes(saved.encode())
+        assert Preprocess(file) == Preprocess(str(tmp_path)) == Preprocess(saved) == expected
+    file.write_bytes(text.encode("utf-16"))
+    with pytest.raises(smalti.InvalidInputError, match=r"config\.json: .*but got UTF-16"):
+        Preprocess(file)
+    file.unlink()
+    (tmp_path / "processor_config.json").write_text(json.dumps({"image_processor": RESNET}))
+    assert Preprocess(tmp_path) == expected
+
+
+def test_a_size_can_be_given_where_the_config_has_none_for_all():
+    with pytest.raises(smalti.UnsupportedError, match="gives each image its own size"):
+        Preprocess(DETR)
+    assert Preprocess(DETR, size=800) == Preprocess(
+        "imagenet", size=800, fit="letterbox", anchor="top_left", fill="mean", rounding="down"
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"feature_extractor_type": "DonutFeatureExtractor"}, "DonutFeatureExtractor is not known"),
+        ({"feature_extractor_type": None}, "lacks image_processor_type"),
+        ({"do_thumbnail": True}, '"do_thumbnail" is not known'),
+        ({"do_resize": False}, "always resizes"),
+        ({"crop_pct": 0}, "crop_pct: expected about 1"),
+        ({"resample": 9}, "resample: expected a whole number from 0 to 5"),
+        ({"size": {"shortest_edge": "224"}}, 'size.shortest_edge: expected .* but got "224"'),
+        ({"do_pad": True, "pad_size": BOX}, "pad_size"),
+    ],
+)
+def test_what_cannot_be_reproduced_is_refused(changes, message):
+    with pytest.raises(smalti.Error, match=message):
+        Preprocess({**RESNET, **changes})
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("name", "keys"), CONFIGS)
+def test_equals_transformers(name, keys, tmp_path):
+    import transformers
+
+    config = {"image_processor_type": f"{name}ImageProcessor", **keys}
+    processor = getattr(transformers, f"{name}ImageProcessorPil").from_dict(config)
+    processor.save_pretrained(tmp_path)
+    recipe = Preprocess(config)
+    assert Preprocess(tmp_path) == recipe
+    for size in [(500, 375), (343, 256), (256, 345), (37, 301), (150, 100)]:
+        image = picture(*size)
+        assert_same_bits(recipe(image), processor(image, return_tensors="np").pixel_values, size)

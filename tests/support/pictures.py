@@ -1,0 +1,37 @@
+"""Seeded pictures and files, and Pillow's reading of them."""
+
+import io
+
+import numpy as np
+from PIL import Image, ImageOps
+
+FILTERS = {
+    name: Image.Resampling[name.upper()]
+    for name in ["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
+}
+
+
+def picture(width, height, seed=0):
+    """Colourful blobs under noise, so that every pixel differs from its neighbours."""
+    rng = np.random.default_rng([seed, width, height])
+    blobs = rng.integers(0, 256, (height // 6 + 2, width // 6 + 2, 3), dtype=np.uint8)
+    smooth = np.asarray(Image.fromarray(blobs).resize((width, height)))
+    noisy = smooth + rng.integers(-12, 13, smooth.shape)
+    return Image.fromarray(noisy.clip(0, 255).astype(np.uint8))
+
+
+def encode(image, format, orientation=None, **options):
+    if orientation is not None:
+        options["exif"] = Image.Exif()
+        options["exif"][0x0112] = orientation
+    file = io.BytesIO()
+    image.save(file, format, **options)
+    return file.getvalue()
+
+
+def upright(data):
+    return ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB")
+
+
+def assert_same_bits(actual, expected, note=""):
+    np.testing.assert_array_equal(actual, np.asarray(expected), str(note), strict=True)
