@@ -97,9 +97,9 @@ def test_pngsuite(test_data):
             assert_same_bits(decode(data), upright(data), file.name)
 
 
-@pytest.mark.parametrize("folder", ["exif", "photos/targets"])
+@pytest.mark.parametrize("folder", ["exif", "photos/targets", "photos/tiles"])
 def test_real_photos(test_data, folder):
-    files = sorted((test_data / folder).rglob("*.jp*g"))
+    files = sorted((test_data / folder).glob("*.??g"))
     assert files
     for file in files[:8]:
         assert_same_bits(decode(file.read_bytes()), upright(file.read_bytes()), file.name)
