@@ -1,109 +1,55 @@
-// A config means nothing without its processor class, which supplies the absent keys and decides
-// what the others do. So only the classes in the table below are accepted.
 #include "image/hugging_face.h"
-
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 
 #include "base/fail.h"
+#include "base/mapped_file.h"
+#include "image/hugging_face_classes.h"
 
 namespace smalti::image {
 namespace {
 
-using namespace std::string_view_literals;
-
-/// How a class departs from the usual resize, crop, rescale and normalise.
-enum class Quirk {
-  kNone,
-  /// Below 384 pixels it resizes to size / crop_pct and crops to size; from there up it stretches.
-  kCropPct,
-  /// It resizes to 256/224 of the size.
-  kWiderResize,
-  /// It never normalises, and gives BGR.
-  kRawBgr,
-  kNeverCrops,
-  /// It never crops, and pads with zeros on the right and below.
-  kDetection,
-};
-
-/// What a class takes a bare number for.
-enum class Number { kSquare, kShortSide };
-
-struct Processor {
-  std::string_view name;
-  Filter filter;
-  const PerChannel* mean;
-  const PerChannel* std;
-  Number number;
-  int64_t size;
-  /// The side of its crop, if it crops by default.
-  int64_t crop = 0;
-  Quirk quirk = Quirk::kNone;
-};
-
-constexpr Filter kLinear = Filter::kBilinear;
-constexpr Filter kCubic = Filter::kBicubic;
-using enum Number;
-using enum Quirk;
-
-constexpr Processor kProcessors[] = {
-    {"Beit", kCubic, &kOneHalf, &kOneHalf, kSquare, 224},
-    {"Bit", kCubic, &kClipMean, &kClipStd, kShortSide, 224, 224},
-    {"Blip", kCubic, &kClipMean, &kClipStd, kSquare, 384},
-    {"ChineseCLIP", kCubic, &kClipMean, &kClipStd, kShortSide, 224, 224},
-    {"CLIP", kCubic, &kClipMean, &kClipStd, kShortSide, 224, 224},
-    {"ConvNext", kCubic, &kOneHalf, &kOneHalf, kShortSide, 384, 0, kCropPct},
-    {"DeiT", kCubic, &kOneHalf, &kOneHalf, kSquare, 256, 224},
-    {"Detr", kLinear, &kImagenetMean, &kImagenetStd, kShortSide, 800, 0, kDetection},
-    {"Levit", kCubic, &kImagenetMean, &kImagenetStd, kShortSide, 224, 224, kWiderResize},
-    {"MobileNetV1", kLinear, &kOneHalf, &kOneHalf, kShortSide, 256, 224},
-    {"MobileNetV2", kLinear, &kOneHalf, &kOneHalf, kShortSide, 256, 224},
-    {"MobileViT", kCubic, &kOneHalf, &kOneHalf, kShortSide, 224, 256, kRawBgr},
-    {"Segformer", kLinear, &kImagenetMean, &kImagenetStd, kSquare, 512, 0, kNeverCrops},
-    {"Siglip", kCubic, &kOneHalf, &kOneHalf, kShortSide, 224},
-    {"ViT", kLinear, &kOneHalf, &kOneHalf, kSquare, 224},
-};
-
-constexpr std::array kKnownKeys = {
-    "image_processor_type"sv, "feature_extractor_type"sv, "do_resize"sv, "size"sv, "resample"sv,
-    "default_to_square"sv, "do_center_crop"sv, "crop_size"sv, "crop_pct"sv, "do_pad"sv,
-    "pad_size"sv, "do_rescale"sv, "rescale_factor"sv, "do_normalize"sv, "image_mean"sv,
-    "image_std"sv, "do_flip_channel_order"sv,
-    // These leave the tensor of an RGB image as it is.
-    "processor_class"sv, "transformers_version"sv, "do_convert_rgb"sv, "data_format"sv,
-    "input_data_format"sv, "return_tensors"sv, "device"sv, "disable_grouping"sv, "format"sv,
-    "max_size"sv, "do_convert_annotations"sv, "return_segmentation_masks"sv, "do_reduce_labels"sv,
-    "reduce_labels"sv, "image_seq_length"sv, "do_flip_channels"sv};
+// clang-format off
+constexpr auto kKnownKeys = std::to_array<std::string_view>({
+    "image_processor_type", "feature_extractor_type", "do_resize", "size", "default_to_square",
+    "resample", "do_center_crop", "crop_size", "crop_pct", "do_pad", "pad_size", "do_rescale",
+    "rescale_factor", "do_normalize", "image_mean", "image_std", "do_flip_channel_order",
+    // These change no tensor of a fixed size that is made from an RGB image.
+    "processor_class", "transformers_version", "do_convert_rgb", "data_format", "input_data_format",
+    "return_tensors", "device", "disable_grouping", "format", "max_size", "do_convert_annotations",
+    "return_segmentation_masks", "do_reduce_labels", "reduce_labels", "image_seq_length",
+    "do_flip_channels"});
+// clang-format on
 
 bool is_on(const JsonValue& config, std::string_view key, bool by_default) {
   config.read(key, by_default);
   return by_default;
 }
 
-const Processor& processor_of(const JsonValue& config) {
-  auto type = config.find("image_processor_type");
-  if (!type) type = config.find("feature_extractor_type");
-  if (!type) fail("the config lacks image_processor_type, which decides what its other keys mean");
-  const std::string name = type->text();
-  std::vector<std::string_view> known;
-  for (const Processor& processor : kProcessors) {
-    for (const char* suffix :
-         {"ImageProcessor", "ImageProcessorFast", "ImageProcessorPil", "FeatureExtractor"}) {
-      if (name == std::string(processor.name) + suffix) return processor;
-    }
-    known.push_back(processor.name);
+const Processor& processor_of(const JsonValue& config, const std::filesystem::path& file) {
+  for (const char* key : {"image_processor_type", "feature_extractor_type"}) {
+    if (const auto name = config.find(key)) return processor_named(name->text());
   }
-  fail<UnsupportedError>(
-      "the image processor {} is not known, so spell the recipe out as options; those known are {}",
-      name, fmt::join(known, ", "));
+  // Older configs name no class, and transformers then goes by the kind of model.
+  const std::filesystem::path model_config = file.parent_path() / "config.json";
+  if (std::error_code ignored; !file.empty() && exists(model_config, ignored)) {
+    try {
+      const auto type =
+          JsonValue::parse_object(MappedFile(model_config).bytes()).find("model_type");
+      if (type) return processor_for_model(type->text());
+    } catch (const Error&) {
+      rethrow_at("config.json");
+    }
+  }
+  fail(
+      "the config lacks image_processor_type, which decides what its other keys mean; "
+      "add it, or put the model's config.json beside it");
 }
 
 void check_keys(const JsonValue& config) {
   for (const std::string& key : config.keys()) {
     const bool is_known = std::ranges::find(kKnownKeys, key) != kKnownKeys.end();
-    // Newer files list every switch that the class has, even those that are off.
     const bool is_off = key == "use_square_size" && !is_on(config, key, false);
     if (is_known || is_off || key.starts_with('_') || !config.has(key)) continue;
     fail<UnsupportedError>("the config's key \"{}\" is not known, and may change the tensor", key);
@@ -115,21 +61,10 @@ int64_t side_in(const JsonValue& object, std::string_view key) {
   return side ? side->integer(1, kLongestSide) : 0;
 }
 
-/// What the key "size" asks for. At most one member is set; none if the rule is not one of these.
-struct Resize {
-  int64_t short_side = 0;
-  Size exact;
-  Size within;
-};
-
-Resize read_resize(const JsonValue& config, const Processor& processor) {
-  const bool is_square = is_on(config, "default_to_square", processor.number == kSquare);
+ResizeRule read_resize(const JsonValue& config, const Processor& processor) {
   const auto size = config.find("size");
-  if (!size) {
-    // Siglip alone has a square by default, and yet takes a number for the short side.
-    if (processor.number == kShortSide && processor.name != "Siglip") return {processor.size};
-    return {.exact = {processor.size, processor.size}};
-  }
+  if (!size) return processor.size;
+  const bool is_square = is_on(config, "default_to_square", processor.default_to_square);
   if (!size->is_object() && !size->is_list() && !is_square) return {size->integer(1, kLongestSide)};
   if (size->has("longest_edge")) return {};
   if (size->has("shortest_edge")) return {side_in(*size, "shortest_edge")};
@@ -141,14 +76,14 @@ Resize read_resize(const JsonValue& config, const Processor& processor) {
 
 /// Empty if there is no crop.
 Size read_crop(const JsonValue& config, const Processor& processor) {
-  if (processor.quirk == kNeverCrops || processor.quirk == kDetection) return {};
+  if (processor.quirk == Quirk::kNeverCrops || processor.quirk == Quirk::kDetection) return {};
   if (!is_on(config, "do_center_crop", processor.crop > 0)) return {};
   if (const auto size = config.find("crop_size")) return read_size(*size);
   require(processor.crop > 0, "the config has do_center_crop, but no crop_size");
   return {processor.crop, processor.crop};
 }
 
-void apply_crop_pct(const JsonValue& config, Resize& resize, Size& crop) {
+void apply_crop_pct(const JsonValue& config, ResizeRule& resize, Size& crop) {
   constexpr int64_t kStretchFrom = 384;
   const int64_t side = resize.short_side;
   require(side > 0, "size: this processor needs a shortest_edge");
@@ -168,17 +103,17 @@ void read_geometry(const JsonValue& config, const Processor& processor, Recipe& 
   if (!is_on(config, "do_resize", true)) {
     fail<UnsupportedError>("do_resize: a recipe always resizes; spell it out as options");
   }
-  Resize resize = read_resize(config, processor);
+  ResizeRule resize = read_resize(config, processor);
   Size crop = read_crop(config, processor);
-  if (processor.quirk == kCropPct) apply_crop_pct(config, resize, crop);
-  if (processor.quirk == kWiderResize) {
+  if (processor.quirk == Quirk::kCropPct) apply_crop_pct(config, resize, crop);
+  if (processor.quirk == Quirk::kWiderResize) {
     resize.short_side = static_cast<int64_t>(256.0 / 224 * static_cast<double>(resize.short_side));
   }
   const auto pad_size = config.find("pad_size");
-  const bool pads = pad_size && is_on(config, "do_pad", processor.quirk == kDetection);
+  const bool pads = pad_size && is_on(config, "do_pad", processor.pads);
   const Size padded = pads ? read_size(*pad_size) : Size{};
 
-  if (processor.quirk == kDetection) {
+  if (processor.quirk == Quirk::kDetection) {
     recipe.anchor = Anchor::kTopLeft;
     recipe.fill.clear();
   }
@@ -189,7 +124,7 @@ void read_geometry(const JsonValue& config, const Processor& processor, Recipe& 
   } else if (resize.exact != Size{}) {
     recipe.size = resize.exact;
     recipe.fit = Fit::kStretch;
-  } else if (processor.quirk == kDetection) {
+  } else if (processor.quirk == Quirk::kDetection) {
     recipe.size = padded == resize.within ? padded : Size{};
     recipe.fit = Fit::kLetterbox;
   }
@@ -201,9 +136,9 @@ void read_geometry(const JsonValue& config, const Processor& processor, Recipe& 
 void read_values(const JsonValue& config, const Processor& processor, Recipe& recipe) {
   config.read("rescale_factor", recipe.scale);
   if (!is_on(config, "do_rescale", true)) recipe.scale = 1;
-  if (processor.quirk == kRawBgr) {
+  if (processor.quirk == Quirk::kRawBgr) {
     if (is_on(config, "do_flip_channel_order", true)) recipe.channels = Channels::kBgr;
-  } else if (is_on(config, "do_normalize", true)) {
+  } else if (is_on(config, "do_normalize", processor.normalizes)) {
     const auto mean = config.find("image_mean");
     const auto deviation = config.find("image_std");
     recipe.mean = mean ? mean->numbers() : *processor.mean;
@@ -219,10 +154,10 @@ bool is_hugging_face_config(const JsonValue& json) {
   });
 }
 
-Recipe read_hugging_face_config(const JsonValue& config) {
+Recipe read_hugging_face_config(const JsonValue& json, const std::filesystem::path& file) {
   // A processor_config.json holds the image processor's config beside others.
-  if (const auto nested = config.find("image_processor")) return read_hugging_face_config(*nested);
-  const Processor& processor = processor_of(config);
+  const JsonValue config = json.find("image_processor").value_or(json);
+  const Processor& processor = processor_of(config, file);
   check_keys(config);
   Recipe recipe{.filter = processor.filter, .rounding = Rounding::kDown};
   if (const auto code = config.find("resample")) {

@@ -52,6 +52,15 @@ void change_size(Recipe& recipe, Size size) {
   recipe.size = size;
 }
 
+/// Numbers that the recipe already has stay with their colours.
+void read_channels(const JsonValue& options, Recipe& recipe) {
+  const bool was_bgr = recipe.channels == Channels::kBgr;
+  read_choice(options, "channels", kChannels, recipe.channels);
+  if (was_bgr == (recipe.channels == Channels::kBgr)) return;
+  for (PerChannel* values : {&recipe.mean, &recipe.std, &recipe.fill})
+    std::ranges::reverse(*values);
+}
+
 void read_geometry(const JsonValue& options, Recipe& recipe) {
   if (const auto size = options.find("size")) change_size(recipe, read_size(*size));
   read_choice(options, "fit", kFits, recipe.fit);
@@ -93,7 +102,6 @@ void read_values(const JsonValue& options, Recipe& recipe) {
   options.read("scale", recipe.scale);
   if (const auto mean = options.find("mean")) recipe.mean = mean->numbers();
   if (const auto deviation = options.find("std")) recipe.std = deviation->numbers();
-  read_choice(options, "channels", kChannels, recipe.channels);
   read_choice(options, "layout", kLayouts, recipe.layout);
 }
 
@@ -129,6 +137,7 @@ void read_options(const JsonValue& options, Recipe& recipe) {
     require(std::ranges::find(kOptions, key) != kOptions.end(),
             "unknown option \"{}\"; the options are {}", key, fmt::join(kOptions, ", "));
   }
+  read_channels(options, recipe);
   read_geometry(options, recipe);
   read_values(options, recipe);
   options.read("exif", recipe.exif);

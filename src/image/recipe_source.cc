@@ -29,11 +29,11 @@ void apply(const JsonValue& options, Recipe& recipe) {
   read_options(options, recipe);
 }
 
-Recipe from_json(std::string_view text, const JsonValue& changes) {
+Recipe from_json(std::string_view text, const fs::path& file, const JsonValue& changes) {
   const JsonValue json = JsonValue::parse_object(text);
   Recipe recipe;
   if (is_hugging_face_config(json)) {
-    recipe = read_hugging_face_config(json);
+    recipe = read_hugging_face_config(json, file);
     if (recipe.size == Size{} && !changes.has("size")) {
       fail<UnsupportedError>(
           "this config gives each image its own size, but a recipe needs one for all: "
@@ -57,7 +57,7 @@ Recipe from_path(fs::path path, const JsonValue& changes) {
   }
   const MappedFile file(path);
   try {
-    return from_json(file.bytes(), changes);
+    return from_json(file.bytes(), path, changes);
   } catch (const Error&) {
     rethrow_at(path.native());
   }
@@ -67,7 +67,7 @@ Recipe from_source(std::string_view source, const JsonValue& changes) {
   const auto named = std::ranges::find(kPresets, source);
   if (named != kPresets.end()) return preset(named - kPresets.begin());
   const size_t start = source.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
-  if (start != source.npos && source[start] == '{') return from_json(source, changes);
+  if (start != source.npos && source[start] == '{') return from_json(source, {}, changes);
   return from_path(source, changes);
 }
 

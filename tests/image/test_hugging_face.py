@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 import smalti
@@ -18,7 +19,7 @@ DETR = {"image_processor_type": "DetrImageProcessor", "max_size": 1333, "size": 
 CLASSES = "Beit Bit Blip ChineseCLIP CLIP ConvNext DeiT Levit MobileNetV1 MobileNetV2 MobileViT"
 BOX = {"height": 120, "width": 150}
 CONFIGS = [
-    *[(name, {}) for name in [*CLASSES.split(), "Segformer", "Siglip", "ViT"]],
+    *[(name, {}) for name in [*CLASSES.split(), "RTDetr", "Segformer", "Siglip", "ViT"]],
     *[(name, {"size": 131, "crop_size": 96}) for name in [*CLASSES.split(), "Segformer", "ViT"]],
     ("ConvNext", {"size": {"shortest_edge": 224}, "crop_pct": 0.95, "resample": 1}),
     ("CLIP", {"size": {"shortest_edge": 64}, "crop_size": {"height": 71, "width": 99}}),
@@ -45,6 +46,16 @@ def test_config_in_a_file_or_folder_however_it_was_saved(tmp_path):
     file.unlink()
     (tmp_path / "processor_config.json").write_text(json.dumps({"image_processor": RESNET}))
     assert Preprocess(tmp_path) == expected
+
+
+def test_a_config_that_names_no_class_goes_by_the_model_beside_it(tmp_path):
+    (tmp_path / "preprocessor_config.json").write_text('{"do_resize": true, "size": 96}')
+    (tmp_path / "config.json").write_text('{"model_type": "vit"}')
+    expected = Preprocess(size=96, fit="stretch", mean=0.5, std=0.5, rounding="down")
+    assert Preprocess(tmp_path) == expected
+    (tmp_path / "config.json").write_text('{"model_type": "net"}')
+    with pytest.raises(smalti.UnsupportedError, match="models of type net is not known"):
+        Preprocess(tmp_path)
 
 
 def test_a_size_can_be_given_where_the_config_has_none_for_all():
@@ -86,3 +97,21 @@ def test_equals_transformers(name, keys, tmp_path):
     for size in [(500, 375), (343, 256), (256, 345), (37, 301), (150, 100)]:
         image = picture(*size)
         assert_same_bits(recipe(image), processor(image, return_tensors="np").pixel_values, size)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "model", ["microsoft/resnet-50", "google/vit-base-patch16-224", "facebook/dinov2-small"]
+)
+def test_published_configs(model):
+    from huggingface_hub import hf_hub_download
+    from transformers import AutoImageProcessor
+
+    try:
+        files = [hf_hub_download(model, f"{kind}config.json") for kind in ["", "preprocessor_"]]
+    except OSError as error:
+        pytest.skip(f"cannot download {model}: {error}")
+    processor = AutoImageProcessor.from_pretrained(Path(files[1]).parent, backend="pil")
+    image = picture(343, 256)
+    expected = processor(image, return_tensors="np").pixel_values
+    assert_same_bits(Preprocess(files[1])(image), expected)

@@ -85,6 +85,8 @@ def test_channels_and_layouts():
     assert_same_bits(stretch(np.asarray(image.convert("L"))), np.stack([grey] * 3)[None])
     black = Preprocess(size=1, channels="bgr", mean=(1, 2, 3))(np.zeros((1, 1), np.uint8))
     assert black.ravel().tolist() == [-1, -2, -3]
+    rgb = Preprocess("imagenet")
+    assert_same_bits(Preprocess(rgb, channels="bgr")(image), rgb(image)[:, ::-1])
 
 
 @pytest.mark.parametrize("scale", [1 / 255, 1e-7, 2**-25, 17, 257, -1000])
@@ -219,3 +221,25 @@ def test_presets_equal_torchvision():
         data = photo(*size)
         for recipe, peer in peers.items():
             assert_same_bits(recipe(data)[0], peer(upright(data)), (size, recipe))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("sampling", ["411", "420", "422", "440", "444"])
+def test_every_chroma_sampling_at_every_reduction(sampling):
+    import cv2
+
+    factor = getattr(cv2, f"IMWRITE_JPEG_SAMPLING_FACTOR_{sampling}")
+    rng = np.random.default_rng(0)
+    for restarts in [0, 5] * 20:
+        settings = [
+            cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
+            factor,
+            cv2.IMWRITE_JPEG_RST_INTERVAL,
+            restarts,
+        ]
+        data = cv2.imencode(".jpg", np.asarray(picture(*rng.integers(30, 400, 2))), settings)[1]
+        image = Image.open(io.BytesIO(data))
+        side = min(image.size) // int(rng.integers(1, 10))
+        image.draft("RGB", (side, side))
+        recipe = Preprocess(size=rng.integers(1, side + 1, 2), resize=side, fast_decode=True)
+        assert_same_bits(recipe(data), recipe(image), recipe)
