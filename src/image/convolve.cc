@@ -38,10 +38,7 @@ HWY_INLINE V16 broadcast(const int16_t (&pair)[2]) {
 
 /// The weighted sums for a quarter of a vector of bytes.
 struct Sums {
-  HWY_INLINE Sums() {
-    high = high_rest = low_rest = hn::Zero(D32());
-    low = hn::Set(D32(), kHalf);
-  }
+  HWY_INLINE Sums() { high = high_rest = low = low_rest = hn::Zero(D32()); }
 
   /// Each 32 bits of `pairs` hold a byte from each of two rows, widened.
   HWY_INLINE void add(V8 pairs, V16 high_weights, V16 low_weights) {
@@ -50,9 +47,11 @@ struct Sums {
     low = hn::ReorderWidenMulAccumulate(D32(), values, low_weights, low, low_rest);
   }
 
+  /// With a half added, for rounding. Until here, the order of the lanes depends on the target.
   HWY_INLINE V32 total() const {
-    return hn::Add(hn::ShiftLeft<kLowWeightBits>(hn::RearrangeToOddPlusEven(high, high_rest)),
-                   hn::RearrangeToOddPlusEven(low, low_rest));
+    const V32 highs = hn::ShiftLeft<kLowWeightBits>(hn::RearrangeToOddPlusEven(high, high_rest));
+    const V32 lows = hn::RearrangeToOddPlusEven(low, low_rest);
+    return hn::Add(hn::Add(highs, lows), hn::Set(D32(), kHalf));
   }
 
   V32 high, high_rest, low, low_rest;

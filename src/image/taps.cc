@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <deque>
 #include <numbers>
 #include <numeric>
 
@@ -121,16 +122,17 @@ Range Taps::reach(Range some_outputs) const {
 }
 
 std::shared_ptr<const Taps> taps_for(const Axis& axis) {
+  constexpr size_t kCached = 16;
   constexpr int64_t kLongestCached = 1 << 14;
   if (std::max(axis.from, axis.end - axis.begin) > kLongestCached) {
     return std::make_shared<Taps>(axis);
   }
-  using Entry = std::pair<Axis, std::shared_ptr<const Taps>>;
-  thread_local std::array<Entry, 8> latest_first;
-  auto found = std::ranges::find(latest_first, axis, &Entry::first);
-  if (found == latest_first.end()) *--found = {axis, std::make_shared<Taps>(axis)};
-  std::rotate(latest_first.begin(), found, found + 1);
-  return latest_first.front().second;
+  thread_local std::deque<std::pair<Axis, std::shared_ptr<const Taps>>> latest;
+  for (const auto& [known, taps] : latest) {
+    if (known == axis) return taps;
+  }
+  if (latest.size() == kCached) latest.pop_back();
+  return latest.emplace_front(axis, std::make_shared<Taps>(axis)).second;
 }
 
 }  // namespace smalti::image
