@@ -90,8 +90,7 @@ class Preprocess(data.Preprocess):
     def with_geometry(self, images: Any) -> tuple[NDArray[Any], list[Geometry]]:
         """Makes a batch, and tells where each image lies in it."""
         batch, places = self._run(self._arrays(images))
-        fields = Geometry._fields
-        return batch, [Geometry(*(getattr(place, name) for name in fields)) for place in places]
+        return batch, [Geometry(*place) for place in places]
 
     def _arrays(self, images: Any) -> list[NDArray[Any]]:
         if getattr(images, "ndim", 0) != 4 and (array := self._array(images)) is not None:

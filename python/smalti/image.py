@@ -10,14 +10,13 @@ from smalti._native import data as _native
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
-    from typing_extensions import Buffer
 
 __all__ = ["Filter", "decode", "resize"]
 
 Filter = Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
 
 
-def decode(data: Buffer, *, exif: bool = True) -> NDArray[np.uint8]:
+def decode(data: bytes | bytearray | memoryview, *, exif: bool = True) -> NDArray[np.uint8]:
     """Decodes the bytes of a JPEG, PNG or WebP file to RGB, of shape (height, width, 3).
 
     The image is turned upright as its EXIF orientation asks, unless `exif` is false.

@@ -139,10 +139,9 @@ void read_values(const JsonValue& config, const Processor& processor, Recipe& re
   if (processor.quirk == Quirk::kRawBgr) {
     if (is_on(config, "do_flip_channel_order", true)) recipe.channels = Channels::kBgr;
   } else if (is_on(config, "do_normalize", processor.normalizes)) {
-    const auto mean = config.find("image_mean");
-    const auto deviation = config.find("image_std");
-    recipe.mean = mean ? mean->numbers() : *processor.mean;
-    recipe.std = deviation ? deviation->numbers() : *processor.std;
+    recipe.normalize_by(processor.statistics);
+    if (const auto mean = config.find("image_mean")) recipe.mean = mean->numbers();
+    if (const auto deviation = config.find("image_std")) recipe.std = deviation->numbers();
   }
 }
 

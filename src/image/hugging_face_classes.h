@@ -41,8 +41,7 @@ struct Processor {
   int64_t crop = 0;
   Filter filter = Filter::kBicubic;
   bool normalizes = true;
-  const PerChannel* mean = &kOneHalf;
-  const PerChannel* std = &kOneHalf;
+  Statistics statistics = kHalves;
   Quirk quirk = Quirk::kNone;
   bool pads = false;
 };

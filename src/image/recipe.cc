@@ -38,6 +38,10 @@ std::string_view name_in(std::span<const std::string_view> names, Enum value) {
   return names[static_cast<size_t>(value)];
 }
 
+bool all_are(const PerChannel& values, double wanted) {
+  return std::ranges::all_of(values, [&](double value) { return value == wanted; });
+}
+
 /// A new size keeps the share of the image that the crop takes.
 void change_size(Recipe& recipe, Size size) {
   if (const Size old = recipe.size; old != Size{}) {
@@ -52,13 +56,14 @@ void change_size(Recipe& recipe, Size size) {
   recipe.size = size;
 }
 
-/// Numbers that the recipe already has stay with their colours.
+/// Numbers that the recipe already has stay with their colours, and equal ones suit grey too.
 void read_channels(const JsonValue& options, Recipe& recipe) {
   const bool was_bgr = recipe.channels == Channels::kBgr;
   read_choice(options, "channels", kChannels, recipe.channels);
-  if (was_bgr == (recipe.channels == Channels::kBgr)) return;
-  for (PerChannel* values : {&recipe.mean, &recipe.std, &recipe.fill})
-    std::ranges::reverse(*values);
+  for (PerChannel* values : {&recipe.mean, &recipe.std, &recipe.fill}) {
+    if (!values->empty() && all_are(*values, values->front())) values->resize(1);
+    if (was_bgr != (recipe.channels == Channels::kBgr)) std::ranges::reverse(*values);
+  }
 }
 
 void read_geometry(const JsonValue& options, Recipe& recipe) {
@@ -103,10 +108,6 @@ void read_values(const JsonValue& options, Recipe& recipe) {
   if (const auto mean = options.find("mean")) recipe.mean = mean->numbers();
   if (const auto deviation = options.find("std")) recipe.std = deviation->numbers();
   read_choice(options, "layout", kLayouts, recipe.layout);
-}
-
-bool all_are(const PerChannel& values, double wanted) {
-  return std::ranges::all_of(values, [&](double value) { return value == wanted; });
 }
 
 /// Equal numbers are written once, so that equal recipes have equal text.

@@ -1,6 +1,7 @@
 // A preprocessing recipe as plain data. docs/preprocessing.md explains each option.
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -19,11 +20,16 @@ enum class Layout : uint8_t { kNchw, kNhwc };
 /// One number for all channels, or one for each, in the tensor's order.
 using PerChannel = std::vector<double>;
 
-inline const PerChannel kImagenetMean = {0.485, 0.456, 0.406};
-inline const PerChannel kImagenetStd = {0.229, 0.224, 0.225};
-inline const PerChannel kClipMean = {0.48145466, 0.4578275, 0.40821073};
-inline const PerChannel kClipStd = {0.26862954, 0.26130258, 0.27577711};
-inline const PerChannel kOneHalf = {0.5};
+/// A mean and a standard deviation for each of red, green and blue.
+struct Statistics {
+  std::array<double, 3> mean;
+  std::array<double, 3> std;
+};
+
+constexpr Statistics kImagenet = {{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}};
+constexpr Statistics kClip = {{0.48145466, 0.4578275, 0.40821073},
+                              {0.26862954, 0.26130258, 0.27577711}};
+constexpr Statistics kHalves = {{0.5, 0.5, 0.5}, {0.5, 0.5, 0.5}};
 
 constexpr int64_t kLongestSide = 1 << 20;
 
@@ -50,6 +56,12 @@ struct Recipe {
 
   bool exif = true;
   bool fast_decode = false;
+
+  Recipe& normalize_by(const Statistics& statistics) {
+    mean.assign(statistics.mean.begin(), statistics.mean.end());
+    std.assign(statistics.std.begin(), statistics.std.end());
+    return *this;
+  }
 
   int channel_count() const { return channels == Channels::kGray ? 1 : 3; }
 };

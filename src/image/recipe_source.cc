@@ -17,9 +17,9 @@ constexpr std::array<std::string_view, 3> kPresets = {"imagenet", "clip", "incep
 
 Recipe preset(size_t index) {
   const std::array<Recipe, kPresets.size()> recipes = {{
-      {.size = {224, 224}, .short_side = 256, .mean = kImagenetMean, .std = kImagenetStd},
-      {.size = {224, 224}, .filter = Filter::kBicubic, .mean = kClipMean, .std = kClipStd},
-      {.size = {299, 299}, .short_side = 342, .mean = kOneHalf, .std = kOneHalf},
+      Recipe{.size = {224, 224}, .short_side = 256}.normalize_by(kImagenet),
+      Recipe{.size = {224, 224}, .filter = Filter::kBicubic}.normalize_by(kClip),
+      Recipe{.size = {299, 299}, .short_side = 342}.normalize_by(kHalves),
   }};
   return recipes[index];
 }

@@ -85,6 +85,7 @@ def test_channels_and_layouts():
     assert_same_bits(stretch(np.asarray(image.convert("L"))), np.stack([grey] * 3)[None])
     black = Preprocess(size=1, channels="bgr", mean=(1, 2, 3))(np.zeros((1, 1), np.uint8))
     assert black.ravel().tolist() == [-1, -2, -3]
+    assert Preprocess("inception", channels="gray").shape == (1, 299, 299)
     rgb = Preprocess("imagenet")
     assert_same_bits(Preprocess(rgb, channels="bgr")(image), rgb(image)[:, ::-1])
 

@@ -1,7 +1,6 @@
 // A file's bytes arrive here as a one-dimensional array, and pixels as a larger one.
 #include "bindings/data/image.h"
 
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -66,12 +65,16 @@ Tensor make_batch(const Preprocess& recipe, const std::vector<Tensor>& images,
   return batch;
 }
 
-std::pair<nb::object, std::vector<Geometry>> run(const Preprocess& recipe, const nb::list& arrays) {
+nb::tuple run(const Preprocess& recipe, const nb::list& arrays) {
   std::vector<Tensor> images;
   for (const nb::handle array : arrays) images.push_back(to_tensor(array));
   std::vector<Geometry> geometries(images.size());
   nb::object batch = array_made_without_gil([&] { return make_batch(recipe, images, geometries); });
-  return {std::move(batch), std::move(geometries)};
+  nb::list places;
+  for (const auto& [width, height, scale_x, scale_y, offset_x, offset_y] : geometries) {
+    places.append(nb::make_tuple(width, height, scale_x, scale_y, offset_x, offset_y));
+  }
+  return nb::make_tuple(batch, places);
 }
 
 }  // namespace
@@ -79,14 +82,6 @@ std::pair<nb::object, std::vector<Geometry>> run(const Preprocess& recipe, const
 void bind_image(nb::module_& module) {
   module.def("decode_image", &decode);
   module.def("resize_image", &resize);
-
-  nb::class_<Geometry>(module, "Geometry")
-      .def_ro("width", &Geometry::width)
-      .def_ro("height", &Geometry::height)
-      .def_ro("scale_x", &Geometry::scale_x)
-      .def_ro("scale_y", &Geometry::scale_y)
-      .def_ro("offset_x", &Geometry::offset_x)
-      .def_ro("offset_y", &Geometry::offset_y);
 
   nb::class_<Preprocess>(module, "Preprocess")
       .def("__init__",

@@ -4,7 +4,7 @@
 
 namespace smalti::bindings {
 
-/// Adds decode_image, resize_image, Geometry and Preprocess.
+/// Adds decode_image, resize_image and Preprocess.
 void bind_image(nanobind::module_& module);
 
 }  // namespace smalti::bindings
