@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <new>
 
@@ -59,6 +60,22 @@ void Memory::Release::operator()(void* block) const {
   } else {
     ::operator delete(block, kAlignment);
   }
+}
+
+std::shared_ptr<void> Slabs::allocate(size_t bytes) {
+  constexpr size_t kSlabBytes = size_t{64} << 20;  // untouched pages cost nothing
+  constexpr size_t kWorthASlab = size_t{64} << 10;
+  if (kHeapOnly || (!slab_ && bytes < kWorthASlab)) {
+    const auto block = std::make_shared<Memory>(bytes);
+    return {block, block->data()};
+  }
+  if (!slab_ || used_ + bytes > slab_->size()) {
+    slab_ = std::make_shared<Memory>(Memory::resident(std::max(bytes, kSlabBytes)));
+    used_ = 0;
+  }
+  std::byte* block = slab_->data() + used_;
+  used_ += round_up(static_cast<int64_t>(bytes), kCacheLine);
+  return {slab_, block};
 }
 
 }  // namespace smalti

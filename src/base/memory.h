@@ -32,4 +32,15 @@ class Memory {
   size_t size_ = 0;
 };
 
+/// Hands out long-lived blocks side by side, so that middling ones get huge pages too. A slab goes
+/// back to the system with the last of its blocks.
+class Slabs {
+ public:
+  std::shared_ptr<void> allocate(size_t bytes);
+
+ private:
+  std::shared_ptr<Memory> slab_;
+  size_t used_ = 0;
+};
+
 }  // namespace smalti

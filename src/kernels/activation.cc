@@ -1,0 +1,99 @@
+#include "kernels/activation.h"
+
+#include <array>
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/activation.cc"
+#include <hwy/foreach_target.h>
+
+#include <hwy/contrib/math/math-inl.h>
+
+#include "kernels/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace smalti::kernels::HWY_NAMESPACE {
+namespace {
+
+HWY_INLINE Vec keep_nan(Vec x, Vec result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
+
+HWY_INLINE Vec softplus(Vec x) {
+  return at_least(splat(0), x) + hn::Log1p(kFloats, bounded_exp(hn::Neg(hn::Abs(x))));
+}
+
+template <Function kFunction>
+HWY_INLINE Vec apply(Vec x, Vec alpha, Vec beta) {
+  const Vec zero = splat(0);
+  const Vec one = splat(1);
+  switch (kFunction) {
+    case Function::kIdentity: return x;
+    case Function::kClip: return clamp(x, alpha, beta);
+    case Function::kLeakyRelu: return hn::IfThenElse(x < zero, alpha * x, x);
+    case Function::kElu: return hn::IfThenElse(x < zero, alpha * hn::Expm1(kFloats, x), x);
+    case Function::kSigmoid: return times_sigmoid(one, x);
+    case Function::kTanh: return keep_nan(x, hn::Tanh(kFloats, x));
+    case Function::kSoftplus: return softplus(x);
+    case Function::kHardSigmoid: return clamp(hn::MulAdd(alpha, x, beta), zero, one);
+    case Function::kHardSwish: return x * clamp(hn::MulAdd(alpha, x, beta), zero, one);
+    case Function::kSilu: return times_sigmoid(x, x);
+    case Function::kMish: {
+      // tanh(log(1 + e)) = n / (n + 2), where n = e * (e + 2).
+      const Vec e = bounded_exp(at_most(splat(20), x));
+      const Vec n = e * (e + splat(2));
+      return x * (n / (n + splat(2)));
+    }
+    case Function::kGelu: return splat(0.5F) * x * (one + erf(x * splat(0.707106781F)));
+    case Function::kGeluTanh:
+      return times_sigmoid(x, x * polynomial(x * x, 1.59576912F, 0.0713548163F));
+    case Function::kErf: return erf(x);
+    case Function::kExp: return keep_nan(x, hn::Exp(kFloats, at_most(splat(100), x)));
+    case Function::kSqrt: return hn::Sqrt(x);
+  }
+  return x;
+}
+
+template <Function kFunction>
+void activate_with(const Activation& activation, Rows<const float> x, Rows<float> y, int64_t rows,
+                   int64_t columns) {
+  const Vec alpha = splat(activation.alpha);
+  const Vec beta = splat(activation.beta);
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* from = x.row(row);
+    float* to = y.row(row);
+    int64_t i = 0;
+    for (; i + kLanes <= columns; i += kLanes) {
+      store(apply<kFunction>(load(from + i), alpha, beta), to + i);
+    }
+    if (const int64_t left = columns - i; left > 0) {
+      store_first(apply<kFunction>(load_first(from + i, left), alpha, beta), to + i, left);
+    }
+  }
+}
+
+template <size_t... kFunctions>
+constexpr auto table_of(std::index_sequence<kFunctions...> /*all*/) {
+  return std::array{&activate_with<static_cast<Function>(kFunctions)>...};
+}
+
+void activate(const Activation& activation, Rows<const float> x, Rows<float> y, int64_t rows,
+              int64_t columns) {
+  static constexpr auto kTable =
+      table_of(std::make_index_sequence<static_cast<size_t>(Function::kSqrt) + 1>());
+  if (x.stride == columns && y.stride == columns) columns *= std::exchange(rows, 1);
+  kTable[static_cast<size_t>(activation.function)](activation, x, y, rows, columns);
+}
+
+}  // namespace
+}  // namespace smalti::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace smalti::kernels {
+
+void activate(const Activation& activation, Rows<const float> x, Rows<float> y, int64_t rows,
+              int64_t columns) {
+  SMALTI_DISPATCH(activate)(activation, x, y, rows, columns);
+}
+
+}  // namespace smalti::kernels
+#endif

@@ -1,0 +1,73 @@
+// Functions of one float. A fused activation runs this same code, so fusing changes no bit.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+namespace smalti::kernels {
+
+enum class Function : uint8_t {
+  kIdentity,
+  kClip,       // to [alpha, beta]
+  kLeakyRelu,  // slope alpha
+  kElu,        // scale alpha
+  kSigmoid,
+  kTanh,
+  kSoftplus,
+  kHardSigmoid,  // alpha * x + beta, clipped to [0, 1]
+  kHardSwish,    // x times that
+  kSilu,
+  kMish,
+  kGelu,
+  kGeluTanh,
+  kErf,
+  kExp,
+  kSqrt,
+};
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+struct Activation {
+  Function function = Function::kIdentity;
+  float alpha = 0;
+  float beta = 0;
+
+  bool is_identity() const { return function == Function::kIdentity; }
+  /// Clips are applied in registers; other functions follow while the result is in cache.
+  bool is_clip() const { return function == Function::kClip; }
+  bool needs_own_pass() const { return !is_identity() && !is_clip(); }
+  float low() const { return is_clip() ? alpha : -kInfinity; }
+  float high() const { return is_clip() ? beta : kInfinity; }
+};
+
+/// A matrix, or the pixels of channels-last images: rows are contiguous and `stride` floats apart.
+template <class T>
+struct Rows {
+  T* data = nullptr;
+  int64_t stride = 0;
+
+  T* row(int64_t index) const { return data + index * stride; }
+  /// The part from this row and column on. Absent rows stay absent.
+  Rows from(int64_t first_row, int64_t first_column) const {
+    return {data == nullptr ? nullptr : row(first_row) + first_column, stride};
+  }
+  operator Rows<const T>() const { return {data, stride}; }
+};
+
+/// What a product or convolution does before it stores: activation(sum + bias + residual).
+struct Epilogue {
+  const float* bias = nullptr;
+  Rows<const float> residual;
+  Activation activation;
+
+  Epilogue from(int64_t first_row, int64_t first_column) const {
+    return {bias == nullptr ? nullptr : bias + first_column, residual.from(first_row, first_column),
+            activation};
+  }
+};
+
+/// y = activation(x), where y may be x.
+void activate(const Activation& activation, Rows<const float> x, Rows<float> y, int64_t rows,
+              int64_t columns);
+
+}  // namespace smalti::kernels

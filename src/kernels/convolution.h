@@ -1,0 +1,40 @@
+// Direct convolution of channels-last images, as a product whose rows are gathered from the
+// input through a table of pointers. Nothing is unfolded, and the input is not padded.
+#pragma once
+
+#include "kernels/gemm.h"
+#include "kernels/window.h"
+
+namespace smalti::kernels {
+
+class Convolution {
+ public:
+  /// The channel counts are those of one group.
+  Convolution(const Window& window, int64_t groups, int64_t in_channels, int64_t out_channels);
+
+  /// Of one group's weights.
+  const Panels& layout() const { return layout_; }
+  int64_t packed_size() const { return groups_ * layout_.size(); }
+  /// From ONNX's layout, which need not be aligned. If there is a `scale`, it multiplies each
+  /// output channel.
+  void pack(const void* filters, const float* scale, float* packed) const;
+
+  size_t scratch_bytes() const;
+
+  /// Computes the output `pixels`, counted through the batch, for some `panels` of some `groups`.
+  void run(Rows<const float> input, const float* packed, const Epilogue& epilogue,
+           Rows<float> output, Range pixels, Range groups, Range panels, void* scratch) const;
+
+ private:
+  LeftMatrix gather(Rows<const float> input, Range pixels, void* scratch) const;
+
+  Window window_;
+  int64_t groups_;
+  int64_t in_channels_;
+  Panels layout_;
+  /// Whether the taps of a kernel row are read as one run, as few channels make runs too short.
+  bool joins_taps_;
+  int64_t block_;
+};
+
+}  // namespace smalti::kernels

@@ -1,0 +1,31 @@
+// Convolution with one filter for each channel, on channels-last images of at least lanes()
+// channels. Vectors run across channels.
+#pragma once
+
+#include "kernels/activation.h"
+#include "kernels/window.h"
+
+namespace smalti::kernels {
+
+int64_t depthwise_packed_size(int64_t channels, int64_t taps);
+
+/// From filters laid out as [channel][tap], which need not be aligned. If there is a `scale`, it
+/// multiplies each channel. Channels from a multiple of lanes() on start at that times `taps`.
+void pack_depthwise(const void* filters, const float* scale, int64_t channels, int64_t taps,
+                    float* packed);
+
+struct Depthwise {
+  const Window& window;
+  int64_t channels = 0;
+  Rows<const float> input;
+  /// The row of the batch that `input` starts at, when it holds only a band.
+  int64_t first_input_row = 0;
+  const float* packed = nullptr;
+  Epilogue epilogue;
+  Rows<float> output;
+};
+
+/// Computes output `rows`, counted through the batch.
+void depthwise(const Depthwise& convolution, Range rows);
+
+}  // namespace smalti::kernels

@@ -1,0 +1,273 @@
+#include "kernels/gemm.h"
+
+#include <array>
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/gemm.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace smalti::kernels::HWY_NAMESPACE {
+namespace {
+
+constexpr int kMaxRows = 6;
+constexpr int kMaxVectors = kRegisters == 32 ? 4 : 3;
+/// A panel's block of this many floats stays in L1 while the rows pass over it.
+constexpr int64_t kPanelBlockFloats = 512 * 16;
+
+/// The sums, one row of B and one broadcast must all fit in registers.
+constexpr int max_rows(int vectors) {
+  return std::min(kMaxRows, (kRegisters - 1 - vectors) / vectors);
+}
+
+/// One block of depth of one panel: what a column of register tiles works on.
+struct Strip {
+  LeftMatrix a;
+  int64_t gathered_rows;
+  int64_t run_length;
+  const float* b;
+  /// Where the sums start: the bias with a stride of 0, or C itself after an earlier block.
+  Rows<const float> start;
+  Rows<const float> residual;
+  bool clips;
+  float low;
+  float high;
+  Rows<float> c;
+  /// The next block of B, which is fetched a little at each step to hide main memory.
+  const char* prefetch;
+  int64_t prefetch_step;
+};
+
+template <int kRows, int kVectors>
+HWY_INLINE void multiply_add(const float* const (&a)[kRows], int64_t k, const float* b,
+                             Vec (&sums)[kRows][kVectors]) {
+  Vec right[kVectors];
+  SMALTI_UNROLL
+  for (int j = 0; j < kVectors; ++j) right[j] = load(b + j * kLanes);
+  SMALTI_UNROLL
+  for (int i = 0; i < kRows; ++i) {
+    const Vec left = splat(a[i][k]);
+    SMALTI_UNROLL
+    for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
+  }
+}
+
+template <int kRows, int kVectors>
+void run_tiles(Strip& strip, Range rows) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  const char* prefetch = strip.prefetch;
+  for (int64_t row = rows.begin; row < rows.end; row += kRows) {
+    Vec sums[kRows][kVectors];
+    SMALTI_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      SMALTI_UNROLL
+      for (int j = 0; j < kVectors; ++j) sums[i][j] = load(strip.start.row(row + i) + j * kLanes);
+    }
+
+    const float* b = strip.b;
+    for (int64_t run = 0; run < strip.a.runs; ++run) {
+      const float* a[kRows];
+      SMALTI_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        a[i] = strip.a.offset + (strip.a.gathered != nullptr
+                                     ? strip.a.gathered[run * strip.gathered_rows + row + i]
+                                     : strip.a.plain.row(row + i));
+      }
+      int64_t k = 0;
+      for (const int64_t last = strip.run_length - 1; k < last; k += 2, b += 2 * kWidth) {
+        __builtin_prefetch(prefetch, 0, 2);
+        prefetch += strip.prefetch_step;
+        multiply_add(a, k, b, sums);
+        multiply_add(a, k + 1, b + kWidth, sums);
+      }
+      if (k < strip.run_length) {
+        multiply_add(a, k, b, sums);
+        b += kWidth;
+      }
+    }
+
+    if (strip.residual.data != nullptr) {
+      SMALTI_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        SMALTI_UNROLL
+        for (int j = 0; j < kVectors; ++j) {
+          sums[i][j] = sums[i][j] + load(strip.residual.row(row + i) + j * kLanes);
+        }
+      }
+    }
+    if (strip.clips) {
+      const Vec low = splat(strip.low);
+      const Vec high = splat(strip.high);
+      SMALTI_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        SMALTI_UNROLL
+        for (int j = 0; j < kVectors; ++j) sums[i][j] = clamp(sums[i][j], low, high);
+      }
+    }
+    const Rows<float> c = strip.c;
+    SMALTI_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      SMALTI_UNROLL
+      for (int j = 0; j < kVectors; ++j) store(sums[i][j], c.row(row + i) + j * kLanes);
+    }
+  }
+  strip.prefetch = prefetch;
+}
+
+using TileFunction = void (*)(Strip&, Range);
+
+template <int... kIndices>
+constexpr auto tile_table(std::integer_sequence<int, kIndices...> /*all*/) {
+  return std::array<TileFunction, sizeof...(kIndices)>{
+      &run_tiles<std::min(kIndices % kMaxRows + 1, max_rows(kIndices / kMaxRows + 1)),
+                 kIndices / kMaxRows + 1>...};
+}
+
+TileFunction tile_function(int64_t rows, int64_t vectors) {
+  static constexpr auto kTable =
+      tile_table(std::make_integer_sequence<int, kMaxRows * kMaxVectors>());
+  return kTable[(vectors - 1) * kMaxRows + rows - 1];
+}
+
+/// Covers the rows with tiles that differ by at most one row, as a short last tile would be slow.
+void run_strip(Strip& strip, int64_t rows, int64_t tiles, int64_t vectors) {
+  const int64_t height = rows / tiles;
+  const int64_t in_taller = rows % tiles * (height + 1);
+  if (in_taller > 0) tile_function(height + 1, vectors)(strip, {0, in_taller});
+  tile_function(height, vectors)(strip, {in_taller, rows});
+}
+
+/// The same where the last vector is partly outside C: each tile goes through buffers.
+void run_ragged_strip(const Strip& strip, int64_t rows, int64_t tiles, int64_t vectors,
+                      int64_t columns) {
+  constexpr int64_t kStride = kMaxVectors * kLanes;
+  float sums[kMaxRows * kStride];
+  float residual[kMaxRows * kStride];
+  Strip tile = strip;
+  tile.start = tile.c = {sums, kStride};
+  if (strip.residual.data != nullptr) tile.residual = {residual, kStride};
+  for (int64_t index = 0; index < tiles; ++index) {
+    const Range part = share(rows, tiles, index);
+    const auto copy = [&](Rows<const float> from, Rows<float> to, bool into_buffer) HWY_ATTR {
+      for (int64_t i = 0; i < part.size(); ++i) {
+        for (int64_t j = 0; j < columns; j += kLanes) {
+          store_first(load_first(from.row(i) + j, columns - j), to.row(i) + j,
+                      into_buffer ? kLanes : columns - j);
+        }
+      }
+    };
+    copy(strip.start.from(part.begin, 0), tile.c, true);
+    if (strip.residual.data != nullptr) {
+      copy(strip.residual.from(part.begin, 0), {residual, kStride}, true);
+    }
+    tile.a.plain = strip.a.plain.from(part.begin, 0);
+    if (strip.a.gathered != nullptr) tile.a.gathered = strip.a.gathered + part.begin;
+    tile_function(part.size(), vectors)(tile, {0, part.size()});
+    copy(tile.c, strip.c.from(part.begin, 0), false);
+  }
+}
+
+/// Multiplies `rows` rows, from `first_row` on, by the rows `depth` of B.
+void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth) {
+  static constexpr float kZeros[kMaxVectors * kLanes] = {};
+  const Panels& layout = product.layout;
+  const int64_t run_length = layout.depth() / product.a.runs;
+  const bool is_last = depth.end == layout.depth();
+  const auto block_of = [&](int64_t panel, int64_t first) {
+    return product.packed_b + layout.offset_of(panel) + first * layout.width_of(panel);
+  };
+
+  Strip strip;
+  strip.a = product.a;
+  strip.a.plain = product.a.plain.from(first_row, 0);
+  strip.gathered_rows = product.rows;
+  strip.run_length = std::min(run_length, depth.size());
+  if (run_length > 0) {
+    if (strip.a.gathered != nullptr) {
+      strip.a.gathered += depth.begin / run_length * product.rows + first_row;
+    }
+    strip.a.offset += depth.begin % run_length;
+    strip.a.runs = depth.size() / strip.run_length;
+  }
+  const Activation& activation = product.epilogue.activation;
+  strip.clips = is_last && activation.is_clip();
+  strip.low = activation.low();
+  strip.high = activation.high();
+
+  for (int64_t panel = product.panels.begin; panel < product.panels.end; ++panel) {
+    const Range columns = layout.columns_of(panel);
+    const int64_t width = layout.width_of(panel);
+    const int64_t vectors = width / kLanes;
+    const int64_t tiles = ceil_div(rows, max_rows(static_cast<int>(vectors)));
+    const Epilogue epilogue = product.epilogue.from(first_row, columns.begin);
+    strip.b = block_of(panel, depth.begin);
+    strip.c = product.c.from(first_row, columns.begin);
+    strip.start = depth.begin > 0 ? Rows<const float>(strip.c)
+                                  : Rows<const float>{epilogue.bias ? epilogue.bias : kZeros, 0};
+    strip.residual = is_last ? epilogue.residual : Rows<const float>{};
+
+    const float* next = panel + 1 < product.panels.end ? block_of(panel + 1, depth.begin)
+                        : !is_last                     ? block_of(product.panels.begin, depth.end)
+                                                       : product.next_b;
+    strip.prefetch = reinterpret_cast<const char*>(next != nullptr ? next : strip.b);
+    strip.prefetch_step = std::min<int64_t>(64, ceil_div(2 * width * 4, tiles));
+
+    if (columns.size() == width) {
+      run_strip(strip, rows, tiles, vectors);
+    } else {
+      run_ragged_strip(strip, rows, tiles, vectors, columns.size());
+    }
+  }
+}
+
+/// The end of the block of depth that starts at `begin`: whole runs, or an even part of one.
+int64_t block_end(int64_t begin, int64_t depth, int64_t run_length) {
+  constexpr int64_t kMost = kPanelBlockFloats / ((kRegisters == 32 ? 4 : 2) * kLanes);
+  if (depth - begin <= kMost && (begin == 0 || begin % run_length == 0)) return depth;
+  if (run_length <= kMost) return begin + kMost / run_length * run_length;
+  const int64_t left = run_length - begin % run_length;
+  return begin + left / ceil_div(left, kMost);
+}
+
+void gemm(const Gemm& product) {
+  const int64_t depth = product.layout.depth();
+  const int64_t blocks = ceil_div(product.rows, row_block(product.layout));
+  const int64_t units = ceil_div(product.rows, kMaxRows);
+  for (int64_t block = 0; block < blocks; ++block) {
+    const Range part = share(units, blocks, block);
+    const int64_t first_row = part.begin * kMaxRows;
+    const int64_t rows = std::min(part.end * kMaxRows, product.rows) - first_row;
+    Range span;
+    do {
+      // One tile uses each weight once, so blocks would only break up the stream.
+      span = {span.end, units == 1 ? depth : block_end(span.end, depth, depth / product.a.runs)};
+      run_block(product, first_row, rows, span);
+    } while (span.end < depth);
+
+    if (product.epilogue.activation.needs_own_pass()) {
+      const Range columns = product.layout.columns_of(product.panels);
+      const Rows<float> c = product.c.from(first_row, columns.begin);
+      activate(product.epilogue.activation, c, c, rows, columns.size());
+    }
+  }
+}
+
+}  // namespace
+}  // namespace smalti::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace smalti::kernels {
+
+int64_t row_block(const Panels& layout) {
+  // While all of B fits in L2, short blocks keep A in L1 and write C nearly in order.
+  return layout.size() <= (32 << 10) ? 48 : 132;
+}
+
+void gemm(const Gemm& product) { SMALTI_DISPATCH(gemm)(product); }
+
+}  // namespace smalti::kernels
+#endif

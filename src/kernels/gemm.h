@@ -1,0 +1,39 @@
+// The matrix product behind MatMul, Gemm and every convolution but the depthwise one.
+//
+// A is read where it lies, and B is packed. Each output is one chain of multiply-adds in order of
+// depth, starting from its bias, so no choice of tiles, blocks or threads can change a bit.
+#pragma once
+
+#include "kernels/activation.h"
+#include "kernels/panels.h"
+
+namespace smalti::kernels {
+
+/// The left-hand matrix: plain rows, or rows gathered from several runs of floats.
+struct LeftMatrix {
+  Rows<const float> plain;
+  /// If set, row i is the `runs` runs that start at gathered[run * rows + i] + offset.
+  const float* const* gathered = nullptr;
+  int64_t runs = 1;
+  int64_t offset = 0;
+};
+
+struct Gemm {
+  LeftMatrix a;
+  int64_t rows = 0;
+  const Panels& layout;
+  const float* packed_b = nullptr;
+  /// The panels to compute. `c` and `epilogue` still start at column 0.
+  Range panels;
+  Rows<float> c;
+  Epilogue epilogue;
+  /// Weights that the caller needs next, to be fetched during the last panel.
+  const float* next_b = nullptr;
+};
+
+/// How many rows to take at a time, so that they stay in cache while B streams by.
+int64_t row_block(const Panels& layout);
+
+void gemm(const Gemm& product);
+
+}  // namespace smalti::kernels

@@ -1,0 +1,58 @@
+// Vector functions that Highway lacks, or has only in a slower form that covers more range.
+#if defined(SMALTI_KERNELS_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SMALTI_KERNELS_MATH_INL_H
+#undef SMALTI_KERNELS_MATH_INL_H
+#else
+#define SMALTI_KERNELS_MATH_INL_H
+#endif
+
+#include "kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace smalti::kernels::HWY_NAMESPACE {
+
+/// Horner's rule, with the constant term first.
+template <class... Higher>
+HWY_INLINE Vec polynomial(Vec x, float constant, Higher... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return splat(constant);
+  } else {
+    return hn::MulAdd(polynomial(x, higher...), x, splat(constant));
+  }
+}
+
+/// e^x for x <= 88, within 2e-7 relative. It is 0 where the result would be denormal.
+HWY_INLINE Vec bounded_exp(Vec x) {
+  x = at_least(splat(-88.0F), x);
+  // Adding 1.5 * 2^23 rounds to a whole number and leaves it, with the exponent's bias, in the
+  // lowest bits.
+  const Vec magic = splat(12582912.0F + 127.0F);
+  const Vec biased = hn::MulAdd(x, splat(1.44269504F), magic);
+  const Vec n = biased - magic;
+  const Vec rest = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+  const hn::RebindToUnsigned<decltype(kFloats)> bits;
+  const Vec power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(bits, biased)));
+  return power * polynomial(rest, 1.0F, 0.999999707F, 0.499991492F, 0.166676366F, 0.0418979761F,
+                            0.00829030621F);
+}
+
+/// numerator / (1 + e^-x)
+HWY_INLINE Vec times_sigmoid(Vec numerator, Vec x) {
+  return numerator / (splat(1.0F) + bounded_exp(at_most(splat(88.0F), hn::Neg(x))));
+}
+
+/// A minimax rational fit, within 4e-7. Beyond its range erf rounds to 1.
+HWY_INLINE Vec erf(Vec x) {
+  const Vec square = x * x;
+  const Vec above = polynomial(square, 1.12837915F, 0.187899961F, 0.0524799956F, 0.0036740241F,
+                               0.000285676341F, 2.10825627e-06F);
+  const Vec below = polynomial(square, 1.0F, 0.499854879F, 0.113129886F, 0.0147850814F,
+                               0.00114552251F, 3.87317519e-05F);
+  return hn::IfThenElse(square > splat(3.85F * 3.85F), hn::CopySignToAbs(splat(1.0F), x),
+                        x * above / below);
+}
+
+}  // namespace smalti::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

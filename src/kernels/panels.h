@@ -1,0 +1,56 @@
+// The packed form of a product's right-hand matrix, B.
+//
+// B's columns are cut into panels as wide as the register tile. Each panel is stored row after
+// row and padded with zeros to whole vectors, so a product reads B once, in address order.
+#pragma once
+
+#include "base/arithmetic.h"
+#include "kernels/copy.h"
+
+namespace smalti::kernels {
+
+/// Floats in a vector of the current target.
+int64_t lanes();
+
+class Panels {
+ public:
+  /// For a matrix of `depth` rows, on the current target.
+  Panels(int64_t depth, int64_t columns);
+
+  int64_t depth() const { return depth_; }
+  int64_t columns() const { return columns_; }
+  int64_t count() const { return count_; }
+  Range all() const { return {0, count_}; }
+  /// Floats in the packed matrix.
+  int64_t size() const { return depth_ * padded_columns_; }
+  int64_t padded_columns() const { return padded_columns_; }
+
+  Range columns_of(Range panels) const {
+    return {panels.begin * width_, panels.end == count_ ? columns_ : panels.end * width_};
+  }
+  Range columns_of(int64_t panel) const { return columns_of({panel, panel + 1}); }
+  /// Floats in one stored row of the panel.
+  int64_t width_of(int64_t panel) const {
+    return panel + 1 == count_ ? padded_columns_ - panel * width_ : width_;
+  }
+  int64_t offset_of(int64_t panel) const { return panel * width_ * depth_; }
+
+  /// Packs some panels from the floats of B, which need not be aligned.
+  void pack(const void* b, Strides2d strides, Range panels, float* packed) const;
+
+  /// Packs one panel from convolution filters laid out as [column][channel][tap], so that its
+  /// rows run over taps and then channels. If there is a `scale`, it multiplies each filter.
+  void pack_filters(const void* filters, int64_t taps, const float* scale, int64_t panel,
+                    float* packed_panel) const;
+
+ private:
+  void clear_padding(int64_t panel, float* packed_panel) const;
+
+  int64_t depth_;
+  int64_t columns_;
+  int64_t padded_columns_;
+  int64_t width_;
+  int64_t count_;
+};
+
+}  // namespace smalti::kernels

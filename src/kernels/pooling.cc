@@ -1,0 +1,100 @@
+#include "kernels/pooling.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/pooling.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace smalti::kernels::HWY_NAMESPACE {
+namespace {
+
+/// The pixels under one window.
+struct Patch {
+  const float* first;
+  int64_t rows;
+  int64_t row_step;
+  int64_t columns;
+  int64_t column_step;
+  float divisor;
+};
+
+/// Pools kVectors vectors of channels, the last of which has `count`.
+template <bool kIsMax, int kVectors>
+HWY_INLINE void pool_channels(const Patch& patch, int64_t channel, int64_t count, float* to) {
+  Vec results[kVectors];
+  SMALTI_UNROLL
+  for (int v = 0; v < kVectors; ++v) results[v] = splat(kIsMax ? -kInfinity : 0);
+  for (int64_t i = 0; i < patch.rows; ++i) {
+    for (int64_t j = 0; j < patch.columns; ++j) {
+      const float* from = patch.first + i * patch.row_step + j * patch.column_step + channel;
+      SMALTI_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const Vec value = load_first(from + v * kLanes, count);
+        results[v] = kIsMax ? hn::Max(results[v], value) : results[v] + value;
+      }
+    }
+  }
+  SMALTI_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    store_first(kIsMax ? results[v] : results[v] / splat(patch.divisor), to + channel + v * kLanes,
+                count);
+  }
+}
+
+int64_t padded_taps(const WindowAxis& axis, int64_t out) {
+  return axis.taps_within(out, -axis.pad_before, axis.input + axis.pad_after).size();
+}
+
+template <bool kIsMax>
+void pool_rows(bool counts_padding, const Window& window, int64_t channels, Rows<const float> input,
+               Rows<float> output, Range rows) {
+  const WindowAxis y = window.y;
+  const WindowAxis x = window.x;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const int64_t out_y = row % y.output;
+    const Range taps_y = y.taps_inside(out_y);
+    const int64_t first_row = row / y.output * y.input + y.position(out_y, taps_y.begin);
+    for (int64_t out_x = 0; out_x < x.output; ++out_x) {
+      const Range taps_x = x.taps_inside(out_x);
+      const int64_t inside = taps_y.size() * taps_x.size();
+      const Patch patch = {
+          input.row(inside == 0 ? 0 : first_row * x.input + x.position(out_x, taps_x.begin)),
+          taps_y.size(),
+          y.dilation * x.input * input.stride,
+          taps_x.size(),
+          x.dilation * input.stride,
+          static_cast<float>(counts_padding ? padded_taps(y, out_y) * padded_taps(x, out_x)
+                                            : inside)};
+      float* to = output.row(row * x.output + out_x);
+      int64_t channel = 0;
+      for (; channel + 4 * kLanes <= channels; channel += 4 * kLanes) {
+        pool_channels<kIsMax, 4>(patch, channel, kLanes, to);
+      }
+      for (; channel < channels; channel += kLanes) {
+        pool_channels<kIsMax, 1>(patch, channel, channels - channel, to);
+      }
+    }
+  }
+}
+
+auto pool_function(Pooling kind) {
+  return kind == Pooling::kMax ? pool_rows<true> : pool_rows<false>;
+}
+
+}  // namespace
+}  // namespace smalti::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace smalti::kernels {
+
+void pool(Pooling kind, const Window& window, int64_t channels, Rows<const float> input,
+          Rows<float> output, Range rows) {
+  const auto run = SMALTI_DISPATCH(pool_function)(kind);
+  run(kind == Pooling::kAverageWithPadding, window, channels, input, output, rows);
+}
+
+}  // namespace smalti::kernels
+#endif

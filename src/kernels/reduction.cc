@@ -1,0 +1,162 @@
+#include "kernels/reduction.h"
+
+#include "base/arithmetic.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/reduction.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace smalti::kernels::HWY_NAMESPACE {
+namespace {
+
+constexpr int kPartials = 8;
+
+template <class T>
+HWY_INLINE T add_as_tree(const T (&partial)[kPartials]) {
+  return ((partial[0] + partial[4]) + (partial[2] + partial[6])) +
+         ((partial[1] + partial[5]) + (partial[3] + partial[7]));
+}
+
+void sum_rows(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* terms = x.row(row);
+    float partial[kPartials] = {};
+    int64_t i = 0;
+    for (; i + kPartials <= columns; i += kPartials) {
+      for (int j = 0; j < kPartials; ++j) partial[j] += terms[i + j];
+    }
+    for (int j = 0; i + j < columns; ++j) partial[j] += terms[i + j];
+    sums[row] = add_as_tree(partial) / divisor;
+  }
+}
+
+void sum_columns(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums) {
+  // Sweeps wide bands, so that the input is read nearly in order.
+  constexpr int64_t kBandVectors = 256 / kLanes;
+  for (int64_t band = 0; band < columns; band += kBandVectors * kLanes) {
+    const int64_t width = std::min(kBandVectors * kLanes, columns - band);
+    const int64_t vectors = ceil_div(width, kLanes);
+    Vec partial[kBandVectors][kPartials];
+    for (int64_t v = 0; v < vectors; ++v) std::fill_n(partial[v], kPartials, splat(0));
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t v = 0; v < vectors; ++v) {
+        Vec& sum = partial[v][row % kPartials];
+        sum = sum + load_first(x.row(row) + band + v * kLanes, width - v * kLanes);
+      }
+    }
+    for (int64_t v = 0; v < vectors; ++v) {
+      store_first(add_as_tree(partial[v]) / splat(divisor), sums + band + v * kLanes,
+                  width - v * kLanes);
+    }
+  }
+}
+
+/// Calls visit(start, count) for each vector of a row. The count is constant but for the last.
+template <class Visit>
+HWY_INLINE void for_each_vector(int64_t columns, Visit visit) {
+  int64_t i = 0;
+  for (; i + kLanes <= columns; i += kLanes) visit(i, kLanes);
+  if (i < columns) visit(i, columns - i);
+}
+
+HWY_INLINE Vec first_or(Vec value, int64_t count, Vec others) {
+  return count >= kLanes ? value : hn::IfThenElse(hn::FirstN(kFloats, count), value, others);
+}
+
+void softmax(Rows<const float> x, float scale, Rows<float> y, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* from = x.row(row);
+    float* to = y.row(row);
+    Vec most = splat(-kInfinity);
+    for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
+      most = hn::Max(most, first_or(load_first(from + i, count), count, most));
+    });
+    most = hn::MaxOfLanes(kFloats, most);
+    Vec sum = splat(0);
+    for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
+      const Vec power = bounded_exp((load_first(from + i, count) - most) * splat(scale));
+      store_first(power, to + i, count);
+      sum = sum + first_or(power, count, splat(0));
+    });
+    const Vec inverse = splat(1) / hn::SumOfLanes(kFloats, sum);
+    for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
+      store_first(load_first(to + i, count) * inverse, to + i, count);
+    });
+  }
+}
+
+void layer_norm(Rows<const float> x, const float* scale, const float* bias, float epsilon,
+                Rows<float> y, int64_t rows, int64_t columns) {
+  const Vec size = splat(static_cast<float>(columns));
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* from = x.row(row);
+    Vec sum = splat(0);
+    for_each_vector(columns, [&](int64_t i, int64_t count)
+                                 HWY_ATTR { sum = sum + load_first(from + i, count); });
+    const Vec mean = hn::SumOfLanes(kFloats, sum) / size;
+    Vec squares = splat(0);
+    for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
+      const Vec deviation = first_or(load_first(from + i, count) - mean, count, splat(0));
+      squares = hn::MulAdd(deviation, deviation, squares);
+    });
+    const Vec inverse =
+        splat(1) / hn::Sqrt(hn::SumOfLanes(kFloats, squares) / size + splat(epsilon));
+    for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
+      const Vec normal = (load_first(from + i, count) - mean) * inverse;
+      const Vec shift = bias != nullptr ? load_first(bias + i, count) : splat(0);
+      store_first(hn::MulAdd(normal, load_first(scale + i, count), shift), y.row(row) + i, count);
+    });
+  }
+}
+
+void blend_rows(Rows<const float> x, const int64_t* indices, const float* weights, int64_t taps,
+                float* y, int64_t columns) {
+  int64_t i = 0;
+  for (; i + kLanes <= columns; i += kLanes) {
+    Vec sum = splat(0);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      sum = sum + splat(weights[tap]) * load(x.row(indices[tap]) + i);
+    }
+    store(sum, y + i);
+  }
+  for (; i < columns; ++i) {
+    float sum = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) sum += weights[tap] * x.row(indices[tap])[i];
+    y[i] = sum;
+  }
+}
+
+}  // namespace
+}  // namespace smalti::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace smalti::kernels {
+
+void sum_rows(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums) {
+  SMALTI_DISPATCH(sum_rows)(x, rows, columns, divisor, sums);
+}
+
+void sum_columns(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums) {
+  SMALTI_DISPATCH(sum_columns)(x, rows, columns, divisor, sums);
+}
+
+void softmax(Rows<const float> x, float scale, Rows<float> y, int64_t rows, int64_t columns) {
+  SMALTI_DISPATCH(softmax)(x, scale, y, rows, columns);
+}
+
+void layer_norm(Rows<const float> x, const float* scale, const float* bias, float epsilon,
+                Rows<float> y, int64_t rows, int64_t columns) {
+  SMALTI_DISPATCH(layer_norm)(x, scale, bias, epsilon, y, rows, columns);
+}
+
+void blend_rows(Rows<const float> x, const int64_t* indices, const float* weights, int64_t taps,
+                float* y, int64_t columns) {
+  SMALTI_DISPATCH(blend_rows)(x, indices, weights, taps, y, columns);
+}
+
+}  // namespace smalti::kernels
+#endif

@@ -1,0 +1,27 @@
+// Kernels that sum along an axis.
+#pragma once
+
+#include "kernels/activation.h"
+
+namespace smalti::kernels {
+
+// These two add in the same order, so a sum does not depend on how its tensor is laid out: term i
+// goes to partial sum i % 8, and the partial sums are added as a tree.
+
+/// sums[row] = the sum of that row, over `divisor`.
+void sum_rows(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums);
+/// sums[column] = the sum of that column, over `divisor`.
+void sum_columns(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums);
+
+/// Along each row of scale * x, for a positive scale. y may be x.
+void softmax(Rows<const float> x, float scale, Rows<float> y, int64_t rows, int64_t columns);
+
+/// Gives each row a mean of 0 and a variance of 1, then applies `scale` and, if any, `bias`.
+void layer_norm(Rows<const float> x, const float* scale, const float* bias, float epsilon,
+                Rows<float> y, int64_t rows, int64_t columns);
+
+/// y = the sum over i of weights[i] * x.row(indices[i]), in that order and without FMA.
+void blend_rows(Rows<const float> x, const int64_t* indices, const float* weights, int64_t taps,
+                float* y, int64_t columns);
+
+}  // namespace smalti::kernels

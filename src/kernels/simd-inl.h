@@ -1,0 +1,70 @@
+// The vector type and the helpers that all kernels share. Included once for each target.
+#if defined(SMALTI_KERNELS_SIMD_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SMALTI_KERNELS_SIMD_INL_H
+#undef SMALTI_KERNELS_SIMD_INL_H
+#else
+#define SMALTI_KERNELS_SIMD_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <cstdint>
+
+#include "kernels/target.h"
+
+/// Unrolls a loop of constant length, so that the arrays it indexes become registers.
+#define SMALTI_UNROLL _Pragma("GCC unroll 64")
+
+HWY_BEFORE_NAMESPACE();
+namespace smalti::kernels::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr hn::ScalableTag<float> kFloats;
+using Vec = hn::Vec<decltype(kFloats)>;
+constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+constexpr int kRegisters = HWY_ARCH_X86 && kLanes < 16 ? 16 : 32;
+
+HWY_INLINE Vec splat(float value) { return hn::Set(kFloats, value); }
+HWY_INLINE Vec load(const float* from) { return hn::LoadU(kFloats, from); }
+HWY_INLINE void store(Vec value, float* to) { hn::StoreU(value, kFloats, to); }
+
+/// Touches only `count` floats, and zeroes the other lanes.
+HWY_INLINE Vec load_first(const float* from, int64_t count) {
+  if (count >= kLanes) return load(from);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
+#else
+  float lanes[kLanes] = {};
+  for (int64_t i = 0; i < count; ++i) lanes[i] = from[i];
+  return load(lanes);
+#endif
+}
+
+HWY_INLINE void store_first(Vec value, float* to, int64_t count) {
+  if (count >= kLanes) return store(value, to);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  hn::BlendedStore(value, hn::FirstN(kFloats, count), kFloats, to);
+#else
+  float lanes[kLanes];
+  store(value, lanes);
+  for (int64_t i = 0; i < count; ++i) to[i] = lanes[i];
+#endif
+}
+
+// x86 returns the second operand if either is NaN, so this order lets NaN through everywhere.
+HWY_INLINE Vec at_least(Vec low, Vec x) { return hn::Max(low, x); }
+HWY_INLINE Vec at_most(Vec high, Vec x) { return hn::Min(high, x); }
+HWY_INLINE Vec clamp(Vec x, Vec low, Vec high) { return at_most(high, at_least(low, x)); }
+
+/// Where vector `index` starts among `count` >= kLanes floats. The last one overlaps its
+/// neighbour, which saves masks where computing an element twice does no harm.
+HWY_INLINE int64_t overlapping_start(int64_t index, int64_t count) {
+  return std::min(index * kLanes, count - kLanes);
+}
+
+}  // namespace smalti::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,46 @@
+// Winograd's algorithm for 3x3 convolution with stride 1, on channels-last images.
+//
+// A tile of m x m outputs takes (m + 2)^2 multiplications for each pair of channels instead of
+// 9 m^2: 2.25 times fewer for m = 2 and 4 times fewer for m = 4, at the price of weights that are
+// 1.8 and 4 times as large. A block of tiles is transformed, multiplied and transformed back by
+// one thread, while it is in cache.
+#pragma once
+
+#include "kernels/gemm.h"
+#include "kernels/window.h"
+
+namespace smalti::kernels {
+
+class Winograd {
+ public:
+  /// The tile size m that pays best for one image, or 0 if direct convolution does.
+  static int best_tile(const Window& window, int64_t in_channels, int64_t out_channels);
+
+  /// Both channel counts must be at least lanes().
+  Winograd(int tile, const Window& window, int64_t in_channels, int64_t out_channels);
+
+  /// Of the weights for one of the (m + 2)^2 points.
+  const Panels& layout() const { return layout_; }
+  int64_t packed_size() const { return points() * layout_.size(); }
+  /// As Convolution::pack.
+  void pack(const void* filters, const float* scale, float* packed) const;
+
+  int64_t tiles_per_image() const;
+  /// The tiles that are worth taking together.
+  int64_t block() const { return block_; }
+  size_t scratch_bytes() const;
+
+  /// Computes `tiles`, counted through the batch, for panels that span at least lanes() channels.
+  void run(Rows<const float> input, const float* packed, const Epilogue& epilogue,
+           Rows<float> output, Range tiles, Range panels, void* scratch) const;
+
+ private:
+  int64_t points() const { return (tile_ + 2) * (tile_ + 2); }
+
+  int tile_;
+  Window window_;
+  Panels layout_;
+  int64_t block_;
+};
+
+}  // namespace smalti::kernels

@@ -1,0 +1,210 @@
+#include "kernels/winograd_transforms.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/winograd_transforms.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace smalti::kernels::HWY_NAMESPACE {
+namespace {
+
+template <int kTile>
+struct Transform;
+
+/// Points 0, 1, -1 and infinity.
+template <>
+struct Transform<2> {
+  static HWY_INLINE void filter(const Vec (&g)[3], Vec (&u)[4]) {
+    u[0] = g[0];
+    u[1] = splat(0.5F) * (g[0] + g[2] + g[1]);
+    u[2] = splat(0.5F) * (g[0] + g[2] - g[1]);
+    u[3] = g[2];
+  }
+  static HWY_INLINE void input(const Vec (&d)[4], Vec (&v)[4]) {
+    v[0] = d[0] - d[2];
+    v[1] = d[1] + d[2];
+    v[2] = d[2] - d[1];
+    v[3] = d[3] - d[1];
+  }
+  static HWY_INLINE void output(const Vec (&m)[4], Vec (&y)[2]) {
+    y[0] = m[0] + m[1] + m[2];
+    y[1] = m[1] - m[2] + m[3];
+  }
+};
+
+/// Points 0, a, -a, b, -b and infinity, with b = 1 / a = sqrt(2). Their worst error is a fifth of
+/// that of the textbook's 1 and 2.
+template <>
+struct Transform<4> {
+  static constexpr float kA = 0.707106781F;
+  static constexpr float kB = 1.41421356F;
+
+  static HWY_INLINE void filter(const Vec (&g)[3], Vec (&u)[6]) {
+    const Vec even_a = hn::MulAdd(splat(0.5F), g[2], g[0]);
+    const Vec even_b = hn::MulAdd(splat(2), g[2], g[0]);
+    u[0] = g[0];
+    u[1] = splat(-2.0F / 3) * hn::MulAdd(splat(kA), g[1], even_a);
+    u[2] = splat(-2.0F / 3) * hn::NegMulAdd(splat(kA), g[1], even_a);
+    u[3] = splat(1.0F / 6) * hn::MulAdd(splat(kB), g[1], even_b);
+    u[4] = splat(1.0F / 6) * hn::NegMulAdd(splat(kB), g[1], even_b);
+    u[5] = g[2];
+  }
+  static HWY_INLINE void input(const Vec (&d)[6], Vec (&v)[6]) {
+    const Vec even_a = hn::NegMulAdd(splat(2), d[2], d[4]);
+    const Vec odd_a = hn::NegMulAdd(splat(2), d[1], d[3]);
+    const Vec even_b = hn::NegMulAdd(splat(0.5F), d[2], d[4]);
+    const Vec odd_b = hn::NegMulAdd(splat(0.5F), d[1], d[3]);
+    v[0] = hn::NegMulAdd(splat(2.5F), d[2], d[0] + d[4]);
+    v[1] = hn::MulAdd(splat(kA), odd_a, even_a);
+    v[2] = hn::NegMulAdd(splat(kA), odd_a, even_a);
+    v[3] = hn::MulAdd(splat(kB), odd_b, even_b);
+    v[4] = hn::NegMulAdd(splat(kB), odd_b, even_b);
+    v[5] = hn::NegMulAdd(splat(2.5F), d[3], d[1] + d[5]);
+  }
+  static HWY_INLINE void output(const Vec (&m)[6], Vec (&y)[4]) {
+    const Vec even_a = m[1] + m[2];
+    const Vec odd_a = m[1] - m[2];
+    const Vec even_b = m[3] + m[4];
+    const Vec odd_b = m[3] - m[4];
+    y[0] = m[0] + even_a + even_b;
+    y[1] = hn::MulAdd(splat(kA), odd_a, splat(kB) * odd_b);
+    y[2] = hn::MulAdd(splat(0.5F), even_a, even_b + even_b);
+    y[3] = hn::MulAdd(splat(kA / 2), odd_a, hn::MulAdd(splat(kB * 2), odd_b, m[5]));
+  }
+};
+
+/// Applies a map of kFrom to kTo values down the columns of a square, then along its rows.
+template <int kFrom, int kTo, auto kMap, class Read, class Write>
+HWY_INLINE void map_square(Read read, Write write) {
+  Vec half[kTo][kFrom];
+  SMALTI_UNROLL
+  for (int j = 0; j < kFrom; ++j) {
+    Vec from[kFrom];
+    Vec to[kTo];
+    SMALTI_UNROLL
+    for (int i = 0; i < kFrom; ++i) from[i] = read(i, j);
+    kMap(from, to);
+    SMALTI_UNROLL
+    for (int i = 0; i < kTo; ++i) half[i][j] = to[i];
+  }
+  SMALTI_UNROLL
+  for (int i = 0; i < kTo; ++i) {
+    Vec to[kTo];
+    kMap(half[i], to);
+    SMALTI_UNROLL
+    for (int j = 0; j < kTo; ++j) write(i, j, to[j]);
+  }
+}
+
+struct Corner {
+  int64_t image;
+  int64_t y;
+  int64_t x;
+};
+
+Corner corner_of(int64_t index, int64_t tile, const Window& window) {
+  const int64_t across = ceil_div(window.x.output, tile);
+  const int64_t down = ceil_div(window.y.output, tile);
+  return {index / across / down, index / across % down * tile, index % across * tile};
+}
+
+template <int kTile>
+void transform_filters(const float* filters, int64_t count, float* planes, int64_t step) {
+  constexpr int kSide = kTile + 2;
+  for (int64_t at = 0; at < count; at += kLanes) {
+    map_square<3, kSide, Transform<kTile>::filter>(
+        [&](int i, int j) HWY_ATTR { return load(filters + (i * 3 + j) * count + at); },
+        [&](int i, int j, Vec u) HWY_ATTR { store(u, planes + (i * kSide + j) * step + at); });
+  }
+}
+
+template <int kTile>
+void transform_input(const Window& window, Rows<const float> input, int64_t channels,
+                     const float* zeros, Range tiles, Planes planes) {
+  constexpr int kSide = kTile + 2;
+  for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+    const Corner corner = corner_of(tile, kTile, window);
+    const float* pixels[kSide][kSide];
+    for (int i = 0; i < kSide; ++i) {
+      const int64_t y = window.y.position(corner.y, i);
+      for (int j = 0; j < kSide; ++j) {
+        const int64_t x = window.x.position(corner.x, j);
+        const bool inside = y >= 0 && y < window.y.input && x >= 0 && x < window.x.input;
+        pixels[i][j] =
+            inside ? input.row((corner.image * window.y.input + y) * window.x.input + x) : zeros;
+      }
+    }
+    for (int64_t vector = 0; vector * kLanes < channels; ++vector) {
+      const int64_t channel = overlapping_start(vector, channels);
+      float* to = planes.first.row(tile - tiles.begin) + channel;
+      map_square<kSide, kSide, Transform<kTile>::input>(
+          [&](int i, int j) HWY_ATTR { return load(pixels[i][j] + channel); },
+          [&](int i, int j, Vec v) HWY_ATTR { store(v, to + (i * kSide + j) * planes.step); });
+    }
+  }
+}
+
+template <int kTile>
+void transform_output(const Window& window, Planes planes, int64_t channels, Range tiles,
+                      const Epilogue& epilogue, Rows<float> output) {
+  constexpr int kSide = kTile + 2;
+  const Vec low = splat(epilogue.activation.low());
+  const Vec high = splat(epilogue.activation.high());
+  const int64_t width = window.x.output;
+  for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+    const Corner corner = corner_of(tile, kTile, window);
+    const int64_t rows = std::min<int64_t>(kTile, window.y.output - corner.y);
+    const int64_t columns = std::min<int64_t>(kTile, width - corner.x);
+    const int64_t first = (corner.image * window.y.output + corner.y) * width + corner.x;
+    for (int64_t vector = 0; vector * kLanes < channels; ++vector) {
+      const int64_t channel = overlapping_start(vector, channels);
+      const float* from = planes.first.row(tile - tiles.begin) + channel;
+      const Vec bias = epilogue.bias != nullptr ? load(epilogue.bias + channel) : splat(0);
+      const Rows<const float> residual = epilogue.residual.from(first, channel);
+      const Rows<float> to = output.from(first, channel);
+      map_square<kSide, kTile, Transform<kTile>::output>(
+          [&](int i, int j) HWY_ATTR { return load(from + (i * kSide + j) * planes.step); },
+          [&](int i, int j, Vec y) HWY_ATTR {
+            if (i >= rows || j >= columns) return;
+            y = y + bias;
+            if (residual.data != nullptr) y = y + load(residual.row(i * width + j));
+            store(clamp(y, low, high), to.row(i * width + j));
+          });
+    }
+    if (!epilogue.activation.needs_own_pass()) continue;
+    for (int64_t i = 0; i < rows; ++i) {
+      const Rows<float> line = output.from(first + i * width, 0);
+      activate(epilogue.activation, line, line, columns, channels);
+    }
+  }
+}
+
+auto filters_function(int tile) { return tile == 2 ? transform_filters<2> : transform_filters<4>; }
+auto input_function(int tile) { return tile == 2 ? transform_input<2> : transform_input<4>; }
+auto output_function(int tile) { return tile == 2 ? transform_output<2> : transform_output<4>; }
+
+}  // namespace
+}  // namespace smalti::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace smalti::kernels {
+
+void transform_filters(int tile, const float* filters, int64_t count, float* planes, int64_t step) {
+  SMALTI_DISPATCH(filters_function)(tile)(filters, count, planes, step);
+}
+
+void transform_input(int tile, const Window& window, Rows<const float> input, int64_t channels,
+                     const float* zeros, Range tiles, Planes planes) {
+  SMALTI_DISPATCH(input_function)(tile)(window, input, channels, zeros, tiles, planes);
+}
+
+void transform_output(int tile, const Window& window, Planes planes, int64_t channels, Range tiles,
+                      const Epilogue& epilogue, Rows<float> output) {
+  SMALTI_DISPATCH(output_function)(tile)(window, planes, channels, tiles, epilogue, output);
+}
+
+}  // namespace smalti::kernels
+#endif
