@@ -1,0 +1,62 @@
+#include "graph/constant.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "base/fork_safe.h"
+
+namespace smalti::graph {
+namespace {
+
+std::atomic<uint64_t> next_id{1};
+
+}  // namespace
+
+Constant::Constant(Tensor tensor)
+    : dtype_(tensor.dtype()), shape_(tensor.shape()), id_(next_id++), tensor_(std::move(tensor)) {}
+
+Constant::Constant(DType dtype, Shape shape, std::shared_ptr<const MappedFile> file,
+                   std::string_view bytes)
+    : dtype_(dtype),
+      shape_(std::move(shape)),
+      id_(next_id++),
+      file_(std::move(file)),
+      bytes_(bytes) {}
+
+const Tensor* Constant::loaded() const {
+  if (!file_) return &*tensor_;
+  const BriefLock lock;
+  return tensor_ ? &*tensor_ : nullptr;
+}
+
+const Tensor& Constant::tensor() const {
+  if (const Tensor* tensor = loaded()) return *tensor;
+  Tensor copy(dtype_, shape_);
+  read([&](const void* elements) {
+    std::copy_n(static_cast<const char*>(elements), bytes_.size(), static_cast<char*>(copy.data()));
+  });
+  const BriefLock lock;
+  if (!tensor_) tensor_ = std::move(copy);
+  return *tensor_;
+}
+
+void Constant::read(FunctionRef<void(const void*)> reader) const {
+  if (const Tensor* tensor = loaded()) return reader(tensor->data());
+  file_->check_unchanged();
+  reader(bytes_.data());
+  file_->release(bytes_);
+}
+
+Constant::Packed Constant::packed(const std::string& key,
+                                  FunctionRef<Packed(const void*)> pack) const {
+  {
+    const BriefLock lock;
+    if (const auto found = packed_.find(key); found != packed_.end()) return found->second;
+  }
+  Packed made;
+  read([&](const void* elements) { made = pack(elements); });
+  const BriefLock lock;
+  return packed_.try_emplace(key, made).first->second;
+}
+
+}  // namespace smalti::graph

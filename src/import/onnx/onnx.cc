@@ -1,0 +1,65 @@
+#include "import/onnx/onnx.h"
+
+#include "import/onnx/graph_reader.h"
+
+namespace smalti::import {
+namespace {
+
+using namespace onnx;
+
+void read_opset(Message message, ModelInfo& info) {
+  std::string domain;
+  int64_t version = 0;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case bytes(1): domain = read_text(message); break;
+      case varint(2): version = message.get_int64(); break;
+      default: message.skip();
+    }
+  }
+  if (domain.empty() || domain == "ai.onnx") info.opset = version;
+}
+
+void read_model(Message message, const std::optional<std::filesystem::path>& path,
+                ImportedModel& model) {
+  std::optional<Message> main_graph;
+  std::string producer_version;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case bytes(2): model.info.producer = read_text(message); break;
+      case bytes(3): producer_version = read_text(message); break;
+      case bytes(7): main_graph = message.get_message(); break;
+      case bytes(8): read_opset(message.get_message(), model.info); break;
+      case bytes(14): model.info.metadata.insert(read_entry(message.get_message())); break;
+      default: message.skip();
+    }
+  }
+  require(main_graph.has_value(), "not an ONNX model: it has no graph");
+  if (!producer_version.empty()) model.info.producer += " " + producer_version;
+
+  TensorReader tensors(model, path);
+  GraphReader reader(model, tensors);
+  model.graph = reader.read(*main_graph);
+  model.inputs = reader.inputs();
+  model.outputs = reader.outputs();
+  require(!model.outputs.empty(), "the model has no outputs");
+}
+
+}  // namespace
+
+ImportedModel read_onnx(std::shared_ptr<const MappedFile> file,
+                        const std::optional<std::filesystem::path>& path) {
+  const std::string_view contents = file->bytes();
+  require(!contents.starts_with("version https://git-lfs"),
+          "this is a Git LFS pointer, not the model; fetch it with `git lfs pull`");
+  ImportedModel model = {.info = {.format = "ONNX"}, .files = {std::move(file)}};
+  try {
+    read_model({contents.data(), contents.size()}, path, model);
+  } catch (const protozero::exception& error) {
+    fail("not an ONNX model, or one that is damaged or cut short ({})", error.what());
+  }
+  model.files[0]->release(contents);
+  return model;
+}
+
+}  // namespace smalti::import

@@ -1,0 +1,86 @@
+#include "ops/evaluate.h"
+
+#include "base/memory.h"
+#include "base/shape.h"
+#include "ops/lowering.h"
+#include "threads/float_mode.h"
+
+namespace smalti::ops {
+namespace {
+
+/// Far above any real model's, and it bounds the work on a shape.
+constexpr size_t kMaxRank = 32;
+
+std::vector<Tensor> run_once(const Schedule& schedule) {
+  std::vector<std::byte*> buffers;
+  std::vector<std::shared_ptr<Memory>> blocks;
+  for (const Buffer& buffer : schedule.buffers) {
+    blocks.push_back(buffer.data ? nullptr : std::make_shared<Memory>(buffer.bytes));
+    buffers.push_back(buffer.data ? static_cast<std::byte*>(const_cast<void*>(buffer.data.get()))
+                                  : blocks.back()->data());
+  }
+  for (const Step& step : schedule.steps) {
+    const Memory scratch(step.scratch_bytes);
+    step.run({step.operands.data(), buffers.data(), 1, scratch.data()});
+  }
+  std::vector<Tensor> outputs;
+  outputs.reserve(schedule.outputs.size());
+  for (const View& view : schedule.outputs) {
+    outputs.emplace_back(view.dtype, view.shape, buffers[view.buffer], blocks[view.buffer]);
+  }
+  return outputs;
+}
+
+/// Names the node and its inputs in any error.
+template <class Work>
+auto at_node(const Args& args, Work work) {
+  try {
+    return work();
+  } catch (const Error&) {
+    rethrow_at(args.describe());
+  }
+}
+
+}  // namespace
+
+bool is_foldable(const Args& args) {
+  for (size_t input = 0; input < args.count(); ++input) {
+    if (args.has(input) && !args.constant(input)) return false;
+  }
+  return !operator_of(args.node()).runs_subgraphs;
+}
+
+void infer(graph::Graph& graph, const graph::Node& node) {
+  const Args args(graph, node);
+  at_node(args, [&] {
+    Shapes shapes = operator_of(node).infer(args);
+    for (size_t i = 0; i < args.output_count(); ++i) {
+      if (!args.has_output(i)) continue;
+      if (shapes[i].size() > kMaxRank) fail<LimitError>("the rank is above {}", kMaxRank);
+      graph::Value& value = graph.values[node.outputs[i]];
+      checked_bytes(value.dtype, shapes[i]);
+      value.shape = std::move(shapes[i]);
+    }
+  });
+}
+
+void evaluate(graph::Graph& graph, const graph::Node& node, SubgraphRunner* subgraphs) {
+  const threads::FloatModeScope mode(threads::kKernelFloatMode);
+  const Args args(graph, node);
+  const auto compute = operator_of(node).compute;
+  std::vector<Tensor> results;
+  if (compute != nullptr) {
+    results = at_node(args, [&] { return compute(args, subgraphs); });
+  } else {
+    infer(graph, node);
+    const Schedule schedule = lower(graph, node);
+    results = at_node(args, [&] { return run_once(schedule); });
+  }
+  for (size_t i = 0, next = 0; i < args.output_count(); ++i) {
+    if (!args.has_output(i)) continue;
+    graph.set_constant(node.outputs[i],
+                       graph::make_constant(std::move(results[compute != nullptr ? i : next++])));
+  }
+}
+
+}  // namespace smalti::ops

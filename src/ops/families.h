@@ -1,0 +1,27 @@
+// The table of each family of operators, in the file of that name.
+#pragma once
+
+#include <vector>
+
+#include "ops/operator.h"
+
+namespace smalti::ops {
+
+using Family = std::vector<Operator>;
+
+Family activations();
+Family binary_operators();
+Family casts();
+Family control_flow();
+Family convolutions();
+Family generators();
+Family indexing();
+Family matrix_products();
+Family normalizations();
+Family poolings();
+Family reductions();
+Family reshapes();
+Family resizes();
+Family slicing();
+
+}  // namespace smalti::ops

@@ -1,0 +1,55 @@
+// Visiting views of one shape together, whatever their strides, in two-dimensional tiles.
+#pragma once
+
+#include <array>
+#include <initializer_list>
+
+#include "kernels/copy.h"
+#include "ops/schedule.h"
+
+namespace smalti::ops {
+
+class LoopNest {
+ public:
+  static constexpr size_t kMaxOperands = 4;
+
+  struct Tile {
+    std::array<std::byte*, kMaxOperands> first{};
+    int64_t rows = 0;
+    int64_t columns = 0;
+
+    template <class T = float>
+    T* at(size_t operand) const {
+      return reinterpret_cast<T*>(first[operand]);
+    }
+  };
+
+  /// The views must be a step's first operands, with the output first. Columns run along its
+  /// innermost axis, and axes that all the views cross evenly are joined.
+  explicit LoopNest(std::initializer_list<View> views);
+
+  kernels::Strides2d strides(size_t operand) const {
+    return {rows_.strides[operand], columns_.strides[operand]};
+  }
+
+  void run(const Call& call, FunctionRef<void(const Tile&)> body) const;
+
+ private:
+  struct Axis {
+    int64_t size = 1;
+    std::array<int64_t, kMaxOperands> strides{};
+  };
+
+  size_t operands_;
+  std::vector<Axis> outer_;  // innermost first
+  Axis rows_;
+  Axis columns_;
+  int64_t tile_rows_;
+  int64_t tile_columns_;
+};
+
+/// The distance between a view's elements for an index that counts through `shape`, whose axes are
+/// the view's first.
+int64_t offset_at(int64_t index, const Shape& shape, const Strides& strides);
+
+}  // namespace smalti::ops

@@ -1,0 +1,208 @@
+#include "base/shape.h"
+#include "kernels/gemm.h"
+#include "ops/elementwise.h"
+#include "ops/families.h"
+#include "ops/loop_nest.h"
+#include "ops/partition.h"
+
+namespace smalti::ops {
+namespace {
+
+/// The view itself if its rows are contiguous, and otherwise a copy.
+View with_contiguous_rows(Lowering& op, const View& view) {
+  const bool fits = !view.present() || view.shape.back() <= 1 || view.strides.back() == 1;
+  return fits ? view : op.copy(view, row_major(view.rank()));
+}
+
+/// The operands of y = a b, as matrices with the same leading axes.
+struct Product {
+  View a;
+  /// Absent if B is the node's second input, a constant matrix that has these strides.
+  View b;
+  kernels::Strides2d constant_strides;
+  View y;
+  View bias;
+  View residual;
+  kernels::Activation activation;
+};
+
+void emit_product(Lowering& op, Product product) {
+  const Shape batch(product.y.shape.begin(), product.y.shape.end() - 2);
+  const size_t row_axis = batch.size();
+  const int64_t matrices = element_count(batch);
+  const int64_t rows = product.y.shape[row_axis];
+  const kernels::Panels layout(product.a.shape.back(), product.y.shape.back());
+  const bool prepacked = !product.b.present();
+  if (prepacked) {
+    const kernels::Strides2d strides = product.constant_strides;
+    product.b = op.packed_input(
+        1, fmt::format("matrix {} {} {}", layout.depth(), strides.row, strides.column),
+        layout.size(),
+        [=](const void* b, float* to) { layout.pack(b, strides, layout.all(), to); });
+  }
+  enum Operand : size_t { kA, kB, kY, kRowBias, kAddend };
+  op.emit({.kernel = prepacked ? "gemm" : "pack and gemm",
+           .operands = {product.a, product.b, product.y, product.bias, product.residual},
+           .cost = {2.0 * static_cast<double>(product.y.size()) * layout.depth()},
+           .scratch_bytes = prepacked ? 0 : checked_bytes(DType::kFloat32, {layout.size()}),
+           .run = [=, activation = product.activation](const Call& call) {
+             const auto matrix = [&](Operand operand, int64_t index) -> kernels::Rows<float> {
+               const View& view = call.operands[operand];
+               if (!view.present()) return {};
+               return {call.at(operand) + offset_at(index, batch, view.strides),
+                       view.strides[row_axis]};
+             };
+             const Partition pieces(call.threads, matrices, rows, layout);
+             call.for_each(pieces.count(), [&](int64_t index, void* scratch) {
+               const Partition::Piece piece = pieces[index];
+               float* packed = prepacked ? call.at(kB) : static_cast<float*>(scratch);
+               for (int64_t i = piece.batch.begin; i < piece.batch.end; ++i) {
+                 if (!prepacked) {
+                   const kernels::Rows<float> b = matrix(kB, i);
+                   layout.pack(b.data, {b.stride, call.operands[kB].strides.back()}, piece.panels,
+                               packed);
+                 }
+                 const int64_t first = piece.rows.begin;
+                 kernels::gemm({.a = {matrix(kA, i).from(first, 0)},
+                                .rows = piece.rows.size(),
+                                .layout = layout,
+                                .packed_b = packed,
+                                .panels = piece.panels,
+                                .c = matrix(kY, i).from(first, 0),
+                                .epilogue = {call.at(kRowBias), matrix(kAddend, i).from(first, 0),
+                                             activation}});
+               }
+             });
+           }});
+}
+
+/// MatMul takes a vector as one row of A or one column of B.
+struct MatrixShapes {
+  explicit MatrixShapes(const Args& args) : a(args.shape(0)), b(args.shape(1)) {
+    require(!a.empty() && !b.empty(), "the inputs must have a rank of 1 or more");
+    if (a.size() == 1) a.insert(a.begin(), 1);
+    if (b.size() == 1) b.push_back(1);
+    require(a.back() == b.end()[-2], "the first input has {} columns, but the second has {} rows",
+            a.back(), b.end()[-2]);
+    batch = broadcast_shapes({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
+  }
+  Shape batch_of(int64_t rows, int64_t columns) const {
+    Shape shape = batch;
+    shape.insert(shape.end(), {rows, columns});
+    return shape;
+  }
+  Shape result() const { return batch_of(a.end()[-2], b.back()); }
+
+  Shape a;
+  Shape b;
+  Shape batch;
+};
+
+Shapes infer_matmul(const Args& args) {
+  Shape shape = MatrixShapes(args).result();
+  if (args.rank(0) == 1) shape.erase(shape.end() - 2);
+  if (args.rank(1) == 1) shape.pop_back();
+  return {shape};
+}
+
+void lower_matmul(Lowering& op) {
+  const MatrixShapes shapes(op);
+  const int64_t depth = shapes.a.back();
+  const int64_t columns = shapes.b.back();
+  Product product = {.bias = op.dense_input(kBias), .activation = op.node().activation};
+  Shape result = shapes.result();
+  Order order = row_major(op.output_shape().size());
+
+  if (shapes.b.size() == 2) {  // all rows meet the same B, so they form one matrix
+    result = {element_count(result) / columns, columns};
+    product.a = with_contiguous_rows(op, op.reshape(op.input(0), {result[0], depth}));
+    if (!op.constant(1)) product.b = op.reshape(op.input(1), shapes.b);
+    product.constant_strides = {columns, 1};
+  } else {
+    product.a = with_contiguous_rows(op, op.reshape(op.input(0), shapes.a))
+                    .broadcast_to(shapes.batch_of(shapes.a.end()[-2], depth));
+    product.b = op.input(1).broadcast_to(shapes.batch_of(depth, columns));
+    // Attention's values have their heads inside their tokens, as its result is wanted next.
+    if (order.size() == result.size() && product.b.order().back() == order.back()) {
+      order = product.b.order();
+    }
+  }
+  product.y = op.output(0, order).reshaped(result).value();
+  if (op.has(kResidual)) {
+    product.residual = with_contiguous_rows(op, op.reshape(op.input(kResidual), result));
+  }
+  emit_product(op, product);
+}
+
+Shapes infer_gemm(const Args& args) {
+  require(args.rank(0) == 2 && args.rank(1) == 2, "both operands must be matrices");
+  const size_t row_axis = args.flag("transA") ? 1 : 0;
+  const size_t column_axis = args.flag("transB") ? 0 : 1;
+  require(args.shape(0)[1 - row_axis] == args.shape(1)[1 - column_axis],
+          "the first operand has {} columns, but the second has {} rows",
+          args.shape(0)[1 - row_axis], args.shape(1)[1 - column_axis]);
+  const Shape shape = {args.shape(0)[row_axis], args.shape(1)[column_axis]};
+  require(!args.has(kBias) || broadcast_shapes(shape, args.shape(kBias)) == shape,
+          "the addend is larger than the product");
+  return {shape};
+}
+
+void lower_gemm(Lowering& op) {
+  using kernels::Arithmetic;
+  const auto matrix = [&](size_t input, std::string_view transposed) {
+    return op.flag(transposed) ? op.input(input).permuted({1, 0}) : op.input(input);
+  };
+  const View y = op.output(0, row_major(2));
+  const int64_t stride = op.shape(1)[1];
+  Product product = {.a = with_contiguous_rows(op, matrix(0, "transA")),
+                     .b = op.constant(1) ? View{} : matrix(1, "transB"),
+                     .constant_strides = op.flag("transB") ? kernels::Strides2d{1, stride}
+                                                           : kernels::Strides2d{stride, 1},
+                     .y = y};
+  const float alpha = op.real("alpha", 1);
+  const float beta = op.real("beta", 1);
+  const bool has_addend = op.has(kBias) && beta != 0;
+  // A computed addend of one row is no bias: a batch of one must give the bits of any other.
+  const bool is_bias = has_addend && beta == 1 &&
+                       (op.shape(kBias) == Shape{y.shape[1]} ||
+                        (op.constant(kBias) && op.shape(kBias) == Shape{1, y.shape[1]}));
+  if (alpha == 1 && (is_bias || !has_addend)) {
+    if (is_bias) product.bias = op.dense_input(kBias);
+    product.residual = with_contiguous_rows(op, op.input(kResidual));
+    product.activation = op.node().activation;
+    return emit_product(op, product);
+  }
+
+  emit_product(op, product);
+  if (alpha != 1) emit_arithmetic(op, Arithmetic::kMul, y, scalar_view(op, alpha), y);
+  if (has_addend) {
+    const View addend = op.temporary(DType::kFloat32, y.shape, row_major(2));
+    emit_arithmetic(op, Arithmetic::kMul, op.input(kBias), scalar_view(op, beta), addend);
+    emit_arithmetic(op, Arithmetic::kAdd, y, addend, y);
+  }
+  if (op.has(kResidual)) emit_arithmetic(op, Arithmetic::kAdd, y, op.input(kResidual), y);
+  if (!op.node().activation.is_identity()) emit_activation(op, op.node().activation, y, y);
+}
+
+}  // namespace
+
+Family matrix_products() {
+  return {
+      {.name = "MatMul",
+       .min_inputs = 2,
+       .types = kFloat,
+       .infer = infer_matmul,
+       .lower = lower_matmul,
+       .takes_activation = true},
+      {.name = "Gemm",
+       .min_inputs = 2,
+       .max_inputs = 3,
+       .attributes = "alpha beta broadcast transA transB",
+       .types = kFloat,
+       .infer = infer_gemm,
+       .lower = lower_gemm,
+       .takes_activation = true},
+  };
+}
+
+}  // namespace smalti::ops

@@ -1,0 +1,156 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "kernels/reduction.h"
+#include "ops/families.h"
+#include "ops/lowering.h"
+#include "ops/visit.h"
+
+namespace smalti::ops {
+namespace {
+
+enum class Reduction { kSum, kMean, kProduct, kMax, kMin };
+
+/// In ascending order.
+std::vector<int> reduced_axes(const Args& args) {
+  std::vector<int> axes = row_major(args.rank(0));
+  if (args.node().op.starts_with("Global")) {
+    require(axes.size() >= 2, "the input must have a rank of 2 or more");
+    return {axes.begin() + 2, axes.end()};
+  }
+  const Ints listed = args.ints(1, "axes").value_or(Ints{});
+  if (listed.empty() && !args.flag("noop_with_empty_axes")) return axes;
+  axes = normalize_axes(listed, args.rank(0));
+  std::sort(axes.begin(), axes.end());
+  return axes;
+}
+
+Shapes infer_reduce(const Args& args) {
+  Shape shape = args.shape(0);
+  const std::vector<int> axes = reduced_axes(args);
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    shape[*axis] = 1;
+    if (!args.flag("keepdims", true)) shape.erase(shape.begin() + *axis);
+  }
+  return {shape};
+}
+
+template <Reduction kReduction, class T>
+T reduce_one(const T* x, int64_t length, int64_t stride) {
+  using Limits = std::numeric_limits<T>;
+  if constexpr (kReduction == Reduction::kMax || kReduction == Reduction::kMin) {
+    constexpr bool kIsMax = kReduction == Reduction::kMax;
+    T best = kIsMax ? Limits::lowest() : Limits::max();
+    if constexpr (Limits::has_infinity) best = kIsMax ? -Limits::infinity() : Limits::infinity();
+    for (int64_t i = 0; i < length; ++i) {
+      const T term = x[i * stride];
+      if ((kIsMax ? term > best : term < best) || std::isnan(term)) best = term;
+    }
+    return best;
+  } else {
+    Wrapping<T> total = kReduction == Reduction::kProduct ? 1 : 0;
+    for (int64_t i = 0; i < length; ++i) {
+      const auto term = static_cast<Wrapping<T>>(x[i * stride]);
+      total = kReduction == Reduction::kProduct ? total * term : total + term;
+    }
+    if (kReduction != Reduction::kMean) return static_cast<T>(total);
+    using Widest =
+        std::conditional_t<std::is_integral_v<T> && std::is_signed_v<T>, int64_t, Wrapping<T>>;
+    return convert<T>(static_cast<long double>(static_cast<Widest>(total)) / length);
+  }
+}
+
+void run_sum(const Call& call, const AroundAxes& sizes, float divisor) {
+  const int64_t length = sizes.length;
+  const int64_t inner = sizes.inner;
+  if (inner == 1) {
+    return call.split(sizes.outer, [&](Range rows) {
+      kernels::sum_rows({call.at(0) + rows.begin * length, length}, rows.size(), length, divisor,
+                        call.at(1) + rows.begin);
+    });
+  }
+  const int64_t band = call.threads == 1 ? inner : round_up(ceil_div(inner, call.threads), 16);
+  const int64_t bands = ceil_div(inner, band);
+  call.split(sizes.outer * bands, [&](Range range) {
+    for (int64_t index = range.begin; index < range.end; ++index) {
+      const int64_t matrix = index / bands;
+      const int64_t first = index % bands * band;
+      kernels::sum_columns({call.at(0) + matrix * length * inner + first, inner}, length,
+                           std::min(band, inner - first), divisor,
+                           call.at(1) + matrix * inner + first);
+    }
+  });
+}
+
+template <Reduction kReduction>
+void lower_reduce(Lowering& op) {
+  const std::vector<int> axes = reduced_axes(op);
+  if (axes.empty()) return op.alias(0, op.input(0));
+
+  // Gather the reduced axes, in their own order, where the innermost of them already lies.
+  const View given = op.input(0);
+  Order order = given.order();
+  const auto is_reduced = [&](int axis) {
+    return std::binary_search(axes.begin(), axes.end(), axis);
+  };
+  const auto kept_inside = std::find_if(order.rbegin(), order.rend(), is_reduced) - order.rbegin();
+  std::erase_if(order, is_reduced);
+  order.insert(order.end() - kept_inside, axes.begin(), axes.end());
+
+  const View x = op.dense_input(0, order);
+  Shape kept = x.shape;
+  for (const int axis : axes) kept[axis] = 1;
+  const View y = op.temporary(x.dtype, kept, order);
+  const AroundAxes sizes(x.shape, order, axes.front(), axes.back());
+  Step step = {.kernel = "reduce", .operands = {x, y}, .cost = {static_cast<double>(x.size())}};
+  if (x.dtype == DType::kFloat32 && kReduction <= Reduction::kMean) {
+    const float divisor = kReduction == Reduction::kMean ? static_cast<float>(sizes.length) : 1;
+    step.run = [=](const Call& call) { run_sum(call, sizes, divisor); };
+  } else {
+    const auto reduce = visit(x.dtype, []<class T>(T /*zero*/) {
+      return +[](const Call& call, const AroundAxes& around, Range range) {
+        for (int64_t i = range.begin; i < range.end; ++i) {
+          const int64_t first = i / around.inner * around.length * around.inner + i % around.inner;
+          call.at<T>(1)[i] =
+              reduce_one<kReduction>(call.at<T>(0) + first, around.length, around.inner);
+        }
+      };
+    });
+    step.run = [=](const Call& call) {
+      call.split(sizes.outer * sizes.inner, [&](Range range) { reduce(call, sizes, range); });
+    };
+  }
+  op.emit(std::move(step));
+  op.alias(0, op.reshape(y, op.output_shape()));
+}
+
+template <Reduction kReduction>
+Operator reduce(std::string_view name) {
+  return {.name = name,
+          .max_inputs = 2,
+          .attributes = "axes keepdims noop_with_empty_axes",
+          .types = kNumeric,
+          .static_inputs = {1},
+          .infer = infer_reduce,
+          .lower = lower_reduce<kReduction>};
+}
+
+template <Reduction kReduction>
+Operator global_pool(std::string_view name) {
+  return {.name = name, .types = kReal, .infer = infer_reduce, .lower = lower_reduce<kReduction>};
+}
+
+}  // namespace
+
+Family reductions() {
+  return {reduce<Reduction::kSum>("ReduceSum"),
+          reduce<Reduction::kMean>("ReduceMean"),
+          reduce<Reduction::kProduct>("ReduceProd"),
+          reduce<Reduction::kMax>("ReduceMax"),
+          reduce<Reduction::kMin>("ReduceMin"),
+          global_pool<Reduction::kMean>("GlobalAveragePool"),
+          global_pool<Reduction::kMax>("GlobalMaxPool")};
+}
+
+}  // namespace smalti::ops

@@ -1,0 +1,26 @@
+#include "ops/schedule.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "threads/pool.h"
+#include "threads/trace.h"
+
+namespace smalti::ops {
+
+void Call::for_each(int64_t count, FunctionRef<void(int64_t, void*)> body) const {
+  threads::parallel_for(count, threads, [&](int64_t index, int slot) {
+    const bool traced = trace != nullptr && slot > 0;
+    const double start = traced ? now() : 0;
+    body(index, scratch + slot * scratch_stride);
+    if (traced) trace->record(trace_name, start, now());
+  });
+}
+
+void Call::split(int64_t count, FunctionRef<void(Range)> body) const {
+  // More parts than threads, so that a late or slow thread holds up little.
+  const int64_t parts = std::min<int64_t>(count, threads == 1 ? 1 : 4 * threads);
+  for_each(parts, [&](int64_t index, void* /*scratch*/) { body(share(count, parts, index)); });
+}
+
+}  // namespace smalti::ops

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <type_traits>
+
+#include "base/fail.h"
+#include "smalti/tensor.h"
+
+namespace smalti::ops {
+
+/// Calls `visitor` with a zero of the C++ type for `dtype`. Booleans come as uint8_t, since a
+/// caller's bytes need not be 0 or 1.
+template <class Visitor>
+auto visit(DType dtype, Visitor visitor) {
+  switch (dtype) {
+    case DType::kBool:
+    case DType::kUint8: return visitor(uint8_t{});
+    case DType::kUint16: return visitor(uint16_t{});
+    case DType::kUint32: return visitor(uint32_t{});
+    case DType::kUint64: return visitor(uint64_t{});
+    case DType::kInt8: return visitor(int8_t{});
+    case DType::kInt16: return visitor(int16_t{});
+    case DType::kInt32: return visitor(int32_t{});
+    case DType::kInt64: return visitor(int64_t{});
+    case DType::kFloat32: return visitor(float{});
+    case DType::kFloat64: return visitor(double{});
+    case DType::kFloat16: break;
+  }
+  fail<UnsupportedError>("arithmetic on {}", name_of(dtype));
+}
+
+/// The type in which T's sums and products wrap around instead of being undefined.
+template <class T>
+using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+
+/// static_cast, but defined for reals that no integer can hold.
+template <class To, class From>
+To convert(From value) {
+  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
+    if (value >= From{0x1p63} && value < From{0x1p64}) {
+      return static_cast<To>(static_cast<uint64_t>(value));
+    }
+    return static_cast<To>(
+        value > From{-0x1p63} && value < From{0x1p63} ? static_cast<int64_t>(value) : INT64_MIN);
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+}  // namespace smalti::ops
