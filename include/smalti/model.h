@@ -77,6 +77,7 @@ class Future {
   std::vector<Tensor> get() const;
   /// Waits, then says where the time went.
   Timing timing() const;
+  bool running() const;
   bool done() const;
   /// Withdraws a run that has not started, so that get() throws CancelledError. Returns whether
   /// the run is now withdrawn.
@@ -84,6 +85,7 @@ class Future {
 
  private:
   friend class Model;
+  Future() = default;
   struct State;
   std::shared_ptr<State> state_;
 };

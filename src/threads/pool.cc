@@ -105,6 +105,8 @@ class Pool {
  public:
   int size() const { return static_cast<int>(workers_.size()); }
 
+  bool has_tasks() const { return unfinished_.load() > 0; }
+
   void add_busy(int change) { busy_.fetch_add(change, std::memory_order_relaxed); }
 
   /// The caller's fair share of the CPUs, its own included.
@@ -145,6 +147,7 @@ class Pool {
       const std::lock_guard lock(queue_mutex_);
       queue_.push_back(std::move(task));
       ++queued_;
+      ++unfinished_;
     }
     // One idle worker for each waiting task. An engaged one looks at the queue when it is done.
     int unserved = queued_.load();
@@ -213,7 +216,11 @@ class Pool {
 
   void run_tasks() {
     const BusyScope busy;
-    while (const std::function<void()> task = next_task()) task();
+    while (std::function<void()> task = next_task()) {
+      task();
+      task = nullptr;
+      --unfinished_;
+    }
   }
 
   std::function<void()> next_task() {
@@ -227,6 +234,7 @@ class Pool {
 
   std::vector<Worker> workers_ = std::vector<Worker>(std::min(cpu_budget(), kMaxThreads));
   alignas(kCacheLine) std::atomic<int> queued_{0};
+  std::atomic<int> unfinished_{0};
   alignas(kCacheLine) std::atomic<int> busy_{0};
   std::mutex queue_mutex_;
   std::deque<std::function<void()>> queue_;
@@ -262,6 +270,14 @@ void parallel_for(int64_t count, int threads, FunctionRef<void(int64_t, int)> bo
   }
   for (int64_t index = 0; index < count; ++index) body(index, 0);
 }
+
+void wait_for_tasks(double seconds) {
+  const Pool* existing = current_pool.load();
+  const double deadline = now() + seconds;
+  while (existing != nullptr && existing->has_tasks() && now() < deadline) usleep(100);
+}
+
+int fair_share() { return std::max(pool().fair_share(), 1); }
 
 void post(std::function<void()> task) { pool().post(std::move(task)); }
 

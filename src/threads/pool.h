@@ -28,6 +28,12 @@ void parallel_for(int64_t count, int threads, FunctionRef<void(int64_t index, in
 /// Queues a task, first in and first out. It must neither throw nor wait for I/O or other tasks.
 void post(std::function<void()> task);
 
+/// Returns once no task is queued or running, or after `seconds`. For a process that is ending.
+void wait_for_tasks(double seconds);
+
+/// The threads that a loop of the caller's may have now, given the others that are busy.
+int fair_share();
+
 /// Declares that this thread keeps a CPU busy until the end of the scope. Loops share only the
 /// CPUs that are left, so many callers at once do not oversubscribe the machine.
 class BusyScope {

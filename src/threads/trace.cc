@@ -36,6 +36,11 @@ void Trace::record(int name, double start, double end) {
   events_.push_back({name, thread, start, end});
 }
 
+void Trace::clear_events() {
+  const std::lock_guard lock(mutex_);
+  events_.clear();
+}
+
 std::string Trace::to_json() const {
   const std::lock_guard lock(mutex_);
   std::vector<std::string> names;

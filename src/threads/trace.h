@@ -16,6 +16,8 @@ class Trace {
   /// Adds an event to the calling thread's lane. Times come from now().
   void record(int name, double start, double end);
 
+  void clear_events();
+
   /// Chrome's trace format, which Perfetto opens.
   std::string to_json() const;
 

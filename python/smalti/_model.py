@@ -1,0 +1,105 @@
+"""Loading and running models."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from smalti import _engine
+from smalti._future import Future
+
+
+class ValueInfo(NamedTuple):
+    """An input or output. A free axis is its name or None; an unknown rank makes `shape` None."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str | None, ...] | None
+
+
+class StepProfile(NamedTuple):
+    """One step of a plan: a kernel that covers one or more of the model's nodes."""
+
+    nodes: list[str]
+    operators: list[str]
+    kernel: str
+    threads: int
+    flops: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Mean times of warm runs. `trace` is in Chrome's trace format, which Perfetto opens."""
+
+    steps: list[StepProfile]
+    runs: int
+    seconds: float
+    trace: str = field(repr=False)
+
+
+class Model:
+    """A loaded model, from `smalti.load`. Any number of threads may use it at once."""
+
+    def __init__(self, native: _engine.Model) -> None:
+        self._native = native
+        self.inputs = [ValueInfo(n, np.dtype(t), shape) for n, t, shape in native.inputs()]
+        self.outputs = [ValueInfo(n, np.dtype(t), shape) for n, t, shape in native.outputs()]
+        self.metadata = native.metadata()
+
+    @property
+    def threads(self) -> int:
+        """The most threads that one run uses."""
+        return self._native.threads()
+
+    def prepare(self, shapes: Mapping[str, Sequence[int]] | None = None) -> None:
+        """Pays every first-call cost for these shapes. Inputs of fixed shape may be left out."""
+        self._native.prepare(dict(shapes or {}))
+
+    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
+        """Returns the outputs by name, in the model's order. The work is finished on return."""
+        return self._native.run(self._named(inputs))
+
+    def submit(self, inputs: Mapping[str, ArrayLike]) -> Future:
+        """Queues a run. The arrays are not copied, so leave them alone until it is done."""
+        return Future(self._native, self._named(inputs))
+
+    def profile(self, inputs: Mapping[str, ArrayLike], *, runs: int = 10) -> Profile:
+        """Warms the model up, then times each step of `runs` runs."""
+        steps, seconds, trace = self._native.profile(self._named(inputs), runs)
+        return Profile([StepProfile(*step) for step in steps], runs, seconds, trace)
+
+    def _named(self, inputs: Mapping[str, ArrayLike]) -> dict[str, ArrayLike]:
+        if not isinstance(inputs, Mapping):
+            example = ", ".join(f"{value.name!r}: array" for value in self.inputs)
+            raise _engine.InvalidInputError(
+                f"expected the inputs by name, as {{{example}}}, but got {type(inputs).__name__}"
+            )
+        return dict(inputs)
+
+    def __repr__(self) -> str:
+        inputs, outputs = ([value.name for value in side] for side in (self.inputs, self.outputs))
+        return f"<smalti.Model from {inputs} to {outputs}>"
+
+
+def load(
+    model: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    *,
+    threads: int | None = None,
+    op_threads: Mapping[str, int] | None = None,
+    device: str = "cpu",
+) -> Model:
+    """Loads an ONNX model from its path or its bytes.
+
+    `threads` caps one run; by default it may use the whole pool. `op_threads` fixes the threads of
+    the steps that cover an operator type or a node name, where 0 means all.
+
+    Raises UnsupportedError with a list of all that the model needs and Smalti lacks.
+    """
+    options = (threads or 0, dict(op_threads or {}), device)
+    if isinstance(model, bytes | bytearray | memoryview):
+        return Model(_engine.Model.from_bytes(bytes(model), *options))
+    return Model(_engine.Model.load(model, *options))

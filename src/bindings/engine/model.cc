@@ -1,0 +1,148 @@
+#include "bindings/engine/model.h"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "bindings/common/arrays.h"
+#include "smalti/model.h"
+
+namespace smalti::bindings {
+namespace {
+
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+std::string list_inputs(const Model& model) {
+  std::string text;
+  for (const ValueInfo& input : model.inputs()) {
+    text += fmt::format("{}\"{}\" {}", text.empty() ? "" : ", ", input.name, describe(input));
+  }
+  return text;
+}
+
+std::vector<Tensor> to_inputs(const Model& model, const nb::dict& arrays) {
+  for (const auto [key, array] : arrays) {
+    const std::string name = nb::str(key).c_str();
+    const auto has_name = [&](const ValueInfo& input) { return input.name == name; };
+    if (std::none_of(model.inputs().begin(), model.inputs().end(), has_name)) {
+      fail("the model has no input \"{}\"; it takes {}", name, list_inputs(model));
+    }
+  }
+  std::vector<Tensor> tensors;
+  for (const ValueInfo& input : model.inputs()) {
+    const nb::str name(input.name.data(), input.name.size());
+    if (!arrays.contains(name)) {
+      fail("the input \"{}\" is missing; the model takes {}", input.name, list_inputs(model));
+    }
+    try {
+      tensors.push_back(to_tensor(arrays[name]));
+    } catch (const Error&) {
+      rethrow_at(fmt::format("the input \"{}\"", input.name));
+    }
+  }
+  return tensors;
+}
+
+nb::dict to_outputs(const Model& model, std::vector<Tensor> tensors) {
+  nb::dict arrays;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    arrays[nb::cast(model.outputs()[i].name)] = to_numpy(std::move(tensors[i]));
+  }
+  return arrays;
+}
+
+/// Tuples of name, dtype and shape.
+nb::list to_python(const std::vector<ValueInfo>& values) {
+  nb::list result;
+  for (const ValueInfo& value : values) {
+    nb::list axes;
+    for (const Dimension& axis : value.shape.value_or(std::vector<Dimension>())) {
+      axes.append(axis.size           ? nb::cast(*axis.size)
+                  : axis.name.empty() ? nb::none()
+                                      : nb::cast(axis.name));
+    }
+    result.append(nb::make_tuple(value.name, std::string(name_of(value.dtype)),
+                                 value.shape ? nb::object(nb::tuple(axes)) : nb::none()));
+  }
+  return result;
+}
+
+nb::dict run(const Model& model, const nb::dict& arrays) {
+  const std::vector<Tensor> inputs = to_inputs(model, arrays);
+  std::vector<Tensor> outputs;
+  {
+    const nb::gil_scoped_release unlocked;
+    outputs = model.run(inputs);
+  }
+  return to_outputs(model, std::move(outputs));
+}
+
+nb::tuple profile(const Model& model, const nb::dict& arrays, int runs) {
+  const std::vector<Tensor> inputs = to_inputs(model, arrays);
+  Profile result;
+  {
+    const nb::gil_scoped_release unlocked;
+    result = model.profile(inputs, runs);
+  }
+  nb::list steps;
+  for (const StepProfile& step : result.steps) {
+    steps.append(nb::make_tuple(step.nodes, step.operators, step.kernel, step.threads, step.flops,
+                                step.seconds));
+  }
+  return nb::make_tuple(steps, result.seconds, result.trace);
+}
+
+}  // namespace
+
+void bind_model(nb::module_& module) {
+  nb::class_<Future>(module, "Future")
+      .def("running", &Future::running)
+      .def("cancel", &Future::cancel)
+      .def("timing", [](const Future& future) {
+        const Timing timing = future.timing();
+        return nb::make_tuple(timing.queued, timing.compute, timing.transfer);
+      });
+
+  using OpThreads = std::map<std::string, int>;
+  nb::class_<Model>(module, "Model")
+      .def_static(
+          "load",
+          [](const std::filesystem::path& path, int threads, const OpThreads& op_threads,
+             const std::string& device) {
+            return Model::load(path, {threads, op_threads, device});
+          },
+          WithoutGil())
+      .def_static("from_bytes",
+                  [](const nb::bytes& bytes, int threads, const OpThreads& op_threads,
+                     const std::string& device) {
+                    const std::span contents(static_cast<const std::byte*>(bytes.data()),
+                                             bytes.size());
+                    const nb::gil_scoped_release unlocked;
+                    return Model::from_bytes(contents, {threads, op_threads, device});
+                  })
+      .def("inputs", [](const Model& model) { return to_python(model.inputs()); })
+      .def("outputs", [](const Model& model) { return to_python(model.outputs()); })
+      .def("metadata", [](const Model& model) { return model.info().metadata; })
+      .def("threads", &Model::threads)
+      .def("prepare", &Model::prepare, WithoutGil())
+      .def("run", run)
+      .def("profile", profile)
+      .def("submit",
+           [](const Model& model, const nb::dict& arrays, std::function<void(Future)> on_done) {
+             return model.submit(to_inputs(model, arrays), std::move(on_done));
+           })
+      .def("result", [](const Model& model, const Future& future) -> nb::object {
+        try {
+          return to_outputs(model, future.get());
+        } catch (const CancelledError&) {
+          return nb::none();
+        }
+      });
+}
+
+}  // namespace smalti::bindings

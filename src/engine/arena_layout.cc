@@ -1,0 +1,49 @@
+#include "engine/arena_layout.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/memory.h"
+
+namespace smalti::engine {
+namespace {
+
+size_t in_whole_lines(size_t bytes) { return round_up(static_cast<int64_t>(bytes), kCacheLine); }
+
+}  // namespace
+
+ArenaLayout::ArenaLayout(const ops::Schedule& schedule) : offsets(schedule.buffers.size()) {
+  std::vector<bool> unplaced;
+  for (const ops::Buffer& buffer : schedule.buffers) {
+    unplaced.push_back(buffer.kind == ops::Buffer::Kind::kTemporary && buffer.bytes > 0);
+  }
+  for (const ops::View& output : schedule.outputs) unplaced[output.buffer] = false;
+  std::vector<size_t> last_step(schedule.buffers.size());
+  for (size_t step = 0; step < schedule.steps.size(); ++step) {
+    for (const ops::View& operand : schedule.steps[step].operands) {
+      if (operand.present()) last_step[operand.buffer] = step;
+    }
+  }
+
+  // The lowest gap that fits, so that the same few places are used again while still in cache.
+  std::map<size_t, int> live;  // offset to buffer
+  for (size_t step = 0; step < schedule.steps.size(); ++step) {
+    scratch_bytes = std::max(scratch_bytes, in_whole_lines(schedule.steps[step].scratch_bytes));
+    for (const ops::View& operand : schedule.steps[step].operands) {
+      if (!operand.present() || !unplaced[operand.buffer]) continue;
+      const size_t size = in_whole_lines(schedule.buffers[operand.buffer].bytes);
+      size_t offset = 0;
+      for (const auto& [start, buffer] : live) {
+        if (offset + size <= start) break;
+        offset = start + in_whole_lines(schedule.buffers[buffer].bytes);
+      }
+      live.emplace(offset, operand.buffer);
+      unplaced[operand.buffer] = false;
+      offsets[operand.buffer] = offset;
+      bytes = std::max(bytes, offset + size);
+    }
+    std::erase_if(live, [&](const auto& entry) { return last_step[entry.second] == step; });
+  }
+}
+
+}  // namespace smalti::engine

@@ -1,0 +1,101 @@
+#include "engine/executor.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "engine/recorder.h"
+#include "ops/evaluate.h"
+#include "threads/float_mode.h"
+#include "threads/pool.h"
+
+namespace smalti::engine {
+
+class Executor::Run final : public ops::SubgraphRunner {
+ public:
+  Run(Executor& executor, int max_threads, Recorder* recorder)
+      : executor_(executor), max_threads_(max_threads), recorder_(recorder) {
+    const BriefLock lock;
+    std::list<Workspace>& idle = executor_.idle_workspaces_;
+    if (idle.empty()) idle.emplace_back();
+    // The one that this thread had last is still in its core's cache.
+    auto chosen = std::find_if(idle.begin(), idle.end(),
+                               [](const Workspace& w) { return &w == last_workspace; });
+    workspace_.splice(workspace_.begin(), idle, chosen != idle.end() ? chosen : idle.begin());
+    last_workspace = &workspace_.front();
+  }
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+
+  ~Run() {
+    const BriefLock lock;
+    executor_.idle_workspaces_.splice(executor_.idle_workspaces_.begin(), workspace_);
+  }
+
+  std::vector<Tensor> run(const GraphPtr& graph, std::span<const Tensor> inputs) override {
+    std::vector<Tensor> carried;
+    for (GraphPtr segment = graph;;) {
+      const std::shared_ptr<const Plan> plan = executor_.plans_.plan_for(segment, inputs);
+      std::vector<Tensor> outputs = plan->run(inputs, max_threads_, workspace_.front(), recorder_);
+      if (!plan->remainder()) return outputs;
+      outputs.insert(outputs.begin(), inputs.begin(), inputs.end());
+      inputs = carried = evaluate_unplanned(*plan, outputs);
+      segment = plan->remainder()->rest;
+    }
+  }
+
+ private:
+  std::vector<Tensor> evaluate_unplanned(const Plan& plan, std::span<const Tensor> inputs) {
+    const graph::Graph& graph = plan.remainder().value().unplanned;
+    graph::Graph known = {.values = graph.values};
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      known.set_constant(graph.inputs[i], graph::make_constant(inputs[i]));
+    }
+    for (const graph::Node& node : graph.nodes) {
+      const double start = recorder_ != nullptr ? now() : 0;
+      ops::evaluate(known, node, this);
+      // The steps of a subgraph record themselves.
+      if (recorder_ != nullptr && !ops::operator_of(node).runs_subgraphs) {
+        recorder_->record(recorder_->name_for(plan, node), 1, start, now());
+      }
+    }
+    std::vector<Tensor> outputs;
+    outputs.reserve(graph.outputs.size());
+    for (const graph::ValueId id : graph.outputs)
+      outputs.push_back(known.values[id].constant->tensor());
+    return outputs;
+  }
+
+  static inline thread_local const Workspace* last_workspace = nullptr;
+
+  Executor& executor_;
+  int max_threads_;
+  Recorder* recorder_;
+  std::list<Workspace> workspace_;
+};
+
+std::vector<Tensor> Executor::run(std::span<const Tensor> inputs, int max_threads,
+                                  Recorder* recorder) {
+  const threads::BusyScope busy;
+  const threads::FloatModeScope mode(threads::kKernelFloatMode);
+  return Run(*this, max_threads, recorder).run(graph_, inputs);
+}
+
+void Executor::prepare(std::span<const Tensor> inputs, int max_threads) {
+  plans_.plan_for(graph_, inputs);
+  try {
+    run(inputs, max_threads);
+  } catch (const InvalidInputError&) {
+    // The shapes were fine. Stand-ins need not be valid data, such as a divisor.
+  }
+}
+
+void Executor::settle(std::span<const Tensor> inputs, int max_threads) {
+  constexpr double kMaxSeconds = 3;
+  const std::shared_ptr<const Plan> plan = plans_.plan_for(graph_, inputs);
+  const double deadline = now() + kMaxSeconds;
+  do {
+    run(inputs, max_threads);
+  } while (plan->is_tuning() && now() < deadline);
+}
+
+}  // namespace smalti::engine

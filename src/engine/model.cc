@@ -1,0 +1,174 @@
+#include "smalti/model.h"
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "base/clock.h"
+#include "base/fail.h"
+#include "engine/executor.h"
+#include "engine/recorder.h"
+#include "import/onnx/onnx.h"
+#include "passes/check.h"
+#include "passes/passes.h"
+#include "threads/pool.h"
+
+namespace smalti {
+namespace {
+
+void collect_names(const graph::Graph& graph, std::set<std::string>& names) {
+  for (const graph::Node& node : graph.nodes) {
+    names.insert({node.origins[0].op, node.origins[0].name});
+    for (const auto& [name, attribute] : node.attributes) {
+      if (const auto* inner = std::get_if<graph::Subgraph>(&attribute))
+        collect_names(*inner->graph, names);
+    }
+  }
+}
+
+void check_overrides(const import::ImportedModel& model,
+                     const std::map<std::string, int>& overrides) {
+  if (overrides.empty()) return;
+  std::set<std::string> names;
+  collect_names(model.graph, names);
+  for (const auto& [name, count] : overrides) {
+    require(names.contains(name) || model.info.operators.contains(name),
+            "op_threads names \"{}\", which is neither an operator nor a node of the model", name);
+    require(count >= 0, "op_threads gives \"{}\" {} threads; it must be 0 (all) or more", name,
+            count);
+  }
+}
+
+bool fits(const Tensor& tensor, const ValueInfo& expected) {
+  const auto allows = [](const Dimension& axis, int64_t size) {
+    return axis.size.value_or(size) == size;
+  };
+  return tensor.dtype() == expected.dtype &&
+         (!expected.shape || std::equal(expected.shape->begin(), expected.shape->end(),
+                                        tensor.shape().begin(), tensor.shape().end(), allows));
+}
+
+Shape fixed_shape(const ValueInfo& input) {
+  Shape shape;
+  for (const Dimension& axis : input.shape.value_or(std::vector<Dimension>(1))) {
+    require(axis.size.has_value(), "the input \"{}\" is {}, so its shape must be given", input.name,
+            describe(input));
+    shape.push_back(*axis.size);
+  }
+  return shape;
+}
+
+}  // namespace
+
+std::string describe(const ValueInfo& value) {
+  if (!value.shape) return fmt::format("{}[...]", name_of(value.dtype));
+  std::string axes;
+  for (const Dimension& axis : *value.shape) {
+    if (!axes.empty()) axes += ',';
+    axes += axis.size ? std::to_string(*axis.size) : axis.name.empty() ? "?" : axis.name;
+  }
+  return fmt::format("{}[{}]", name_of(value.dtype), axes);
+}
+
+struct Model::Impl {
+  Impl(import::ImportedModel imported, const LoadOptions& options)
+      : model(std::move(imported)), threads(threads::resolve_threads(options.threads)) {
+    if (options.device != "cpu") {
+      fail<UnsupportedError>("the device \"{}\" is not supported; only \"cpu\" is", options.device);
+    }
+    graph::Graph& graph = model.graph;
+    passes::check(graph, model.lacks);
+    check_overrides(model, options.op_threads);
+    for (size_t i = 0; i < graph.outputs.size(); ++i) {
+      model.outputs[i].dtype = graph.values[graph.outputs[i]].dtype;
+    }
+    passes::simplify(graph);
+    executor = std::make_unique<engine::Executor>(
+        std::move(graph), engine::ThreadPolicy{threads, options.op_threads});
+  }
+
+  void check_inputs(std::span<const Tensor> inputs) const {
+    require(inputs.size() == model.inputs.size(), "the model takes {} inputs, but got {}",
+            model.inputs.size(), inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (fits(inputs[i], model.inputs[i])) continue;
+      fail("the input \"{}\" must be {}, but is {}", model.inputs[i].name,
+           describe(model.inputs[i]), describe(inputs[i].dtype(), inputs[i].shape()));
+    }
+  }
+
+  /// Its graph has moved to the executor.
+  import::ImportedModel model;
+  int threads;
+  std::unique_ptr<engine::Executor> executor;
+};
+
+Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
+  const auto file = std::make_shared<const MappedFile>(path);
+  try {
+    return Model(std::make_shared<Impl>(import::read_onnx(file, path), options));
+  } catch (const Error&) {
+    rethrow_at(path.native());
+  }
+}
+
+Model Model::from_bytes(std::span<const std::byte> bytes, const LoadOptions& options) {
+  const auto file = std::make_shared<const MappedFile>(bytes);
+  return Model(std::make_shared<Impl>(import::read_onnx(file, std::nullopt), options));
+}
+
+const std::vector<ValueInfo>& Model::inputs() const { return impl_->model.inputs; }
+const std::vector<ValueInfo>& Model::outputs() const { return impl_->model.outputs; }
+const ModelInfo& Model::info() const { return impl_->model.info; }
+int Model::threads() const { return impl_->threads; }
+
+uint64_t Model::fingerprint() const {
+  constexpr size_t kPiece = size_t{4} << 20;  // so that the whole file is never in memory
+  uint64_t hash = 0;
+  for (const auto& file : impl_->model.files) {
+    file->check_unchanged();
+    for (size_t at = 0; at < file->bytes().size(); at += kPiece) {
+      const std::string_view piece = file->bytes().substr(at, kPiece);
+      hash = hash * 0x9E3779B97F4A7C15 + std::hash<std::string_view>()(piece);
+      file->release(piece);
+    }
+  }
+  return hash;
+}
+
+void Model::prepare(const std::map<std::string, Shape>& shapes) const {
+  for (const auto& entry : shapes) {
+    const auto has_name = [&](const ValueInfo& input) { return input.name == entry.first; };
+    require(std::any_of(inputs().begin(), inputs().end(), has_name),
+            "the model has no input \"{}\"", entry.first);
+  }
+  std::vector<Tensor> zeros;
+  for (const ValueInfo& input : inputs()) {
+    const auto given = shapes.find(input.name);
+    Tensor& tensor =
+        zeros.emplace_back(input.dtype, given != shapes.end() ? given->second : fixed_shape(input));
+    std::memset(tensor.data(), 0, tensor.size_bytes());
+  }
+  impl_->check_inputs(zeros);
+  impl_->executor->prepare(zeros, impl_->threads);
+}
+
+std::vector<Tensor> Model::run(std::span<const Tensor> inputs, const RunOptions& options) const {
+  impl_->check_inputs(inputs);
+  return impl_->executor->run(inputs,
+                              std::min(impl_->threads, threads::resolve_threads(options.threads)));
+}
+
+Profile Model::profile(std::span<const Tensor> inputs, int runs) const {
+  require(runs >= 1, "runs must be 1 or more, but is {}", runs);
+  impl_->check_inputs(inputs);
+  impl_->executor->settle(inputs, impl_->threads);
+  engine::Recorder recorder;
+  impl_->executor->run(inputs, impl_->threads, &recorder);
+  recorder.restart(runs);
+  const double start = now();
+  for (int run = 0; run < runs; ++run) impl_->executor->run(inputs, impl_->threads, &recorder);
+  return recorder.finish(runs, now() - start);
+}
+
+}  // namespace smalti

@@ -1,0 +1,144 @@
+#include "engine/plan.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/shape.h"
+#include "engine/recorder.h"
+#include "ops/lowering.h"
+#include "passes/passes.h"
+#include "threads/pool.h"
+
+namespace smalti::engine {
+namespace {
+
+ops::Schedule fused_and_lowered(graph::Graph& graph) {
+  passes::fuse(graph);
+  return ops::lower(graph);
+}
+
+/// A node's name beats an operator, and otherwise the first of the fused nodes wins.
+std::optional<int> override_for(const ops::Step& step, const ThreadPolicy& policy) {
+  for (const auto key : {&graph::Origin::name, &graph::Origin::op}) {
+    for (const graph::Origin& origin : step.origins) {
+      const auto found = policy.overrides.find(origin.*key);
+      if (found == policy.overrides.end()) continue;
+      return found->second == 0 ? policy.max_threads : std::min(found->second, policy.max_threads);
+    }
+  }
+  return std::nullopt;
+}
+
+size_t footprint_of(const graph::Graph& graph, uint64_t first_own_constant) {
+  constexpr size_t kBytesPerNode = 2048;
+  size_t bytes = (graph.nodes.size() + 1) * kBytesPerNode;
+  for (const graph::Value& value : graph.values) {
+    if (value.constant && value.constant->id() >= first_own_constant) {
+      bytes += checked_bytes(value.dtype, value.shape);
+    }
+  }
+  return bytes;
+}
+
+uint64_t next_constant_id() { return graph::Constant(Tensor()).id(); }
+
+}  // namespace
+
+// Braces, as they evaluate in order.
+Plan::Plan(const graph::Graph& graph, std::span<const Shape> input_shapes,
+           const ThreadPolicy& policy)
+    : Plan{next_constant_id(), passes::specialize(graph, input_shapes), policy} {}
+
+Plan::Plan(uint64_t first_own_constant, passes::Segment segment, const ThreadPolicy& policy)
+    : remainder_(std::move(segment.remainder)),
+      schedule_(fused_and_lowered(segment.planned)),
+      layout_(schedule_),
+      footprint_(footprint_of(segment.planned, first_own_constant)),
+      max_threads_(policy.max_threads) {
+  if (remainder_) footprint_ += footprint_of(*remainder_->rest, first_own_constant);
+  std::vector<bool> fixed;
+  for (const ops::Step& step : schedule_.steps) {
+    const std::optional<int> chosen = override_for(step, policy);
+    fixed.push_back(chosen.has_value());
+    estimated_.push_back(chosen.value_or(estimate_threads(step.cost, max_threads_)));
+  }
+  if (max_threads_ > 1) tuner_.emplace(estimated_, std::move(fixed), max_threads_);
+}
+
+std::vector<Tensor> Plan::bind(std::span<const Tensor> inputs, int max_threads,
+                               Workspace& workspace) const {
+  const size_t needed = layout_.bytes + layout_.scratch_bytes * max_threads;
+  if (workspace.arena.size() < std::max<size_t>(needed, 1)) {
+    workspace.arena = {};
+    workspace.arena = Memory::resident(std::max<size_t>(needed, 1));
+  }
+  workspace.buffers.resize(schedule_.buffers.size());
+  for (size_t index = 0; index < schedule_.buffers.size(); ++index) {
+    const ops::Buffer& buffer = schedule_.buffers[index];
+    const void* data = buffer.kind == ops::Buffer::Kind::kInput ? inputs[buffer.input].data()
+                       : buffer.kind == ops::Buffer::Kind::kConstant
+                           ? buffer.data.get()
+                           : workspace.arena.data() + layout_.offsets[index];
+    workspace.buffers[index] = static_cast<std::byte*>(const_cast<void*>(data));
+  }
+
+  std::vector<Tensor> outputs;
+  outputs.reserve(schedule_.outputs.size());
+  for (const ops::View& view : schedule_.outputs) {
+    Tensor& output = outputs.emplace_back(view.dtype, view.shape);
+    workspace.buffers[view.buffer] = static_cast<std::byte*>(output.data());
+  }
+  return outputs;
+}
+
+void Plan::run_steps(const ThreadCounts& threads, int max_threads, Workspace& workspace,
+                     std::span<double> step_seconds, Recorder* recorder) const {
+  ops::Call call = {.buffers = workspace.buffers.data(),
+                    .scratch = workspace.arena.data() + layout_.bytes,
+                    .scratch_stride = layout_.scratch_bytes};
+  const int first_name = recorder != nullptr ? recorder->names_for(*this) : 0;
+  if (recorder != nullptr) call.trace = &recorder->trace();
+  const bool timed = recorder != nullptr || !step_seconds.empty();
+  double start = timed ? now() : 0;
+  for (size_t index = 0; index < schedule_.steps.size(); ++index) {
+    const ops::Step& step = schedule_.steps[index];
+    call.operands = step.operands.data();
+    call.threads = std::min(threads[index], max_threads);
+    call.trace_name = first_name + static_cast<int>(index);
+    try {
+      step.run(call);
+    } catch (const Error&) {
+      rethrow_at(describe(step.origins[0]));
+    }
+    if (!timed) continue;
+    const double end = now();
+    if (!step_seconds.empty()) step_seconds[index] = end - start;
+    if (recorder != nullptr) recorder->record(call.trace_name, call.threads, start, end);
+    start = end;
+  }
+}
+
+std::vector<Tensor> Plan::run(std::span<const Tensor> inputs, int max_threads, Workspace& workspace,
+                              Recorder* recorder) const {
+  std::vector<Tensor> outputs = bind(inputs, max_threads, workspace);
+  // Times mean little while other callers hold some of the CPUs.
+  max_threads = std::min(max_threads, threads::fair_share());
+  if (!tuner_ || max_threads < max_threads_ || tuner_taken_.exchange(true)) {
+    run_steps(estimated_, max_threads, workspace, {}, recorder);
+    return outputs;
+  }
+
+  const auto give_back = [](std::atomic<bool>* taken) { taken->store(false); };
+  const std::unique_ptr<std::atomic<bool>, decltype(give_back)> lease(&tuner_taken_, give_back);
+  if (recorder != nullptr) {
+    run_steps(tuner_->best(), max_threads, workspace, {}, recorder);
+  } else {
+    const double start = now();
+    run_steps(tuner_->next(), max_threads, workspace, tuner_->step_seconds(), nullptr);
+    tuner_->record(now() - start);
+    is_tuning_.store(!tuner_->is_settled(), std::memory_order_relaxed);
+  }
+  return outputs;
+}
+
+}  // namespace smalti::engine

@@ -1,0 +1,67 @@
+// One segment of a graph, ready to run on inputs of certain shapes.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/memory.h"
+#include "engine/arena_layout.h"
+#include "engine/thread_tuner.h"
+#include "passes/specialize.h"
+
+namespace smalti::engine {
+
+class Recorder;
+
+struct ThreadPolicy {
+  int max_threads = 1;
+  /// By operator or node name; 0 means all.
+  std::map<std::string, int> overrides;
+};
+
+/// The memory of one run at a time. It grows to fit each plan, and is then used again.
+struct Workspace {
+  Memory arena;
+  std::vector<std::byte*> buffers;
+};
+
+class Plan : public std::enable_shared_from_this<Plan> {
+ public:
+  Plan(const graph::Graph& graph, std::span<const Shape> input_shapes, const ThreadPolicy& policy);
+
+  const std::vector<ops::Step>& steps() const { return schedule_.steps; }
+  const std::optional<passes::Segment::Remainder>& remainder() const { return remainder_; }
+  /// Roughly what the plan holds beyond the weights that it shares.
+  size_t footprint() const { return footprint_; }
+
+  /// Whether the last run was part of a trial of thread counts.
+  bool is_tuning() const { return is_tuning_.load(); }
+
+  /// Allocates the outputs and, once the workspace has grown to fit, nothing else.
+  std::vector<Tensor> run(std::span<const Tensor> inputs, int max_threads, Workspace& workspace,
+                          Recorder* recorder) const;
+
+ private:
+  Plan(uint64_t first_own_constant, passes::Segment segment, const ThreadPolicy& policy);
+
+  std::vector<Tensor> bind(std::span<const Tensor> inputs, int max_threads,
+                           Workspace& workspace) const;
+  void run_steps(const ThreadCounts& threads, int max_threads, Workspace& workspace,
+                 std::span<double> step_seconds, Recorder* recorder) const;
+
+  std::optional<passes::Segment::Remainder> remainder_;
+  ops::Schedule schedule_;
+  ArenaLayout layout_;
+  size_t footprint_ = 0;
+  int max_threads_;
+  /// For runs that cannot have the tuner.
+  ThreadCounts estimated_;
+  mutable std::optional<ThreadTuner> tuner_;
+  mutable std::atomic<bool> tuner_taken_{false};
+  mutable std::atomic<bool> is_tuning_{false};
+};
+
+}  // namespace smalti::engine

@@ -1,0 +1,74 @@
+#include "engine/plan_cache.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "threads/float_mode.h"
+
+namespace smalti::engine {
+namespace {
+
+constexpr size_t kMaxFootprint = size_t{32} << 20;
+/// These many stay whatever their size, so that a model of several segments does not thrash.
+constexpr size_t kAlwaysKept = 8;
+
+uint64_t hash_of(const GraphPtr& graph, std::span<const Tensor> inputs) {
+  auto hash = reinterpret_cast<uintptr_t>(graph.get());
+  for (const Tensor& input : inputs) {
+    for (const int64_t size : input.shape()) hash = (hash ^ size) * 0x9E3779B97F4A7C15;
+  }
+  return hash;
+}
+
+}  // namespace
+
+std::shared_ptr<const Plan> PlanCache::find(uint64_t hash, const GraphPtr& graph,
+                                            std::span<const Tensor> inputs) {
+  const auto has_shape = [](const Tensor& input, const Shape& shape) {
+    return input.shape() == shape;
+  };
+  const BriefLock lock;
+  for (auto [found, end] = by_hash_.equal_range(hash); found != end; ++found) {
+    const Entry& entry = *found->second;
+    if (entry.graph == graph &&
+        std::equal(inputs.begin(), inputs.end(), entry.shapes.begin(), has_shape)) {
+      by_recency_.splice(by_recency_.begin(), by_recency_, found->second);
+      return entry.plan;
+    }
+  }
+  return nullptr;
+}
+
+void PlanCache::insert(Entry entry) {
+  std::list<Entry> evicted;  // destroyed once the lock is gone
+  const BriefLock lock;
+  footprint_ += entry.plan->footprint();
+  by_recency_.push_front(std::move(entry));
+  by_hash_.emplace(by_recency_.front().hash, by_recency_.begin());
+  while (footprint_ > kMaxFootprint && by_recency_.size() > kAlwaysKept) {
+    const auto oldest = std::prev(by_recency_.end());
+    footprint_ -= oldest->plan->footprint();
+    const auto [first, last] = by_hash_.equal_range(oldest->hash);
+    by_hash_.erase(
+        std::find_if(first, last, [&](const auto& pair) { return pair.second == oldest; }));
+    evicted.splice(evicted.begin(), by_recency_, oldest);
+  }
+}
+
+std::shared_ptr<const Plan> PlanCache::plan_for(const GraphPtr& graph,
+                                                std::span<const Tensor> inputs) {
+  const uint64_t hash = hash_of(graph, inputs);
+  if (auto plan = find(hash, graph, inputs)) return plan;
+  const std::lock_guard turn(planning_);
+  if (auto plan = find(hash, graph, inputs)) return plan;
+
+  const threads::FloatModeScope mode(threads::kKernelFloatMode);
+  std::vector<Shape> shapes;
+  shapes.reserve(inputs.size());
+  for (const Tensor& input : inputs) shapes.push_back(input.shape());
+  auto plan = std::make_shared<const Plan>(*graph, shapes, policy_);
+  insert({hash, graph, std::move(shapes), plan});
+  return plan;
+}
+
+}  // namespace smalti::engine

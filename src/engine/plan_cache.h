@@ -1,0 +1,45 @@
+// The plans of one model, by graph and input shapes. The least recently used go first.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <span>
+#include <unordered_map>
+
+#include "base/fork_safe.h"
+#include "engine/plan.h"
+
+namespace smalti::engine {
+
+using GraphPtr = std::shared_ptr<const graph::Graph>;
+
+class PlanCache {
+ public:
+  explicit PlanCache(ThreadPolicy policy) : policy_(std::move(policy)) {}
+
+  /// Allocates nothing if the plan is there.
+  std::shared_ptr<const Plan> plan_for(const GraphPtr& graph, std::span<const Tensor> inputs);
+
+ private:
+  struct Entry {
+    uint64_t hash;
+    /// Held so that its address is not used again.
+    GraphPtr graph;
+    std::vector<Shape> shapes;
+    std::shared_ptr<const Plan> plan;
+  };
+
+  std::shared_ptr<const Plan> find(uint64_t hash, const GraphPtr& graph,
+                                   std::span<const Tensor> inputs);
+  void insert(Entry entry);
+
+  ThreadPolicy policy_;
+  /// Keeps callers who arrive together from each packing the weights.
+  Turnstile planning_;
+  // Under BriefLock.
+  std::list<Entry> by_recency_;
+  std::unordered_multimap<uint64_t, std::list<Entry>::iterator> by_hash_;
+  size_t footprint_ = 0;
+};
+
+}  // namespace smalti::engine

@@ -1,0 +1,48 @@
+// An Add after a product becomes its bias, if it adds a constant row to a MatMul, or otherwise its
+// residual, which is added while the result is still in registers.
+#include <array>
+#include <functional>
+
+#include "ops/operator.h"
+#include "passes/editor.h"
+#include "passes/passes.h"
+
+namespace smalti::passes {
+namespace {
+
+/// The input of `product` that `addend` can become.
+std::optional<size_t> place_for(const ops::Args& product, const graph::Value& addend) {
+  const std::string& op = product.node().op;
+  if ((op != "Conv" && op != "Gemm" && op != "MatMul") || product.has(ops::kResidual)) return {};
+  if (op == "MatMul" && addend.constant && !product.has(ops::kBias) && product.constant(1) &&
+      product.rank(1) == 2 && addend.shape == Shape{product.shape(1)[1]}) {
+    return ops::kBias;
+  }
+  if (addend.shape == product.output_shape()) return ops::kResidual;
+  return {};
+}
+
+}  // namespace
+
+void fuse_additions(graph::Graph& graph) {
+  const Editor editor(graph);
+  for (graph::Node& add : graph.nodes) {
+    if (add.op != "Add") continue;
+    const std::array products = {editor.private_producer(add.inputs[0]),
+                                 editor.private_producer(add.inputs[1])};
+    // Of two products take the later, which then need not move.
+    const int later = std::less()(products[0], products[1]) ? 1 : 0;
+    for (const int side : {later, 1 - later}) {
+      graph::Node* product = products[side];
+      if (product == nullptr) continue;
+      const graph::ValueId addend = add.inputs[1 - side];
+      if (const auto place = place_for({graph, *product}, graph.values[addend])) {
+        product->set_input(*place, addend);
+        Editor::hand_over(add, *product);
+        break;
+      }
+    }
+  }
+}
+
+}  // namespace smalti::passes

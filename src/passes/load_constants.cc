@@ -1,0 +1,24 @@
+// Copies constants out of the model's file, all but large weights, which go from the file straight
+// into their packed form.
+#include "base/shape.h"
+#include "passes/passes.h"
+
+namespace smalti::passes {
+
+void load_constants(graph::Graph& graph) {
+  constexpr int64_t kLargeElements = 1 << 12;
+  const auto load = [&](graph::ValueId id, bool is_packed) {
+    if (id == graph::kAbsent || !graph.values[id].constant) return;
+    const graph::Constant& constant = *graph.values[id].constant;
+    if (!is_packed || element_count(constant.shape()) < kLargeElements) constant.tensor();
+  };
+  for (const graph::Node& node : graph.nodes) {
+    const bool has_weights = node.op == "Conv" || node.op == "Gemm" || node.op == "MatMul";
+    for (size_t input = 0; input < node.inputs.size(); ++input) {
+      load(node.inputs[input], has_weights && input == 1);
+    }
+  }
+  for (const graph::ValueId id : graph.outputs) load(id, false);
+}
+
+}  // namespace smalti::passes

@@ -1,0 +1,31 @@
+#include "passes/passes.h"
+
+namespace smalti::passes {
+
+void simplify(graph::Graph& graph) {
+  for (graph::Node& node : graph.nodes) {
+    for (auto& [name, attribute] : node.attributes) {
+      auto* subgraph = std::get_if<graph::Subgraph>(&attribute);
+      if (subgraph == nullptr) continue;
+      graph::Graph inner = *subgraph->graph;
+      simplify(inner);
+      subgraph->graph = std::make_shared<const graph::Graph>(std::move(inner));
+    }
+  }
+  remove_identities(graph);
+  remove_dead_nodes(graph);
+  fold_constants(graph);
+  fold_channel_scaling(graph);
+  remove_dead_nodes(graph);
+  load_constants(graph);
+}
+
+void fuse(graph::Graph& graph) {
+  recognize_activations(graph);
+  fuse_padding(graph);
+  fuse_cropping(graph);
+  fuse_additions(graph);
+  fuse_activations(graph);
+}
+
+}  // namespace smalti::passes

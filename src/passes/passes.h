@@ -1,0 +1,30 @@
+// Rewrites of a graph, each in a file of its name.
+//
+// No rewrite may make a row's result depend on the batch size. So one that can change bits must
+// decide from constants alone, and one that looks at other shapes must keep the bits.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace smalti::passes {
+
+/// Runs the rewrites that need no shapes, once at load, on a checked graph and its subgraphs.
+void simplify(graph::Graph& graph);
+
+void remove_identities(graph::Graph& graph);
+void fold_constants(graph::Graph& graph);
+void fold_channel_scaling(graph::Graph& graph);
+/// Also drops the values that no node uses.
+void remove_dead_nodes(graph::Graph& graph);
+void load_constants(graph::Graph& graph);
+
+/// Runs the rewrites that need shapes, once for each plan.
+void fuse(graph::Graph& graph);
+
+void recognize_activations(graph::Graph& graph);
+void fuse_padding(graph::Graph& graph);
+void fuse_cropping(graph::Graph& graph);
+void fuse_additions(graph::Graph& graph);
+void fuse_activations(graph::Graph& graph);
+
+}  // namespace smalti::passes

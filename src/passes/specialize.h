@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "graph/graph.h"
+
+namespace smalti::passes {
+
+/// A graph cut where shapes come to depend on data.
+struct Segment {
+  /// All the nodes whose shapes follow from the inputs' shapes. It has the graph's inputs and, if
+  /// nothing remains, its outputs.
+  graph::Graph planned;
+
+  struct Remainder {
+    /// The nodes that can be evaluated once `planned` has run. Its inputs are the graph's, then
+    /// the outputs of `planned`.
+    graph::Graph unplanned;
+    /// Goes from the outputs of `unplanned` to the graph's.
+    std::shared_ptr<const graph::Graph> rest;
+  };
+  std::optional<Remainder> remainder;
+};
+
+/// Gives values their shapes for inputs of these shapes, and folds what is computed from shapes.
+Segment specialize(graph::Graph graph, std::span<const Shape> input_shapes);
+
+}  // namespace smalti::passes
