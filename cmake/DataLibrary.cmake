@@ -9,3 +9,27 @@ smalti_shared_library(smalti_data src/image src/dataset src/predict src/cli)
 target_link_libraries(smalti_data
   PUBLIC smalti
   PRIVATE smalti_arrow PkgConfig::codecs nlohmann_json::nlohmann_json CLI11::CLI11)
+
+# For `smalti doctor`, as a C++ list of pairs.
+set(library_versions
+  "{\"libjpeg-turbo\", \"${codecs_libjpeg_VERSION}\"}" "{\"libdeflate\", \"${codecs_libdeflate_VERSION}\"}"
+  "{\"libspng\", \"${codecs_spng_VERSION}\"}" "{\"libwebp\", \"${codecs_libwebp_VERSION}\"}"
+  "{\"highway\", \"${hwy_VERSION}\"}" "{\"fmt\", \"${fmt_VERSION}\"}")
+list(JOIN library_versions "," library_versions)
+set_property(SOURCE src/cli/inspect.cc PROPERTY COMPILE_DEFINITIONS "SMALTI_LIBRARY_VERSIONS=${library_versions}")
+
+# All of the command but `main` is in the library, where the Python package's entry point finds it.
+get_target_property(data_sources smalti_data SOURCES)
+list(REMOVE_ITEM data_sources ${PROJECT_SOURCE_DIR}/src/cli/main.cc)
+set_property(TARGET smalti_data PROPERTY SOURCES ${data_sources})
+
+if(NOT SKBUILD)
+  add_executable(smalti_command src/cli/main.cc)
+  target_link_libraries(smalti_command PRIVATE smalti_data smalti_internal)
+  set_target_properties(smalti_command PROPERTIES OUTPUT_NAME smalti INSTALL_RPATH $ORIGIN/../lib)
+  install(TARGETS smalti_command RUNTIME DESTINATION bin)
+endif()
+if(NOT SMALTI_PYTHON)
+  # Arrow may lie outside the system's folders, as pyarrow's does.
+  set_property(TARGET smalti_data PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
+endif()

@@ -1,5 +1,8 @@
 """Smalti runs neural networks over image datasets, from Parquet bytes to predictions."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from smalti._engine import (
     Error,
     FileError,
@@ -8,15 +11,58 @@ from smalti._engine import (
     UnsupportedError,
     __version__,
 )
+from smalti._model import Model, Profile, ValueInfo, load
 from smalti._paths import get_include, get_library_dir
 
+# These need pyarrow, so each is imported on first use: running a model alone does not load it.
+_LAZY_MODULES = {
+    "Dataset": "_dataset",
+    "Geometry": "_preprocess",
+    "PredictSummary": "_predict",
+    "Preprocess": "_preprocess",
+    "image": "image",
+    "open_dataset": "_dataset",
+    "predict": "_predict",
+    "predict_batches": "_predict",
+}
+
+if TYPE_CHECKING:
+    from smalti import image
+    from smalti._dataset import Dataset, open_dataset
+    from smalti._predict import PredictSummary, predict, predict_batches
+    from smalti._preprocess import Geometry, Preprocess
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY_MODULES:
+            raise AttributeError(f"module 'smalti' has no attribute {name!r}")
+        module = importlib.import_module(f"smalti.{_LAZY_MODULES[name]}")
+        globals()[name] = module if name == _LAZY_MODULES[name] else getattr(module, name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
 __all__ = [
+    "Dataset",
     "Error",
     "FileError",
+    "Geometry",
     "InvalidInputError",
     "LimitError",
+    "Model",
+    "PredictSummary",
+    "Preprocess",
+    "Profile",
     "UnsupportedError",
+    "ValueInfo",
     "__version__",
     "get_include",
     "get_library_dir",
+    "image",
+    "load",
+    "open_dataset",
+    "predict",
+    "predict_batches",
 ]

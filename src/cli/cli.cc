@@ -1,16 +1,300 @@
+// The command line's grammar. CLI11 compiles slowly, so no other file includes it.
 #include "cli/cli.h"
 
-#include <arrow/config.h>
 #include <fmt/core.h>
-#include <parquet/properties.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+
+#include "base/fail.h"
+#include "base/terminal.h"
+#include "cli/commands.h"
+#include "cli/report.h"
+#include "dataset/listing.h"
+#include "dataset/table_writer.h"
 
 namespace smalti::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
+
+using Command = void (*)(const Arguments&);
+
+std::vector<std::string> split(const std::string& text, char separator) {
+  return text.empty() ? std::vector<std::string>() : CLI::detail::split(text, separator);
+}
+
+template <class T>
+T whole_number(const std::string& option, const std::string& text, T least) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || value < least) {
+    throw CLI::ValidationError(
+        option, fmt::format("expected a whole number of {} or more, but got \"{}\"", least, text));
+  }
+  return value;
+}
+
+/// Cuts NAME=VALUE at its last sign, as the names in a model may hold any character.
+std::pair<std::string, std::string> assignment(const std::string& option, const std::string& text) {
+  const size_t sign = text.rfind('=');
+  if (sign == std::string::npos || sign == 0) {
+    throw CLI::ValidationError(option, fmt::format("expected NAME=VALUE, but got \"{}\"", text));
+  }
+  return {text.substr(0, sign), text.substr(sign + 1)};
+}
+
+class Parser {
+ public:
+  Parser() {
+    app_.set_version_flag("--version", "smalti " SMALTI_VERSION);
+    app_.require_subcommand(0, 1);
+    add_predict();
+    add_inspect();
+    add_bench();
+    add_profile();
+    add_command("doctor", "Show the version, CPUs, instruction set and libraries in use",
+                [] { return doctor; });
+  }
+
+  /// Returns the exit status.
+  int run(std::vector<std::string> words) {
+    try {
+      std::reverse(words.begin(), words.end());
+      app_.parse(words);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : kBadUsage;
+    }
+    if (command_ == nullptr) {
+      fmt::print(stderr, "{}", app_.help());
+      return kBadUsage;
+    }
+    if (!arguments_.trace.empty()) check_trace_path(arguments_.trace);
+    command_(arguments_);
+    if (std::fflush(stdout) != 0) fail_with_errno("write", "standard output");
+    return 0;
+  }
+
+ private:
+  using Take = std::function<void(const std::string&)>;
+
+  /// `choose` is called once the command's arguments are parsed, and may refuse them.
+  void add_command(const char* name, const char* help, std::function<Command()> choose) {
+    current_ = app_.add_subcommand(name, help);
+    current_->callback([this, choose = std::move(choose)] { command_ = choose(); });
+    current_->add_flag("--json", arguments_.json, "Report as JSON");
+  }
+
+  CLI::Option* option(const char* name, const char* value, const char* help, const Take& take) {
+    return current_->add_option_function<std::string>(name, take, help)->type_name(value);
+  }
+
+  template <class Text>
+  CLI::Option* text(const char* name, const char* value, const char* help, Text& target) {
+    return option(name, value, help, [&target](const std::string& given) { target = given; });
+  }
+
+  template <class T>
+  CLI::Option* count(const char* name, const char* help, T& target) {
+    return option(name, "N", help, [name, &target](const std::string& given) {
+      target = whole_number<T>(name, given, 1);
+    });
+  }
+
+  /// An option that may be given many times.
+  CLI::Option* repeated(const char* name, const char* value, const char* help, const Take& take) {
+    return current_->add_option(name)->description(help)->type_name(value)->take_all()->each(take);
+  }
+
+  CLI::Option* paths(const char* name, const char* help) {
+    const auto take = [this](const std::vector<std::string>& given) {
+      arguments_.dataset.assign(given.begin(), given.end());
+    };
+    return current_->add_option_function<std::vector<std::string>>(name, take, help)->type_name("");
+  }
+
+  void add_threads(bool sweep) {
+    const char* help = sweep ? "Thread counts to try; 0 means all" : "The most threads to use";
+    option("--threads", sweep ? "N,N" : "N", help, [this, sweep](const std::string& given) {
+      arguments_.threads.clear();
+      for (const std::string& one :
+           sweep && !given.empty() ? split(given, ',') : std::vector{given}) {
+        arguments_.threads.push_back(whole_number("--threads", one, 0));
+      }
+    });
+    repeated("--op-threads", "OP=N,OP=N", "Threads by operator type or node name; 0 means all",
+             [this](const std::string& given) {
+               for (const std::string& one : split(given, ',')) {
+                 const auto [name, value] = assignment("--op-threads", one);
+                 arguments_.op_threads[name] = whole_number("--op-threads", value, 0);
+               }
+             })
+        ->group(kModelGroup);
+  }
+
+  void add_timing() {
+    repeated("--shape", "INPUT=1x3x224x224", "The sizes of an input that has free axes",
+             [this](const std::string& given) {
+               const auto [name, sizes] = assignment("--shape", given);
+               Shape& shape = arguments_.shapes[name] = {};
+               for (const std::string& size : split(sizes, 'x')) {
+                 shape.push_back(whole_number<int64_t>("--shape", size, 0));
+               }
+             })
+        ->group(kTimingGroup);
+    count("--runs", "Runs to time; by default, about a second's worth", arguments_.runs)
+        ->group(kTimingGroup);
+  }
+
+  void add_split() {
+    text("--split", "NAME", "The split to read, such as test", arguments_.dataset_options.split)
+        ->group(kDatasetGroup);
+  }
+
+  void add_loading() {
+    current_->option_defaults()->group(kDatasetGroup);
+    add_split();
+    text("--preprocess", "RECIPE", "imagenet, clip, inception, a JSON file or inline JSON",
+         arguments_.preprocess);
+    text("--image", "COLUMN", "The column of images, if there are several",
+         arguments_.predict.image);
+    count("--memory-budget", "For images and results in flight [512MB]",
+          arguments_.predict.memory_budget)
+        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
+        ->type_name("SIZE");
+  }
+
+  void add_results(const char* output_help) {
+    PredictOptions& predict = arguments_.predict;
+    current_->option_defaults()->group(kResultsGroup);
+    CLI::Option* output = option("-o,--output", "FILE", output_help, [this](const auto& given) {
+      if (given == "-") return;
+      try {
+        dataset::table_format_of(arguments_.output.path = given);
+      } catch (const Error& error) {
+        throw CLI::ValidationError("--output", error.what());
+      }
+    });
+    current_->add_flag("--overwrite", arguments_.output.overwrite, "Replace an existing output")
+        ->needs(output);
+    option("--keep", "A,B", "Columns to copy; by default the scalar ones and the image's path",
+           [&predict](const std::string& given) { predict.keep = split(given, ','); });
+    option("--outputs", "A,B", "The model's outputs to write; by default all",
+           [&predict](const std::string& given) { predict.outputs = split(given, ','); });
+    CLI::Option* top_k = count("--top-k", "Write the N best classes only", predict.top_k);
+    current_->add_flag("--softmax", predict.softmax, "Give probabilities")->needs(top_k);
+    text("--labels", "FILE", "Class names, one on each line", arguments_.labels)->needs(top_k);
+    current_->add_flag("--geometry", predict.geometry, "Add each image's size, scale and offset");
+    option("--on-error", "record|fail", "What a null or damaged image does [record]",
+           [&predict](const std::string& given) {
+             predict.on_error = given == "fail" ? OnError::kFail : OnError::kRecord;
+           })
+        ->check(CLI::IsMember({"record", "fail"}).description(""));
+  }
+
+  void add_predict() {
+    add_command("predict", "Run a model over a dataset", [this] {
+      require_recipe();
+      return run_predict;
+    });
+    text("MODEL", "", "An ONNX file", arguments_.model)->required();
+    paths("DATASET", "Parquet files or images: a file, folder or pattern, or several")->required();
+    add_threads(/*sweep=*/false);
+    add_loading();
+    add_results(".parquet, .jsonl or .csv; by default, JSON Lines on standard output");
+    current_->add_flag("--resume", arguments_.output.resume, "Go on with a job that was stopped")
+        ->needs("--output");
+  }
+
+  void add_inspect() {
+    add_command("inspect", "Describe a model or a dataset",
+                [this] { return take_model() ? inspect_model : inspect_dataset; });
+    paths("PATH", "A model or a dataset")->required();
+    add_split();
+  }
+
+  void add_bench() {
+    add_command("bench", "Time a model's runs, or a dataset's reading and decoding",
+                [this] { return take_model() ? bench_model : bench_dataset; });
+    paths("PATH", "A model or a dataset")->required();
+    add_threads(/*sweep=*/true);
+    add_timing();
+    add_loading();
+    count("--rows", "Stop after this many rows", arguments_.rows);
+  }
+
+  void add_profile() {
+    add_command("profile", "Show where the time goes, by step or, with a dataset, by stage",
+                [this] {
+                  if (arguments_.dataset.empty()) {
+                    refuse_options({kDatasetGroup, kResultsGroup}, "needs a dataset");
+                    return profile_model;
+                  }
+                  refuse_options({kTimingGroup}, "applies only to a model without a dataset");
+                  require_recipe();
+                  return profile_job;
+                });
+    text("MODEL", "", "An ONNX file", arguments_.model)->required();
+    paths("DATASET", "Profiles the whole predict job over this dataset");
+    text("--trace", "FILE", "Write a Chrome trace, which Perfetto opens", arguments_.trace);
+    add_threads(/*sweep=*/false);
+    add_timing();
+    add_loading();
+    add_results("Where to keep the results; by default they are discarded");
+  }
+
+  /// For a command that takes a model or a dataset: returns whether it got a model.
+  bool take_model() {
+    const std::vector<std::filesystem::path>& given = arguments_.dataset;
+    if (given.size() > 1 || dataset::could_be_dataset(given.front())) {
+      refuse_options({kModelGroup, kTimingGroup}, "applies to a model, but this is a dataset");
+      return false;
+    }
+    refuse_options({kDatasetGroup}, "applies to a dataset, but this is a model");
+    arguments_.model = given.front();
+    return true;
+  }
+
+  void refuse_options(const std::set<std::string>& groups, const char* reason) const {
+    for (const CLI::Option* given : app_.get_subcommands().front()->parse_order()) {
+      if (groups.contains(given->get_group()))
+        throw CLI::ValidationError(given->get_name(), reason);
+    }
+  }
+
+  void require_recipe() const {
+    if (!arguments_.preprocess.empty()) return;
+    throw CLI::ValidationError(
+        "--preprocess is required, as a wrong guess would give wrong answers that look right. Give "
+        "imagenet, clip, inception, the model's preprocessor_config.json, or JSON such as "
+        R"('{"size": [240, 320], "fit": "stretch", "scale": 1, "mean": 127, "std": 128}')");
+  }
+
+  static constexpr const char* kModelGroup = "For a model";
+  static constexpr const char* kTimingGroup = "For a model alone";
+  static constexpr const char* kDatasetGroup = "For a dataset";
+  static constexpr const char* kResultsGroup = "Results";
+
+  CLI::App app_{"Runs neural networks over image datasets.", "smalti"};
+  /// The command that options are being added to.
+  CLI::App* current_ = nullptr;
+  Arguments arguments_;
+  Command command_ = nullptr;
+};
+
+}  // namespace
 
 int main(const std::vector<std::string>& arguments) {
-  if (arguments != std::vector<std::string>{"--version"}) return 2;
-  fmt::print("smalti {} (Arrow {}, {})\n", SMALTI_VERSION, arrow::GetBuildInfo().version_string,
-             parquet::default_writer_properties()->created_by());
-  return 0;
+  set_command_signals();
+  int status = kFailure;
+  try {
+    status = Parser().run(arguments);
+  } catch (const std::exception& error) {
+    std::fputs(("smalti: " + printable(error.what()) + '\n').c_str(), stderr);
+  }
+  resend_interrupt();
+  return status;
 }
 
 }  // namespace smalti::cli

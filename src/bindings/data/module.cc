@@ -1,9 +1,9 @@
 // smalti._data: images, datasets, the predict job and the command.
 #include <nanobind/nanobind.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings/data/image.h"
+#include "bindings/data/predict.h"
 #include "cli/cli.h"
 
 namespace nb = nanobind;
@@ -11,5 +11,13 @@ namespace nb = nanobind;
 NB_MODULE(_data, module) {
   nb::module_::import_("smalti._engine");
   smalti::bindings::bind_image(module);
-  module.def("main", &smalti::cli::main, nb::call_guard<nb::gil_scoped_release>());
+  smalti::bindings::bind_predict(module);
+  // The arguments are bytes, since a file's name need not be UTF-8.
+  module.def("main", [](const std::vector<nb::bytes>& arguments) {
+    std::vector<std::string> words;
+    words.reserve(arguments.size());
+    for (const nb::bytes& argument : arguments) words.emplace_back(argument.c_str());
+    const nb::gil_scoped_release unlocked;
+    return smalti::cli::main(words);
+  });
 }

@@ -1,0 +1,144 @@
+// Running a model over a dataset: read, decode, preprocess, run and write, on one pool.
+//
+//   const auto summary = smalti::predict(Model::load("resnet18.onnx"), Dataset::open("photos/"),
+//                                        Preprocess::parse("imagenet"), {.path = "out.parquet"},
+//                                        {.top_k = 5});
+//
+// There is one row of results for each row of the dataset, in the same order. docs/predict.md
+// describes the columns.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "smalti/dataset.h"
+#include "smalti/model.h"
+#include "smalti/preprocess.h"
+
+// Arrow's C data interface, which is a plain ABI and needs no library.
+struct ArrowArray;
+struct ArrowSchema;
+
+namespace smalti {
+
+namespace job {
+class Job;
+}
+
+/// What a null or damaged image does.
+enum class OnError : uint8_t {
+  /// Its row gets null results and a message in `error`.
+  kRecord,
+  /// The job stops.
+  kFail,
+};
+
+struct Progress {
+  /// Rows that are finished, those of an earlier run included.
+  int64_t rows = 0;
+  int64_t failed = 0;
+  int64_t resumed = 0;
+  int64_t total = 0;
+};
+
+struct PredictOptions {
+  /// The column of images. It may be left empty if the dataset has only one.
+  std::string image;
+  /// Columns to copy to the results; dotted names reach into structs. By default, every scalar
+  /// column and the image's path.
+  std::optional<std::vector<std::string>> keep;
+  /// The model's outputs to report; empty means all.
+  std::vector<std::string> outputs;
+  /// If above 0, the output is replaced by its largest values and their indices.
+  int top_k = 0;
+  /// With top_k: gives probabilities in place of raw scores.
+  bool softmax = false;
+  /// With top_k: a name for each class.
+  std::vector<std::string> labels;
+  /// Adds each image's upright size, and its scale and offset within the model's input.
+  bool geometry = false;
+  OnError on_error = OnError::kRecord;
+  /// The most threads to compute on; 0 means the model's own cap.
+  int threads = 0;
+  /// Bytes of images and results in flight. One Parquet page may come on top.
+  int64_t memory_budget = int64_t{512} << 20;
+  /// Called on the calling thread, at least ten times a second. Throwing from it stops the job.
+  std::function<void(const Progress&)> on_progress;
+};
+
+struct PredictOutput {
+  /// Ends in .parquet, .jsonl or .csv. If empty, JSON Lines go to standard output.
+  std::filesystem::path path;
+  /// Allows an existing file to be replaced, once the new one is whole.
+  bool overwrite = false;
+  /// Continues from the rows that a stopped job left, if there are any.
+  bool resume = false;
+};
+
+/// How the threads spent a job, in seconds. The parts add up to threads times the wall time.
+struct StageTimes {
+  /// Waiting for images to be read.
+  double read = 0;
+  double decode = 0;
+  double preprocess = 0;
+  double model = 0;
+  /// Shaping results, and waiting for them to be written.
+  double write = 0;
+  /// With no work left, or none that fits the memory budget.
+  double idle = 0;
+};
+
+struct PredictSummary {
+  int64_t rows = 0;
+  int64_t failed = 0;
+  /// Rows that an earlier run had finished.
+  int64_t resumed = 0;
+  /// The first failed row's place and message.
+  std::string first_error;
+  int threads = 0;
+  double seconds = 0;
+  StageTimes stages;
+
+  double rows_per_second() const {
+    return seconds > 0 ? static_cast<double>(rows - resumed) / seconds : 0;
+  }
+};
+
+/// Writes the results to a file, which appears only once it is whole. If every row fails, it is
+/// still written, and InvalidInputError is thrown afterwards.
+PredictSummary predict(const Model& model, const Dataset& dataset, const Preprocess& recipe,
+                       const PredictOutput& output, const PredictOptions& options = {});
+
+/// A record batch in Arrow's C data interface. It is released with the pointers, unless an importer
+/// such as arrow::ImportRecordBatch has taken it over.
+struct ArrowBatch {
+  std::shared_ptr<ArrowSchema> schema;
+  std::shared_ptr<ArrowArray> array;
+};
+
+/// The same results with no file. Work runs a little ahead, and stops when the stream is destroyed.
+/// One thread at a time may use a stream.
+class PredictStream {
+ public:
+  PredictStream(const Model& model, const Dataset& dataset, const Preprocess& recipe,
+                const PredictOptions& options = {});
+  PredictStream(PredictStream&&) noexcept;
+  PredictStream& operator=(PredictStream&&) noexcept;
+  ~PredictStream();
+
+  /// The next 1 to `max_rows` rows, or nothing at the end.
+  std::optional<ArrowBatch> next(int64_t max_rows);
+
+ private:
+  std::unique_ptr<job::Job> job_;
+};
+
+/// The lines of a UTF-8 text file, for PredictOptions::labels.
+std::vector<std::string> read_labels(const std::filesystem::path& path);
+
+}  // namespace smalti

@@ -1,0 +1,168 @@
+"""Running a model over a dataset."""
+
+import os
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict, Unpack
+
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from smalti._arrays import to_arrays
+from smalti._dataset import Dataset, Location, open_dataset
+from smalti._engine import InvalidInputError
+from smalti._model import Model, load
+from smalti._native import data
+from smalti._preprocess import Preprocess
+
+
+class Options(TypedDict, total=False):
+    image: str | None
+    keep: Sequence[str] | None
+    outputs: Sequence[str] | None
+    top_k: int | None
+    softmax: bool
+    labels: Location | Sequence[str] | None
+    geometry: bool
+    on_error: Literal["record", "fail"]
+    threads: int | None
+    memory_budget: int | None
+
+
+@dataclass(frozen=True)
+class PredictSummary:
+    """What a job did. `stages` has the seconds of read, decode, preprocess, model, write and idle,
+    which add up to `threads * seconds`. `resumed` counts the rows that an earlier run finished.
+    """
+
+    rows: int
+    failed: int
+    resumed: int
+    first_error: str | None
+    threads: int
+    seconds: float
+    rows_per_second: float
+    stages: dict[str, float]
+
+
+def predict(
+    model: Model | Location,
+    dataset: Dataset | Location | Iterable[Location],
+    output: Location,
+    *,
+    preprocess: Preprocess | Location,
+    overwrite: bool = False,
+    resume: bool = False,
+    progress: bool = False,
+    **options: Unpack[Options],
+) -> PredictSummary:
+    """Writes a row of results for each row of `dataset`, in order, to .parquet, .jsonl or .csv.
+
+    Args:
+        overwrite: Replace an existing output, once the new one is whole.
+        resume: Go on from the rows that a stopped job left.
+        progress: Draw a progress bar if standard error is a terminal.
+        image: The column of images, if there are several.
+        keep: Columns to copy; dotted names reach into structs. By default, the scalar columns and
+            the image's path.
+        outputs: The model's outputs to write. By default, all.
+        top_k: Write `top_indices` and `top_scores` in place of the output.
+        softmax: Make the top scores probabilities.
+        labels: Class names, or a file with one on each line. Adds `top_labels`.
+        geometry: Add each image's upright size, scale and offset.
+        on_error: A null or damaged image gives a row with `error` set, or with "fail", raises.
+        threads: The most threads to use. By default, as many as the model may.
+        memory_budget: Bytes of images and results in flight. By default, 512 MiB.
+    """
+    if not os.fspath(output):
+        raise InvalidInputError("expected the path of an output file, but it is empty")
+    job = _job(model, dataset, preprocess, options)
+    return PredictSummary(**data.predict(*job, output, overwrite, resume, progress))
+
+
+def predict_batches(
+    model: Model | Location,
+    dataset: Dataset | Location | Iterable[Location],
+    *,
+    preprocess: Preprocess | Location,
+    batch_size: int = 64,
+    **options: Unpack[Options],
+) -> Generator[dict[str, NDArray[Any]], None, None]:
+    """Yields the columns that `predict` would write, `batch_size` rows at a time, as arrays.
+
+    An output has the shape (rows, ...). A column of numbers with nulls, such as an output where a
+    row failed, is a masked array. Leaving the loop stops the work.
+    """
+    if batch_size < 1:
+        raise InvalidInputError(f"batch_size must be 1 or more, but is {batch_size}")
+    # Not a generator itself, so that a job that cannot work is refused by this call.
+    return _batches(data.PredictStream(*_job(model, dataset, preprocess, options)), batch_size)
+
+
+@dataclass
+class _Exported:
+    """A record batch as Arrow's PyCapsule interface offers it."""
+
+    capsules: tuple[object, object]
+
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
+        return self.capsules
+
+
+def _batches(
+    stream: data.PredictStream, size: int
+) -> Generator[dict[str, NDArray[Any]], None, None]:
+    try:
+        while True:
+            parts, rows = [], 0
+            while rows < size and (capsules := stream.next(size - rows)):
+                parts.append(pa.record_batch(_Exported(capsules)))
+                rows += parts[-1].num_rows
+            if not parts:
+                return
+            yield to_arrays(pa.Table.from_batches(parts))
+    finally:
+        stream.close()
+
+
+def _job(
+    model: Model | Location,
+    dataset: Dataset | Location | Iterable[Location],
+    preprocess: Preprocess | Location,
+    options: Options,
+) -> tuple[Any, Dataset, Preprocess, data.PredictOptions]:
+    native = data.PredictOptions()
+    for name, value in options.items():
+        if name not in Options.__annotations__:
+            raise TypeError(
+                f"unknown option {name!r}; there are: {', '.join(Options.__annotations__)}"
+            )
+        if value is None:
+            continue
+        try:
+            setattr(native, name, _native_option(name, value))
+        except TypeError:
+            raise TypeError(f"{name} cannot be {value!r}") from None
+    return (
+        (model if isinstance(model, Model) else load(model))._native,
+        dataset if isinstance(dataset, Dataset) else open_dataset(dataset),
+        preprocess if isinstance(preprocess, Preprocess) else Preprocess(preprocess),
+        native,
+    )
+
+
+def _native_option(name: str, value: Any) -> Any:
+    match name:
+        case "labels" if isinstance(value, str | os.PathLike):
+            return data.read_labels(value)
+        case "labels" if len(value) == 0:
+            raise InvalidInputError("expected a label for each class, but the list is empty")
+        case "keep" | "outputs" | "labels":
+            return [value] if isinstance(value, str) else list(value)
+        case "top_k" if value < 1:
+            raise InvalidInputError(f"top_k must be 1 or more, but is {value}")
+        case "on_error" if value not in data.OnError.__members__:
+            raise InvalidInputError(f'on_error must be "record" or "fail", but is {value!r}')
+        case "on_error":
+            return data.OnError[value]
+    return value

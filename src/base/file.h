@@ -1,0 +1,66 @@
+// Reading, writing and renaming files. Every failure is a FileError that names the file.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace smalti {
+
+/// What tells one state of a file from another without reading it.
+struct FileStamp {
+  int64_t bytes = 0;
+  int64_t modified_ns = 0;
+  bool operator==(const FileStamp&) const = default;
+};
+
+/// Follows links. Throws unless `path` is a regular file.
+FileStamp stamp_of(const std::filesystem::path& path);
+
+/// An open regular file.
+class File {
+ public:
+  enum class Mode {
+    kRead,
+    /// Reads and appends. It creates a missing file, and refuses a link.
+    kAppend,
+  };
+
+  explicit File(const std::filesystem::path& path, Mode mode = Mode::kRead);
+  static File standard_output();
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  int64_t size() const;
+  /// Fills `out`, or throws.
+  void read_at(int64_t offset, std::span<std::byte> out) const;
+  /// The first `bytes` of the file, or all of a shorter one.
+  std::string read_start(int64_t bytes) const;
+
+  void append(std::string_view bytes);
+  void truncate(int64_t size);
+  /// Returns once the bytes are on the disk.
+  void sync();
+
+  /// Takes a lock that lasts until the file is closed or the process ends. Returns false if
+  /// another holds it, or if the file has been deleted since it was opened.
+  bool try_lock();
+
+ private:
+  File(int descriptor, std::string name);
+
+  int descriptor_;
+  std::string name_;
+};
+
+/// Renames atomically. Unless `replace` is set, it throws if `to` exists.
+void rename_file(const std::filesystem::path& from, const std::filesystem::path& to, bool replace);
+
+/// Whether a file name fits a shell pattern of *, ? and [...].
+bool matches_pattern(const std::string& pattern, const std::string& name);
+
+}  // namespace smalti

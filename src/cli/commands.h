@@ -1,0 +1,49 @@
+// The commands, once their arguments are parsed. Each prints its report, or throws.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "smalti/predict.h"
+
+namespace smalti::cli {
+
+/// An option has one meaning in all of the commands that take it.
+struct Arguments {
+  std::filesystem::path model;
+  std::vector<std::filesystem::path> dataset;
+  DatasetOptions dataset_options;
+  /// The counts to try, where 0 means all. Only `bench` takes more than one.
+  std::vector<int> threads = {0};
+  std::map<std::string, int> op_threads;
+  bool json = false;
+
+  std::string preprocess;
+  std::filesystem::path labels;
+  PredictOptions predict;
+  PredictOutput output;
+
+  std::map<std::string, Shape> shapes;
+  int runs = 0;
+  int64_t rows = 0;
+  std::filesystem::path trace;
+
+  Model load_model(int thread_count) const {
+    return Model::load(model, {.threads = thread_count, .op_threads = op_threads});
+  }
+  Dataset open_dataset() const { return Dataset::open_all(dataset, dataset_options); }
+};
+
+void run_predict(const Arguments& arguments);
+void inspect_model(const Arguments& arguments);
+void inspect_dataset(const Arguments& arguments);
+void bench_model(const Arguments& arguments);
+void bench_dataset(const Arguments& arguments);
+void profile_model(const Arguments& arguments);
+void profile_job(const Arguments& arguments);
+void doctor(const Arguments& arguments);
+
+}  // namespace smalti::cli

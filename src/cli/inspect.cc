@@ -1,0 +1,125 @@
+// `inspect` and `doctor`: what a model, a dataset or this installation is.
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/report.h"
+#include "dataset/arrow_version.h"
+#include "dataset/columns.h"
+#include "kernels/target.h"
+#include "threads/cpu_budget.h"
+
+namespace smalti::cli {
+namespace {
+
+/// A fixed size is a number, a named axis is its name, and any other is null.
+Json values_json(const std::vector<ValueInfo>& values) {
+  Json list = Json::array();
+  for (const ValueInfo& value : values) {
+    Json shape = value.shape ? Json::array() : Json();
+    for (const Dimension& axis : value.shape.value_or(std::vector<Dimension>())) {
+      shape.push_back(axis.size ? Json(*axis.size) : axis.name.empty() ? Json() : Json(axis.name));
+    }
+    list.push_back({{"name", value.name}, {"dtype", name_of(value.dtype)}, {"shape", shape}});
+  }
+  return list;
+}
+
+}  // namespace
+
+void inspect_model(const Arguments& arguments) {
+  const Model model = arguments.load_model(0);
+  const ModelInfo& info = model.info();
+  if (arguments.json) {
+    return print_json({{"kind", "model"},
+                       {"format", info.format},
+                       {"producer", info.producer},
+                       {"opset", info.opset},
+                       {"parameters", info.parameters},
+                       {"inputs", values_json(model.inputs())},
+                       {"outputs", values_json(model.outputs())},
+                       {"operators", info.operators},
+                       {"metadata", info.metadata}});
+  }
+  Table table("<<");
+  table.add({"model", fmt::format("{}, opset {}", info.format, info.opset)});
+  if (!info.producer.empty()) table.add({"producer", info.producer});
+  table.add({"parameters", fmt::to_string(info.parameters)});
+  for (const ValueInfo& in : model.inputs()) table.add({"input", in.name + ": " + describe(in)});
+  for (const ValueInfo& out : model.outputs()) {
+    table.add({"output", out.name + ": " + describe(out)});
+  }
+  std::vector<std::string> operators;
+  operators.reserve(info.operators.size());
+  for (const auto& [name, count] : info.operators) {
+    operators.push_back(fmt::format("{} {}", count, name));
+  }
+  table.add({"operators", fmt::to_string(fmt::join(operators, ", "))});
+  for (const auto& [key, value] : info.metadata) {
+    constexpr size_t kShown = 80;
+    const size_t end = std::min(value.find('\n'), kShown);
+    table.add({"metadata", key + ": " + value.substr(0, end) + (end < value.size() ? "..." : "")});
+  }
+  table.print();
+}
+
+void inspect_dataset(const Arguments& arguments) {
+  const Dataset dataset = arguments.open_dataset();
+  const dataset::Source& source = dataset.source();
+  int64_t bytes = 0;
+  for (const dataset::DataFile& file : source.files()) bytes += file.stamp.bytes;
+  std::vector<std::string> images;
+  for (const auto& column : dataset::image_columns(source)) {
+    images.push_back(dataset::dotted(column));
+  }
+
+  Table table("<<");
+  table.add({"dataset",
+             fmt::format("{}, {}, {}", source.format(), counted(std::ssize(source.files()), "file"),
+                         byte_count(static_cast<double>(bytes)))});
+  table.add({"rows", fmt::to_string(dataset.size())});
+  Json columns = Json::array();
+  for (const ColumnInfo& column : dataset.columns()) {
+    columns.push_back({{"name", column.name}, {"type", column.type}});
+    table.add({"column", column.name + ": " + column.type});
+  }
+  table.add({"images in", images.empty() ? "no column" : fmt::to_string(fmt::join(images, ", "))});
+  if (!arguments.json) return table.print();
+  print_json({{"kind", "dataset"},
+              {"format", source.format()},
+              {"files", source.files().size()},
+              {"bytes", bytes},
+              {"rows", dataset.size()},
+              {"columns", columns},
+              {"image_columns", images}});
+}
+
+void doctor(const Arguments& arguments) {
+  std::vector<std::string_view> available;
+  for (const kernels::Target target : kernels::available_targets()) {
+    available.push_back(name_of(target));
+  }
+  const std::string_view target = name_of(kernels::current_target());
+  const std::optional<int> quota = threads::cgroup_quota();
+  // Arrow is whichever copy the process has loaded; the rest are those of the build.
+  std::map<std::string, std::string> libraries = {SMALTI_LIBRARY_VERSIONS};
+  libraries["arrow"] = dataset::arrow_version();
+  if (arguments.json) {
+    return print_json({{"version", SMALTI_VERSION},
+                       {"cpu_budget", threads::cpu_budget()},
+                       {"cgroup_quota", quota ? Json(*quota) : Json()},
+                       {"instruction_set", target},
+                       {"available_instruction_sets", available},
+                       {"libraries", libraries}});
+  }
+  Table table("<<");
+  table.add({"smalti", SMALTI_VERSION});
+  table.add({"CPU budget", fmt::format("{} (cgroup quota: {})", threads::cpu_budget(),
+                                       quota ? fmt::to_string(*quota) : "none")});
+  table.add({"instruction set", fmt::format("{} (of {})", target, fmt::join(available, ", "))});
+  for (const auto& [name, version] : libraries) table.add({name, version});
+  table.print();
+}
+
+}  // namespace smalti::cli

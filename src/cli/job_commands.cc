@@ -1,0 +1,101 @@
+// `predict`, and `profile` with a dataset, which is the same job with another report.
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "base/terminal.h"
+#include "cli/commands.h"
+#include "cli/progress_bar.h"
+#include "cli/report.h"
+#include "predict/job.h"
+
+namespace smalti::cli {
+namespace {
+
+PredictSummary run_job(const Arguments& arguments, const PredictOutput& output,
+                       threads::Trace* trace) {
+  PredictOptions options = arguments.predict;
+  if (!arguments.labels.empty()) options.labels = read_labels(arguments.labels);
+  const Preprocess recipe = Preprocess::parse(arguments.preprocess);
+  const Dataset dataset = arguments.open_dataset();
+  const Model model = arguments.load_model(arguments.threads.front());
+
+  const InterruptScope interrupts;
+  ProgressBar bar(/*wanted=*/!output.path.empty());
+  options.on_progress = [&](const Progress& progress) {
+    if (interrupts.interrupted()) {
+      const bool resumable = !arguments.output.path.empty() && progress.rows > 0;
+      throw CancelledError(fmt::format("stopped after {} of {} rows{}", progress.rows,
+                                       progress.total, resumable ? "; --resume goes on" : ""));
+    }
+    bar.update(progress);
+  };
+  return job::predict_to_file(model, dataset, recipe, output, options, trace);
+}
+
+Json summary_json(const PredictSummary& summary) {
+  return {{"rows", summary.rows},
+          {"failed", summary.failed},
+          {"resumed", summary.resumed},
+          {"first_error", summary.failed > 0 ? Json(summary.first_error) : Json()},
+          {"threads", summary.threads},
+          {"seconds", summary.seconds},
+          {"rows_per_second", summary.rows_per_second()},
+          {"stages", to_json(summary.stages)},
+          {"bottleneck", bottleneck(summary.stages)}};
+}
+
+std::string headline(const PredictSummary& summary) {
+  std::string text = fmt::format(
+      "{}, {} failed, in {} on {}: {:.1f} rows/s\n", counted(summary.rows, "row"), summary.failed,
+      duration(summary.seconds), counted(summary.threads, "thread"), summary.rows_per_second());
+  if (summary.resumed > 0) text += fmt::format("resumed: {}\n", counted(summary.resumed, "row"));
+  if (summary.failed > 0) text += "first failure: " + printable(summary.first_error) + '\n';
+  return text;
+}
+
+}  // namespace
+
+void run_predict(const Arguments& arguments) {
+  const PredictSummary summary = run_job(arguments, arguments.output, nullptr);
+  if (arguments.json) {
+    return print_json(summary_json(summary), arguments.output.path.empty() ? stderr : stdout);
+  }
+  std::vector<std::string> shares;
+  shares.reserve(job::kStages.size());
+  for (const job::StageField& stage : job::kStages) {
+    shares.push_back(
+        fmt::format("{} {}", stage.name,
+                    percent(summary.stages.*stage.seconds, summary.seconds * summary.threads)));
+  }
+  fmt::print(stderr, "{}time: {}\n", headline(summary), fmt::join(shares, ", "));
+}
+
+void profile_job(const Arguments& arguments) {
+  PredictOutput output = arguments.output;
+  std::optional<ScratchFolder> scratch;
+  if (output.path.empty()) {
+    output.path = scratch.emplace(std::filesystem::temp_directory_path()).path() / "out.parquet";
+  }
+  threads::Trace trace;
+  const PredictSummary summary =
+      run_job(arguments, output, arguments.trace.empty() ? nullptr : &trace);
+  if (!arguments.trace.empty()) write_trace(arguments.trace, trace.to_json());
+  if (arguments.json) return print_json(summary_json(summary));
+
+  const double total = summary.seconds * summary.threads;
+  Table table("<>>>");
+  const auto add = [&](std::string_view name, double seconds) {
+    table.add({std::string(name), duration(seconds), percent(seconds, total),
+               duration(seconds / static_cast<double>(std::max<int64_t>(summary.rows, 1)))});
+  };
+  table.add({"stage", "time", "share", "per row"});
+  for (const job::StageField& stage : job::kStages) add(stage.name, summary.stages.*stage.seconds);
+  add("threads x wall", total);
+  fmt::print("{}\n", headline(summary));
+  table.print();
+  fmt::print("\nbottleneck: {}\n", bottleneck(summary.stages));
+}
+
+}  // namespace smalti::cli

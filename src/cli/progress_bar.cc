@@ -1,0 +1,40 @@
+#include "cli/progress_bar.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/report.h"
+
+namespace smalti::cli {
+namespace {
+
+constexpr double kRedrawSeconds = 0.1;
+constexpr size_t kBarWidth = 24;
+constexpr const char* kEraseLine = "\r\x1b[K";
+
+}  // namespace
+
+ProgressBar::~ProgressBar() {
+  if (drawn_at_ > 0) std::fputs(kEraseLine, stderr);
+}
+
+void ProgressBar::update(const Progress& progress) {
+  if (!shown_ || progress.total == 0 || now() - drawn_at_ < kRedrawSeconds) return;
+  drawn_at_ = now();
+  const auto rows = static_cast<double>(progress.rows);
+  const auto total = static_cast<double>(progress.total);
+  std::string line =
+      fmt::format("[{:<{}}] {}/{}", std::string(static_cast<size_t>(kBarWidth * rows / total), '#'),
+                  kBarWidth, progress.rows, progress.total);
+  if (progress.rows > progress.resumed) {
+    const double rate = (rows - static_cast<double>(progress.resumed)) / (drawn_at_ - start_);
+    line += fmt::format("  {:.0f} rows/s  {} left", rate, duration((total - rows) / rate));
+  }
+  if (progress.failed > 0) line += fmt::format("  {} failed", progress.failed);
+  // A line that wrapped could not be redrawn.
+  line.resize(std::min(line.size(), static_cast<size_t>(std::max(terminal_width() - 1, 0))));
+  std::fputs((kEraseLine + line).c_str(), stderr);
+}
+
+}  // namespace smalti::cli

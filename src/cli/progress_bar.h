@@ -1,0 +1,26 @@
+#pragma once
+
+#include "base/clock.h"
+#include "base/terminal.h"
+#include "smalti/predict.h"
+
+namespace smalti::cli {
+
+/// A line on standard error that is redrawn in place, and erased at the end of the scope. It draws
+/// nothing unless that is a terminal.
+class ProgressBar {
+ public:
+  explicit ProgressBar(bool wanted = true) : shown_(wanted && terminal_width() > 0) {}
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar();
+
+  void update(const Progress& progress);
+
+ private:
+  bool shown_;
+  double start_ = now();
+  double drawn_at_ = 0;
+};
+
+}  // namespace smalti::cli

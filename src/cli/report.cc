@@ -1,0 +1,121 @@
+#include "cli/report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "base/fail.h"
+#include "base/file.h"
+#include "dataset/text.h"
+#include "predict/stages.h"
+
+namespace smalti::cli {
+
+namespace fs = std::filesystem;
+
+void print_json(const Json& report, std::FILE* to) {
+  Json versioned = {{"format_version", 1}};
+  versioned.update(report);
+  fmt::print(to, "{}\n", versioned.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+std::string printable(std::string_view text) {
+  std::string result = dataset::to_utf8(text);
+  const auto is_control = [](unsigned char c) { return (c < ' ' && c != '\n') || c == 0x7F; };
+  std::replace_if(result.begin(), result.end(), is_control, '?');
+  return result;
+}
+
+std::string duration(double seconds) {
+  if (seconds < 1e-3) return fmt::format("{:.1f} us", seconds * 1e6);
+  if (seconds < 1) return fmt::format("{:.2f} ms", seconds * 1e3);
+  if (seconds < 120) return fmt::format("{:.2f} s", seconds);
+  return seconds < 7200 ? fmt::format("{:.1f} min", seconds / 60)
+                        : fmt::format("{:.1f} h", seconds / 3600);
+}
+
+std::string byte_count(double bytes) {
+  if (bytes < 1e3) return fmt::format("{:.0f} B", bytes);
+  if (bytes < 1e6) return fmt::format("{:.1f} kB", bytes / 1e3);
+  return bytes < 1e9 ? fmt::format("{:.1f} MB", bytes / 1e6)
+                     : fmt::format("{:.1f} GB", bytes / 1e9);
+}
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string percent(double part, double whole) {
+  return fmt::format("{:.1f}%", whole > 0 ? 100 * part / whole : 0);
+}
+
+void Table::add(std::vector<std::string> cells) {
+  cells.resize(alignment_.size());
+  for (std::string& cell : cells) cell = printable(cell);
+  rows_.push_back(std::move(cells));
+}
+
+void Table::print() const {
+  std::vector<size_t> widths(alignment_.size());
+  for (const auto& row : rows_) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const auto& row : rows_) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      line += alignment_[i] == '<' ? fmt::format("{:<{}}  ", row[i], widths[i])
+                                   : fmt::format("{:>{}}  ", row[i], widths[i]);
+    }
+    fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+  }
+}
+
+Json to_json(const StageTimes& stages) {
+  Json seconds;
+  for (const job::StageField& stage : job::kStages) {
+    seconds[std::string(stage.name)] = stages.*stage.seconds;
+  }
+  return seconds;
+}
+
+std::string_view bottleneck(const StageTimes& stages) {
+  const auto shorter = [&](const job::StageField& a, const job::StageField& b) {
+    return stages.*a.seconds < stages.*b.seconds;
+  };
+  return std::max_element(job::kStages.begin(), job::kStages.end() - 1, shorter)->name;
+}
+
+void check_trace_path(const fs::path& path) {
+  std::error_code ignored;
+  if (path.has_parent_path() && !fs::is_directory(path.parent_path(), ignored)) {
+    fail<FileError>("cannot create {}: its folder does not exist", path.native());
+  }
+  if (!fs::exists(path, ignored)) return;
+  constexpr std::string_view kStart = R"({"traceEvents")";
+  if (!kStart.starts_with(File(path).read_start(kStart.size()))) {
+    fail<FileError>("{} exists and is not a trace, so it will not be replaced", path.native());
+  }
+}
+
+void write_trace(const fs::path& path, std::string_view trace) {
+  const ScratchFolder scratch(path.parent_path());
+  File(scratch.path() / "trace", File::Mode::kAppend).append(trace);
+  rename_file(scratch.path() / "trace", path, /*replace=*/true);
+}
+
+ScratchFolder::ScratchFolder(const fs::path& parent) {
+  std::error_code error;
+  do {
+    path_ = parent / fmt::format(".smalti-{:08x}", std::random_device()());
+  } while (!fs::create_directory(path_, error) && !error);
+  if (error) fail<FileError>("cannot create {}: {}", path_.native(), error.message());
+}
+
+ScratchFolder::~ScratchFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+}  // namespace smalti::cli

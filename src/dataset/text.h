@@ -1,0 +1,17 @@
+// Text from files and file names, which need not be UTF-8.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace smalti::dataset {
+
+bool is_utf8(std::string_view text);
+
+/// `text` with U+FFFD in place of each byte that is not UTF-8.
+std::string to_utf8(std::string_view text);
+
+/// With the letters A to Z in lower case.
+std::string lower_case(std::string text);
+
+}  // namespace smalti::dataset

@@ -1,0 +1,169 @@
+#include "predict/job.h"
+
+#include <arrow/array/array_binary.h>
+#include <arrow/c/abi.h>
+#include <arrow/c/bridge.h>
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+#include <arrow/util/key_value_metadata.h>
+
+#include <set>
+
+#include "base/clock.h"
+#include "base/fail.h"
+#include "dataset/arrow_errors.h"
+#include "dataset/columns.h"
+
+namespace smalti {
+namespace job {
+namespace {
+
+/// Of the columns and their meaning, as docs/predict.md gives them.
+constexpr const char* kFormatVersion = "1";
+
+std::vector<dataset::ColumnPath> kept_columns(const arrow::Schema& schema,
+                                              const dataset::ColumnPath& image,
+                                              const PredictOptions& options) {
+  if (!options.keep) return dataset::scalar_columns(schema, image);
+  std::vector<dataset::ColumnPath> columns;
+  for (const std::string& name : *options.keep) {
+    columns.push_back(dataset::find_column(schema, name));
+  }
+  return columns;
+}
+
+template <class Exported>
+std::shared_ptr<Exported> self_releasing() {
+  return {new Exported{}, [](Exported* exported) {
+            if (exported->release != nullptr) exported->release(exported);
+            delete exported;
+          }};
+}
+
+}  // namespace
+
+Job::Job(const Model& model, Dataset dataset, const Preprocess& recipe, PredictOptions options,
+         threads::Trace* trace)
+    : start_(now()),
+      dataset_(std::move(dataset)),
+      options_(std::move(options)),
+      image_(dataset::choose_image_column(dataset_.source(), options_.image)),
+      inference_(model, recipe, options_, dataset_.size()),
+      results_(inference_.values(), options_),
+      clock_(trace),
+      progress_{.total = dataset_.size()} {
+  require(options_.memory_budget > 0, "the memory budget must be above 0 bytes, but is {}",
+          options_.memory_budget);
+  const dataset::Source& source = dataset_.source();
+  std::vector<dataset::ColumnPath> kept = kept_columns(source.schema(), image_, options_);
+  arrow::FieldVector fields;
+  for (const dataset::ColumnPath& path : kept) {
+    fields.push_back(dataset::field_at(source.schema(), path));
+    require(fields.back() != nullptr, "the dataset has several columns named \"{}\"",
+            dataset::dotted(path));
+  }
+  fields.insert(fields.end(), result_schema()->fields().begin(), result_schema()->fields().end());
+  std::set<std::string_view> names;
+  for (const auto& field : fields) {
+    require(names.insert(field->name()).second,
+            "the results would have two columns named \"{}\"; choose others with --keep or "
+            "--outputs (keep= or outputs= in Python)",
+            field->name());
+  }
+  schema_ = arrow::schema(
+      std::move(fields),
+      arrow::key_value_metadata({"smalti.format_version", "smalti.version", "smalti.preprocess"},
+                                {kFormatVersion, SMALTI_VERSION, recipe.to_json()}));
+  kept_ = source.read_columns(std::move(kept));
+}
+
+void Job::report_progress() const {
+  if (options_.on_progress) options_.on_progress(progress_);
+}
+
+void Job::accept(std::shared_ptr<arrow::RecordBatch> results) {
+  const auto& errors = static_cast<const arrow::StringArray&>(*results->columns().back());
+  for (int64_t row = 0; row < errors.length(); ++row) {
+    if (errors.IsNull(row) || progress_.failed++ > 0) continue;
+    first_error_ =
+        fmt::format("{}, column \"{}\": {}", dataset_.source().place_of(progress_.rows + row),
+                    dataset::dotted(image_), errors.GetView(row));
+  }
+  if (progress_.failed > 0 && options_.on_error == OnError::kFail) throw RowError(first_error_);
+  progress_.rows += results->num_rows();
+  unjoined_ = std::move(results);
+}
+
+void Job::restore(std::shared_ptr<arrow::RecordBatch> results) {
+  require(results->num_rows() <= progress_.total - progress_.rows,
+          "the stopped job has more rows than the dataset's {}", progress_.total);
+  progress_.resumed += results->num_rows();
+  accept(std::move(results));
+  report_progress();
+}
+
+std::shared_ptr<arrow::RecordBatch> Job::compute(int64_t max_rows) {
+  // Progress comes first, so that when it stops the job the rows before have been saved.
+  for (report_progress(); progress_.rows < progress_.total; report_progress()) {
+    if (!pipeline_) {
+      pipeline_.emplace(dataset_.source(), inference_, clock_,
+                        PipelineOptions{image_,
+                                        {progress_.rows, progress_.total},
+                                        inference_.lanes(),
+                                        options_.memory_budget});
+    }
+    const std::vector<Row> rows = pipeline_->take(max_rows);
+    if (rows.empty()) continue;
+    accept(results_.build(rows));
+    return unjoined_;
+  }
+  pipeline_.reset();
+  return nullptr;
+}
+
+std::shared_ptr<arrow::RecordBatch> Job::joined(int64_t max_rows) {
+  if (!unjoined_ || unjoined_->num_rows() == 0) return nullptr;
+  auto [rows, arrays] = kept_->next(std::min(max_rows, unjoined_->num_rows()));
+  for (const auto& result : unjoined_->columns()) arrays.push_back(result->Slice(0, rows));
+  unjoined_ = unjoined_->Slice(rows);
+  return arrow::RecordBatch::Make(schema_, rows, std::move(arrays));
+}
+
+PredictSummary Job::summary() const {
+  const double seconds = now() - start_;
+  return {.rows = progress_.rows,
+          .failed = progress_.failed,
+          .resumed = progress_.resumed,
+          .first_error = first_error_,
+          .threads = inference_.threads(),
+          .seconds = seconds,
+          .stages = clock_.times(seconds * inference_.threads())};
+}
+
+}  // namespace job
+
+PredictStream::PredictStream(const Model& model, const Dataset& dataset, const Preprocess& recipe,
+                             const PredictOptions& options)
+    : job_(std::make_unique<job::Job>(model, dataset, recipe, options)) {}
+
+PredictStream::PredictStream(PredictStream&&) noexcept = default;
+PredictStream& PredictStream::operator=(PredictStream&&) noexcept = default;
+PredictStream::~PredictStream() = default;
+
+std::optional<ArrowBatch> PredictStream::next(int64_t max_rows) {
+  require(max_rows > 0, "a batch must have 1 row or more, but {} were asked for", max_rows);
+  require(job_ != nullptr, "the stream has stopped after an error");
+  try {
+    std::shared_ptr<arrow::RecordBatch> rows = job_->joined(max_rows);
+    if (!rows && job_->compute(max_rows)) rows = job_->joined(max_rows);
+    if (!rows) return std::nullopt;
+    ArrowBatch batch{job::self_releasing<ArrowSchema>(), job::self_releasing<ArrowArray>()};
+    dataset::check(arrow::ExportRecordBatch(*rows, batch.array.get(), batch.schema.get()));
+    return batch;
+  } catch (...) {
+    job_.reset();
+    throw;
+  }
+}
+
+}  // namespace smalti

@@ -1,0 +1,69 @@
+// A model over a dataset, as a stream of record batches. Writing them is the caller's business.
+#pragma once
+
+#include <arrow/type_fwd.h>
+
+#include <memory>
+#include <optional>
+
+#include "predict/inference.h"
+#include "predict/pipeline.h"
+#include "predict/result_columns.h"
+#include "smalti/error.h"
+#include "smalti/predict.h"
+
+namespace smalti::job {
+
+/// What OnError::kFail throws.
+class RowError : public InvalidInputError {
+ public:
+  using InvalidInputError::InvalidInputError;
+};
+
+class Job {
+ public:
+  /// Checks all that can be checked, and starts nothing.
+  Job(const Model& model, Dataset dataset, const Preprocess& recipe, PredictOptions options,
+      threads::Trace* trace = nullptr);
+
+  /// The kept columns, and then the results.
+  const std::shared_ptr<arrow::Schema>& schema() const { return schema_; }
+  const std::shared_ptr<arrow::Schema>& result_schema() const { return results_.schema(); }
+  const dataset::ColumnPath& image_column() const { return image_; }
+
+  /// Takes an earlier run's results for the next rows. All of them come before any new work.
+  void restore(std::shared_ptr<arrow::RecordBatch> results);
+  /// Computes the results of the next 1 to `max_rows` rows. Returns null at the end.
+  std::shared_ptr<arrow::RecordBatch> compute(int64_t max_rows);
+  /// The next rows of the results last computed or restored, with the kept columns before them.
+  /// Returns null once they are used up.
+  std::shared_ptr<arrow::RecordBatch> joined(int64_t max_rows);
+
+  StageClock& clock() { return clock_; }
+  PredictSummary summary() const;
+
+ private:
+  void accept(std::shared_ptr<arrow::RecordBatch> results);
+  void report_progress() const;
+
+  const double start_;
+  const Dataset dataset_;
+  const PredictOptions options_;
+  const dataset::ColumnPath image_;
+  Inference inference_;
+  ResultColumns results_;
+  StageClock clock_;
+  std::shared_ptr<arrow::Schema> schema_;
+  std::unique_ptr<dataset::ColumnCursor> kept_;
+  std::shared_ptr<arrow::RecordBatch> unjoined_;
+  Progress progress_;
+  std::string first_error_;
+  std::optional<Pipeline> pipeline_;
+};
+
+/// smalti::predict, which can also record what each thread did.
+PredictSummary predict_to_file(const Model& model, const Dataset& dataset, const Preprocess& recipe,
+                               const PredictOutput& output, const PredictOptions& options,
+                               threads::Trace* trace);
+
+}  // namespace smalti::job

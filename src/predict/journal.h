@@ -1,0 +1,59 @@
+// What lets a stopped job go on. Beside the output lies a folder, OUTPUT.partial, which holds the
+// output as it is being written, and a journal of the results so far.
+//
+// The journal is a line that gives its version, a line of JSON that identifies the job, and then
+// records: a length, a CRC-32, and a batch of results as an Arrow IPC message. It only grows, so
+// whatever stops a job, the records up to the first damaged one are good.
+#pragma once
+
+#include <arrow/type_fwd.h>
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/file.h"
+#include "smalti/predict.h"
+
+namespace smalti::job {
+
+/// All that decides a job's rows, each part under the name that a message should give it.
+using Identity = std::map<std::string, std::string>;
+
+class Journal {
+ public:
+  /// Claims the output. Throws if it exists, if another job is writing it, or if a stopped job's
+  /// rows would be lost or do not belong to this one, unless `output` allows that.
+  Journal(PredictOutput output, const Identity& identity, std::shared_ptr<arrow::Schema> schema);
+  /// Removes the folder, unless it holds rows of an unfinished job.
+  ~Journal();
+
+  /// The next batch that an earlier run left. It must have returned null before any append.
+  std::shared_ptr<arrow::RecordBatch> replay();
+  void append(const arrow::RecordBatch& results);
+  bool has_rows() const { return has_rows_; }
+  /// Gives up the rows.
+  void abandon() { has_rows_ = false; }
+
+  /// Where to write the output. It starts empty.
+  File& staged() { return *staged_; }
+  /// Gives the staged file the output's name.
+  void commit();
+
+ private:
+  void claim_folder();
+  void open_or_start(const Identity& identity);
+  std::shared_ptr<arrow::Buffer> read_record(int64_t offset) const;
+
+  PredictOutput output_;
+  std::shared_ptr<arrow::Schema> schema_;
+  std::filesystem::path folder_;
+  std::optional<File> journal_;
+  std::optional<File> staged_;
+  int64_t replayed_until_ = 0;
+  bool has_rows_ = false;
+};
+
+}  // namespace smalti::job

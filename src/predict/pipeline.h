@@ -1,0 +1,129 @@
+// Carries a dataset's images through some work on the pool, and hands the results back in order.
+//
+// A thread of its own does the blocking reads, and cuts the rows into parcels. A lane, which is a
+// task on the pool, takes a parcel through all of the work while it is in that core's cache, and
+// then takes the next. The caller collects finished rows. Reader and caller are woken once for many
+// rows, and lanes wait for neither: a lane with nothing to do ends, and is posted again later.
+//
+// Half of the memory budget is for encoded images and results, and the reader may pass that by one
+// page. Lanes get all that these leave, and at least the other half. What is too large for its
+// share goes alone.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <mutex>
+#include <span>
+#include <thread>
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "base/function_ref.h"
+#include "dataset/buffer_pool.h"
+#include "dataset/source.h"
+#include "predict/stages.h"
+#include "smalti/tensor.h"
+
+namespace smalti::job {
+
+/// What came of one image: values, or the reason why there are none.
+struct Row {
+  std::vector<Tensor> values;
+  std::string error;
+};
+
+/// What lanes do with images, from many threads at once.
+class Work {
+ public:
+  virtual ~Work() = default;
+  /// The rows in a parcel. The last may have fewer.
+  virtual int64_t batch() const = 0;
+  /// About how much memory `process` needs.
+  virtual int64_t working_bytes(std::span<const dataset::Cell> cells) const = 0;
+  /// Gives a row for each cell. Throwing stops the whole job.
+  virtual std::vector<Row> process(std::span<const dataset::Cell> cells,
+                                   StageClock& clock) const = 0;
+};
+
+/// Calls `decode` if the cell has an image, and returns the row's error, if any. The time counts as
+/// decoding, except what `decode` reports as preprocessing.
+std::string try_image(const dataset::Cell& cell, StageClock& clock,
+                      FunctionRef<void(PreprocessTimes&)> decode);
+
+struct PipelineOptions {
+  dataset::ColumnPath image;
+  Range rows;
+  int lanes = 1;
+  int64_t memory_budget = 0;
+};
+
+class Pipeline {
+ public:
+  /// Starts at once. The source, the work and the clock must outlive the pipeline.
+  Pipeline(const dataset::Source& source, const Work& work, StageClock& clock,
+           PipelineOptions options);
+  /// Waits only for the parcels and the read that are under way.
+  ~Pipeline();
+
+  /// The next rows: `max_rows`, or as many as a short wait brings, which may be none. An error of
+  /// the reader or the work is thrown once the rows before it have been taken.
+  std::vector<Row> take(int64_t max_rows);
+
+ private:
+  struct Parcel {
+    std::vector<dataset::Cell> cells;
+    int64_t working_bytes = 0;
+    std::vector<Row> rows;
+    std::exception_ptr failure;
+    bool finished = false;
+  };
+
+  void read();
+  bool read_parcel(dataset::ImageCursor& cursor, int64_t rows, Parcel& parcel);
+  bool wait_until_reader_may(bool (Pipeline::*may)() const);
+  void run_lane();
+  void finish(Parcel& parcel);
+
+  // The rest need the mutex held.
+  int64_t waiting_parcels() const { return std::ssize(parcels_) - started_; }
+  bool wants_parcels() const;
+  bool has_room_to_read() const;
+  bool results_are_full() const;
+  bool can_start_parcel() const;
+  bool can_hand_over() const;
+  /// Charges the time that lanes have stood still to its cause. It comes before each change.
+  void charge_stalls();
+  /// Starts whoever can now go on. It comes after each change.
+  void wake();
+
+  const dataset::Source& source_;
+  const Work& work_;
+  StageClock& clock_;
+  const PipelineOptions options_;
+  const int64_t refill_below_;
+  dataset::BufferPool buffers_;
+
+  std::mutex mutex_;
+  std::condition_variable reader_wakeup_;
+  std::condition_variable caller_wakeup_;
+  /// In order, from the first that is unfinished. Lanes have taken the first `started_`.
+  std::deque<Parcel> parcels_;
+  int64_t started_ = 0;
+  /// The rows before those, which the caller has yet to take.
+  std::deque<Row> ready_;
+  std::exception_ptr failure_;
+  int lanes_ = 0;
+  int running_ = 0;
+  int64_t working_bytes_ = 0;
+  int64_t result_bytes_ = 0;
+  int64_t result_rows_ = 0;
+  int64_t wanted_rows_ = 0;
+  bool (Pipeline::*reader_waits_for_)() const = nullptr;
+  bool all_read_ = false;
+  bool stopping_ = false;
+  double charged_until_;
+  std::thread reader_;
+};
+
+}  // namespace smalti::job
