@@ -1,5 +1,7 @@
 """The benchmark's models. Each is exported from PyTorch once, with seeded weights."""
 
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +20,8 @@ class Workload:
     network: str
     sample: tuple[int, ...] = (3, 224, 224)
     batch: int = 1
+    # Whether ONNX Runtime's transformer optimiser knows its form of attention.
+    like_bert: bool = False
 
     @property
     def takes_images(self) -> bool:
@@ -33,7 +37,7 @@ MODELS = {
     "resnet18": Workload("resnet18"),
     "resnet50": Workload("resnet50"),
     "tiny_conv1d": Workload("tiny_conv1d", (416, 5)),
-    "encoder": Workload("encoder", (128, 384)),
+    "encoder": Workload("encoder", (128, 384), like_bert=True),
 }
 
 # These show whether speed on the models above carries over to other kinds of layer and shape.
@@ -71,12 +75,30 @@ def onnx_file(name: str) -> Path:
     return cached(f"models/{name}.onnx", export)
 
 
+def optimised_transformer_file(name: str) -> Path:
+    """The model after ONNX Runtime's offline optimiser, which fuses attention."""
+
+    def optimise(path: Path) -> None:
+        from onnxruntime.transformers.optimizer import optimize_model
+
+        optimize_model(str(onnx_file(name)), "bert").save_model_to_file(str(path))
+
+    return cached(f"models/{name}.optimised.onnx", optimise)
+
+
 def ncnn_folder(name: str) -> Path:
     """A folder with the workload's model as model.ncnn.param and model.ncnn.bin."""
 
-    def export(path: Path) -> None:
-        from bench import networks
+    def convert(folder: Path) -> None:
+        folder.mkdir()
+        (folder / "model.onnx").symlink_to(onnx_file(name))
+        shape = ",".join(map(str, WORKLOADS[name].input().shape))
+        # pnnx is ncnn's own converter. By default it would round the weights to fp16.
+        pnnx = Path(sys.executable).with_name("pnnx")
+        command = [str(pnnx), "model.onnx", f"inputshape=[{shape}]", "fp16=0"]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        for file in folder.iterdir():
+            if not file.name.startswith("model.ncnn."):
+                file.unlink()
 
-        networks.export_ncnn(WORKLOADS[name], path)
-
-    return cached(f"models/{name}.ncnn", export)
+    return cached(f"models/{name}.ncnn", convert)

@@ -1,8 +1,6 @@
 """The benchmark's networks in PyTorch, and their export."""
 
 import math
-import subprocess
-import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -105,18 +103,3 @@ def export_onnx(workload: Workload, path: Path) -> None:
             opset_version=17,
             dynamo=False,
         )
-
-
-def export_ncnn(workload: Workload, folder: Path) -> None:
-    """Converts with pnnx, ncnn's own converter, which by default would round weights to fp16."""
-    folder.mkdir()
-    example = torch.from_numpy(workload.input())
-    with warnings.catch_warnings(action="ignore"):
-        torch.jit.trace(build(workload), example).save(folder / "model.pt")
-    pnnx = Path(sys.executable).with_name("pnnx")
-    shape = ",".join(map(str, example.shape))
-    command = [str(pnnx), "model.pt", f"inputshape=[{shape}]", "fp16=0"]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    for file in folder.iterdir():
-        if not file.name.startswith("model.ncnn."):
-            file.unlink()

@@ -1,0 +1,19 @@
+"""Each suite is a function from the options to a table."""
+
+from collections.abc import Callable
+
+from bench.options import Options
+from bench.report import Table
+from bench.suites import engine, images, pipeline
+
+SUITES: dict[str, Callable[[Options], Table]] = {
+    "models": engine.models,
+    "families": engine.families,
+    "startup": engine.startup,
+    "threads": engine.threads,
+    "profiling": engine.profiling,
+    "preprocess": images.preprocess,
+    "end-to-end": pipeline.end_to_end,
+    "serving": pipeline.serving,
+    "memory": pipeline.memory,
+}
