@@ -1,0 +1,154 @@
+"""Each way to install gives a Smalti that works once its sources and build are gone."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pyarrow.parquet as pq
+import pytest
+import smalti
+from PIL import Image
+
+pytestmark = pytest.mark.heavy
+
+ROOT = Path(__file__).parents[2]
+COLOURS = [(255, 0, 0), (0, 128, 0), (10, 20, 30)]
+# What a user's shell has: nothing that leads to the checkout or to the tests' own packages.
+USER_ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if name not in ("PYTHONPATH", "LD_LIBRARY_PATH", "VIRTUAL_ENV")
+}
+
+
+def run(*command, cwd=None, **variables):
+    environment = USER_ENVIRONMENT | variables
+    result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, f"{command}\n{result.stdout[-4000:]}\n{result.stderr[-4000:]}"
+    return result.stdout
+
+
+def werror_option():
+    """As the build under test has it. With equal flags, ccache spares these builds the work."""
+    cache = Path(smalti.get_library_dir()).resolve().parent / "CMakeCache.txt"
+    enabled = cache.exists() and "SMALTI_WERROR:BOOL=ON" in cache.read_text()
+    return f"-DSMALTI_WERROR={'ON' if enabled else 'OFF'}"
+
+
+def copy_checkout(destination):
+    """A new repository with the working tree's files."""
+    names = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    for name in names.split("\0"):
+        if (ROOT / name).is_file():
+            (destination / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, destination / name)
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for step in (["init"], ["add", "."], [*identity, "commit", "--no-gpg-sign", "-m", "Copy"]):
+        run("git", *step, cwd=destination)
+    return destination
+
+
+@pytest.fixture(scope="module", params=["folder", "wheel", "git"])
+def installed(request, tmp_path_factory):
+    """A new virtual environment with Smalti in it."""
+    folder = tmp_path_factory.mktemp(request.param)
+    source, venv = copy_checkout(folder / "source"), folder / "venv"
+    # For ccache again: CMake's own name for the compiler, and a folder as deep as build/dev.
+    settings = {
+        "CMAKE_ARGS": werror_option(),
+        "CXX": os.environ.get("CXX", "c++"),
+        "SKBUILD_BUILD_DIR": "build/wheel",
+    }
+
+    if request.param == "wheel":
+        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        run(source / "tools/build_wheel.sh", source, source / "dist", PATH=path, **settings)
+        [requirement] = (source / "dist").glob("smalti-*manylinux*.whl")
+    else:
+        requirement = f"git+file://{source}" if request.param == "git" else "."
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
+    run(*pip, "install", "--no-compile", requirement, cwd=source, **settings)
+
+    shutil.rmtree(source)
+    yield venv
+    shutil.rmtree(venv)
+
+
+@pytest.fixture
+def mean_colour_model(tmp_path):
+    text = """
+        <ir_version: 8, opset_import: ["": 17]>
+        mean_colour (float[batch, 3, 8, 8] image) => (float[batch, 3] colour) {
+            pooled = GlobalAveragePool(image)
+            colour = Flatten(pooled)
+        }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
+    return tmp_path / "model.onnx"
+
+
+def run_example(folder, include, libraries, model):
+    """Compiles examples/run_model.cc as docs/install.md says, and returns what it prints."""
+    source, program = ROOT / "examples/run_model.cc", folder / "run_model"
+    link = [f"-L{libraries}", "-lsmalti", f"-Wl,-rpath,{libraries}"]
+    run("c++", "-std=c++20", f"-I{include}", source, *link, "-o", program)
+    return run(program, model)
+
+
+def test_command_predicts(installed, mean_colour_model, tmp_path):
+    (tmp_path / "images").mkdir()
+    for index, colour in enumerate(COLOURS):
+        Image.new("RGB", (20, 12), colour).save(tmp_path / f"images/{index}.png")
+    recipe = json.dumps({"size": [8, 8], "fit": "stretch", "scale": 1, "mean": 0, "std": 1})
+
+    arguments = [mean_colour_model, "images", "-o", "out.parquet", "--preprocess", recipe]
+    run(installed / "bin/smalti", "predict", *arguments, cwd=tmp_path)
+
+    np.testing.assert_allclose(
+        pq.read_table(tmp_path / "out.parquet")["colour"].to_pylist(), COLOURS
+    )
+
+
+@pytest.mark.parametrize("imports", ["smalti, pyarrow.parquet", "pyarrow.parquet, smalti"])
+def test_process_has_one_copy_of_each_library(installed, imports, tmp_path):
+    script = f"import {imports}; import smalti._native; print(open('/proc/self/maps').read())"
+    maps = run(installed / "bin/python", "-c", script, cwd=tmp_path)
+    loaded = {Path(path) for path in re.findall(r"/\S+", maps)}
+
+    homes = {"arrow": "pyarrow", "parquet": "pyarrow", "smalti": "lib", "smalti_data": "lib"}
+    for name, home in homes.items():
+        [library] = [path for path in loaded if re.match(rf"lib{name}[.-]", path.name)]
+        assert library.is_relative_to(installed)
+        assert library.parent.name == home
+
+
+def test_package_is_typed(installed):
+    [package] = installed.glob("lib/python*/site-packages/smalti")
+    assert (package / "py.typed").exists()
+    assert {p.name for p in package.glob("*.pyi")} == {"_data.pyi", "_engine.pyi"}
+
+
+def test_cpp_program_links_the_package(installed, mean_colour_model, tmp_path):
+    script = "import smalti; print(smalti.get_include()); print(smalti.get_library_dir())"
+    include, libraries = run(installed / "bin/python", "-c", script, cwd=tmp_path).splitlines()
+    assert run_example(tmp_path, include, libraries, mean_colour_model) == "colour: 1 1 1\n"
+
+
+def test_engine_builds_alone(mean_colour_model, tmp_path):
+    source, prefix = copy_checkout(tmp_path / "source"), tmp_path / "prefix"
+    build = source / "build/engine"
+    options = ["-DSMALTI_DATA=OFF", "-DCMAKE_DISABLE_FIND_PACKAGE_Python=ON", werror_option()]
+    run("cmake", "-S", source, "-B", build, "-G", "Ninja", *options)
+    run("cmake", "--build", build)
+    run("cmake", "--install", build, "--prefix", prefix)
+    shutil.rmtree(source)
+
+    assert [path.name for path in (prefix / "lib").iterdir()] == ["libsmalti.so"]
+    printed = run_example(tmp_path, prefix / "include", prefix / "lib", mean_colour_model)
+    assert printed == "colour: 1 1 1\n"

@@ -1,0 +1,117 @@
+"""The architecture's rules: who may include whom, and what the libraries link and export."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import smalti
+
+ROOT = Path(__file__).parent.parent
+
+# Each folder of src/ may include itself and those before it, and the outside libraries named here.
+FOLDERS = {
+    "base": [],
+    "threads": [],
+    "kernels": ["hwy"],
+    "graph": [],
+    "ops": [],
+    "import": ["protozero", "nlohmann"],
+    "passes": [],
+    "engine": [],
+    "image": ["hwy", "nlohmann", "jpeglib", "jerror", "libdeflate", "spng", "webp"],
+    "dataset": ["arrow", "parquet", "nlohmann"],
+    "predict": ["arrow", "parquet", "nlohmann"],
+    "cli": ["CLI", "arrow", "nlohmann"],
+    "bindings": ["nanobind"],
+}
+EVERYWHERE = ["fmt"]
+# System calls stay here, so that a port is small.
+SYSTEM_FOLDERS = ["base", "threads"]
+
+# The first folder of src/ that may include each public header.
+PUBLIC_HEADERS = {
+    "error.h": "base",
+    "tensor.h": "base",
+    "profile.h": "engine",
+    "model.h": "import",  # Importers fill in its ValueInfo and ModelInfo.
+    "image.h": "image",
+    "preprocess.h": "image",
+    "dataset.h": "dataset",
+    "predict.h": "predict",
+}
+
+
+def includes(folder):
+    """(file, included name, whether it is the project's) for each #include under the folder."""
+    found = [
+        (path.relative_to(ROOT), name, opening == '"' or name.startswith("smalti/"))
+        for path in sorted(folder.rglob("*"))
+        if path.suffix in (".cc", ".h")
+        for opening, name in re.findall(
+            r'^\s*#\s*include\s*([<"])(.+?)[>"]', path.read_text(), re.M
+        )
+    ]
+    assert found, f"{folder} includes nothing"
+    return found
+
+
+def is_standard(name):
+    return re.fullmatch(r"[a-z_]+", name) is not None
+
+
+def top(name):
+    """The folder or library that an included name belongs to."""
+    if name.startswith("smalti/"):
+        return PUBLIC_HEADERS[name.removeprefix("smalti/")]
+    return re.split(r"[/.]", name)[0]
+
+
+def tool_output(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_every_folder_and_public_header_has_its_place():
+    assert {path.name for path in (ROOT / "src").iterdir()} == set(FOLDERS)
+    assert {path.name for path in (ROOT / "include/smalti").iterdir()} == set(PUBLIC_HEADERS)
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_folder_includes_only_those_above_it(folder):
+    order = list(FOLDERS)
+    allowed = order[: order.index(folder) + 1]
+    found = includes(ROOT / "src" / folder)
+    assert [(f, name) for f, name, ours in found if ours and top(name) not in allowed] == []
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_folder_uses_only_its_own_outside_libraries(folder):
+    allowed = FOLDERS[folder] + EVERYWHERE
+    libraries = {library for libraries in FOLDERS.values() for library in libraries}
+    strays = [
+        (file, name)
+        for file, name, ours in includes(ROOT / "src" / folder)
+        if not (ours or is_standard(name) or top(name) in allowed)
+        and (top(name) in libraries or folder not in SYSTEM_FOLDERS)
+    ]
+    assert strays == []
+
+
+def test_public_headers_show_nothing_private_and_no_outside_library():
+    found = includes(ROOT / "include")
+    assert [(f, n) for f, n, _ in found if not (is_standard(n) or n.startswith("smalti/"))] == []
+
+
+def test_engine_library_links_no_arrow_image_library_or_python():
+    header = tool_output("readelf", "--dynamic", f"{smalti.get_library_dir()}/libsmalti.so")
+    needed = set(re.findall(r"\(NEEDED\).*\[(?:lib)?([a-z_+]+)", header))
+    assert "c" in needed
+    assert needed <= {"c", "m", "dl", "pthread", "ld", "gcc_s", "stdc++", "fmt", "hwy"}
+
+
+@pytest.mark.parametrize("library", ["libsmalti.so", "libsmalti_data.so"])
+def test_library_exports_only_smalti_names(library):
+    path = f"{smalti.get_library_dir()}/{library}"
+    names = tool_output("nm", "--dynamic", "--defined-only", "--just-symbols", path).split()
+    assert names
+    assert [name for name in names if not re.match(r"_Z(T[ISV])?NK?6smalti|smalti_", name)] == []
