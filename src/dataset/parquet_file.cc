@@ -1,6 +1,5 @@
 #include "dataset/parquet_file.h"
 
-#include <arrow/io/buffered.h>
 #include <arrow/io/file.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
@@ -18,7 +17,6 @@ namespace {
 
 using parquet::arrow::SchemaField;
 
-constexpr int64_t kStreamBuffer = 16 << 10;
 constexpr double kBatchBytes = 4 << 20;
 constexpr double kMaxBatchRows = 4096;
 
@@ -90,15 +88,6 @@ std::unique_ptr<arrow::RecordBatchReader> ParquetFile::read(int row_group,
   const double rows = kBatchBytes * static_cast<double>(group->num_rows()) / std::max(bytes, 1.0);
   reader_->set_batch_size(static_cast<int64_t>(std::clamp(rows, 1.0, kMaxBatchRows)));
   return value_of(reader_->GetRecordBatchReader({row_group}, leaves));
-}
-
-std::shared_ptr<arrow::io::InputStream> ParquetFile::stream_from(int64_t offset,
-                                                                 arrow::MemoryPool* pool) const {
-  require(offset >= 0 && offset < size_, "a column starts at byte {}, but the file has {}", offset,
-          size_);
-  auto rest = value_of(arrow::io::RandomAccessFile::GetStream(input_, offset, size_ - offset));
-  return value_of(
-      arrow::io::BufferedInputStream::Create(kStreamBuffer, pool, std::move(rest), size_ - offset));
 }
 
 }  // namespace smalti::dataset

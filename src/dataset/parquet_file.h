@@ -35,9 +35,8 @@ class ParquetFile {
   /// Reads those columns of a row group in batches of a few megabytes.
   std::unique_ptr<arrow::RecordBatchReader> read(int row_group, const std::vector<int>& leaves);
 
-  /// The file from `offset` on, in buffers from `pool`.
-  std::shared_ptr<arrow::io::InputStream> stream_from(int64_t offset,
-                                                      arrow::MemoryPool* pool) const;
+  const std::shared_ptr<arrow::io::RandomAccessFile>& input() const { return input_; }
+  int64_t size() const { return size_; }
 
  private:
   int64_t size_;

@@ -28,7 +28,7 @@ class ImageCursor {
   virtual ~ImageCursor() = default;
   /// Throws if the damage is to more than this row.
   virtual Cell next() = 0;
-  /// Whether the next cell is in memory already.
+  /// Whether the next cell needs no more memory from the pool.
   virtual bool buffered() const = 0;
 };
 

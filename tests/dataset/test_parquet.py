@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import smalti
+from PIL import Image
 from support.jobs import RECIPE, identity, images, predicted, tensors, write
-from support.pictures import assert_same_bits
+from support.pictures import assert_same_bits, encode
 
 FILES = images(23)
 SMALL_PAGES = {"data_page_size": 1, "write_batch_size": 3}
@@ -35,6 +36,7 @@ def assert_rows(batch, cells):
     [
         {},
         {"use_dictionary": False, "compression": "none"},
+        {"use_dictionary": False, "compression": "snappy", **SMALL_PAGES},
         {"use_dictionary": False, "compression": "zstd", **SMALL_PAGES},
         {"compression": "gzip", "row_group_size": 5, "write_page_checksum": True},
         {"compression": "lz4", "version": "1.0", **SMALL_PAGES},
@@ -49,6 +51,22 @@ def test_every_kind_of_page(model, tmp_path, options, version, memory_budget):
     cells = [None, *FILES, *[None] * 7, *FILES[::-2], None]
     path = write(tmp_path / "a.parquet", {"image": cells}, data_page_version=version, **options)
     assert_rows(predicted(model, path, memory_budget=memory_budget), cells)
+
+
+@pytest.mark.parametrize("use_dictionary", [True, False])
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("compression", ["snappy", "none"])
+def test_large_pages_arrive_intact(model, tmp_path, compression, version, use_dictionary):
+    """Stored PNGs leave Snappy runs, repeats and long literals, and have checksums of their own."""
+    rng = np.random.default_rng(0)
+    cells = [None]
+    for period in [1, 2, 7, 61, 700, 3000, 50_000, 1 << 20]:
+        pixels = np.resize(rng.integers(0, 256, period, np.uint8), (300, 301, 3))
+        pixels.flat[rng.integers(0, pixels.size, 200)] = 0
+        cells.append(encode(Image.fromarray(pixels), "PNG", compress_level=0))
+    options = {"compression": compression, "use_dictionary": use_dictionary}
+    path = write(tmp_path / "a.parquet", {"image": cells}, data_page_version=version, **options)
+    assert_rows(predicted(model, path), cells)
 
 
 @pytest.mark.parametrize("nullable", [True, False])
@@ -167,7 +185,7 @@ def test_file_that_changes_after_opening_is_refused(model, tmp_path):
 )
 def test_damaged_files_give_errors_and_never_crash(model, tmp_path, options):
     path = tmp_path / "a.parquet"
-    cells = pa.array([{"bytes": b"short", "path": "a"}, None, {"path": "b"}] * 3, IMAGE)
+    cells = pa.array([{"bytes": b"short" * 9, "path": "a"}, None, {"path": "b"}] * 3, IMAGE)
     whole = write(
         path, {"id": range(9), "image": cells}, store_schema=False, **options
     ).read_bytes()
