@@ -127,15 +127,15 @@ class PredictStream {
  public:
   PredictStream(const Model& model, const Dataset& dataset, const Preprocess& recipe,
                 const PredictOptions& options = {});
-  PredictStream(PredictStream&&) noexcept;
-  PredictStream& operator=(PredictStream&&) noexcept;
-  ~PredictStream();
 
   /// The next 1 to `max_rows` rows, or nothing at the end.
   std::optional<ArrowBatch> next(int64_t max_rows);
 
  private:
-  std::unique_ptr<job::Job> job_;
+  struct Stop {
+    void operator()(job::Job* job) const;
+  };
+  std::unique_ptr<job::Job, Stop> job_;
 };
 
 /// The lines of a UTF-8 text file, for PredictOptions::labels.

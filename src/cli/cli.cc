@@ -12,6 +12,7 @@
 #include "cli/report.h"
 #include "dataset/listing.h"
 #include "dataset/table_writer.h"
+#include "dataset/text.h"
 
 namespace smalti::cli {
 namespace {
@@ -34,6 +35,20 @@ T whole_number(const std::string& option, const std::string& text, T least) {
         option, fmt::format("expected a whole number of {} or more, but got \"{}\"", least, text));
   }
   return value;
+}
+
+/// Reads sizes such as "512MB", "1.5g" and "64 KiB", all in powers of 1,024.
+int64_t byte_size(const std::string& option, const std::string& text) {
+  double amount = 0;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), amount).ptr;
+  const std::string unit = CLI::detail::trim_copy(dataset::lower_case(end));
+  for (const std::string prefix : {"", "k", "m", "g", "t"}) {
+    const bool named = unit == prefix || unit == prefix + "b" || unit == prefix + "ib";
+    if (named && amount >= 1 && amount < 0x1p62) return static_cast<int64_t>(amount);
+    amount *= 1024;
+  }
+  throw CLI::ValidationError(
+      option, fmt::format("expected a size such as 512MB or 1.5GB, but got \"{}\"", text));
 }
 
 /// Cuts NAME=VALUE at its last sign, as the names in a model may hold any character.
@@ -159,10 +174,10 @@ class Parser {
          arguments_.preprocess);
     text("--image", "COLUMN", "The column of images, if there are several",
          arguments_.predict.image);
-    count("--memory-budget", "For images and results in flight [512MB]",
-          arguments_.predict.memory_budget)
-        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
-        ->type_name("SIZE");
+    option("--memory-budget", "SIZE", "For images and results in flight [512MB]",
+           [this](const std::string& given) {
+             arguments_.predict.memory_budget = byte_size("--memory-budget", given);
+           });
   }
 
   void add_results(const char* output_help) {

@@ -59,6 +59,20 @@ bool starts_with_an_image(const Source& source, const ColumnPath& column) {
   return false;
 }
 
+ColumnPath only_image_column(const Source& source) {
+  const std::vector<ColumnPath> found = image_columns(source);
+  require(!found.empty(),
+          "the dataset has no column of images (binary or struct<bytes, path>); it has: {}",
+          fmt::join(source.schema().field_names(), ", "));
+  std::vector<std::string> names;
+  std::transform(found.begin(), found.end(), std::back_inserter(names), dotted);
+  require(found.size() == 1,
+          "the dataset has several columns of images ({}); choose one with --image (image= in "
+          "Python)",
+          fmt::join(names, ", "));
+  return found.front();
+}
+
 }  // namespace
 
 Columns Columns::slice(int64_t first, int64_t count) const {
@@ -87,6 +101,12 @@ std::shared_ptr<arrow::Field> field_at(const arrow::Schema& schema, const Column
   return field ? arrow::field(dotted(path), field->type()) : nullptr;
 }
 
+std::shared_ptr<arrow::Field> unique_field_at(const arrow::Schema& schema, const ColumnPath& path) {
+  std::shared_ptr<arrow::Field> field = field_at(schema, path);
+  require(field != nullptr, "the dataset has several columns named \"{}\"", dotted(path));
+  return field;
+}
+
 bool is_blob(const arrow::DataType& type) {
   const arrow::Type::type id = plain(type).id();
   return id == arrow::Type::BINARY || id == arrow::Type::LARGE_BINARY ||
@@ -111,26 +131,18 @@ std::vector<ColumnPath> image_columns(const Source& source) {
 }
 
 ColumnPath choose_image_column(const Source& source, const std::string& name) {
-  const arrow::Schema& schema = source.schema();
-  if (!name.empty()) {
-    ColumnPath column = find_column(schema, name);
-    const auto type = field_at(schema, column)->type();
-    require(holds_bytes(*type),
-            "column \"{}\" should hold images as binary or struct<bytes, path>, but is {}", name,
-            type->ToString());
-    return column;
+  ColumnPath column = name.empty() ? only_image_column(source) : find_column(source.schema(), name);
+  const auto field = unique_field_at(source.schema(), column);
+  require(holds_bytes(*field->type()),
+          "column \"{}\" should hold images as binary or struct<bytes, path>, but is {}",
+          field->name(), field->type()->ToString());
+  if (const DataFile* stray = source.file_without(column)) {
+    fail(
+        "{} has no column \"{}\", unlike the dataset's other files; move it, or name the others "
+        "with a pattern",
+        stray->path.native(), field->name());
   }
-  const std::vector<ColumnPath> found = image_columns(source);
-  require(!found.empty(),
-          "the dataset has no column of images (binary or struct<bytes, path>); it has: {}",
-          fmt::join(schema.field_names(), ", "));
-  std::vector<std::string> names;
-  std::transform(found.begin(), found.end(), std::back_inserter(names), dotted);
-  require(found.size() == 1,
-          "the dataset has several columns of images ({}); choose one with --image (image= in "
-          "Python)",
-          fmt::join(names, ", "));
-  return found.front();
+  return column;
 }
 
 std::vector<ColumnPath> scalar_columns(const arrow::Schema& schema, const ColumnPath& image) {

@@ -17,6 +17,9 @@ ColumnPath find_column(const arrow::Schema& schema, const std::string& name);
 /// The column at `path` as a field of its own, under its dotted name; null if there is none.
 std::shared_ptr<arrow::Field> field_at(const arrow::Schema& schema, const ColumnPath& path);
 
+/// The same for a column that is known to be there, so that only a repeated name can hide it.
+std::shared_ptr<arrow::Field> unique_field_at(const arrow::Schema& schema, const ColumnPath& path);
+
 /// Whether values are bytes of any length, and not text.
 bool is_blob(const arrow::DataType& type);
 

@@ -249,6 +249,13 @@ class ParquetSource final : public Source {
                        row - group.first_row + group.first_in_file);
   }
 
+  const DataFile* file_without(const ColumnPath& column) const override {
+    for (const auto& [file, schema] : schemas_) {
+      if (!field_at(*schema, column)) return file;
+    }
+    return nullptr;
+  }
+
   std::unique_ptr<ImageCursor> read_images(const ColumnPath& column, int64_t first_row,
                                            arrow::MemoryPool* pool) const override {
     const RowGroup* group = group_of(groups_, first_row);
@@ -275,9 +282,14 @@ class ParquetSource final : public Source {
       if (rows > 0) groups_.push_back({&listed, index, rows, rows_, rows_ - first_row});
       require(!__builtin_add_overflow(rows_, rows, &rows_), "it claims too many rows");
     }
+    if (rows_ > first_row && (schemas_.empty() || !schemas_.back().second->Equals(*schema))) {
+      schemas_.emplace_back(&listed, schema);
+    }
   }
 
   std::vector<RowGroup> groups_;
+  /// The files whose own schema differs from that of the one before.
+  std::vector<std::pair<const DataFile*, std::shared_ptr<arrow::Schema>>> schemas_;
   int64_t rows_ = 0;
 };
 

@@ -60,6 +60,9 @@ class Source {
   /// The file that holds a row, and the row's number there if it has others.
   virtual std::string place_of(int64_t row) const = 0;
 
+  /// A file that has rows but not this column of the dataset's, if there is one.
+  virtual const DataFile* file_without(const ColumnPath& /*column*/) const { return nullptr; }
+
   /// `column` leads to a binary column, or to a struct with one named "bytes". The cells' memory
   /// comes from `pool`.
   virtual std::unique_ptr<ImageCursor> read_images(const ColumnPath& column, int64_t first_row,

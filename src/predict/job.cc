@@ -57,10 +57,9 @@ Job::Job(const Model& model, Dataset dataset, const Preprocess& recipe, PredictO
   const dataset::Source& source = dataset_.source();
   std::vector<dataset::ColumnPath> kept = kept_columns(source.schema(), image_, options_);
   arrow::FieldVector fields;
+  fields.reserve(kept.size());
   for (const dataset::ColumnPath& path : kept) {
-    fields.push_back(dataset::field_at(source.schema(), path));
-    require(fields.back() != nullptr, "the dataset has several columns named \"{}\"",
-            dataset::dotted(path));
+    fields.push_back(dataset::unique_field_at(source.schema(), path));
   }
   fields.insert(fields.end(), result_schema()->fields().begin(), result_schema()->fields().end());
   std::set<std::string_view> names;
@@ -144,15 +143,17 @@ PredictSummary Job::summary() const {
 
 PredictStream::PredictStream(const Model& model, const Dataset& dataset, const Preprocess& recipe,
                              const PredictOptions& options)
-    : job_(std::make_unique<job::Job>(model, dataset, recipe, options)) {}
+    : job_(new job::Job(model, dataset, recipe, options)) {}
 
-PredictStream::PredictStream(PredictStream&&) noexcept = default;
-PredictStream& PredictStream::operator=(PredictStream&&) noexcept = default;
-PredictStream::~PredictStream() = default;
+void PredictStream::Stop::operator()(job::Job* job) const {
+  // In a child process, the threads that it would wait for do not exist.
+  if (!job->is_inherited()) delete job;
+}
 
 std::optional<ArrowBatch> PredictStream::next(int64_t max_rows) {
   require(max_rows > 0, "a batch must have 1 row or more, but {} were asked for", max_rows);
   require(job_ != nullptr, "the stream has stopped after an error");
+  require(!job_->is_inherited(), "a stream of predictions cannot be carried across fork");
   try {
     std::shared_ptr<arrow::RecordBatch> rows = job_->joined(max_rows);
     if (!rows && job_->compute(max_rows)) rows = job_->joined(max_rows);

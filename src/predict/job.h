@@ -39,6 +39,9 @@ class Job {
   /// Returns null once they are used up.
   std::shared_ptr<arrow::RecordBatch> joined(int64_t max_rows);
 
+  /// Whether this is a copy that fork made of a job under way.
+  bool is_inherited() const { return pipeline_ && pipeline_->is_inherited(); }
+
   StageClock& clock() { return clock_; }
   PredictSummary summary() const;
 

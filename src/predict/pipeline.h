@@ -20,6 +20,7 @@
 
 #include "base/arithmetic.h"
 #include "base/function_ref.h"
+#include "base/process.h"
 #include "dataset/buffer_pool.h"
 #include "dataset/source.h"
 #include "predict/stages.h"
@@ -70,6 +71,9 @@ class Pipeline {
   /// the reader or the work is thrown once the rows before it have been taken.
   std::vector<Row> take(int64_t max_rows);
 
+  /// Whether this is a copy that fork made, which has no threads and must not even be destroyed.
+  bool is_inherited() const { return process_ != process_id(); }
+
  private:
   struct Parcel {
     std::vector<dataset::Cell> cells;
@@ -97,6 +101,7 @@ class Pipeline {
   /// Starts whoever can now go on. It comes after each change.
   void wake();
 
+  const int process_ = process_id();
   const dataset::Source& source_;
   const Work& work_;
   StageClock& clock_;

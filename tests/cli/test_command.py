@@ -33,7 +33,7 @@ def folder(tmp_path, monkeypatch):
 def test_predict():
     Path("labels.txt").write_text("".join(f"class {i}\n" for i in range(CLASSES)))
     ranking = ["--top-k", 2, "--softmax", "--labels", "labels.txt"]
-    tuning = ["--threads", 1, "--op-threads", "Conv=0,tanh=1", "--memory-budget", "1MB"]
+    tuning = ["--threads", 1, "--op-threads", "Conv=0,tanh=1", "--memory-budget", "0.5MB"]
     done = run(
         "predict", *JOB, "-o", "out.parquet", "--keep", "note", "--geometry", *ranking, *tuning
     )
@@ -106,6 +106,7 @@ def test_failures_exit_1():
         (["predict", *JOB, "--top-k", "0"], "1 or more"),
         (["predict", *JOB, "--threads", "1,2"], "--threads"),
         (["predict", *JOB, "--op-threads", "Conv"], "NAME=VALUE"),
+        (["predict", *JOB, "--memory-budget", "2 pages"], "such as 512MB"),
         (["predict", *JOB, "--resume"], "--output"),
         (["bench", "in.parquet", "--runs", "3"], "this is a dataset"),
         (["profile", "model.onnx", "--top-k", "3"], "needs a dataset"),

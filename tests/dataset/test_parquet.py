@@ -168,6 +168,9 @@ def test_files_with_unlike_schemas(model, tmp_path):
     assert_rows(batch, [*FILES[:2], None])
     assert (batch["n"].tolist(), batch["s"].tolist()) == ([1, None, 1000], [None, "b", None])
 
+    write(tmp_path / "4.parquet", {"n": [1]})
+    with pytest.raises(smalti.InvalidInputError, match=r'4\.parquet has no column "image"'):
+        predicted(model, tmp_path)
     write(tmp_path / "4.parquet", {"n": ["text"]})
     with pytest.raises(smalti.Error, match=r"4\.parquet.*\bn\b"):
         smalti.open_dataset(tmp_path)

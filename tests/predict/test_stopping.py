@@ -184,3 +184,21 @@ def test_leaving_a_loop_stops_the_reading(model, tmp_path):
         assert str(dataset) in open_files()
         break
     assert str(dataset) not in open_files()
+
+
+def test_child_process_can_drop_a_stream_and_run_its_own(long_job):
+    script = """
+import os, sys, smalti
+def batches():
+    return smalti.predict_batches(*sys.argv[1:3], preprocess=sys.argv[3], batch_size=2)
+stream = batches()
+first = next(stream)["logits"]
+if (child := os.fork()) == 0:
+    del stream
+    sys.exit(0 if (next(batches())["logits"] == first).all() else 1)
+assert os.waitpid(child, 0)[1] == 0
+assert next(stream)["id"].tolist() == [2, 3]
+"""
+    subprocess.run(
+        [sys.executable, "-c", script, *long_job[:2], SLOW_RECIPE], check=True, timeout=60
+    )
