@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import smalti
 from onnx import TensorProto, helper, numpy_helper
-
 from support.pictures import encode, picture, upright
 
 SIDE = 8
