@@ -98,8 +98,8 @@ void Convolution::run(Rows<const float> input, const float* packed, const Epilog
             .layout = layout_,
             .packed_b = packed + group * layout_.size(),
             .panels = panels,
-            .c = output.from(first, column),
-            .epilogue = epilogue.from(first, column),
+            .c = output.from(first - pixels.begin, column),
+            .epilogue = epilogue.from(first - pixels.begin, column),
             .next_b = packed + next_group * layout_.size() + layout_.offset_of(panels.begin)});
     }
   }

@@ -22,6 +22,7 @@ class Convolution {
   size_t scratch_bytes() const;
 
   /// Computes the output `pixels`, counted through the batch, for some `panels` of some `groups`.
+  /// The output and residual start at the first of those pixels.
   void run(Rows<const float> input, const float* packed, const Epilogue& epilogue,
            Rows<float> output, Range pixels, Range groups, Range panels, void* scratch) const;
 

@@ -17,9 +17,12 @@ namespace {
 struct Line {
   WindowAxis x;
   int64_t channels;
-  /// The first input row, and the distance in floats to the next.
   Rows<const float> input;
-  int64_t input_step;
+  /// In floats from there: the first input row, the distance to the next, and where they wrap
+  /// around.
+  int64_t first_offset;
+  int64_t row_step;
+  int64_t ring_size;
   int64_t kernel_rows;
   /// The first vector's weights for the first of those rows, and the distance to the next vector's.
   const float* weights;
@@ -29,6 +32,9 @@ struct Line {
   float high;
   Rows<float> output;
 
+  HWY_INLINE int64_t next_row(int64_t offset) const {
+    return offset + row_step < ring_size ? offset + row_step : offset + row_step - ring_size;
+  }
   HWY_INLINE Vec start(int64_t channel) const { return bias ? load(bias + channel) : splat(0); }
 };
 
@@ -38,10 +44,11 @@ void run_pixel(const Line& line, int64_t out) {
   for (int64_t vector = 0; vector * kLanes < line.channels; ++vector) {
     const int64_t channel = overlapping_start(vector, line.channels);
     Vec sum = line.start(channel);
-    for (int64_t row = 0; row < line.kernel_rows; ++row) {
+    for (int64_t row = 0, offset = line.first_offset; row < line.kernel_rows;
+         ++row, offset = line.next_row(offset)) {
       const float* weights =
           line.weights + vector * line.weight_step + row * line.x.kernel * kLanes;
-      const Rows<const float> input = line.input.from(0, row * line.input_step + channel);
+      const Rows<const float> input = line.input.from(0, offset + channel);
       for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
         sum = hn::MulAdd(load(input.row(line.x.position(out, tap))), load(weights + tap * kLanes),
                          sum);
@@ -70,11 +77,13 @@ void run_pixels(const Line& shared, int64_t out) {
     for (int i = 0; i < kPixels; ++i) sums[i] = line.start(channel);
 
     const float* weights = line.weights + vector * line.weight_step;
+    int64_t offset = line.first_offset;
     for (int64_t row = 0; row < line.kernel_rows; ++row, weights += kKernel * kLanes) {
       Vec taps[kKernel];
       SMALTI_UNROLL
       for (int tap = 0; tap < kKernel; ++tap) taps[tap] = load(weights + tap * kLanes);
-      const float* input = line.input.data + row * line.input_step + channel;
+      const float* input = line.input.data + offset + channel;
+      offset = line.next_row(offset);
       SMALTI_UNROLL
       for (int j = 0; j < kSpan; ++j) {
         if (j < kMargin && j < inside.begin) continue;
@@ -131,10 +140,13 @@ void depthwise(const Depthwise& convolution, Range rows) {
   const bool has_residual = epilogue.residual.data != nullptr;
   const Activation fused = has_residual ? Activation{} : epilogue.activation;
   const auto run = line_function(x);
+  const int64_t row_size = x.input * convolution.input.stride;
+  const int64_t ring_rows = convolution.ring_rows;
   Line line = {.x = x,
                .channels = convolution.channels,
                .input = convolution.input,
-               .input_step = y.dilation * x.input * convolution.input.stride,
+               .row_step = y.dilation * row_size,
+               .ring_size = ring_rows > 0 ? ring_rows * row_size : INT64_MAX,
                .weight_step = convolution.window.taps() * kLanes,
                .bias = epilogue.bias,
                .low = fused.low(),
@@ -146,13 +158,14 @@ void depthwise(const Depthwise& convolution, Range rows) {
     line.kernel_rows = taps.size();
     if (taps.size() > 0) {
       const int64_t first = image * y.input + y.position(out, taps.begin);
-      line.input = convolution.input.from((first - convolution.first_input_row) * x.input, 0);
+      line.first_offset = (ring_rows > 0 ? first % ring_rows : first) * row_size;
     }
     line.weights = convolution.packed + taps.begin * x.kernel * kLanes;
-    line.output = convolution.output.from(row * x.output, 0);
+    const int64_t pixel = (row - rows.begin) * x.output;
+    line.output = convolution.output.from(pixel, 0);
     run(line);
     if (has_residual) {
-      combine(Arithmetic::kAdd, {line.output}, {epilogue.residual.from(row * x.output, 0)}, nullptr,
+      combine(Arithmetic::kAdd, {line.output}, {epilogue.residual.from(pixel, 0)}, nullptr,
               epilogue.activation, line.output, x.output, line.channels);
     } else if (fused.needs_own_pass()) {
       activate(fused, line.output, line.output, x.output, line.channels);

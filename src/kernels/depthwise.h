@@ -18,14 +18,14 @@ struct Depthwise {
   const Window& window;
   int64_t channels = 0;
   Rows<const float> input;
-  /// The row of the batch that `input` starts at, when it holds only a band.
-  int64_t first_input_row = 0;
+  /// If not 0, `input` holds only these many image rows, with row r of the batch at r % ring_rows.
+  int64_t ring_rows = 0;
   const float* packed = nullptr;
   Epilogue epilogue;
   Rows<float> output;
 };
 
-/// Computes output `rows`, counted through the batch.
+/// Computes output `rows`, counted through the batch. The output and residual start at the first.
 void depthwise(const Depthwise& convolution, Range rows);
 
 }  // namespace smalti::kernels

@@ -9,7 +9,7 @@ namespace smalti::kernels {
 namespace {
 
 int64_t count_tiles(const Window& window, int64_t tile) {
-  return ceil_div(window.y.output, tile) * ceil_div(window.x.output, tile);
+  return tiles_along(window.y, tile) * tiles_along(window.x, tile);
 }
 
 /// An odd number of cache lines, so that the planes fall into different cache sets.
@@ -19,7 +19,7 @@ int64_t plane_step(int64_t floats) { return round_up(floats, 32) + 16; }
 
 int Winograd::best_tile(const Window& window, int64_t in_channels, int64_t out_channels) {
   for (const WindowAxis& axis : {window.y, window.x}) {
-    if (axis.kernel != 3 || axis.stride != 1 || axis.dilation != 1) return 0;
+    if (axis.kernel != 3 || axis.stride != 1) return 0;
   }
   if (std::min(in_channels, out_channels) < 16) return 0;
 

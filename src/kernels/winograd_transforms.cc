@@ -105,9 +105,14 @@ struct Corner {
 };
 
 Corner corner_of(int64_t index, int64_t tile, const Window& window) {
-  const int64_t across = ceil_div(window.x.output, tile);
-  const int64_t down = ceil_div(window.y.output, tile);
-  return {index / across / down, index / across % down * tile, index % across * tile};
+  const int64_t across = tiles_along(window.x, tile);
+  const int64_t down = tiles_along(window.y, tile);
+  const auto start = [&](const WindowAxis& axis, int64_t at) {
+    return axis.dilation == 1 ? at * tile
+                              : at / axis.dilation * axis.dilation * tile + at % axis.dilation;
+  };
+  return {index / across / down, start(window.y, index / across % down),
+          start(window.x, index % across)};
 }
 
 template <int kTile>
@@ -153,10 +158,15 @@ void transform_output(const Window& window, Planes planes, int64_t channels, Ran
   const Vec low = splat(epilogue.activation.low());
   const Vec high = splat(epilogue.activation.high());
   const int64_t width = window.x.output;
+  // In pixels, between the outputs of a tile.
+  const int64_t across = window.x.dilation;
+  const int64_t down = window.y.dilation * width;
   for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
     const Corner corner = corner_of(tile, kTile, window);
-    const int64_t rows = std::min<int64_t>(kTile, window.y.output - corner.y);
-    const int64_t columns = std::min<int64_t>(kTile, width - corner.x);
+    if (corner.y >= window.y.output || corner.x >= width) continue;
+    const int64_t rows =
+        std::min<int64_t>(kTile, ceil_div(window.y.output - corner.y, window.y.dilation));
+    const int64_t columns = std::min<int64_t>(kTile, ceil_div(width - corner.x, across));
     const int64_t first = (corner.image * window.y.output + corner.y) * width + corner.x;
     for (int64_t vector = 0; vector * kLanes < channels; ++vector) {
       const int64_t channel = overlapping_start(vector, channels);
@@ -169,13 +179,13 @@ void transform_output(const Window& window, Planes planes, int64_t channels, Ran
           [&](int i, int j, Vec y) HWY_ATTR {
             if (i >= rows || j >= columns) return;
             y = y + bias;
-            if (residual.data != nullptr) y = y + load(residual.row(i * width + j));
-            store(clamp(y, low, high), to.row(i * width + j));
+            if (residual.data != nullptr) y = y + load(residual.row(i * down + j * across));
+            store(clamp(y, low, high), to.row(i * down + j * across));
           });
     }
     if (!epilogue.activation.needs_own_pass()) continue;
     for (int64_t i = 0; i < rows; ++i) {
-      const Rows<float> line = output.from(first + i * width, 0);
+      const Rows<float> line = {output.row(first + i * down), output.stride * across};
       activate(epilogue.activation, line, line, columns, channels);
     }
   }

@@ -6,6 +6,12 @@
 
 namespace smalti::kernels {
 
+/// A dilated convolution is `dilation` interleaved plain ones along each axis, and so are its
+/// tiles.
+inline int64_t tiles_along(const WindowAxis& axis, int64_t tile) {
+  return axis.dilation * ceil_div(axis.output, tile * axis.dilation);
+}
+
 /// One matrix for each point, `step` floats apart.
 struct Planes {
   Rows<float> first;

@@ -1,11 +1,9 @@
-#include "base/shape.h"
-#include "kernels/convolution.h"
+#include "ops/convolutions.h"
+
 #include "kernels/depthwise.h"
 #include "kernels/winograd.h"
 #include "ops/families.h"
-#include "ops/lowering.h"
 #include "ops/partition.h"
-#include "ops/windows.h"
 
 namespace smalti::ops {
 namespace {
@@ -37,144 +35,135 @@ Shapes infer_conv(const Args& args) {
   return {window_output_shape(args, window, weights[0])};
 }
 
-/// What the three algorithms share.
-class ConvStep {
- public:
-  /// The operands of a call.
-  struct Operands {
-    Images input;
-    Images residual;
-    Images output;
-    kernels::Activation activation;
+kernels::Winograd winograd_of(const ConvShape& shape) {
+  return {shape.winograd_tile, shape.window, shape.in_channels, shape.out_channels};
+}
 
-    static const float* weights(const Call& call) { return call.at(4); }
-    kernels::Epilogue epilogue(const Call& call) const {
-      return {call.at(3), residual.in(call), activation};
-    }
+View packed_weights(Lowering& op, const ConvShape& shape) {
+  // Only constant weights are given a scale, and they are packed at once.
+  const graph::Constant* scale = op.constant(kScale);
+  const float* factors = scale ? scale->tensor().values<float>().data() : nullptr;
+  const std::string key =
+      fmt::format("conv {} {} {}", shape.winograd_tile, shape.groups, scale ? scale->id() : 0);
+  const auto pack_for = [&](auto conv) {
+    return op.packed_input(1, key, conv.packed_size(), [=](const void* filters, float* to) {
+      conv.pack(filters, factors, to);
+    });
   };
+  if (shape.is_direct()) return pack_for(shape.direct());
+  if (shape.winograd_tile > 0) return pack_for(winograd_of(shape));
+  const int64_t channels = shape.out_channels;
+  const int64_t taps = shape.window.taps();
+  return op.packed_input(1, key, kernels::depthwise_packed_size(channels, taps),
+                         [=](const void* filters, float* to) {
+                           kernels::pack_depthwise(filters, factors, channels, taps, to);
+                         });
+}
 
-  explicit ConvStep(Lowering& op)
-      : op_(op),
-        order_(channels_last(op.rank(0))),
-        views_{op.pitched_input(0, order_), op.pitched_input(kResidual, order_),
-               op.pitched_output(order_), op.dense_input(kBias)} {}
-
-  Operands operands() const {
-    return {{0, views_[0]}, {1, views_[1]}, {2, views_[2]}, op_.node().activation};
-  }
-
-  /// `pack` takes the filters, their scale and the place for `floats` packed weights.
-  template <class Pack>
-  void emit(std::string kernel, int64_t floats, Pack pack, size_t scratch_bytes,
-            std::function<void(const Call&)> run) {
-    // Only constant weights are given a scale, so `pack` is not kept beyond it.
-    const graph::Constant* scale = op_.constant(kScale);
-    const float* factors = scale ? scale->tensor().values<float>().data() : nullptr;
-    const std::string key =
-        fmt::format("{} {} {}", kernel, op_.integer("group", 1), scale ? scale->id() : 0);
-    views_.push_back(op_.packed_input(
-        1, key, floats, [=](const void* filters, float* to) { pack(filters, factors, to); }));
-    const int64_t filter_size = element_count(std::span(op_.shape(1)).subspan(1));
-    op_.emit({.kernel = std::move(kernel),
-              .operands = views_,
-              .cost = {2.0 * static_cast<double>(views_[2].size()) * filter_size},
-              .scratch_bytes = scratch_bytes,
-              .run = std::move(run)});
-  }
-
- private:
-  Lowering& op_;
-  Order order_;
-  std::vector<View> views_;
+struct ConvCall {
+  Images input;
+  Images output;
+  ConvOperands fused;
 };
 
-void lower_direct(Lowering& op, const Window& window) {
-  const int64_t groups = op.integer("group", 1);
-  const kernels::Convolution conv(window, groups, op.shape(1)[1], op.shape(1)[0] / groups);
-  const int64_t pixels = op.shape(0)[0] * window.output_pixels();
-  ConvStep step(op);
-  step.emit(
-      window.is_pointwise() ? "pointwise" : "direct", conv.packed_size(),
-      [=](auto... arguments) { conv.pack(arguments...); }, conv.scratch_bytes(),
-      [=, io = step.operands()](const Call& call) {
-        // Pieces of pixels share one table of pointers among all groups, so prefer them.
-        const bool by_groups = pixels < 96 * call.threads;
-        const Partition pieces(call.threads, by_groups ? groups : 1, pixels, conv.layout());
-        call.for_each(pieces.count(), [&](int64_t index, void* scratch) {
-          const Partition::Piece piece = pieces[index];
-          conv.run(io.input.in(call), io.weights(call), io.epilogue(call), io.output.in(call),
-                   piece.rows, by_groups ? piece.batch : Range{0, groups}, piece.panels, scratch);
-        });
-      });
+void plan_direct(const ConvShape& shape, const ConvCall& io, Step& step) {
+  const kernels::Convolution conv = shape.direct();
+  const int64_t pixels = shape.batch * shape.window.output_pixels();
+  step.kernel = shape.window.is_pointwise() ? "pointwise" : "direct";
+  step.scratch_bytes = conv.scratch_bytes();
+  step.run = [=, groups = shape.groups](const Call& call) {
+    // Pieces of pixels share one table of pointers among all groups, so prefer them.
+    const bool by_groups = pixels < 96 * call.threads;
+    const Partition pieces(call.threads, by_groups ? groups : 1, pixels, conv.layout());
+    call.for_each(pieces.count(), [&](int64_t index, void* scratch) {
+      const Partition::Piece piece = pieces[index];
+      conv.run(io.input.in(call), io.fused.weights(call), io.fused.epilogue(call, piece.rows.begin),
+               io.output.in(call).from(piece.rows.begin, 0), piece.rows,
+               by_groups ? piece.batch : Range{0, groups}, piece.panels, scratch);
+    });
+  };
 }
 
-void lower_winograd(Lowering& op, const Window& window, int tile) {
-  const kernels::Winograd conv(tile, window, op.shape(1)[1], op.shape(1)[0]);
-  const int64_t tiles = op.shape(0)[0] * conv.tiles_per_image();
-  ConvStep step(op);
-  step.emit(
-      fmt::format("winograd {0}x{0}", tile), conv.packed_size(),
-      [=](auto... arguments) { conv.pack(arguments...); }, conv.scratch_bytes(),
-      [=, io = step.operands()](const Call& call) {
-        // Threads that share tiles each transform them, so do that only when tiles are few. Such a
-        // piece needs a full vector of channels, which a lone last panel may not have.
-        const kernels::Panels& layout = conv.layout();
-        const int64_t units =
-            layout.count() - (layout.columns_of(layout.count() - 1).size() < kernels::lanes());
-        const int64_t blocks = ceil_div(tiles, conv.block());
-        const int64_t by_tiles = blocks < call.threads ? blocks
-                                 : call.threads == 1
-                                     ? 1
-                                     : std::min(tiles, round_up(blocks, call.threads));
-        const int64_t by_panels = std::clamp<int64_t>(call.threads / by_tiles, 1, units);
-        call.for_each(by_tiles * by_panels, [&](int64_t index, void* scratch) {
-          Range panels = share(units, by_panels, index % by_panels);
-          if (panels.end == units) panels.end = layout.count();
-          conv.run(io.input.in(call), io.weights(call), io.epilogue(call), io.output.in(call),
-                   share(tiles, by_tiles, index / by_panels), panels, scratch);
-        });
-      });
+void plan_winograd(const ConvShape& shape, const ConvCall& io, Step& step) {
+  const kernels::Winograd conv = winograd_of(shape);
+  const int64_t tiles = shape.batch * conv.tiles_per_image();
+  const int64_t blocks = ceil_div(tiles, conv.block());
+  // A piece needs a full vector of channels, which a lone last panel may not have.
+  const int64_t panels = conv.layout().count();
+  const int64_t units = panels - (conv.layout().columns_of(panels - 1).size() < kernels::lanes());
+  step.kernel = fmt::format("winograd {0}x{0}", shape.winograd_tile);
+  step.scratch_bytes = conv.scratch_bytes();
+  step.run = [=](const Call& call) {
+    // Threads that share tiles each transform them, so they do that only when tiles are few.
+    int64_t by_tiles = call.threads == 1 ? 1 : std::min(tiles, round_up(blocks, call.threads));
+    if (2 * blocks <= call.threads) by_tiles = blocks;
+    const int64_t by_panels = std::clamp<int64_t>(call.threads / by_tiles, 1, units);
+    call.for_each(by_tiles * by_panels, [&](int64_t index, void* scratch) {
+      Range part = share(units, by_panels, index % by_panels);
+      if (part.end == units) part.end = panels;
+      conv.run(io.input.in(call), io.fused.weights(call), io.fused.epilogue(call),
+               io.output.in(call), share(tiles, by_tiles, index / by_panels), part, scratch);
+    });
+  };
 }
 
-void lower_depthwise(Lowering& op, const Window& window) {
-  const int64_t channels = op.shape(0)[1];
-  const int64_t rows = op.shape(0)[0] * window.y.output;
-  ConvStep step(op);
-  step.emit(
-      "depthwise", kernels::depthwise_packed_size(channels, window.taps()),
-      [=](const void* filters, const float* scale, float* packed) {
-        kernels::pack_depthwise(filters, scale, channels, window.taps(), packed);
-      },
-      0,
-      [=, io = step.operands()](const Call& call) {
-        const kernels::Depthwise conv = {.window = window,
-                                         .channels = channels,
-                                         .input = io.input.in(call),
-                                         .packed = io.weights(call),
-                                         .epilogue = io.epilogue(call),
-                                         .output = io.output.in(call)};
-        call.split(rows, [&](Range range) { kernels::depthwise(conv, range); });
-      });
+void plan_depthwise(const ConvShape& shape, const ConvCall& io, Step& step) {
+  step.kernel = "depthwise";
+  step.run = [=](const Call& call) {
+    call.split(shape.batch * shape.window.y.output, [&](Range rows) {
+      const int64_t first = rows.begin * shape.window.x.output;
+      kernels::depthwise({.window = shape.window,
+                          .channels = shape.out_channels,
+                          .input = io.input.in(call),
+                          .packed = io.fused.weights(call),
+                          .epilogue = io.fused.epilogue(call, first),
+                          .output = io.output.in(call).from(first, 0)},
+                         rows);
+    });
+  };
 }
 
 void lower_conv(Lowering& op) {
-  Window window = window_of(op);
-  // A fused Slice may have cut the output short.
-  window.x.output = op.output_shape().back();
-  if (op.rank(0) == 4) window.y.output = op.output_shape()[2];
-
-  const Shape& weights = op.shape(1);
-  const int64_t groups = op.integer("group", 1);
-  if (groups == weights[0] && weights[1] == 1 && groups >= kernels::lanes()) {
-    return lower_depthwise(op, window);
-  }
-  const int tile = groups == 1 && op.constant(1)
-                       ? kernels::Winograd::best_tile(window, weights[1], weights[0])
-                       : 0;
-  tile > 0 ? lower_winograd(op, window, tile) : lower_direct(op, window);
+  const ConvShape shape(op);
+  const Order order = channels_last(op.rank(0));
+  Step step = {.operands = {op.pitched_input(0, order), op.pitched_output(order)},
+               .cost = {shape.flops()}};
+  const ConvCall io = {{0, step.operands[0]}, {1, step.operands[1]}, {op, shape, step.operands}};
+  (shape.is_depthwise  ? plan_depthwise
+   : shape.is_direct() ? plan_direct
+                       : plan_winograd)(shape, io, step);
+  op.emit(std::move(step));
 }
 
 }  // namespace
+
+ConvShape::ConvShape(const Args& args)
+    : window(window_of(args)),
+      batch(args.shape(0)[0]),
+      groups(args.integer("group", 1)),
+      in_channels(args.shape(0)[1]),
+      out_channels(args.shape(1)[0]),
+      is_depthwise(groups == in_channels && groups == out_channels && groups >= kernels::lanes()) {
+  // A fused Slice may have cut the output short.
+  window.x.output = args.output_shape().back();
+  if (args.rank(0) == 4) window.y.output = args.output_shape()[2];
+  if (groups == 1 && args.constant(1)) {
+    winograd_tile = kernels::Winograd::best_tile(window, in_channels, out_channels);
+  }
+}
+
+double ConvShape::flops() const {
+  const int64_t depth = in_channels / groups * window.taps();
+  return 2.0 * static_cast<double>(batch * out_channels * window.output_pixels()) * depth;
+}
+
+ConvOperands::ConvOperands(Lowering& op, const ConvShape& shape, std::vector<View>& operands)
+    : first_(operands.size()),
+      residual_(first_ + 2, op.pitched_input(kResidual, channels_last(op.rank(0)))),
+      activation_(op.node().activation) {
+  operands.insert(operands.end(), {packed_weights(op, shape), op.dense_input(kBias),
+                                   op.pitched_input(kResidual, channels_last(op.rank(0)))});
+}
 
 Family convolutions() {
   return {{.name = "Conv",

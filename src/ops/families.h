@@ -13,6 +13,7 @@ Family activations();
 Family binary_operators();
 Family casts();
 Family control_flow();
+Family convolution_chains();
 Family convolutions();
 Family generators();
 Family indexing();

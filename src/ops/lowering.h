@@ -25,6 +25,9 @@ class Lowering : public Args {
   Lowering(const graph::Graph& graph, const graph::Node& node, LoweringState& state)
       : Args(graph, node), state_(state) {}
 
+  /// For one of the node's stages.
+  Lowering stage(size_t index) const { return {graph_, node_.stages[index], state_}; }
+
   /// The input as it lies. Each of these gives an absent view for an absent input.
   View input(size_t index);
   View dense_input(size_t index, const Order& order);

@@ -26,6 +26,7 @@ void fuse(graph::Graph& graph) {
   fuse_cropping(graph);
   fuse_additions(graph);
   fuse_activations(graph);
+  chain_convolutions(graph);
 }
 
 }  // namespace smalti::passes

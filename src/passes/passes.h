@@ -26,5 +26,6 @@ void fuse_padding(graph::Graph& graph);
 void fuse_cropping(graph::Graph& graph);
 void fuse_additions(graph::Graph& graph);
 void fuse_activations(graph::Graph& graph);
+void chain_convolutions(graph::Graph& graph);
 
 }  // namespace smalti::passes
