@@ -6,12 +6,10 @@
 #include <parquet/column_reader.h>
 #include <parquet/encoding.h>
 
-#include <algorithm>
 #include <cstring>
 #include <numeric>
 
 #include "base/fail.h"
-#include "dataset/arrow_errors.h"
 
 namespace smalti::dataset {
 namespace {
@@ -154,9 +152,7 @@ Cell BlobReader::decode_value() {
   // This value may lie in the decoder's own buffer, which the next one overwrites.
   parquet::ByteArray value;
   require(page_->deltas->Decode(&value, 1) == 1, "a page ends early");
-  const std::shared_ptr<arrow::Buffer> copy = value_of(arrow::AllocateBuffer(value.len, pool_));
-  std::copy_n(value.ptr, value.len, copy->mutable_data());
-  return {copy->span_as<std::byte>(), copy};
+  return copy_to_cell(std::as_bytes(std::span(value.ptr, value.len)), pool_);
 }
 
 Cell BlobReader::next() {

@@ -1,6 +1,5 @@
 #include "dataset/columns.h"
 
-#include <arrow/array/array_base.h>
 #include <arrow/extension_type.h>
 #include <arrow/type.h>
 #include <fmt/format.h>
@@ -74,12 +73,6 @@ ColumnPath only_image_column(const Source& source) {
 }
 
 }  // namespace
-
-Columns Columns::slice(int64_t first, int64_t count) const {
-  Columns part{count};
-  for (const auto& array : arrays) part.arrays.push_back(array->Slice(first, count));
-  return part;
-}
 
 std::string dotted(const ColumnPath& path) { return fmt::to_string(fmt::join(path, ".")); }
 

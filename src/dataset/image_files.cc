@@ -3,7 +3,6 @@
 #include <arrow/type.h>
 
 #include "base/fail.h"
-#include "base/limits.h"
 #include "dataset/arrow_errors.h"
 #include "dataset/source.h"
 #include "dataset/text.h"
@@ -70,20 +69,6 @@ class ImageFiles final : public Source {
 
 std::shared_ptr<Source> open_image_files(std::vector<DataFile> files) {
   return std::make_shared<ImageFiles>(std::move(files));
-}
-
-Cell read_image_file(const std::filesystem::path& path, arrow::MemoryPool* pool) {
-  try {
-    const File file(path);
-    const int64_t size = file.size();
-    check_limit(Limit::kTensorBytes, size, "the file");
-    std::shared_ptr<arrow::Buffer> buffer = value_of(arrow::AllocateBuffer(size, pool));
-    const std::span bytes = buffer->mutable_span_as<std::byte>();
-    file.read_at(0, bytes);
-    return {bytes, std::move(buffer)};
-  } catch (const Error& error) {
-    return {.error = error.what()};
-  }
 }
 
 }  // namespace smalti::dataset

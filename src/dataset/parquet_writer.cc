@@ -54,14 +54,16 @@ class ParquetWriter final : public TableWriter {
     arrow::MemoryPool* pool = arrow::system_memory_pool();
     parquet::WriterProperties::Builder properties;
     properties.memory_pool(pool)->compression(arrow::Compression::SNAPPY);
+    properties.set_size_statistics_level(parquet::SizeStatisticsLevel::None);
     for (const auto& field : schema.fields()) {
       const arrow::DataType& type = *field->type();
       if (type.id() != arrow::Type::LIST || !arrow::is_floating(type.field(0)->type()->id())) {
         continue;
       }
-      // Scores and embeddings do not repeat, and nobody filters by them.
+      // Scores and embeddings neither repeat nor compress, and nobody filters by them.
       const std::string leaf = field->name() + ".list.element";
       properties.disable_dictionary(leaf)->disable_statistics(leaf);
+      properties.compression(leaf, arrow::Compression::UNCOMPRESSED);
     }
     auto opened = parquet::arrow::FileWriter::Open(
         schema, pool, stream_, properties.build(),

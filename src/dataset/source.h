@@ -83,6 +83,7 @@ std::shared_ptr<Source> open_parquet(std::vector<DataFile> files);
 /// Has the columns `path` and `image`.
 std::shared_ptr<Source> open_image_files(std::vector<DataFile> files);
 
+Cell copy_to_cell(std::span<const std::byte> bytes, arrow::MemoryPool* pool);
 /// A whole file as a cell.
 Cell read_image_file(const std::filesystem::path& path, arrow::MemoryPool* pool);
 

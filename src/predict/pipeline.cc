@@ -53,7 +53,7 @@ Pipeline::Pipeline(const dataset::Source& source, const Work& work, StageClock& 
       clock_(clock),
       options_(std::move(options)),
       refill_below_(options_.lanes * ceil_div(kRowsAheadPerLane, work.batch())),
-      buffers_(options_.memory_budget / 2),
+      buffers_(input_budget()),
       charged_until_(now()),
       reader_([this] { read(); }) {}
 
@@ -69,8 +69,7 @@ Pipeline::~Pipeline() {
 bool Pipeline::wants_parcels() const { return waiting_parcels() < refill_below_; }
 
 bool Pipeline::has_room_to_read() const {
-  return buffers_.bytes_allocated() + result_bytes_ < options_.memory_budget / 2 ||
-         parcels_.empty();
+  return buffers_.bytes_allocated() + result_bytes_ < input_budget() || parcels_.empty();
 }
 
 bool Pipeline::results_are_full() const {
@@ -80,8 +79,8 @@ bool Pipeline::results_are_full() const {
 
 bool Pipeline::can_start_parcel() const {
   if (stopping_ || failure_ || waiting_parcels() == 0 || results_are_full()) return false;
-  const int64_t budget = options_.memory_budget;
-  const int64_t left = budget - std::min(buffers_.bytes_allocated() + result_bytes_, budget / 2);
+  const int64_t held = std::min(buffers_.bytes_allocated() + result_bytes_, input_budget());
+  const int64_t left = options_.memory_budget - held;
   return running_ == 0 || working_bytes_ + parcels_[started_].working_bytes <= left;
 }
 
@@ -123,8 +122,17 @@ bool Pipeline::wait_until_reader_may(bool (Pipeline::*may)() const) {
 }
 
 bool Pipeline::read_parcel(dataset::ImageCursor& cursor, int64_t rows, Parcel& parcel) {
+  size_t copied = 0;
   while (std::ssize(parcel.cells) < rows) {
-    if (!cursor.buffered() && !wait_until_reader_may(&Pipeline::has_room_to_read)) return false;
+    if (!cursor.buffered()) {
+      // A parcel that spans two large pages must not keep the first alive beside the second.
+      for (; copied < parcel.cells.size() && buffers_.bytes_allocated() >= input_budget();
+           ++copied) {
+        dataset::Cell& cell = parcel.cells[copied];
+        if (cell.owner) cell = dataset::copy_to_cell(cell.bytes, &buffers_);
+      }
+      if (!wait_until_reader_may(&Pipeline::has_room_to_read)) return false;
+    }
     const double start = now();
     parcel.cells.push_back(cursor.next());
     clock_.show(Stage::kRead, start, now());

@@ -83,6 +83,8 @@ class Pipeline {
     bool finished = false;
   };
 
+  int64_t input_budget() const { return options_.memory_budget / 2; }
+
   void read();
   bool read_parcel(dataset::ImageCursor& cursor, int64_t rows, Parcel& parcel);
   bool wait_until_reader_may(bool (Pipeline::*may)() const);
