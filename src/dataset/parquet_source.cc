@@ -149,6 +149,11 @@ class ParquetImages final : public ImageCursor {
   std::unique_ptr<Leaf> paths_;
 };
 
+bool has_dictionary(const arrow::ArrayData& array) {
+  return array.dictionary || std::any_of(array.child_data.begin(), array.child_data.end(),
+                                         [](const auto& child) { return has_dictionary(*child); });
+}
+
 class ParquetColumns final : public ColumnCursor {
  public:
   ParquetColumns(const RowGroup* first, const arrow::Schema& schema, std::vector<ColumnPath> paths)
@@ -188,7 +193,12 @@ class ParquetColumns final : public ColumnCursor {
     if (reader_) {
       read = value_of(reader_->Next());
       require(read && read->num_rows() > 0, "a column has fewer values than there are rows");
+      // Parquet leaves a dictionary's indices unchecked. Full validation would also stop the job
+      // for text that is not UTF-8, so other columns are spared it.
       check(read->Validate());
+      for (const auto& array : read->columns()) {
+        if (has_dictionary(*array->data())) check(array->ValidateFull());
+      }
     }
     constexpr int64_t kNullRows = 4096;
     batch_ = {std::min(rows_left_, read ? read->num_rows() : kNullRows)};

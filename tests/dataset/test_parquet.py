@@ -213,3 +213,13 @@ def test_image_column_of_a_petastorm_dataset_is_found(model, test_data):
         cell for file in files for cell in pq.ParquetFile(file).read()["image_png"].to_pylist()
     ]
     assert_rows(predicted(model, folder), cells)
+
+
+def test_dictionary_index_out_of_range_is_refused(model, tmp_path):
+    kinds = pa.array(["a", "b", "c"] * 3).dictionary_encode()
+    options = {"compression": "none", "use_dictionary": ["kind"]}
+    path = write(tmp_path / "a.parquet", {"kind": kinds, "image": FILES[:9]}, **options)
+    # Indices of two bits each, packed: 0 1 2 0, 1 2 0 1.
+    path.write_bytes(path.read_bytes().replace(b"\x24\x49", b"\xff\xff", 1))
+    with pytest.raises(smalti.InvalidInputError, match=r"a\.parquet"):
+        smalti.predict(model, path, tmp_path / "out.jsonl", preprocess=RECIPE)
