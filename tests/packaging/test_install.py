@@ -128,6 +128,15 @@ def test_process_has_one_copy_of_each_library(installed, imports, tmp_path):
         assert library.parent.name == home
 
 
+def test_only_the_wheel_carries_its_system_libraries(installed, request):
+    carried = {path.name.split("-")[0] for path in installed.glob("lib/*/*/smalti.libs/*")}
+    if request.node.callspec.params["installed"] == "wheel":
+        assert carried >= {"libdeflate", "libhwy", "libjpeg", "libspng", "libwebp"}
+        assert carried.isdisjoint({"libarrow", "libparquet"})
+    else:
+        assert carried == set()
+
+
 def test_package_is_typed(installed):
     [package] = installed.glob("lib/python*/site-packages/smalti")
     assert (package / "py.typed").exists()
