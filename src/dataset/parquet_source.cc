@@ -222,7 +222,8 @@ class ParquetColumns final : public ColumnCursor {
   }
 
   /// Gives one file's values the type that the whole dataset has.
-  std::shared_ptr<arrow::Array> conform(std::shared_ptr<arrow::Array> array, size_t column) const {
+  std::shared_ptr<arrow::Array> conform(const std::shared_ptr<arrow::Array>& array,
+                                        size_t column) const {
     const std::shared_ptr<arrow::DataType>& type = types_[column];
     if (!array) return value_of(arrow::MakeArrayOfNull(type, batch_.rows));
     return array->type()->Equals(type) ? array : value_of(arrow::compute::Cast(*array, type));

@@ -24,6 +24,7 @@ constexpr int64_t kLeastParcelsPerThread = 8;
 
 std::string describe_all(const std::vector<ValueInfo>& values) {
   std::vector<std::string> texts;
+  texts.reserve(values.size());
   for (const ValueInfo& value : values) {
     texts.push_back(fmt::format("\"{}\" {}", value.name, describe(value)));
   }
