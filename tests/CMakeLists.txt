@@ -13,7 +13,7 @@ function(smalti_tests folder)
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
 endfunction()
 
-foreach(folder base threads kernels passes engine)
+foreach(folder base threads kernels ops engine)
   smalti_tests(${folder} smalti)
 endforeach()
 if(SMALTI_DATA)

@@ -73,8 +73,11 @@ void ThreadTuner::start(Phase phase, std::initializer_list<Choice> turns) {
 void ThreadTuner::start_survey() {
   for (size_t step = 0; step < fixed_.size(); ++step) {
     const int count = best()[step];
-    choices_[kFewer][step] = fixed_[step] ? count : (count + 1) / 2;
-    choices_[kMore][step] = fixed_[step] ? count : std::min(2 * count, max_threads_);
+    const int stride = std::max(count / 8, 1);
+    const int fewer = std::max(large_strides_ ? count / 2 : count - stride, 1);
+    const int more = std::min(large_strides_ ? 2 * count : count + stride, max_threads_);
+    choices_[kFewer][step] = fixed_[step] ? count : fewer;
+    choices_[kMore][step] = fixed_[step] ? count : more;
   }
   surprises_ = 0;
   start(Phase::kSurvey, {kBest, kFewer, kMore});
@@ -98,8 +101,7 @@ void ThreadTuner::finish_survey() {
   for (const Choice choice : surveyed) {
     if (total_of(choice) * kMargin < total_of(winner)) winner = choice;
   }
-  before_trial_ = total_of(kBest);
-  threads_before_trial_ = sum_of(best());
+  before_trial_ = {total_of(kBest), sum_of(best())};
   choices_[kBest] = choices_[winner];
   totals_[kBest] = totals_[kMixed] = totals_[winner];
   start(Phase::kDuel, {kBest, kMixed});
@@ -110,14 +112,20 @@ void ThreadTuner::finish_duel() {
   // Steps that were each timed beside other neighbours need not add up, hence the duel.
   const Choice winner = total_of(kMixed) < total_of(kBest) ? kMixed : kBest;
   choices_[kBest] = choices_[winner];
-  expected_ = total_of(winner);
-  const int threads = sum_of(best());
-  const bool moved_far = 4 * std::abs(threads - threads_before_trial_) > threads;
-  if (moved_far) has_retreated_ = threads < threads_before_trial_;
-  if (threads != threads_before_trial_ && expected_ * kMargin < before_trial_) {
+  current_ = {total_of(winner), sum_of(best())};
+  if (current_.seconds < fastest_.seconds) fastest_ = current_;
+
+  if (current_.threads != before_trial_.threads &&
+      current_.seconds * kMargin < before_trial_.seconds) {
+    idle_trials_ = 0;
     patience_ = kLeastPatience;
-    return start_survey();  // it paid, so go on in that direction
+    return start_survey();
   }
+  large_strides_ = !large_strides_;
+  // With two threads, both strides are the same.
+  if (++idle_trials_ < 2 && max_threads_ > 2) return start_survey();
+  idle_trials_ = 0;
+  large_strides_ = false;
   patience_ = std::min(2 * patience_, 64 * kLeastPatience);
   start(Phase::kSettled, {kBest});
 }
@@ -125,12 +133,15 @@ void ThreadTuner::finish_duel() {
 void ThreadTuner::watch(double seconds) {
   constexpr double kSurprise = 1.3;
   constexpr int kEnoughSurprises = 8;
-  const bool surprising = seconds > expected_ * kSurprise || seconds * kSurprise < expected_;
+  const bool surprising =
+      seconds > current_.seconds * kSurprise || seconds * kSurprise < current_.seconds;
   surprises_ = std::clamp(surprises_ + (surprising ? 1 : -1), 0, kEnoughSurprises);
-  ++run_;
   // A core that has become free again does not show in runs that leave it alone.
+  const bool has_retreated =
+      current_.threads < fastest_.threads && current_.seconds > fastest_.seconds * kMargin;
+  ++run_;
   if ((surprises_ == kEnoughSurprises && run_ >= patience_) ||
-      (has_retreated_ && run_ >= 4 * patience_)) {
+      (has_retreated && run_ >= 4 * patience_)) {
     start_survey();
   }
 }

@@ -2,12 +2,14 @@
 //
 // A cost model makes the first choice. Real runs then correct it, since a step timed alone in a
 // loop would have its weights in cache. A trial has two parts. In the survey, runs take turns with
-// the current choice, with half of it and with twice it, and each step is timed. Then the best
+// the current choice, with fewer threads and with more, and each step is timed. Then the best
 // count of each step is put together, and in the duel it meets the survey's fastest whole choice.
-// A new trial starts when the time of a run has changed for good, as when a core becomes busy.
+// Trials go on, in small strides and in large ones, until neither pays. They start again
+// when the time of a run has changed for good, as when a core becomes busy.
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <span>
 #include <vector>
 
@@ -64,11 +66,17 @@ class ThreadTuner {
   /// Counted from the start of the phase.
   int64_t run_ = 0;
 
-  double before_trial_ = 0;
-  int threads_before_trial_ = 0;
-  double expected_ = 0;
-  /// Whether the last trial that changed much took threads away, which may be needed back.
-  bool has_retreated_ = false;
+  struct Outcome {
+    double seconds;
+    /// Summed over the steps.
+    int threads;
+  };
+  Outcome before_trial_{};
+  Outcome current_{};
+  Outcome fastest_{INFINITY, 0};
+  /// Whether a survey halves and doubles, or moves by an eighth.
+  bool large_strides_ = false;
+  int idle_trials_ = 0;
   int surprises_ = 0;
   /// Runs between trials. It grows while they find nothing, as each costs a few slow runs.
   int64_t patience_ = kLeastPatience;

@@ -21,7 +21,7 @@ HWY_INLINE Vec polynomial(Vec x, float constant, Higher... higher) {
   }
 }
 
-/// e^x for x <= 88, within 2e-7 relative. It is 0 where the result would be denormal.
+/// e^x for x <= 89, within 2e-7 relative. It is 0 below -87.7, and infinite above 88.4.
 HWY_INLINE Vec bounded_exp(Vec x) {
   x = at_least(splat(-88.0F), x);
   // Adding 1.5 * 2^23 rounds to a whole number and leaves it, with the exponent's bias, in the
@@ -38,7 +38,7 @@ HWY_INLINE Vec bounded_exp(Vec x) {
 
 /// numerator / (1 + e^-x)
 HWY_INLINE Vec times_sigmoid(Vec numerator, Vec x) {
-  return numerator / (splat(1.0F) + bounded_exp(at_most(splat(88.0F), hn::Neg(x))));
+  return numerator / (splat(1.0F) + bounded_exp(at_most(splat(89.0F), hn::Neg(x))));
 }
 
 /// A minimax rational fit, within 4e-7. Beyond its range erf rounds to 1.

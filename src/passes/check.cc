@@ -38,11 +38,14 @@ class Checker {
 
   void run() {
     for (Node& node : graph_.nodes) {
+      const ops::Operator* op = ops::find_operator(node.op);
+      const bool is_known = op != nullptr && !op->internal;
+      if (!is_known) lacks_.insert("the operator " + node.op);
       check_subgraphs(node);
       const size_t known_lacks = lacks_.size();
       bool typed = false;
       try {
-        typed = check_node(node);
+        typed = is_known && check_node(node, op);
       } catch (const UnsupportedError& error) {
         lacks_.insert(fmt::format("{} with {}", node.op, error.what()));
       } catch (const Error&) {
@@ -74,12 +77,7 @@ class Checker {
   }
 
   /// Returns whether the outputs' types are now known.
-  bool check_node(const Node& node) {
-    const ops::Operator* op = ops::find_operator(node.op);
-    if (op == nullptr || op->internal) {
-      lacks_.insert("the operator " + node.op);
-      return false;
-    }
+  bool check_node(const Node& node, const ops::Operator* op) {
     for (const auto& [name, attribute] : node.attributes) {
       if (!is_listed(name, op->attributes)) {
         lacks_.insert(fmt::format("{} with the attribute {}", node.op, name));

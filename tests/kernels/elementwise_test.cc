@@ -1,0 +1,99 @@
+#include <cmath>
+#include <cstring>
+
+#include "kernels/arithmetic.h"
+#include "kernels/copy.h"
+#include "kernels/differential.h"
+
+namespace smalti::kernels {
+namespace {
+
+using Elementwise = Differential;
+SMALTI_ON_EVERY_TARGET(Elementwise);
+
+constexpr int kLastFunction = static_cast<int>(Function::kSqrt);
+
+TEST_P(Elementwise, Activations) {
+  for_seeds(400, [&] {
+    const Activation activation = {static_cast<Function>(pick(0, kLastFunction)), 0.2F, 0.5F};
+    const Matrix x = random(pick(1, 4), pick(1, 70));
+    const float scale = std::pow(2.0F, static_cast<float>(pick(-8, 5)));
+    for (int64_t i = 0; i < x.floats.size(); ++i) x.floats[i] *= scale;
+    const Matrix y = blank(x.rows, x.columns);
+    activate(activation, x.view(), y.view(), x.rows, x.columns);
+    expect_close(y, 8, [&](int64_t row, int64_t column) {
+      // A function that is x times a gate is as exact as x; the others, as their result.
+      const double value = reference(activation, x(row, column));
+      const bool gated = activation.function >= Function::kHardSigmoid &&
+                         activation.function <= Function::kGeluTanh;
+      return Expected{value,
+                      std::max<double>(std::abs(value), gated ? std::abs(x(row, column)) : 0)};
+    });
+  });
+}
+
+TEST_P(Elementwise, ActivationsAtTheExtremes) {
+  const float inputs[] = {NAN, kInfinity, 1e30F, 100, 0, -100, -1e30F};
+  const Matrix y = blank(1, std::size(inputs));
+  for (int function = 0; function <= kLastFunction; ++function) {
+    SCOPED_TRACE(function);
+    const Activation activation = {static_cast<Function>(function), 0.2F, 0.5F};
+    activate(activation, {inputs, 0}, y.view(), 1, y.columns);
+    expect_close(y, 8, [&](int64_t, int64_t column) {
+      const double value = reference(activation, inputs[column]);
+      return Expected{value, std::isfinite(value) ? std::abs(value) + 1e-20 : 0};
+    });
+  }
+}
+
+TEST_P(Elementwise, Arithmetic) {
+  for_seeds(300, [&] {
+    const auto op = static_cast<Arithmetic>(pick(0, static_cast<int>(Arithmetic::kMulAdd)));
+    const Matrix y = blank(pick(1, 5), pick(1, 70));
+    const Matrix a = random(y.rows, coin() ? y.columns : 1);
+    const Matrix b = random(y.rows, coin() ? y.columns : 1, false);
+    const Matrix c = random(y.rows, b.columns, false);
+    const Activation activation = random_activation();
+    combine(op, {a.view(), a.columns == 1}, {b.view(), b.columns == 1}, c.floats.data(), activation,
+            y.view(), y.rows, y.columns);
+    expect_close(y, 8, [&](int64_t row, int64_t column) {
+      const double p = a(row, column % a.columns);
+      const double q = b(row, column % b.columns);
+      const double results[] = {
+          p + q, p - q, p * q, p / q, p < 0 ? p * q : p, p * q + c(row, column % c.columns)};
+      const double result = results[static_cast<int>(op)];
+      return Expected{reference(activation, result), std::abs(result) + std::abs(p * q)};
+    });
+  });
+}
+
+TEST_P(Elementwise, Copies) {
+  for_seeds(400, [&] {
+    const int64_t size = coin() ? 4 : int64_t{1} << pick(0, 3);
+    const int64_t rows = pick(1, 40);
+    const int64_t columns = coin() ? 3 : pick(1, 40);
+    const Strides2d layouts[] = {
+        {columns, 1}, {1, rows}, {columns + 2, 1}, {2 * columns, 2}, {1, 0}};
+    const Strides2d from = layouts[pick(0, 4)];
+    const Strides2d to = layouts[pick(0, 3)];
+    const auto bytes_for = [&](Strides2d strides) {
+      return ((rows - 1) * strides.row + (columns - 1) * strides.column + 1) * size;
+    };
+    // Exactly sized and at odd addresses, for the sanitizers.
+    std::vector<uint8_t> source(bytes_for(from) + 1);
+    for (uint8_t& byte : source) byte = static_cast<uint8_t>(pick(1, 255));
+    std::vector<uint8_t> actual(bytes_for(to) + 1);
+    std::vector<uint8_t> expected = actual;
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < columns; ++j) {
+        std::memcpy(&expected[1 + (i * to.row + j * to.column) * size],
+                    &source[1 + (i * from.row + j * from.column) * size], size);
+      }
+    }
+    copy_matrix(size, &source[1], from, &actual[1], to, rows, columns);
+    EXPECT_TRUE(actual == expected);
+  });
+}
+
+}  // namespace
+}  // namespace smalti::kernels

@@ -1,0 +1,183 @@
+// The kernels that slide a window: the three convolutions, and pooling.
+#include <cmath>
+
+#include "kernels/convolution.h"
+#include "kernels/depthwise.h"
+#include "kernels/differential.h"
+#include "kernels/pooling.h"
+#include "kernels/winograd.h"
+
+namespace smalti::kernels {
+namespace {
+
+/// Calls visit(tap, input pixel) for the taps of an output pixel that lie inside the image.
+template <class Visit>
+void for_taps_inside(const Window& window, int64_t pixel, Visit visit) {
+  const auto& [y, x] = window;
+  for (int64_t tap = 0; tap < window.taps(); ++tap) {
+    const int64_t row =
+        pixel / x.output % y.output * y.stride + tap / x.kernel * y.dilation - y.pad_before;
+    const int64_t column = pixel % x.output * x.stride + tap % x.kernel * x.dilation - x.pad_before;
+    if (row < 0 || row >= y.input || column < 0 || column >= x.input) continue;
+    visit(tap, (pixel / window.output_pixels() * y.input + row) * x.input + column);
+  }
+}
+
+class Windows : public Differential {
+ protected:
+  struct Case {
+    Window window;
+    int64_t batch;
+    int64_t groups;
+    Matrix input;
+    Matrix filters;
+    Matrix scale;
+    bool is_scaled;
+    EpilogueCase end;
+
+    int64_t pixels() const { return batch * window.output_pixels(); }
+    const float* factors() const { return is_scaled ? scale.floats.data() : nullptr; }
+
+    Expected at(int64_t pixel, int64_t filter) const {
+      const int64_t channels = input.columns / groups;
+      const int64_t first = filter / (filters.rows / groups) * channels;
+      Expected sum;
+      for_taps_inside(window, pixel, [&](int64_t tap, int64_t source) {
+        for (int64_t c = 0; c < channels; ++c) {
+          sum.add(double{input(source, first + c)} * filters(filter, c * window.taps() + tap) *
+                  (is_scaled ? scale(0, filter) : 1));
+        }
+      });
+      return end.finish(sum, pixel, filter);
+    }
+  };
+
+  Window random_window(int64_t max_kernel) {
+    const auto axis = [&](int64_t max_input) {
+      return random_axis(pick(1, max_kernel), pick(1, 3), pick(0, 3) == 0 ? 2 : 1, max_input);
+    };
+    return {axis(8), axis(24)};
+  }
+
+  Case random_case(const Window& window, int64_t groups, int64_t in_channels,
+                   int64_t out_channels) {
+    const int64_t batch = pick(1, 2);
+    return {window,
+            batch,
+            groups,
+            random(batch * window.input_pixels(), groups * in_channels),
+            random(groups * out_channels, in_channels * window.taps(), false),
+            random(1, groups * out_channels),
+            coin(),
+            random_epilogue(batch * window.output_pixels(), groups * out_channels)};
+  }
+
+  /// `run` computes one range of `units` into an output. However they are cut, the bits are equal.
+  template <class Run>
+  Matrix run_whole_and_cut(const Case& conv, int64_t units, Run run) {
+    Matrix whole = blank(conv.pixels(), conv.filters.rows);
+    run(whole, Range{0, units}, false);
+    const Matrix pieces = blank(whole.rows, whole.columns);
+    for (const Range part : cut(units)) run(pieces, part, true);
+    expect_same_bits(whole, pieces);
+    return whole;
+  }
+};
+SMALTI_ON_EVERY_TARGET(Windows);
+
+TEST_P(Windows, Direct) {
+  for_seeds(150, [&] {
+    const bool deep = pick(0, 9) == 0;
+    const Window window = pick(0, 4) == 0 ? Window{{5, 5}, {13, 13}} : random_window(deep ? 3 : 5);
+    const int64_t groups = coin() ? 1 : pick(2, 4);
+    const Case conv = random_case(window, groups, pick(1, deep ? 700 : 40), pick(1, deep ? 5 : 40));
+    const Convolution kernel(window, groups, conv.input.columns / groups,
+                             conv.filters.rows / groups);
+    const Guarded packed(kernel.packed_size());
+    kernel.pack(conv.filters.floats.data(), conv.factors(), packed.data());
+    const Guarded scratch(round_up(static_cast<int64_t>(kernel.scratch_bytes()), 8) / 4);
+    const Matrix output =
+        run_whole_and_cut(conv, conv.pixels(), [&](const Matrix& y, Range pixels, bool in_pieces) {
+          for (const Range some : in_pieces ? cut(groups) : std::vector<Range>{{0, groups}}) {
+            for (const Range panels : cut(kernel.layout().count())) {
+              kernel.run(conv.input.view(), packed.data(), conv.end.epilogue.from(pixels.begin, 0),
+                         y.view().from(pixels.begin, 0), pixels, some, panels, scratch.data());
+            }
+          }
+        });
+    expect_close(output, 10, [&](int64_t pixel, int64_t filter) { return conv.at(pixel, filter); });
+  });
+}
+
+TEST_P(Windows, Winograd) {
+  for_seeds(60, [&] {
+    const Window window = {random_axis(3, 1, pick(1, 2), 12), random_axis(3, 1, pick(1, 3), 20)};
+    const Case conv = random_case(window, 1, pick(16, 40), pick(16, 40));
+    const Winograd kernel(coin() ? 2 : 4, window, conv.input.columns, conv.filters.rows);
+    const Guarded packed(kernel.packed_size());
+    kernel.pack(conv.filters.floats.data(), conv.factors(), packed.data());
+    const Guarded scratch(static_cast<int64_t>(kernel.scratch_bytes()) / 4);
+    const Matrix output = run_whole_and_cut(
+        conv, conv.batch * kernel.tiles_per_image(), [&](const Matrix& y, Range tiles, bool) {
+          kernel.run(conv.input.view(), packed.data(), conv.end.epilogue, y.view(), tiles,
+                     kernel.layout().all(), scratch.data());
+        });
+    // An output's error comes from its whole tile, even where its own taps are all padding.
+    const auto typical = static_cast<double>(conv.filters.columns);
+    expect_close(output, 30, [&](int64_t pixel, int64_t filter) {
+      return Expected{conv.at(pixel, filter).value, typical};
+    });
+  });
+}
+
+TEST_P(Windows, Depthwise) {
+  for_seeds(250, [&] {
+    const Window window = random_window(7);
+    const int64_t channels = pick(lanes(), 40);
+    const Case conv = random_case(window, channels, 1, 1);
+    const Guarded packed(depthwise_packed_size(channels, window.taps()));
+    pack_depthwise(conv.filters.floats.data(), conv.factors(), channels, window.taps(),
+                   packed.data());
+    const Matrix output = run_whole_and_cut(
+        conv, conv.batch * window.y.output, [&](const Matrix& y, Range rows, bool) {
+          const int64_t first = rows.begin * window.x.output;
+          depthwise({.window = window,
+                     .channels = channels,
+                     .input = conv.input.view(),
+                     .packed = packed.data(),
+                     .epilogue = conv.end.epilogue.from(first, 0),
+                     .output = y.view().from(first, 0)},
+                    rows);
+        });
+    expect_close(output, 10, [&](int64_t pixel, int64_t filter) { return conv.at(pixel, filter); });
+  });
+}
+
+TEST_P(Windows, Pooling) {
+  for_seeds(200, [&] {
+    const Window window = random_window(4);
+    const auto kind = static_cast<Pooling>(pick(0, 2));
+    const int64_t batch = pick(1, 2);
+    const Matrix input = random(batch * window.input_pixels(), pick(1, 80));
+    const Matrix output = blank(batch * window.output_pixels(), input.columns);
+    for (const Range rows : cut(batch * window.y.output)) {
+      pool(kind, window, input.columns, input.view(), output.view(), rows);
+    }
+    expect_close(output, 8, [&](int64_t pixel, int64_t channel) {
+      Expected sum;
+      double most = -kInfinity;
+      double count = 0;
+      for_taps_inside(window, pixel, [&](int64_t, int64_t source) {
+        sum.add(input(source, channel));
+        most = std::max<double>(most, input(source, channel));
+        ++count;
+      });
+      if (kind == Pooling::kMax) return Expected{most};
+      if (kind == Pooling::kAverageWithPadding) count = static_cast<double>(window.taps());
+      return Expected{sum.value / count, sum.magnitude / count};
+    });
+  });
+}
+
+}  // namespace
+}  // namespace smalti::kernels

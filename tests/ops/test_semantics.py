@@ -1,0 +1,142 @@
+"""Corners of operators that engines have got wrong."""
+
+import numpy as np
+import pytest
+import smalti
+from support.graphs import Graph, check
+
+
+def run(op, x, *inputs, opset=19, **attributes):
+    g = Graph(opset)
+    x = np.asarray(x)
+    y = getattr(g, op)(g.input("x", x.shape, x.dtype), *inputs, **attributes)
+    return g.load(y).run({"x": x})[y]
+
+
+@pytest.mark.parametrize(("op", "expected"), [("MaxPool", 4), ("AveragePool", 2.5)])
+def test_ceil_mode_drops_a_window_that_would_start_in_the_padding(op, expected):
+    x = np.float32([[[[1, 2], [3, 4]]]])
+    y = run(op, x, kernel_shape=[3, 3], strides=[3, 3], pads=[1] * 4, ceil_mode=1)
+    assert y.tolist() == [[[[expected]]]]
+
+
+def test_average_counts_declared_padding_but_not_the_overhang():
+    attributes = {"kernel_shape": [3], "strides": [2], "pads": [1, 1], "ceil_mode": 1}
+    y = run("AveragePool", np.full((1, 1, 4), 6, np.float32), count_include_pad=1, **attributes)
+    assert y.tolist() == [[[4, 6, 3]]]
+
+
+def test_zeros_padded_before_max_pool_count():
+    g = Graph()
+    padded = g.Pad(g.input("x", [1, 1, 2, 2]), [0, 0, 1, 1, 0, 0, 1, 1])
+    y = g.MaxPool(padded, kernel_shape=[2, 2])
+    result = g.load(y).run({"x": -np.ones((1, 1, 2, 2), np.float32)})[y]
+    assert result[0, 0].tolist() == [[0, 0, 0], [0, -1, 0], [0, 0, 0]]
+
+
+def test_negative_pads_crop():
+    assert run("Pad", [1, 2, 3, 4], [-1, 2], np.int64(9)).tolist() == [2, 3, 4, 9, 9]
+    assert run("Pad", [1, 2, 3, 4], [1, -2], mode="edge").tolist() == [1, 1, 2]
+
+
+@pytest.mark.parametrize("opset", [7, 9, 10, 11, 12, 13, 18])
+def test_attributes_that_became_inputs(opset):
+    g = Graph(opset)
+
+    def either(op, since, x, outputs=1, **given):
+        add = getattr(g, op)
+        if opset < since:
+            return add(x, outputs=outputs, **given)
+        return add(x, *given.values(), outputs=outputs)
+
+    x = g.Softmax(g.input("x", [2, 3, 4]), axis=1)  # Spans two axes before opset 13.
+    x = either("Slice", 10, x, starts=[1], ends=[2**63 - 1], axes=[2])
+    x = either("Clip", 11, x, min=0.05, max=0.4)
+    x = either("Pad", 11, x, pads=[0, 1, 0, 0, 0, 2], value=0.5)
+    x = either("Squeeze", 13, either("Unsqueeze", 13, x, axes=[0, 2]), axes=[2])
+    x = either("Split", 13, either("ReduceMean", 18, x, axes=[1]), outputs=2, split=[1, 0])[0]
+    check(g, x, {"x": g.normal(2, 3, 4)})
+
+
+@pytest.mark.parametrize(("op", "opset"), [("Upsample", 9), ("Resize", 10)])
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize("scale", [2.0, 1.7])
+def test_resizing_before_opset_11(op, opset, mode, scale):
+    g = Graph(opset)
+    y = getattr(g, op)(g.input("x", [1, 2, 10, 7]), [1.0, 1.0, scale, 3.0], mode=mode)
+    check(g, y, {"x": g.normal(1, 2, 10, 7)})
+
+
+def test_integer_division_truncates_and_never_traps():
+    lowest = np.iinfo(np.int64).min
+    assert run("Div", [-7, 7, lowest], [2, -2, -1]).tolist() == [-3, -3, lowest]
+    assert run("Mod", [-7, 7, lowest], [2, -2, -1]).tolist() == [1, -1, 0]
+    with pytest.raises(smalti.InvalidInputError, match=r'Div "div0": integer division by zero'):
+        run("Div", [1], [0])
+
+
+def test_an_index_out_of_range_is_named():
+    with pytest.raises(smalti.InvalidInputError, match="index 3 is out of range .* size 3"):
+        run("Gather", [1, 2, 3], [0, 3])
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ((5,), (5,)),
+        ((5,), (2, 5, 3)),
+        ((2, 4, 5), (5,)),
+        ((2, 1, 4, 5), (3, 5, 6)),
+        ((4, 0), (0, 3)),
+        ((0, 5), (5, 3)),
+    ],
+)
+@pytest.mark.parametrize("constant", [False, True])
+def test_matmul_broadcasts_as_numpy_does(a, b, constant):
+    g = Graph()
+    feeds = {"a": g.normal(*a), "b": g.normal(*b)}
+    expected = feeds["a"] @ feeds["b"]
+    y = g.MatMul(g.input("a", a), feeds.pop("b") if constant else g.input("b", b))
+    np.testing.assert_allclose(g.load(y).run(feeds)[y], expected, atol=1e-5, strict=True)
+
+
+def test_shapes_that_depend_on_data():
+    g = Graph()
+    x = g.Relu(g.input("x", ["n"]))
+    positions = g.Reshape(g.NonZero(x), [-1])
+    kept = g.Tanh(g.Gather(x, positions))
+    table = g.Reshape(
+        g.Concat(kept, kept, axis=0), g.Concat([2], g.Shape(kept), axis=0), allowzero=1
+    )
+    again = g.NonZero(g.Greater(table, 0.5))
+    model = g.load(table, again, x)
+    for values in ([1, -1, 0.1], [-1, 2, 3], [-1, -1, -1], [1, -1, 0.1]):
+        values = np.float32(values)
+        expected = np.tile(np.tanh(values[values > 0]), (2, 1))
+        outputs = model.run({"x": values})
+        np.testing.assert_allclose(outputs[table], expected, rtol=1e-6, strict=True)
+        np.testing.assert_array_equal(outputs[again], np.nonzero(expected > 0.5))
+        np.testing.assert_array_equal(outputs[x], np.maximum(values, 0))
+
+
+def test_branches_read_outer_names_and_may_be_invalid_when_not_taken():
+    g = Graph()
+    x = g.Neg(g.input("x", ["n"]))
+    offset = g.constant(10.0)
+    pairs, shifted, same, otherwise = (Graph(prefix=name) for name in "abcd")
+    inner = otherwise.If(
+        g.input("shift", [], bool),
+        then_branch=shifted.graph(shifted.Add(x, offset)),
+        else_branch=same.graph(x),
+    )
+    is_four = g.Equal(g.Size(x), 4)
+    y = g.If(
+        is_four,
+        then_branch=pairs.graph(pairs.Reshape(x, [2, 2])),
+        else_branch=otherwise.graph(inner),
+    )
+    z = g.Abs(y)
+    model = g.load(z)
+    assert model.run({"x": np.float32([1, 2, 3, 4]), "shift": True})[z].tolist() == [[1, 2], [3, 4]]
+    assert model.run({"x": np.float32([1, 2, 3]), "shift": True})[z].tolist() == [9, 8, 7]
+    assert model.run({"x": np.float32([1, 2, 3]), "shift": False})[z].tolist() == [1, 2, 3]

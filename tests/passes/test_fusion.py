@@ -1,0 +1,112 @@
+"""Each rewrite fires where it should, declines where it must, and keeps the answer."""
+
+import numpy as np
+import pytest
+from support.graphs import Graph, check, steps_of
+
+
+def steps(g, outputs, *shape):
+    feeds = {"x": g.normal(*shape)}
+    return steps_of(check(g, outputs, feeds), feeds)
+
+
+def test_batch_norm_bias_residual_and_activation_join_the_convolution():
+    g = Graph()
+    x = g.input("x", [2, 20, 9, 9])
+    y = g.Add(g.Identity(g.conv(x, 20, 20, 3, 3, bias=False, pads=[1] * 4)), g.normal(20, 1, 1))
+    y = g.Relu(g.Add(x, g.batch_norm(y, 20)))
+    assert steps(g, y, 2, 20, 9, 9) == ["Conv+Add+BatchNormalization+Add+Relu"]
+
+
+def test_a_value_with_another_use_is_not_fused_away():
+    g = Graph()
+    y = g.conv(g.input("x", [1, 4, 5, 5]), 4, 4, 1, 1)
+    assert steps(g, [y, g.Relu(y)], 1, 4, 5, 5) == ["Conv", "Relu"]
+
+
+def test_a_constant_along_the_width_is_no_bias_even_if_it_is_as_long():
+    g = Graph()
+    y = g.Add(g.conv(g.input("x", [1, 4, 4, 4]), 4, 4, 1, 1), g.normal(4))
+    assert steps(g, y, 1, 4, 4, 4) == ["Conv", "Add"]
+
+
+def test_shared_weights_keep_their_own_scales():
+    g = Graph()
+    x = g.input("x", [1, 4, 5, 5])
+    weights = g.constant(g.normal(4, 4, 3, 3))
+    outputs = [g.batch_norm(g.Conv(x, weights), 4) for _ in range(2)]
+    assert steps(g, outputs, 1, 4, 5, 5) == ["Conv+BatchNormalization"] * 2
+
+
+def gate(g, x):
+    return g.Add(g.Erf(g.Div(x, 2**0.5)), 1.0)
+
+
+@pytest.mark.parametrize(
+    "activation",
+    [
+        lambda g, x: g.Mul(x, g.Sigmoid(x)),
+        lambda g, x: g.Mul(g.HardSigmoid(x, alpha=0.3), x),
+        lambda g, x: g.Mul(x, g.Tanh(g.Softplus(x))),
+        lambda g, x: g.Mul(g.Mul(x, gate(g, x)), 0.5),
+        lambda g, x: g.Mul(g.Mul(x, 0.5), gate(g, x)),
+        lambda g, x: g.Mul(x, g.Mul(0.5, g.Add(1.0, g.Erf(g.Mul(x, 0.5**0.5))))),
+    ],
+)
+def test_spelled_out_activations_join_a_linear_layer(activation):
+    g = Graph()
+    y = g.Add(g.normal(7), g.MatMul(g.input("x", [2, 3, 5]), g.normal(5, 7)))
+    assert len(steps(g, activation(g, y), 2, 3, 5)) == 1
+
+
+def test_what_only_looks_like_gelu_is_left_alone():
+    g = Graph()
+    x = g.input("x", [9])
+    assert len(steps(g, g.Mul(g.Mul(x, gate(g, x)), 0.6), 9)) > 1
+
+
+@pytest.mark.parametrize(("value", "expected"), [(0.0, "Pad+Conv+Slice"), (1.0, "Conv+Slice")])
+def test_zero_padding_and_cropping_join_the_convolution(value, expected):
+    g = Graph()
+    padded = g.Pad(g.input("x", [1, 8, 5]), [0, 0, 2, 0, 0, 1], value)
+    y = g.Slice(g.conv(padded, 8, 8, 3, pads=[0, 1]), [0], [5], [2])
+    assert steps(g, y, 1, 8, 5) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "stride", "dilation"), [(3, 1, 1), (3, 2, 1), (5, 2, 2), (1, 3, 1)]
+)
+def test_an_inverted_residual_runs_as_one_step_with_the_same_bits(kernel, stride, dilation):
+    g = Graph()
+    x = g.input("x", ["n", 8, 47, 45])
+    wide = g.Clip(g.conv(x, 8, 68, 1, 1), 0.0, 6.0)
+    window = {
+        "strides": [stride] * 2,
+        "dilations": [dilation] * 2,
+        "pads": [kernel // 2 * dilation] * 4,
+    }
+    middle = g.Relu(g.conv(wide, 68, 68, kernel, kernel, group=68, **window))
+    y = g.conv(middle, 68, 8, 1, 1)
+    y = g.Add(x, y) if stride == 1 else y
+    feeds = {"x": g.normal(3, 8, 47, 45)}
+    chained = check(g, y, feeds, op_threads={"Conv": 0})
+    assert len(steps_of(chained, feeds)) == 1
+    np.testing.assert_array_equal(chained.run(feeds)[y], g.load(y, wide, middle).run(feeds)[y])
+
+
+def test_concat_and_split_between_convolutions_copy_nothing():
+    g = Graph()
+    x = g.conv(g.input("x", [1, 1, 6, 6]), 1, 8, 3, 3)
+    halves = g.Split(x, [3, 5], axis=1, outputs=2)
+    inner = g.Concat(g.conv(halves[0], 3, 4, 1, 1), g.Tanh(halves[1]), axis=1)
+    joined = g.Concat(inner, g.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4), axis=1)
+    feeds = {"x": g.normal(1, 1, 6, 6)}
+    model = check(g, g.conv(joined, 17, 1, 1, 1), feeds)
+    assert "copy" not in [step.kernel for step in model.profile(feeds).steps]
+
+
+def test_arithmetic_on_shapes_folds_away():
+    g = Graph()
+    x = g.input("x", ["n", 6])
+    rows = g.Mul(g.Gather(g.Shape(x), [0]), 2)
+    assert steps(g, g.Relu(g.Reshape(x, g.Concat(rows, [-1], axis=0))), 4, 6) == ["Relu"]

@@ -1,0 +1,10 @@
+// Included by one file of a test program, to give its pool four threads on any machine.
+#pragma once
+
+#include <cstdlib>
+
+namespace smalti {
+
+[[maybe_unused]] static const int kFourThreads = setenv("SMALTI_THREADS", "4", /*replace=*/1);
+
+}  // namespace smalti
