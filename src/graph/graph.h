@@ -39,7 +39,7 @@ struct Node {
   std::vector<Origin> origins;
   /// Applied to the output, by operators that can.
   kernels::Activation activation;
-  /// For a node that runs several others as one step. Only the last pass makes these.
+  /// For a node that runs several others as one step. Only the passes of a plan make these.
   std::vector<Node> stages;
 
   ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kAbsent; }

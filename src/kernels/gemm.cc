@@ -27,12 +27,14 @@ constexpr int max_rows(int vectors) {
 struct Strip {
   LeftMatrix a;
   int64_t gathered_rows;
-  int64_t run_length;
+  /// With `a.offset`, the first and last index of each run.
+  int64_t last_in_run;
   const float* b;
   /// Where the sums start: the bias with a stride of 0, or C itself after an earlier block.
   Rows<const float> start;
   Rows<const float> residual;
-  bool clips;
+  bool has_low;
+  bool has_high;
   float low;
   float high;
   Rows<float> c;
@@ -55,69 +57,87 @@ HWY_INLINE void multiply_add(const float* const (&a)[kRows], int64_t k, const fl
   }
 }
 
+/// Calls visit(sum, address) for a tile of `matrix`, and moves that on to the next tile.
+template <int kRows, int kVectors, class T, class Visit>
+HWY_INLINE void visit_tile(Vec (&sums)[kRows][kVectors], Rows<T>& matrix, Visit visit) {
+  T* row = matrix.data;
+  const int64_t stride = matrix.stride;
+  SMALTI_UNROLL
+  for (int i = 0; i < kRows; ++i, row += stride) {
+    SMALTI_UNROLL
+    for (int j = 0; j < kVectors; ++j) visit(sums[i][j], row + j * kLanes);
+  }
+  matrix.data = row;
+}
+
 template <int kRows, int kVectors>
-void run_tiles(Strip& strip, Range rows) {
+HWY_INLINE void prefetch_tile(Rows<const float> matrix) {
+  SMALTI_UNROLL
+  for (int i = 0; i < kRows; ++i, matrix.data += matrix.stride) {
+    SMALTI_UNROLL
+    for (int j = 0; j < kVectors * kLanes; j += 16) __builtin_prefetch(matrix.data + j);
+  }
+}
+
+/// Computes the strip's next `tiles` tiles, and moves it past them.
+template <int kRows, int kVectors>
+void run_tiles(Strip& strip, int64_t tiles) {
   constexpr int64_t kWidth = kVectors * kLanes;
   const char* prefetch = strip.prefetch;
-  for (int64_t row = rows.begin; row < rows.end; row += kRows) {
+  for (; tiles > 0; --tiles) {
     Vec sums[kRows][kVectors];
-    SMALTI_UNROLL
-    for (int i = 0; i < kRows; ++i) {
-      SMALTI_UNROLL
-      for (int j = 0; j < kVectors; ++j) sums[i][j] = load(strip.start.row(row + i) + j * kLanes);
-    }
+    visit_tile(sums, strip.start, [](Vec& sum, const float* at) HWY_ATTR { sum = load(at); });
+    // A panel's part of a row is too short for the hardware to see a stream in it.
+    if (strip.residual.data != nullptr) prefetch_tile<kRows, kVectors>(strip.residual);
+    prefetch_tile<kRows, kVectors>(strip.c);
 
     const float* b = strip.b;
-    for (int64_t run = 0; run < strip.a.runs; ++run) {
+    const float* const* gathered = strip.a.gathered;
+    for (int64_t runs = strip.a.runs; runs > 0; --runs) {
       const float* a[kRows];
-      SMALTI_UNROLL
-      for (int i = 0; i < kRows; ++i) {
-        a[i] = strip.a.offset + (strip.a.gathered != nullptr
-                                     ? strip.a.gathered[run * strip.gathered_rows + row + i]
-                                     : strip.a.plain.row(row + i));
+      if (gathered != nullptr) {
+        SMALTI_UNROLL
+        for (int i = 0; i < kRows; ++i) a[i] = gathered[i];
+        gathered += strip.gathered_rows;
+      } else {
+        SMALTI_UNROLL
+        for (int i = 0; i < kRows; ++i) a[i] = strip.a.plain.row(i);
+        strip.a.plain.data = a[kRows - 1] + strip.a.plain.stride;
       }
-      int64_t k = 0;
-      for (const int64_t last = strip.run_length - 1; k < last; k += 2, b += 2 * kWidth) {
+      int64_t k = strip.a.offset;
+      for (const int64_t last = strip.last_in_run; k < last; k += 2, b += 2 * kWidth) {
         __builtin_prefetch(prefetch, 0, 2);
         prefetch += strip.prefetch_step;
         multiply_add(a, k, b, sums);
         multiply_add(a, k + 1, b + kWidth, sums);
       }
-      if (k < strip.run_length) {
+      if (k == strip.last_in_run) {
         multiply_add(a, k, b, sums);
         b += kWidth;
       }
     }
+    if (gathered != nullptr) strip.a.gathered += kRows;
 
     if (strip.residual.data != nullptr) {
-      SMALTI_UNROLL
-      for (int i = 0; i < kRows; ++i) {
-        SMALTI_UNROLL
-        for (int j = 0; j < kVectors; ++j) {
-          sums[i][j] = sums[i][j] + load(strip.residual.row(row + i) + j * kLanes);
-        }
-      }
+      visit_tile(sums, strip.residual,
+                 [](Vec& sum, const float* at) HWY_ATTR { sum = sum + load(at); });
     }
-    if (strip.clips) {
-      const Vec low = splat(strip.low);
-      const Vec high = splat(strip.high);
-      SMALTI_UNROLL
-      for (int i = 0; i < kRows; ++i) {
-        SMALTI_UNROLL
-        for (int j = 0; j < kVectors; ++j) sums[i][j] = clamp(sums[i][j], low, high);
-      }
-    }
-    const Rows<float> c = strip.c;
-    SMALTI_UNROLL
-    for (int i = 0; i < kRows; ++i) {
-      SMALTI_UNROLL
-      for (int j = 0; j < kVectors; ++j) store(sums[i][j], c.row(row + i) + j * kLanes);
+    const Vec low = splat(strip.low);
+    const Vec high = splat(strip.high);
+    if (strip.has_high) {
+      visit_tile(sums, strip.c,
+                 [&](Vec sum, float* at) HWY_ATTR { store(clamp(sum, low, high), at); });
+    } else if (strip.has_low) {
+      visit_tile(sums, strip.c,
+                 [&](Vec sum, float* at) HWY_ATTR { store(at_least(low, sum), at); });
+    } else {
+      visit_tile(sums, strip.c, [](Vec sum, float* at) HWY_ATTR { store(sum, at); });
     }
   }
   strip.prefetch = prefetch;
 }
 
-using TileFunction = void (*)(Strip&, Range);
+using TileFunction = void (*)(Strip&, int64_t);
 
 template <int... kIndices>
 constexpr auto tile_table(std::integer_sequence<int, kIndices...> /*all*/) {
@@ -135,9 +155,9 @@ TileFunction tile_function(int64_t rows, int64_t vectors) {
 /// Covers the rows with tiles that differ by at most one row, as a short last tile would be slow.
 void run_strip(Strip& strip, int64_t rows, int64_t tiles, int64_t vectors) {
   const int64_t height = rows / tiles;
-  const int64_t in_taller = rows % tiles * (height + 1);
-  if (in_taller > 0) tile_function(height + 1, vectors)(strip, {0, in_taller});
-  tile_function(height, vectors)(strip, {in_taller, rows});
+  const int64_t taller = rows % tiles;
+  if (taller > 0) tile_function(height + 1, vectors)(strip, taller);
+  tile_function(height, vectors)(strip, tiles - taller);
 }
 
 /// The same where the last vector is partly outside C: each tile goes through buffers.
@@ -147,8 +167,7 @@ void run_ragged_strip(const Strip& strip, int64_t rows, int64_t tiles, int64_t v
   float sums[kMaxRows * kStride];
   float residual[kMaxRows * kStride];
   Strip tile = strip;
-  tile.start = tile.c = {sums, kStride};
-  if (strip.residual.data != nullptr) tile.residual = {residual, kStride};
+
   for (int64_t index = 0; index < tiles; ++index) {
     const Range part = share(rows, tiles, index);
     const auto copy = [&](Rows<const float> from, Rows<float> to, bool into_buffer) HWY_ATTR {
@@ -159,14 +178,14 @@ void run_ragged_strip(const Strip& strip, int64_t rows, int64_t tiles, int64_t v
         }
       }
     };
+    tile.start = tile.c = {sums, kStride};
     copy(strip.start.from(part.begin, 0), tile.c, true);
     if (strip.residual.data != nullptr) {
+      tile.residual = {residual, kStride};
       copy(strip.residual.from(part.begin, 0), {residual, kStride}, true);
     }
-    tile.a.plain = strip.a.plain.from(part.begin, 0);
-    if (strip.a.gathered != nullptr) tile.a.gathered = strip.a.gathered + part.begin;
-    tile_function(part.size(), vectors)(tile, {0, part.size()});
-    copy(tile.c, strip.c.from(part.begin, 0), false);
+    tile_function(part.size(), vectors)(tile, 1);
+    copy({sums, kStride}, strip.c.from(part.begin, 0), false);
   }
 }
 
@@ -180,22 +199,23 @@ void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth
     return product.packed_b + layout.offset_of(panel) + first * layout.width_of(panel);
   };
 
-  Strip strip;
-  strip.a = product.a;
-  strip.a.plain = product.a.plain.from(first_row, 0);
-  strip.gathered_rows = product.rows;
-  strip.run_length = std::min(run_length, depth.size());
-  if (run_length > 0) {
-    if (strip.a.gathered != nullptr) {
-      strip.a.gathered += depth.begin / run_length * product.rows + first_row;
-    }
-    strip.a.offset += depth.begin % run_length;
-    strip.a.runs = depth.size() / strip.run_length;
+  LeftMatrix a = product.a;
+  a.plain = a.plain.from(first_row, 0);
+  if (a.gathered != nullptr) a.gathered += first_row;
+  if (depth.size() < layout.depth()) {
+    if (a.gathered != nullptr) a.gathered += depth.begin / run_length * product.rows;
+    a.offset += depth.begin % run_length;
+    a.runs = ceil_div(depth.size(), run_length);
   }
+
+  Strip strip;
+  strip.gathered_rows = product.rows;
+  strip.last_in_run = a.offset + std::min(run_length, depth.size()) - 1;
   const Activation& activation = product.epilogue.activation;
-  strip.clips = is_last && activation.is_clip();
   strip.low = activation.low();
   strip.high = activation.high();
+  strip.has_low = is_last && strip.low != -kInfinity;
+  strip.has_high = is_last && strip.high != kInfinity;
 
   for (int64_t panel = product.panels.begin; panel < product.panels.end; ++panel) {
     const Range columns = layout.columns_of(panel);
@@ -203,6 +223,7 @@ void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth
     const int64_t vectors = width / kLanes;
     const int64_t tiles = ceil_div(rows, max_rows(static_cast<int>(vectors)));
     const Epilogue epilogue = product.epilogue.from(first_row, columns.begin);
+    strip.a = a;
     strip.b = block_of(panel, depth.begin);
     strip.c = product.c.from(first_row, columns.begin);
     strip.start = depth.begin > 0 ? Rows<const float>(strip.c)

@@ -66,7 +66,7 @@ HWY_INLINE Vec first_or(Vec value, int64_t count, Vec others) {
   return count >= kLanes ? value : hn::IfThenElse(hn::FirstN(kFloats, count), value, others);
 }
 
-void softmax(Rows<const float> x, float scale, Rows<float> y, int64_t rows, int64_t columns) {
+void softmax(Rows<const float> x, Rows<float> y, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
     const float* from = x.row(row);
     float* to = y.row(row);
@@ -77,7 +77,7 @@ void softmax(Rows<const float> x, float scale, Rows<float> y, int64_t rows, int6
     most = hn::MaxOfLanes(kFloats, most);
     Vec sum = splat(0);
     for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
-      const Vec power = bounded_exp((load_first(from + i, count) - most) * splat(scale));
+      const Vec power = bounded_exp(load_first(from + i, count) - most);
       store_first(power, to + i, count);
       sum = sum + first_or(power, count, splat(0));
     });
@@ -144,8 +144,8 @@ void sum_columns(Rows<const float> x, int64_t rows, int64_t columns, float divis
   SMALTI_DISPATCH(sum_columns)(x, rows, columns, divisor, sums);
 }
 
-void softmax(Rows<const float> x, float scale, Rows<float> y, int64_t rows, int64_t columns) {
-  SMALTI_DISPATCH(softmax)(x, scale, y, rows, columns);
+void softmax(Rows<const float> x, Rows<float> y, int64_t rows, int64_t columns) {
+  SMALTI_DISPATCH(softmax)(x, y, rows, columns);
 }
 
 void layer_norm(Rows<const float> x, const float* scale, const float* bias, float epsilon,

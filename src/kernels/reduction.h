@@ -13,8 +13,8 @@ void sum_rows(Rows<const float> x, int64_t rows, int64_t columns, float divisor,
 /// sums[column] = the sum of that column, over `divisor`.
 void sum_columns(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums);
 
-/// Along each row of scale * x, for a positive scale. y may be x.
-void softmax(Rows<const float> x, float scale, Rows<float> y, int64_t rows, int64_t columns);
+/// Along each row. y may be x.
+void softmax(Rows<const float> x, Rows<float> y, int64_t rows, int64_t columns);
 
 /// Gives each row a mean of 0 and a variance of 1, then applies `scale` and, if any, `bias`.
 void layer_norm(Rows<const float> x, const float* scale, const float* bias, float epsilon,

@@ -10,6 +10,7 @@ namespace smalti::ops {
 using Family = std::vector<Operator>;
 
 Family activations();
+Family attention();
 Family binary_operators();
 Family casts();
 Family control_flow();

@@ -78,12 +78,4 @@ void LoopNest::run(const Call& call, FunctionRef<void(const Tile&)> body) const 
   });
 }
 
-int64_t offset_at(int64_t index, const Shape& shape, const Strides& strides) {
-  int64_t offset = 0;
-  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) {
-    offset += index % shape[axis] * strides[axis];
-  }
-  return offset;
-}
-
 }  // namespace smalti::ops

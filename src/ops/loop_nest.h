@@ -48,8 +48,4 @@ class LoopNest {
   int64_t tile_columns_;
 };
 
-/// The distance between a view's elements for an index that counts through `shape`, whose axes are
-/// the view's first.
-int64_t offset_at(int64_t index, const Shape& shape, const Strides& strides);
-
 }  // namespace smalti::ops

@@ -235,6 +235,11 @@ View Lowering::copy(const View& from, const Order& order) {
   return to;
 }
 
+View Lowering::with_contiguous_rows(const View& view) {
+  const bool fits = view.rank() == 0 || view.shape.back() <= 1 || view.strides.back() == 1;
+  return fits ? view : copy(view, row_major(view.rank()));
+}
+
 View Lowering::reshape(const View& view, const Shape& shape) {
   if (const auto direct = view.reshaped(shape)) return *direct;
   return copy(view, view.order_for_reshape(shape)).reshaped(shape).value();

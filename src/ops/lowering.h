@@ -55,6 +55,8 @@ class Lowering : public Args {
   /// Emits a copy between views of one shape and type.
   void copy(const View& from, const View& to);
   View copy(const View& from, const Order& order);
+  /// Copies only if the last axis is not contiguous.
+  View with_contiguous_rows(const View& view);
   /// Copies only if the strides do not allow a view.
   View reshape(const View& view, const Shape& shape);
 

@@ -2,17 +2,11 @@
 #include "kernels/gemm.h"
 #include "ops/elementwise.h"
 #include "ops/families.h"
-#include "ops/loop_nest.h"
+
 #include "ops/partition.h"
 
 namespace smalti::ops {
 namespace {
-
-/// The view itself if its rows are contiguous, and otherwise a copy.
-View with_contiguous_rows(Lowering& op, const View& view) {
-  const bool fits = !view.present() || view.shape.back() <= 1 || view.strides.back() == 1;
-  return fits ? view : op.copy(view, row_major(view.rank()));
-}
 
 /// The operands of y = a b, as matrices with the same leading axes.
 struct Product {
@@ -28,9 +22,9 @@ struct Product {
 
 void emit_product(Lowering& op, Product product) {
   const Shape batch(product.y.shape.begin(), product.y.shape.end() - 2);
-  const size_t row_axis = batch.size();
+
   const int64_t matrices = element_count(batch);
-  const int64_t rows = product.y.shape[row_axis];
+  const int64_t rows = product.y.shape[batch.size()];
   const kernels::Panels layout(product.a.shape.back(), product.y.shape.back());
   const bool prepacked = !product.b.present();
   if (prepacked) {
@@ -46,11 +40,8 @@ void emit_product(Lowering& op, Product product) {
            .cost = {2.0 * static_cast<double>(product.y.size()) * layout.depth()},
            .scratch_bytes = prepacked ? 0 : checked_bytes(DType::kFloat32, {layout.size()}),
            .run = [=, activation = product.activation](const Call& call) {
-             const auto matrix = [&](Operand operand, int64_t index) -> kernels::Rows<float> {
-               const View& view = call.operands[operand];
-               if (!view.present()) return {};
-               return {call.at(operand) + offset_at(index, batch, view.strides),
-                       view.strides[row_axis]};
+             const auto matrix = [&](Operand operand, int64_t index) {
+               return call.matrix(operand, index);
              };
              const Partition pieces(call.threads, matrices, rows, layout);
              call.for_each(pieces.count(), [&](int64_t index, void* scratch) {
@@ -111,25 +102,20 @@ void lower_matmul(Lowering& op) {
   const int64_t columns = shapes.b.back();
   Product product = {.bias = op.dense_input(kBias), .activation = op.node().activation};
   Shape result = shapes.result();
-  Order order = row_major(op.output_shape().size());
 
   if (shapes.b.size() == 2) {  // all rows meet the same B, so they form one matrix
     result = {element_count(result) / columns, columns};
-    product.a = with_contiguous_rows(op, op.reshape(op.input(0), {result[0], depth}));
+    product.a = op.with_contiguous_rows(op.reshape(op.input(0), {result[0], depth}));
     if (!op.constant(1)) product.b = op.reshape(op.input(1), shapes.b);
     product.constant_strides = {columns, 1};
   } else {
-    product.a = with_contiguous_rows(op, op.reshape(op.input(0), shapes.a))
+    product.a = op.with_contiguous_rows(op.reshape(op.input(0), shapes.a))
                     .broadcast_to(shapes.batch_of(shapes.a.end()[-2], depth));
     product.b = op.input(1).broadcast_to(shapes.batch_of(depth, columns));
-    // Attention's values have their heads inside their tokens, as its result is wanted next.
-    if (order.size() == result.size() && product.b.order().back() == order.back()) {
-      order = product.b.order();
-    }
   }
-  product.y = op.output(0, order).reshaped(result).value();
+  product.y = op.output(0, row_major(op.output_shape().size())).reshaped(result).value();
   if (op.has(kResidual)) {
-    product.residual = with_contiguous_rows(op, op.reshape(op.input(kResidual), result));
+    product.residual = op.with_contiguous_rows(op.reshape(op.input(kResidual), result));
   }
   emit_product(op, product);
 }
@@ -154,7 +140,7 @@ void lower_gemm(Lowering& op) {
   };
   const View y = op.output(0, row_major(2));
   const int64_t stride = op.shape(1)[1];
-  Product product = {.a = with_contiguous_rows(op, matrix(0, "transA")),
+  Product product = {.a = op.with_contiguous_rows(matrix(0, "transA")),
                      .b = op.constant(1) ? View{} : matrix(1, "transB"),
                      .constant_strides = op.flag("transB") ? kernels::Strides2d{1, stride}
                                                            : kernels::Strides2d{stride, 1},
@@ -168,7 +154,7 @@ void lower_gemm(Lowering& op) {
                         (op.constant(kBias) && op.shape(kBias) == Shape{1, y.shape[1]}));
   if (alpha == 1 && (is_bias || !has_addend)) {
     if (is_bias) product.bias = op.dense_input(kBias);
-    product.residual = with_contiguous_rows(op, op.input(kResidual));
+    product.residual = op.with_contiguous_rows(op.input(kResidual));
     product.activation = op.node().activation;
     return emit_product(op, product);
   }

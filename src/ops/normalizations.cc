@@ -1,6 +1,5 @@
 #include <cmath>
 
-#include "base/shape.h"
 #include "kernels/reduction.h"
 #include "ops/elementwise.h"
 #include "ops/families.h"
@@ -77,7 +76,7 @@ void lower_softmax(Lowering& op) {
            .cost = {25.0 * static_cast<double>(io.y.size())},
            .run = [width = io.columns, rows = io.y.size() / io.columns](const Call& call) {
              call.split(rows, [&](Range range) {
-               kernels::softmax({call.at(0) + range.begin * width, width}, 1,
+               kernels::softmax({call.at(0) + range.begin * width, width},
                                 {call.at(1) + range.begin * width, width}, range.size(), width);
              });
            }});

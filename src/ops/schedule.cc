@@ -8,6 +8,17 @@
 
 namespace smalti::ops {
 
+kernels::Rows<float> Call::matrix(size_t operand, int64_t index) const {
+  const View& view = operands[operand];
+  if (!view.present()) return {};
+  const size_t row_axis = view.rank() - 2;
+  int64_t offset = 0;
+  for (size_t axis = row_axis; axis-- > 0; index /= view.shape[axis]) {
+    offset += index % view.shape[axis] * view.strides[axis];
+  }
+  return {at(operand) + offset, view.strides[row_axis]};
+}
+
 void Call::for_each(int64_t count, FunctionRef<void(int64_t, void*)> body) const {
   threads::parallel_for(count, threads, [&](int64_t index, int slot) {
     const bool traced = trace != nullptr && slot > 0;

@@ -56,6 +56,9 @@ struct Call {
                                 view.offset * static_cast<int64_t>(size_of(view.dtype)));
   }
 
+  /// One matrix of a float32 operand, with `index` counting through all axes but the last two.
+  kernels::Rows<float> matrix(size_t operand, int64_t index) const;
+
   /// Calls `body` for each index, on the step's threads.
   void for_each(int64_t count, FunctionRef<void(int64_t index, void* scratch)> body) const;
   /// Calls `body` for a few ranges that cover [0, count).

@@ -22,6 +22,7 @@ void simplify(graph::Graph& graph) {
 
 void fuse(graph::Graph& graph) {
   recognize_activations(graph);
+  fuse_attention(graph);
   fuse_padding(graph);
   fuse_cropping(graph);
   fuse_additions(graph);

@@ -22,6 +22,7 @@ void load_constants(graph::Graph& graph);
 void fuse(graph::Graph& graph);
 
 void recognize_activations(graph::Graph& graph);
+void fuse_attention(graph::Graph& graph);
 void fuse_padding(graph::Graph& graph);
 void fuse_cropping(graph::Graph& graph);
 void fuse_additions(graph::Graph& graph);

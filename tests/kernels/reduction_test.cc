@@ -34,13 +34,13 @@ TEST_P(Reduction, Softmax) {
   for_seeds(100, [&] {
     const Matrix x = random(pick(1, 20), pick(2, 100));
     x(0, pick(0, x.columns - 1)) = -kInfinity;  // as under a mask
-    const auto scale = static_cast<float>(pick(1, 4));
+
     const Matrix y = blank(x.rows, x.columns);
-    softmax(x.view(), scale, y.view(), x.rows, x.columns);
-    expect_close(y, 40, [&](int64_t row, int64_t column) {
+    softmax(x.view(), y.view(), x.rows, x.columns);
+    expect_close(y, 20, [&](int64_t row, int64_t column) {
       double total = 0;
-      for (int64_t j = 0; j < x.columns; ++j) total += std::exp(double{scale} * x(row, j));
-      const double share = std::exp(double{scale} * x(row, column)) / total;
+      for (int64_t j = 0; j < x.columns; ++j) total += std::exp(double{x(row, j)});
+      const double share = std::exp(double{x(row, column)}) / total;
       return Expected{share, share};
     });
   });

@@ -76,7 +76,7 @@ def test_integer_division_truncates_and_never_traps():
 
 
 def test_an_index_out_of_range_is_named():
-    with pytest.raises(smalti.InvalidInputError, match="index 3 is out of range .* size 3"):
+    with pytest.raises(smalti.InvalidInputError, match=r"index 3 is out of range .* size 3"):
         run("Gather", [1, 2, 3], [0, 3])
 
 

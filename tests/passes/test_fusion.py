@@ -110,3 +110,22 @@ def test_arithmetic_on_shapes_folds_away():
     x = g.input("x", ["n", 6])
     rows = g.Mul(g.Gather(g.Shape(x), [0]), 2)
     assert steps(g, g.Relu(g.Reshape(x, g.Concat(rows, [-1], axis=0))), 4, 6) == ["Relu"]
+
+
+@pytest.mark.parametrize("mask_shape", [(2, 1, 1, 50), (50, 50), (50, 1)])
+def test_attention_runs_as_one_step_with_no_copy_and_the_same_bits(mask_shape):
+    g = Graph()
+    x = g.input("x", [2, 50, 30])
+
+    def heads(*order):
+        split = g.Reshape(g.MatMul(x, g.normal(30, 30, scale=0.2)), [0, 0, 3, 10])
+        return g.Transpose(split, perm=order)
+
+    scores = g.MatMul(heads(0, 2, 1, 3), heads(0, 2, 3, 1))
+    weights = g.Softmax(g.Add(g.Div(scores, 10**0.5), g.input("mask", mask_shape)))
+    mixed = g.Transpose(g.MatMul(weights, heads(0, 2, 1, 3)), perm=[0, 2, 1, 3])
+    y = g.Reshape(mixed, [0, 0, -1])
+    feeds = {"x": g.normal(2, 50, 30), "mask": g.normal(*mask_shape)}
+    fused = check(g, y, feeds, op_threads={"MatMul": 0})
+    assert [step.kernel for step in fused.profile(feeds).steps] == ["gemm"] * 3 + ["attention"]
+    np.testing.assert_array_equal(fused.run(feeds)[y], g.load(y, weights).run(feeds)[y])

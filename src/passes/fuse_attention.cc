@@ -1,0 +1,66 @@
+// Finds attention by what it does, however its heads are arranged: a MatMul, any scaling and
+// masking of its scores, a Softmax along their rows and a second MatMul. The same kernels then run
+// on a few rows at a time, so no bit changes and the scores stay in cache.
+#include <algorithm>
+
+#include "base/shape.h"
+#include "ops/args.h"
+#include "passes/editor.h"
+#include "passes/passes.h"
+
+namespace smalti::passes {
+namespace {
+
+using graph::Node;
+
+/// Both operands are computed, and have the same leading axes.
+bool is_batched_product(const ops::Args& args) {
+  const Shape& a = args.shape(0);
+  const Shape& b = args.shape(1);
+  return !args.constant(1) && a.size() >= 2 && a.size() == b.size() &&
+         std::equal(a.begin(), a.end() - 2, b.begin()) && element_count(a) > 0;
+}
+
+bool is_along_rows(const ops::Args& softmax) {
+  const int64_t axis = softmax.integer("axis", softmax.opset() < 13 ? 1 : -1);
+  return axis == -1 || axis == softmax.rank(0) - 1;
+}
+
+/// From the second product back to the first, or empty.
+std::vector<Node*> match(const graph::Graph& graph, const Editor& editor, Node& last) {
+  Node* softmax = editor.private_producer(last.inputs[0], "Softmax");
+  if (softmax == nullptr || !is_batched_product({graph, last}) ||
+      !is_along_rows({graph, *softmax})) {
+    return {};
+  }
+  std::vector<Node*> nodes = {&last, softmax};
+  while (Node* node = editor.private_producer(nodes.back()->inputs[0])) {
+    nodes.push_back(node);
+    const ops::Args args(graph, *node);
+    if (node->op == "MatMul") return is_batched_product(args) ? nodes : std::vector<Node*>();
+    const bool adjusts_scores = node->op == "Add" || node->op == "Mul" || node->op == "Div";
+    if (!adjusts_scores || args.shape(0) != args.output_shape()) break;
+  }
+  return {};
+}
+
+}  // namespace
+
+void fuse_attention(graph::Graph& graph) {
+  const Editor editor(graph);
+  for (Node& node : graph.nodes) {
+    if (node.op != "MatMul") continue;
+    const std::vector<Node*> nodes = match(graph, editor, node);
+    if (nodes.empty()) continue;
+    Node fused = {
+        .op = "FusedAttention", .inputs = {nodes.back()->inputs[0]}, .outputs = node.outputs};
+    for (Node* stage : nodes) {
+      fused.stages.insert(fused.stages.begin(), *stage);
+      if (stage->op != "Softmax") fused.inputs.push_back(stage->inputs[1]);
+      Editor::absorb(fused, *stage);
+    }
+    node = std::move(fused);
+  }
+}
+
+}  // namespace smalti::passes
