@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(smalti VERSION 0.1.0 LANGUAGES CXX)
 
 option(SMALTI_DATA "Build the data library and the command (needs Arrow and image libraries)" ON)
-option(SMALTI_PYTHON "Build the Python package" ${SKBUILD})
+option(SMALTI_PYTHON "Build the Python package" OFF)
 option(SMALTI_TESTS "Build the C++ tests" OFF)
 option(SMALTI_WERROR "Treat warnings as errors" OFF)
 set(SMALTI_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")

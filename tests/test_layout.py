@@ -34,7 +34,8 @@ PUBLIC_HEADERS = {
     "error.h": "base",
     "tensor.h": "base",
     "profile.h": "engine",
-    "model.h": "import",  # Importers fill in its ValueInfo and ModelInfo.
+    "model_info.h": "import",
+    "model.h": "engine",
     "image.h": "image",
     "preprocess.h": "image",
     "dataset.h": "dataset",

@@ -183,7 +183,7 @@ def memory(options: Options) -> Table:
         ["Dataset", "Rows", "Size, MB", "Peak, MB", "Peak with ten times the rows, MB"],
     )
     for kind in options.chosen(["frames"]):
-        rows = options.size(192, 8)
+        rows = options.size(384, 8)  # Already more bytes than the memory budget.
         model, file = onnx_file("mobilenet_v2"), data.dataset(kind, rows)
         jobs = (partial(_peak_memory, model, data.repeated(file, times)) for times in (1, 10))
         peaks = [in_new_process(job, options.cpus) for job in jobs]

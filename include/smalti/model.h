@@ -13,42 +13,15 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "smalti/model_info.h"
 #include "smalti/profile.h"
 #include "smalti/tensor.h"
 
 namespace smalti {
-
-/// One axis of a model's input or output: a fixed size, or free and perhaps named.
-struct Dimension {
-  std::optional<int64_t> size;
-  std::string name;
-};
-
-struct ValueInfo {
-  std::string name;
-  DType dtype = DType::kFloat32;
-  /// Absent when the model does not even state the rank.
-  std::optional<std::vector<Dimension>> shape;
-};
-
-/// Such as "float32[batch,3,224,224]".
-std::string describe(const ValueInfo& value);
-
-/// What a model's file says of itself.
-struct ModelInfo {
-  std::string format;
-  std::string producer;
-  int64_t opset = 0;
-  int64_t parameters = 0;
-  /// The number of nodes of each operator.
-  std::map<std::string, int64_t> operators;
-  std::map<std::string, std::string> metadata;
-};
 
 struct LoadOptions {
   /// The most threads that one run may use; 0 means the whole pool.
@@ -103,7 +76,7 @@ class Model {
   const ModelInfo& info() const;
   /// The most threads that one run uses.
   int threads() const;
-  /// A hash of the model's files. It reads them all.
+  /// A hash of the model's files. The first call reads them all.
   uint64_t fingerprint() const;
 
   /// Pays every first-call cost for these input shapes: planning, packing weights, faulting in

@@ -1,6 +1,7 @@
 #include "smalti/model.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <set>
 
@@ -101,6 +102,8 @@ struct Model::Impl {
   import::ImportedModel model;
   int threads;
   std::unique_ptr<engine::Executor> executor;
+  /// 0 until it is first asked for.
+  std::atomic<uint64_t> fingerprint = 0;
 };
 
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
@@ -124,7 +127,8 @@ int Model::threads() const { return impl_->threads; }
 
 uint64_t Model::fingerprint() const {
   constexpr size_t kPiece = size_t{4} << 20;  // so that the whole file is never in memory
-  uint64_t hash = 0;
+  uint64_t hash = impl_->fingerprint;
+  if (hash != 0) return hash;
   for (const auto& file : impl_->model.files) {
     file->check_unchanged();
     for (size_t at = 0; at < file->bytes().size(); at += kPiece) {
@@ -133,7 +137,7 @@ uint64_t Model::fingerprint() const {
       file->release(piece);
     }
   }
-  return hash;
+  return impl_->fingerprint = hash;
 }
 
 void Model::prepare(const std::map<std::string, Shape>& shapes) const {

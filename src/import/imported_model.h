@@ -7,7 +7,7 @@
 
 #include "base/mapped_file.h"
 #include "graph/graph.h"
-#include "smalti/model.h"
+#include "smalti/model_info.h"
 
 namespace smalti::import {
 

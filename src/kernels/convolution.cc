@@ -1,19 +1,44 @@
 #include "kernels/convolution.h"
 
 #include <algorithm>
+#include <vector>
 
 namespace smalti::kernels {
+
+namespace {
+
+int64_t groups_in_a_vector(int64_t groups, int64_t out_channels) {
+  int64_t count = std::max<int64_t>(lanes() / std::max<int64_t>(out_channels, 1), 1);
+  while (groups % count != 0) --count;
+  return count;
+}
+
+}  // namespace
 
 Convolution::Convolution(const Window& window, int64_t groups, int64_t in_channels,
                          int64_t out_channels)
     : window_(window),
-      groups_(groups),
-      in_channels_(in_channels),
-      layout_(window.taps() * in_channels, out_channels),
-      joins_taps_(groups == 1 && window.x.kernel > 1 && window.x.dilation == 1 && in_channels < 32),
+      merged_(groups_in_a_vector(groups, out_channels)),
+      groups_(groups / merged_),
+      in_channels_(in_channels * merged_),
+      layout_(window.taps() * in_channels_, out_channels * merged_),
+      joins_taps_(groups_ == 1 && window.x.kernel > 1 && window.x.dilation == 1 &&
+                  in_channels_ < 32),
       block_(row_block(layout_)) {}
 
 void Convolution::pack(const void* filters, const float* scale, float* packed) const {
+  std::vector<float> block_diagonal;
+  if (merged_ > 1) {
+    const int64_t count = groups_ * layout_.columns();
+    const int64_t size = layout_.depth() / merged_;
+    block_diagonal.resize(count * layout_.depth());
+    for (int64_t filter = 0; filter < count; ++filter) {
+      const int64_t block = filter / (layout_.columns() / merged_) % merged_;
+      copy_matrix(4, static_cast<const std::byte*>(filters) + filter * size * 4, {0, 1},
+                  block_diagonal.data() + filter * layout_.depth() + block * size, {0, 1}, 1, size);
+    }
+    filters = block_diagonal.data();
+  }
   for (int64_t group = 0; group < groups_; ++group) {
     const int64_t first = group * layout_.columns();
     for (int64_t panel = 0; panel < layout_.count(); ++panel) {
@@ -92,7 +117,10 @@ void Convolution::run(Rows<const float> input, const float* packed, const Epilog
     for (int64_t group = groups.begin; group < groups.end; ++group) {
       a.offset = group * in_channels_;
       const int64_t column = group * layout_.columns();
+      // The next group, or these weights again for the next block, or else the panels beyond.
       const int64_t next_group = group + 1 < groups.end ? group + 1 : groups.begin;
+      const bool is_last = group + 1 == groups.end && block.end == pixels.end;
+      const int64_t next_panel = is_last ? panels.end % layout_.count() : panels.begin;
       gemm({.a = a,
             .rows = block.size(),
             .layout = layout_,
@@ -100,7 +128,7 @@ void Convolution::run(Rows<const float> input, const float* packed, const Epilog
             .panels = panels,
             .c = output.from(first - pixels.begin, column),
             .epilogue = epilogue.from(first - pixels.begin, column),
-            .next_b = packed + next_group * layout_.size() + layout_.offset_of(panels.begin)});
+            .next_b = packed + next_group * layout_.size() + layout_.offset_of(next_panel)});
     }
   }
 }

@@ -12,7 +12,9 @@ class Convolution {
   /// The channel counts are those of one group.
   Convolution(const Window& window, int64_t groups, int64_t in_channels, int64_t out_channels);
 
-  /// Of one group's weights.
+  /// Groups of a few filters are merged until they fill a vector, with zeros between them.
+  int64_t groups() const { return groups_; }
+  /// Of one such group's weights.
   const Panels& layout() const { return layout_; }
   int64_t packed_size() const { return groups_ * layout_.size(); }
   /// From ONNX's layout, which need not be aligned. If there is a `scale`, it multiplies each
@@ -30,6 +32,7 @@ class Convolution {
   LeftMatrix gather(Rows<const float> input, Range pixels, void* scratch) const;
 
   Window window_;
+  int64_t merged_;
   int64_t groups_;
   int64_t in_channels_;
   Panels layout_;

@@ -23,6 +23,15 @@ Panels::Panels(int64_t depth, int64_t columns)
                                                         : padded_columns_ / width_;
 }
 
+int64_t Panels::most_wide_shares() const {
+  return columns_of(count_ - 1).size() < lanes() ? count_ - 1 : count_;
+}
+
+Range Panels::wide_share(int64_t parts, int64_t index) const {
+  const Range part = share(most_wide_shares(), parts, index);
+  return {part.begin, index + 1 == parts ? count_ : part.end};
+}
+
 void Panels::clear_padding(int64_t panel, float* packed_panel) const {
   if (columns_of(panel).size() < width_of(panel)) {
     std::fill_n(packed_panel, depth_ * width_of(panel), 0.0F);

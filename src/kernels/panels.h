@@ -35,6 +35,10 @@ class Panels {
   }
   int64_t offset_of(int64_t panel) const { return panel * width_ * depth_; }
 
+  /// As share(), but each part spans a whole vector of columns, which a last panel alone may not.
+  Range wide_share(int64_t parts, int64_t index) const;
+  int64_t most_wide_shares() const;
+
   /// Packs some panels from the floats of B, which need not be aligned.
   void pack(const void* b, Strides2d strides, Range panels, float* packed) const;
 

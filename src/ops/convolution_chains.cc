@@ -1,6 +1,6 @@
-// An inverted-residual block as one step: a direct convolution, a depthwise one and perhaps a
-// pointwise one, taken a row at a time. The wide tensors between them never exist whole; a ring of
-// as many rows as the depthwise window spans stays in cache instead.
+// A direct convolution and the depthwise one after it as one step, as in an inverted-residual
+// block. The wide tensor between them never exists whole: each piece is used by the thread that
+// made it, while it is in cache.
 #include "base/memory.h"
 #include "kernels/depthwise.h"
 #include "ops/convolutions.h"
@@ -14,9 +14,13 @@ struct Stage {
   ConvOperands fused;
 };
 
-class Chain {
+/// For large images: a row at a time, through a ring of as many rows as the depthwise window spans.
+/// A pointwise convolution may follow.
+class RowChain {
  public:
-  Chain(std::vector<Stage> stages, const View& input, const View& output)
+  static constexpr const char* kName = "row chain";
+
+  RowChain(std::vector<Stage> stages, const View& input, const View& output)
       : stages_(std::move(stages)),
         input_(0, input),
         output_(1, output),
@@ -60,8 +64,7 @@ class Chain {
         expand_.run(input_.in(call), stages_[0].fused.weights(call),
                     stages_[0].fused.epilogue(call, in * x.input),
                     ring.from(in % ring_rows_ * x.input, 0), {in * x.input, (in + 1) * x.input},
-                    {0, stages_[0].shape.groups}, expand_.layout().all(),
-                    scratch + row_buffers_bytes());
+                    {0, expand_.groups()}, expand_.layout().all(), scratch + row_buffers_bytes());
         expanded_end = in + 1;
       }
 
@@ -77,7 +80,7 @@ class Chain {
                          {row, row + 1});
       if (!project_) continue;
       project_->run(middle, stages_[2].fused.weights(call), stages_[2].fused.epilogue(call, pixel),
-                    output, {0, x.output}, {0, stages_[2].shape.groups}, project_->layout().all(),
+                    output, {0, x.output}, {0, project_->groups()}, project_->layout().all(),
                     nullptr);
     }
   }
@@ -92,9 +95,64 @@ class Chain {
   std::optional<kernels::Convolution> project_;
 };
 
+/// For small images: a few channels at a time.
+class ChannelChain {
+ public:
+  static constexpr const char* kName = "channel chain";
+
+  ChannelChain(std::vector<Stage> stages, const View& input, const View& output)
+      : stages_(std::move(stages)),
+        input_(0, input),
+        output_(1, output),
+        expand_(stages_[0].shape.direct()) {}
+
+  /// A slice is stored densely, where it would start in a row of all the channels.
+  size_t scratch_bytes() const {
+    return (stages_[1].shape.window.input_pixels() + 1) * expand_.layout().padded_columns() *
+           sizeof(float);
+  }
+
+  void operator()(const Call& call) const {
+    constexpr int64_t kSliceFloats = 6 << 10;
+    const ConvShape& shape = stages_[1].shape;
+    const kernels::Panels& layout = expand_.layout();
+    const int64_t fitting = ceil_div(shape.window.input_pixels() * layout.columns(), kSliceFloats);
+    const int64_t slices = std::min(round_up(fitting, call.threads), layout.most_wide_shares());
+    call.for_each(shape.batch * slices, [&](int64_t index, void* scratch) {
+      run_slice(call, index / slices, layout.wide_share(slices, index % slices),
+                static_cast<float*>(scratch));
+    });
+  }
+
+ private:
+  void run_slice(const Call& call, int64_t image, Range panels, float* scratch) const {
+    const kernels::Window& window = stages_[1].shape.window;
+    const Range channels = expand_.layout().columns_of(panels);
+    const int64_t stride = round_up(channels.size(), kernels::lanes());
+    const int64_t first = image * window.input_pixels();
+    expand_.run(input_.in(call), stages_[0].fused.weights(call),
+                stages_[0].fused.epilogue(call, first), {scratch, stride},
+                {first, first + window.input_pixels()}, {0, 1}, panels, nullptr);
+    const int64_t pixel = image * window.output_pixels();
+    kernels::depthwise({.window = window,
+                        .channels = channels.size(),
+                        .input = {scratch + channels.begin, stride},
+                        .packed = stages_[1].fused.weights(call) + channels.begin * window.taps(),
+                        .epilogue = stages_[1].fused.epilogue(call).from(pixel, channels.begin),
+                        .output = output_.in(call).from(pixel, channels.begin)},
+                       {0, window.y.output});
+  }
+
+  std::vector<Stage> stages_;
+  Images input_;
+  Images output_;
+  kernels::Convolution expand_;
+};
+
+template <class Chain>
 void lower_chain(Lowering& op) {
   const Order order = channels_last(op.rank(0));
-  Step step = {.kernel = "row chain",
+  Step step = {.kernel = Chain::kName,
                .operands = {op.pitched_input(0, order), op.pitched_output(order)}};
   std::vector<Stage> stages;
   for (size_t index = 0; index < op.node().stages.size(); ++index) {
@@ -112,7 +170,8 @@ void lower_chain(Lowering& op) {
 }  // namespace
 
 Family convolution_chains() {
-  return {{.name = "ConvChain", .lower = lower_chain, .internal = true}};
+  return {{.name = "RowChain", .lower = lower_chain<RowChain>, .internal = true},
+          {.name = "ChannelChain", .lower = lower_chain<ChannelChain>, .internal = true}};
 }
 
 }  // namespace smalti::ops

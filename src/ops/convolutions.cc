@@ -71,7 +71,7 @@ void plan_direct(const ConvShape& shape, const ConvCall& io, Step& step) {
   const int64_t pixels = shape.batch * shape.window.output_pixels();
   step.kernel = shape.window.is_pointwise() ? "pointwise" : "direct";
   step.scratch_bytes = conv.scratch_bytes();
-  step.run = [=, groups = shape.groups](const Call& call) {
+  step.run = [=, groups = conv.groups()](const Call& call) {
     // Pieces of pixels share one table of pointers among all groups, so prefer them.
     const bool by_groups = pixels < 96 * call.threads;
     const Partition pieces(call.threads, by_groups ? groups : 1, pixels, conv.layout());
@@ -88,19 +88,17 @@ void plan_winograd(const ConvShape& shape, const ConvCall& io, Step& step) {
   const kernels::Winograd conv = winograd_of(shape);
   const int64_t tiles = shape.batch * conv.tiles_per_image();
   const int64_t blocks = ceil_div(tiles, conv.block());
-  // A piece needs a full vector of channels, which a lone last panel may not have.
-  const int64_t panels = conv.layout().count();
-  const int64_t units = panels - (conv.layout().columns_of(panels - 1).size() < kernels::lanes());
+
   step.kernel = fmt::format("winograd {0}x{0}", shape.winograd_tile);
   step.scratch_bytes = conv.scratch_bytes();
   step.run = [=](const Call& call) {
     // Threads that share tiles each transform them, so they do that only when tiles are few.
     int64_t by_tiles = call.threads == 1 ? 1 : std::min(tiles, round_up(blocks, call.threads));
     if (2 * blocks <= call.threads) by_tiles = blocks;
-    const int64_t by_panels = std::clamp<int64_t>(call.threads / by_tiles, 1, units);
+    const int64_t by_panels =
+        std::clamp<int64_t>(call.threads / by_tiles, 1, conv.layout().most_wide_shares());
     call.for_each(by_tiles * by_panels, [&](int64_t index, void* scratch) {
-      Range part = share(units, by_panels, index % by_panels);
-      if (part.end == units) part.end = panels;
+      const Range part = conv.layout().wide_share(by_panels, index % by_panels);
       conv.run(io.input.in(call), io.fused.weights(call), io.fused.epilogue(call),
                io.output.in(call), share(tiles, by_tiles, index / by_panels), part, scratch);
     });

@@ -30,6 +30,7 @@ struct LoweringState {
   std::unordered_map<ValueId, View> views;
   std::map<std::pair<ValueId, Order>, View> copies;
   std::unordered_map<ValueId, Piece> pieces;
+  std::unordered_map<ValueId, const Node*> producers;
   Slabs weights;
 
   View add(Buffer buffer, DType dtype, const Shape& shape, const Order& order) {
@@ -86,6 +87,7 @@ struct LoweringState {
   }
 
   void lower(const Node& node) {
+    for (const ValueId id : node.outputs) producers[id] = &node;
     Lowering op(graph, node, *this);
     try {
       for (size_t i = 0; i < op.output_count(); ++i) {
@@ -109,8 +111,9 @@ struct LoweringState {
                   view.is_dense(order) && buffer.bytes == checked_bytes(view.dtype, view.shape);
     for (const View& earlier : schedule.outputs) is_own &= earlier.buffer != view.buffer;
     if (!is_own) {
-      const Node copier = {.origins = {{"Output", graph.values[id].name}}};
-      view = Lowering(graph, copier, *this).copy(view, order);
+      const Node unproduced = {.origins = {{"Output", graph.values[id].name}}};
+      const Node* producer = producers[id];
+      view = Lowering(graph, producer != nullptr ? *producer : unproduced, *this).copy(view, order);
     }
     schedule.outputs.push_back(view);
   }

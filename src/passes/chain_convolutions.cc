@@ -1,5 +1,5 @@
-// Joins a depthwise Conv to the one before it and to a pointwise one after it, where the tensors
-// between them would otherwise spill out of L2. The same kernels run, so no bit changes.
+// Joins a depthwise Conv to the one before it and, on large images, to a pointwise one after it.
+// The same kernels run, so no bit changes.
 #include "base/shape.h"
 #include "ops/convolutions.h"
 #include "passes/editor.h"
@@ -29,8 +29,14 @@ bool is_large_depthwise(const ops::ConvShape& shape) {
          2 * y.kernel * y.dilation <= y.input;
 }
 
-void append(Node& reader, Node& producer) {
-  Node chain = {.op = "ConvChain",
+bool suits_channels(const ops::ConvShape& shape) {
+  constexpr int64_t kSmallImage = 1024;  // in pixels
+  return shape.groups == 1 && shape.window.is_pointwise() &&
+         shape.window.output_pixels() <= kSmallImage;
+}
+
+void append(Node& reader, Node& producer, const char* kind) {
+  Node chain = {.op = kind,
                 .inputs = {producer.inputs[0]},
                 .outputs = reader.outputs,
                 .origins = reader.origins};
@@ -50,9 +56,14 @@ void chain_convolutions(graph::Graph& graph) {
     const ops::ConvShape shape({graph, node});
     const bool starts =
         producer->op == "Conv" && is_large_depthwise(shape) && suits_rows({graph, *producer});
-    const bool ends =
-        producer->stages.size() == 2 && shape.window.is_pointwise() && suits_rows({graph, node});
-    if (starts || ends) append(node, *producer);
+    const bool ends = producer->op == "RowChain" && producer->stages.size() == 2 &&
+                      shape.window.is_pointwise() && suits_rows({graph, node});
+    if (starts || ends) {
+      append(node, *producer, "RowChain");
+    } else if (producer->op == "Conv" && shape.is_depthwise &&
+               suits_channels(ops::ConvShape({graph, *producer}))) {
+      append(node, *producer, "ChannelChain");
+    }
   }
 }
 

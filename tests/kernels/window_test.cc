@@ -90,7 +90,8 @@ TEST_P(Windows, Direct) {
     const bool deep = pick(0, 9) == 0;
     const Window window = pick(0, 4) == 0 ? Window{{5, 5}, {13, 13}} : random_window(deep ? 3 : 5);
     const int64_t groups = coin() ? 1 : pick(2, 4);
-    const Case conv = random_case(window, groups, pick(1, deep ? 700 : 40), pick(1, deep ? 5 : 40));
+    const Case conv =
+        random_case(window, groups, pick(1, deep ? 700 : 40), pick(1, deep || coin() ? 5 : 40));
     const Convolution kernel(window, groups, conv.input.columns / groups,
                              conv.filters.rows / groups);
     const Guarded packed(kernel.packed_size());
@@ -98,7 +99,8 @@ TEST_P(Windows, Direct) {
     const Guarded scratch(round_up(static_cast<int64_t>(kernel.scratch_bytes()), 8) / 4);
     const Matrix output =
         run_whole_and_cut(conv, conv.pixels(), [&](const Matrix& y, Range pixels, bool in_pieces) {
-          for (const Range some : in_pieces ? cut(groups) : std::vector<Range>{{0, groups}}) {
+          for (const Range some :
+               in_pieces ? cut(kernel.groups()) : std::vector<Range>{{0, kernel.groups()}}) {
             for (const Range panels : cut(kernel.layout().count())) {
               kernel.run(conv.input.view(), packed.data(), conv.end.epilogue.from(pixels.begin, 0),
                          y.view().from(pixels.begin, 0), pixels, some, panels, scratch.data());

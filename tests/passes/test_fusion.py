@@ -94,6 +94,17 @@ def test_an_inverted_residual_runs_as_one_step_with_the_same_bits(kernel, stride
     np.testing.assert_array_equal(chained.run(feeds)[y], g.load(y, wide, middle).run(feeds)[y])
 
 
+@pytest.mark.parametrize("channels", [17, 67, 200])
+def test_a_small_image_goes_through_both_convolutions_by_channels(channels):
+    g = Graph()
+    wide = g.Tanh(g.conv(g.input("x", [3, 5, 9, 11]), 5, channels, 1, 1))
+    y = g.Add(g.conv(wide, channels, channels, 5, 5, group=channels), g.input("z", None))
+    feeds = {"x": g.normal(3, 5, 9, 11), "z": g.normal(3, channels, 5, 7)}
+    chained = check(g, y, feeds, op_threads={"Conv": 0})
+    assert steps_of(chained, feeds) == ["Conv+Tanh+Conv+Add"]
+    np.testing.assert_array_equal(chained.run(feeds)[y], g.load(y, wide).run(feeds)[y])
+
+
 def test_concat_and_split_between_convolutions_copy_nothing():
     g = Graph()
     x = g.conv(g.input("x", [1, 1, 6, 6]), 1, 8, 3, 3)

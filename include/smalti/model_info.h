@@ -1,0 +1,40 @@
+// What a model says of itself.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "smalti/tensor.h"
+
+namespace smalti {
+
+/// One axis of a model's input or output: a fixed size, or free and perhaps named.
+struct Dimension {
+  std::optional<int64_t> size;
+  std::string name;
+};
+
+struct ValueInfo {
+  std::string name;
+  DType dtype = DType::kFloat32;
+  /// Absent when the model does not even state the rank.
+  std::optional<std::vector<Dimension>> shape;
+};
+
+/// Such as "float32[batch,3,224,224]".
+std::string describe(const ValueInfo& value);
+
+struct ModelInfo {
+  std::string format;
+  std::string producer;
+  int64_t opset = 0;
+  int64_t parameters = 0;
+  /// The number of nodes of each operator.
+  std::map<std::string, int64_t> operators;
+  std::map<std::string, std::string> metadata;
+};
+
+}  // namespace smalti
