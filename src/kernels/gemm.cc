@@ -89,7 +89,6 @@ void run_tiles(Strip& strip, int64_t tiles) {
     visit_tile(sums, strip.start, [](Vec& sum, const float* at) HWY_ATTR { sum = load(at); });
     // A panel's part of a row is too short for the hardware to see a stream in it.
     if (strip.residual.data != nullptr) prefetch_tile<kRows, kVectors>(strip.residual);
-    prefetch_tile<kRows, kVectors>(strip.c);
 
     const float* b = strip.b;
     const float* const* gathered = strip.a.gathered;
@@ -152,24 +151,39 @@ TileFunction tile_function(int64_t rows, int64_t vectors) {
   return kTable[(vectors - 1) * kMaxRows + rows - 1];
 }
 
-/// Covers the rows with tiles that differ by at most one row, as a short last tile would be slow.
-void run_strip(Strip& strip, int64_t rows, int64_t tiles, int64_t vectors) {
-  const int64_t height = rows / tiles;
-  const int64_t taller = rows % tiles;
-  if (taller > 0) tile_function(height + 1, vectors)(strip, taller);
-  tile_function(height, vectors)(strip, tiles - taller);
+/// Covers a strip's rows with tiles that differ by at most one row, as a short last tile would be
+/// slow. It divides, so it is worked out once for all the panels of one width.
+struct Tiling {
+  Tiling(int64_t rows, int64_t panel_width)
+      : width(panel_width),
+        tiles(ceil_div(rows, max_rows(static_cast<int>(width / kLanes)))),
+        height(rows / tiles),
+        taller(rows % tiles),
+        prefetch_step(std::min<int64_t>(64, ceil_div(2 * width * 4, tiles))) {}
+
+  int64_t width;
+  int64_t tiles;
+  int64_t height;
+  int64_t taller;
+  int64_t prefetch_step;
+};
+
+void run_strip(Strip& strip, const Tiling& tiling) {
+  const int64_t vectors = tiling.width / kLanes;
+  if (tiling.taller > 0) tile_function(tiling.height + 1, vectors)(strip, tiling.taller);
+  tile_function(tiling.height, vectors)(strip, tiling.tiles - tiling.taller);
 }
 
 /// The same where the last vector is partly outside C: each tile goes through buffers.
-void run_ragged_strip(const Strip& strip, int64_t rows, int64_t tiles, int64_t vectors,
-                      int64_t columns) {
+void run_ragged_strip(const Strip& strip, const Tiling& tiling, int64_t columns) {
   constexpr int64_t kStride = kMaxVectors * kLanes;
   float sums[kMaxRows * kStride];
   float residual[kMaxRows * kStride];
   Strip tile = strip;
 
-  for (int64_t index = 0; index < tiles; ++index) {
-    const Range part = share(rows, tiles, index);
+  Range part;
+  for (int64_t index = 0; index < tiling.tiles; ++index) {
+    part = {part.end, part.end + tiling.height + (index < tiling.taller)};
     const auto copy = [&](Rows<const float> from, Rows<float> to, bool into_buffer) HWY_ATTR {
       for (int64_t i = 0; i < part.size(); ++i) {
         for (int64_t j = 0; j < columns; j += kLanes) {
@@ -184,16 +198,17 @@ void run_ragged_strip(const Strip& strip, int64_t rows, int64_t tiles, int64_t v
       tile.residual = {residual, kStride};
       copy(strip.residual.from(part.begin, 0), {residual, kStride}, true);
     }
-    tile_function(part.size(), vectors)(tile, 1);
+    tile_function(part.size(), tiling.width / kLanes)(tile, 1);
     copy({sums, kStride}, strip.c.from(part.begin, 0), false);
   }
 }
 
 /// Multiplies `rows` rows, from `first_row` on, by the rows `depth` of B.
-void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth) {
+void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth,
+               int64_t run_length) {
   static constexpr float kZeros[kMaxVectors * kLanes] = {};
   const Panels& layout = product.layout;
-  const int64_t run_length = layout.depth() / product.a.runs;
+
   const bool is_last = depth.end == layout.depth();
   const auto block_of = [&](int64_t panel, int64_t first) {
     return product.packed_b + layout.offset_of(panel) + first * layout.width_of(panel);
@@ -217,11 +232,10 @@ void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth
   strip.has_low = is_last && strip.low != -kInfinity;
   strip.has_high = is_last && strip.high != kInfinity;
 
+  Tiling tiling(rows, layout.width_of(product.panels.begin));
   for (int64_t panel = product.panels.begin; panel < product.panels.end; ++panel) {
     const Range columns = layout.columns_of(panel);
-    const int64_t width = layout.width_of(panel);
-    const int64_t vectors = width / kLanes;
-    const int64_t tiles = ceil_div(rows, max_rows(static_cast<int>(vectors)));
+    if (layout.width_of(panel) != tiling.width) tiling = {rows, layout.width_of(panel)};
     const Epilogue epilogue = product.epilogue.from(first_row, columns.begin);
     strip.a = a;
     strip.b = block_of(panel, depth.begin);
@@ -234,12 +248,12 @@ void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth
                         : !is_last                     ? block_of(product.panels.begin, depth.end)
                                                        : product.next_b;
     strip.prefetch = reinterpret_cast<const char*>(next != nullptr ? next : strip.b);
-    strip.prefetch_step = std::min<int64_t>(64, ceil_div(2 * width * 4, tiles));
+    strip.prefetch_step = tiling.prefetch_step;
 
-    if (columns.size() == width) {
-      run_strip(strip, rows, tiles, vectors);
+    if (columns.size() == tiling.width) {
+      run_strip(strip, tiling);
     } else {
-      run_ragged_strip(strip, rows, tiles, vectors, columns.size());
+      run_ragged_strip(strip, tiling, columns.size());
     }
   }
 }
@@ -255,17 +269,18 @@ int64_t block_end(int64_t begin, int64_t depth, int64_t run_length) {
 
 void gemm(const Gemm& product) {
   const int64_t depth = product.layout.depth();
+  const int64_t run_length = depth / product.a.runs;
   const int64_t blocks = ceil_div(product.rows, row_block(product.layout));
   const int64_t units = ceil_div(product.rows, kMaxRows);
   for (int64_t block = 0; block < blocks; ++block) {
-    const Range part = share(units, blocks, block);
+    const Range part = blocks == 1 ? Range{0, units} : share(units, blocks, block);
     const int64_t first_row = part.begin * kMaxRows;
     const int64_t rows = std::min(part.end * kMaxRows, product.rows) - first_row;
     Range span;
     do {
       // One tile uses each weight once, so blocks would only break up the stream.
-      span = {span.end, units == 1 ? depth : block_end(span.end, depth, depth / product.a.runs)};
-      run_block(product, first_row, rows, span);
+      span = {span.end, units == 1 ? depth : block_end(span.end, depth, run_length)};
+      run_block(product, first_row, rows, span, run_length);
     } while (span.end < depth);
 
     if (product.epilogue.activation.needs_own_pass()) {
