@@ -22,6 +22,8 @@ struct ValueInfo {
   DType dtype = DType::kFloat32;
   /// Absent when the model does not even state the rank.
   std::optional<std::vector<Dimension>> shape;
+  /// If so, the type and shape are those of its items.
+  bool is_sequence = false;
 };
 
 /// Such as "float32[batch,3,224,224]".

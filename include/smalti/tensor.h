@@ -56,6 +56,13 @@ class Tensor {
   /// without an owner, as long as the tensor is used.
   Tensor(DType dtype, Shape shape, const void* data, std::shared_ptr<const void> owner = nullptr);
 
+  /// A list of tensors of one type, which some ONNX models take or give. As an array it is empty.
+  static Tensor sequence(DType dtype, std::vector<Tensor> items);
+  /// Null unless the tensor is a sequence.
+  const std::vector<Tensor>* items() const {
+    return is_sequence_ ? static_cast<const std::vector<Tensor>*>(owner_.get()) : nullptr;
+  }
+
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
   /// The number of elements.
@@ -84,6 +91,7 @@ class Tensor {
   void expect(DType dtype) const;
 
   DType dtype_ = DType::kFloat32;
+  bool is_sequence_ = false;
   Shape shape_ = {0};
   int64_t size_ = 0;
   void* data_ = nullptr;

@@ -59,7 +59,22 @@ Tensor::Tensor(DType dtype, Shape shape, const void* data, std::shared_ptr<const
       data_(const_cast<void*>(data)),
       owner_(std::move(owner)) {}
 
+Tensor Tensor::sequence(DType dtype, std::vector<Tensor> items) {
+  for (const Tensor& item : items) {
+    require(!item.is_sequence_, "a sequence cannot hold another");
+    item.expect(dtype);
+  }
+  Tensor list(dtype, {0}, nullptr, std::make_shared<std::vector<Tensor>>(std::move(items)));
+  list.is_sequence_ = true;
+  return list;
+}
+
 Tensor Tensor::clone() const {
+  if (is_sequence_) {
+    std::vector<Tensor> copies = *items();
+    for (Tensor& item : copies) item = item.clone();
+    return sequence(dtype_, std::move(copies));
+  }
   Tensor copy(dtype_, shape_);
   std::copy_n(static_cast<const std::byte*>(data_), size_bytes(),
               static_cast<std::byte*>(copy.data_));
