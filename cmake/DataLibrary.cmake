@@ -3,7 +3,7 @@
 include(LocateArrow)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(CLI11 2.1 REQUIRED)
-pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libjpeg libdeflate spng libwebp libwebpdemux)
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libjpeg libdeflate spng libwebp libwebpdemux zlib)
 
 smalti_shared_library(smalti_data src/image src/dataset src/predict src/cli)
 target_link_libraries(smalti_data

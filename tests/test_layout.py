@@ -19,7 +19,7 @@ FOLDERS = {
     "import": ["protozero", "nlohmann"],
     "passes": [],
     "engine": [],
-    "image": ["hwy", "nlohmann", "jpeglib", "jerror", "libdeflate", "spng", "webp"],
+    "image": ["hwy", "nlohmann", "jpeglib", "jerror", "libdeflate", "spng", "webp", "zlib"],
     "dataset": ["arrow", "parquet", "nlohmann"],
     "predict": ["arrow", "parquet", "nlohmann"],
     "cli": ["CLI", "arrow", "nlohmann"],
