@@ -9,14 +9,17 @@ set(SMALTI_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize tak
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Conventions)
+include(Exports)
 
 include(EngineLibrary)
+include(MxnetLibrary)
 if(SMALTI_DATA)
   include(DataLibrary)
 endif()
 if(SMALTI_PYTHON)
   include(PythonPackage)
 endif()
+include(Packages)
 if(SMALTI_TESTS)
   enable_testing()
   add_subdirectory(tests)

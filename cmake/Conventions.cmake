@@ -30,6 +30,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(fmt 8 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
 
@@ -62,13 +63,18 @@ function(smalti_sources result)
 endfunction()
 
 # A shared library that exports Smalti's own names and nothing of the libraries inside it.
+# EXPORTS names another version script.
 function(smalti_shared_library name)
-  smalti_sources(sources ${ARGN})
+  cmake_parse_arguments(arg "" EXPORTS "" ${ARGN})
+  if(NOT arg_EXPORTS)
+    set(arg_EXPORTS ${PROJECT_BINARY_DIR}/exports.map)
+  endif()
+  smalti_sources(sources ${arg_UNPARSED_ARGUMENTS})
   add_library(${name} SHARED ${sources})
-  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_include_directories(${name} PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
   target_link_libraries(${name} PRIVATE smalti_internal smalti_simd)
-  target_link_options(${name} PRIVATE
-    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:-Bsymbolic-functions)
-  set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN)
-  install(TARGETS ${name} LIBRARY DESTINATION lib)
+  target_link_options(${name} PRIVATE LINKER:--version-script=${arg_EXPORTS} LINKER:-Bsymbolic-functions)
+  set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN LINK_DEPENDS ${arg_EXPORTS})
+  install(TARGETS ${name} EXPORT smalti LIBRARY DESTINATION lib)
 endfunction()

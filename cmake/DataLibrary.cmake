@@ -1,7 +1,6 @@
 # libsmalti_data: images, datasets, the predict job and the command.
 
 include(LocateArrow)
-find_package(nlohmann_json 3.10 REQUIRED)
 find_package(CLI11 2.1 REQUIRED)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libjpeg libdeflate spng libwebp libwebpdemux zlib)
 
@@ -9,6 +8,7 @@ smalti_shared_library(smalti_data src/image src/dataset src/predict src/cli)
 target_link_libraries(smalti_data
   PUBLIC smalti
   PRIVATE smalti_arrow PkgConfig::codecs nlohmann_json::nlohmann_json CLI11::CLI11)
+set_property(TARGET smalti_data PROPERTY EXPORT_NAME data)
 
 # For `smalti doctor`, as a C++ list of pairs.
 set(library_versions

@@ -3,7 +3,9 @@
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 smalti_shared_library(smalti
-  src/base src/threads src/kernels src/graph src/ops src/import src/passes src/engine)
+  src/base src/threads src/kernels src/graph src/ops src/import src/passes src/engine src/capi/engine)
+target_link_libraries(smalti PRIVATE nlohmann_json::nlohmann_json)
+target_compile_features(smalti INTERFACE cxx_std_20)
 target_include_directories(smalti SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 # Pool threads outlive any dlclose.
 target_link_options(smalti PRIVATE LINKER:-z,nodelete)

@@ -24,6 +24,7 @@ function(smalti_python_module name library)
 endfunction()
 
 smalti_python_module(engine smalti)
+add_dependencies(_engine mxnet_predict)  # The package carries it.
 if(SMALTI_DATA)
   smalti_python_module(data smalti_data)
   set_property(TARGET smalti_data APPEND PROPERTY INSTALL_RPATH $ORIGIN/../../pyarrow)

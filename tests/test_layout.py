@@ -19,6 +19,7 @@ FOLDERS = {
     "import": ["protozero", "nlohmann"],
     "passes": [],
     "engine": [],
+    "capi": [],
     "image": ["hwy", "nlohmann", "jpeglib", "jerror", "libdeflate", "spng", "webp", "zlib"],
     "dataset": ["arrow", "parquet", "nlohmann"],
     "predict": ["arrow", "parquet", "nlohmann"],
@@ -36,6 +37,8 @@ PUBLIC_HEADERS = {
     "profile.h": "engine",
     "model_info.h": "import",
     "model.h": "engine",
+    "index_copy.h": "ops",
+    "smalti.h": "capi",
     "image.h": "image",
     "preprocess.h": "image",
     "dataset.h": "dataset",
@@ -65,7 +68,7 @@ def top(name):
     """The folder or library that an included name belongs to."""
     if name.startswith("smalti/"):
         return PUBLIC_HEADERS[name.removeprefix("smalti/")]
-    return re.split(r"[/.]", name)[0]
+    return "capi" if name.startswith("mxnet") else re.split(r"[/.]", name)[0]
 
 
 def tool_output(*command):
@@ -100,7 +103,8 @@ def test_folder_uses_only_its_own_outside_libraries(folder):
 
 def test_public_headers_show_nothing_private_and_no_outside_library():
     found = includes(ROOT / "include")
-    assert [(f, n) for f, n, _ in found if not (is_standard(n) or n.startswith("smalti/"))] == []
+    allowed = r"(smalti|mxnet|mxnet-cpp)/.+|std(bool|def|int)\.h"
+    assert [(f, n) for f, n, _ in found if not (is_standard(n) or re.fullmatch(allowed, n))] == []
 
 
 def test_engine_library_links_no_arrow_image_library_or_python():
@@ -110,9 +114,38 @@ def test_engine_library_links_no_arrow_image_library_or_python():
     assert needed <= {"c", "m", "dl", "pthread", "ld", "gcc_s", "stdc++", "fmt", "hwy"}
 
 
+def exports(library):
+    """The version node of each name that a library exports."""
+    path = f"{smalti.get_library_dir()}/{library}"
+    lines = tool_output("nm", "--dynamic", "--defined-only", "--just-symbols", path).split()
+    return dict(line.partition("@@")[::2] for line in lines if not line.startswith("SMALTI_"))
+
+
 @pytest.mark.parametrize("library", ["libsmalti.so", "libsmalti_data.so"])
 def test_library_exports_only_smalti_names(library):
-    path = f"{smalti.get_library_dir()}/{library}"
-    names = tool_output("nm", "--dynamic", "--defined-only", "--just-symbols", path).split()
+    names = exports(library)
     assert names
     assert [name for name in names if not re.match(r"_Z(T[ISV])?NK?6smalti|smalti_", name)] == []
+
+
+def test_c_api_is_exported_under_its_stable_version():
+    declared = re.findall(r"\b(smalti_\w+)\(", (ROOT / "include/smalti/smalti.h").read_text())
+    exported = {name for name, node in exports("libsmalti.so").items() if node == "SMALTI_1"}
+    assert exported == set(declared)
+
+
+@pytest.mark.parametrize(
+    ("start", "is_public"),
+    [
+        ("_ZNK6smalti5Model3run", True),
+        ("_ZN6smalti10index_copy", True),
+        ("_ZTIN6smalti5Error", True),
+        ("_ZN6smalti7threads", False),
+        ("_ZN6smalti6import", False),
+        ("_ZN6smalti10rethrow_at", False),
+    ],
+)
+def test_only_the_public_cpp_api_is_outside_the_private_version(start, is_public):
+    release = smalti.__version__
+    node = f"SMALTI_CXX_{release.rpartition('.')[0]}" if is_public else f"SMALTI_PRIVATE_{release}"
+    assert {v for name, v in exports("libsmalti.so").items() if name.startswith(start)} == {node}

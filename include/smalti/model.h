@@ -23,12 +23,18 @@
 
 namespace smalti {
 
+namespace import {
+struct ImportedModel;
+}
+
 struct LoadOptions {
   /// The most threads that one run may use; 0 means the whole pool.
   int threads = 0;
   /// Fixes the threads of the steps that cover an operator type or a node name; 0 means all.
   std::map<std::string, int> op_threads;
   std::string device = "cpu";
+  /// An MXNet model's .params file. By default it is looked for beside the symbol.
+  std::filesystem::path weights;
 };
 
 struct RunOptions {
@@ -66,10 +72,13 @@ class Future {
 /// A handle to a loaded model. Copies share weights and plans.
 class Model {
  public:
-  /// Throws UnsupportedError with a list of everything that the model needs and Smalti lacks.
+  /// Takes an ONNX file or an MXNet symbol. Throws UnsupportedError with a list of everything that
+  /// the model needs and Smalti lacks.
   static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
   /// The same from a copy of `bytes`, which cannot refer to external data.
   static Model from_bytes(std::span<const std::byte> bytes, const LoadOptions& options = {});
+  /// For Smalti's own libraries.
+  Model(import::ImportedModel imported, const LoadOptions& options);
 
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
@@ -96,7 +105,6 @@ class Model {
 
  private:
   struct Impl;
-  explicit Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
   std::shared_ptr<Impl> impl_;
 };
 

@@ -11,6 +11,7 @@ from smalti._engine import (
     UnsupportedError,
     __version__,
 )
+from smalti._index_copy import index_copy, index_copy_backward
 from smalti._model import Model, Profile, ValueInfo, load
 from smalti._paths import get_include, get_library_dir
 
@@ -61,6 +62,8 @@ __all__ = [
     "get_include",
     "get_library_dir",
     "image",
+    "index_copy",
+    "index_copy_backward",
     "load",
     "open_dataset",
     "predict",

@@ -23,11 +23,21 @@ class Future:
 class Model:
     @staticmethod
     def load(
-        path: str | os.PathLike[str], threads: int, op_threads: Mapping[str, int], device: str, /
+        path: str | os.PathLike[str],
+        threads: int,
+        op_threads: Mapping[str, int],
+        device: str,
+        weights: str | os.PathLike[str],
+        /,
     ) -> Model: ...
     @staticmethod
     def from_bytes(
-        contents: bytes, threads: int, op_threads: Mapping[str, int], device: str, /
+        contents: bytes,
+        threads: int,
+        op_threads: Mapping[str, int],
+        device: str,
+        weights: str | os.PathLike[str],
+        /,
     ) -> Model: ...
     def inputs(self) -> list[_Value]: ...
     def outputs(self) -> list[_Value]: ...
@@ -43,4 +53,16 @@ class Model:
     ) -> Future: ...
     def result(self, future: Future, /) -> dict[str, NDArray[Any]] | None: ...
 
+def index_copy(
+    out: NDArray[Any], old: ArrayLike, index: ArrayLike, rows: ArrayLike, axis: int, /
+) -> None: ...
+def index_copy_backward(
+    of_old: NDArray[Any] | None,
+    adds_old: bool,
+    of_rows: NDArray[Any] | None,
+    adds_rows: bool,
+    grad: ArrayLike,
+    index: ArrayLike,
+    axis: int,
+) -> None: ...
 def wait_for_tasks(seconds: float, /) -> None: ...

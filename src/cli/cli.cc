@@ -129,6 +129,12 @@ class Parser {
     return current_->add_option_function<std::vector<std::string>>(name, take, help)->type_name("");
   }
 
+  void add_weights() {
+    text("--weights", "FILE", "An MXNet model's .params file; by default, the one beside it",
+         arguments_.weights)
+        ->group(kModelGroup);
+  }
+
   void add_threads(bool sweep) {
     const char* help = sweep ? "Thread counts to try; 0 means all" : "The most threads to use";
     option("--threads", sweep ? "N,N" : "N", help, [this, sweep](const std::string& given) {
@@ -213,8 +219,9 @@ class Parser {
       require_recipe();
       return run_predict;
     });
-    text("MODEL", "", "An ONNX file", arguments_.model)->required();
+    text("MODEL", "", "An ONNX file or an MXNet symbol", arguments_.model)->required();
     paths("DATASET", "Parquet files or images: a file, folder or pattern, or several")->required();
+    add_weights();
     add_threads(/*sweep=*/false);
     add_loading();
     add_results(".parquet, .jsonl or .csv; by default, JSON Lines on standard output");
@@ -226,6 +233,7 @@ class Parser {
     add_command("inspect", "Describe a model or a dataset",
                 [this] { return take_model() ? inspect_model : inspect_dataset; });
     paths("PATH", "A model or a dataset")->required();
+    add_weights();
     add_split();
   }
 
@@ -233,6 +241,7 @@ class Parser {
     add_command("bench", "Time a model's runs, or a dataset's reading and decoding",
                 [this] { return take_model() ? bench_model : bench_dataset; });
     paths("PATH", "A model or a dataset")->required();
+    add_weights();
     add_threads(/*sweep=*/true);
     add_timing();
     add_loading();
@@ -250,9 +259,10 @@ class Parser {
                   require_recipe();
                   return profile_job;
                 });
-    text("MODEL", "", "An ONNX file", arguments_.model)->required();
+    text("MODEL", "", "An ONNX file or an MXNet symbol", arguments_.model)->required();
     paths("DATASET", "Profiles the whole predict job over this dataset");
     text("--trace", "FILE", "Write a Chrome trace, which Perfetto opens", arguments_.trace);
+    add_weights();
     add_threads(/*sweep=*/false);
     add_timing();
     add_loading();

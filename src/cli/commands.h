@@ -14,6 +14,7 @@ namespace smalti::cli {
 /// An option has one meaning in all of the commands that take it.
 struct Arguments {
   std::filesystem::path model;
+  std::filesystem::path weights;
   std::vector<std::filesystem::path> dataset;
   DatasetOptions dataset_options;
   /// The counts to try, where 0 means all. Only `bench` takes more than one.
@@ -32,7 +33,8 @@ struct Arguments {
   std::filesystem::path trace;
 
   Model load_model(int thread_count) const {
-    return Model::load(model, {.threads = thread_count, .op_threads = op_threads});
+    return Model::load(model,
+                       {.threads = thread_count, .op_threads = op_threads, .weights = weights});
   }
   Dataset open_dataset() const { return Dataset::open_all(dataset, dataset_options); }
 };

@@ -43,7 +43,8 @@ void inspect_model(const Arguments& arguments) {
                        {"metadata", info.metadata}});
   }
   Table table("<<");
-  table.add({"model", fmt::format("{}, opset {}", info.format, info.opset)});
+  table.add({"model",
+             info.opset > 0 ? fmt::format("{}, opset {}", info.format, info.opset) : info.format});
   if (!info.producer.empty()) table.add({"producer", info.producer});
   table.add({"parameters", fmt::to_string(info.parameters)});
   for (const ValueInfo& in : model.inputs()) table.add({"input", in.name + ": " + describe(in)});

@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "engine/executor.h"
 #include "engine/recorder.h"
+#include "import/mxnet/mxnet.h"
 #include "import/onnx/onnx.h"
 #include "passes/check.h"
 #include "passes/passes.h"
@@ -59,7 +60,15 @@ Shape fixed_shape(const ValueInfo& input) {
   return shape;
 }
 
+import::ImportedModel read_model(const std::shared_ptr<const MappedFile>& file,
+                                 const std::optional<std::filesystem::path>& path,
+                                 const LoadOptions& options){
+    if (import::is_mxnet(file->bytes())) return import::read_mxnet(file, path, options.weights, {});
+require(options.weights.empty(), "weights are named, but this is not an MXNet symbol");
+return import::read_onnx(file, path);
 }  // namespace
+
+}  // namespace smalti
 
 std::string describe(const ValueInfo& value) {
   if (!value.shape) return fmt::format("{}[...]", name_of(value.dtype));
@@ -106,10 +115,13 @@ struct Model::Impl {
   std::atomic<uint64_t> fingerprint = 0;
 };
 
+Model::Model(import::ImportedModel imported, const LoadOptions& options)
+    : impl_(std::make_shared<Impl>(std::move(imported), options)) {}
+
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
   const auto file = std::make_shared<const MappedFile>(path);
   try {
-    return Model(std::make_shared<Impl>(import::read_onnx(file, path), options));
+    return {read_model(file, path, options), options};
   } catch (const Error&) {
     rethrow_at(path.native());
   }
@@ -117,7 +129,7 @@ Model Model::load(const std::filesystem::path& path, const LoadOptions& options)
 
 Model Model::from_bytes(std::span<const std::byte> bytes, const LoadOptions& options) {
   const auto file = std::make_shared<const MappedFile>(bytes);
-  return Model(std::make_shared<Impl>(import::read_onnx(file, std::nullopt), options));
+  return {read_model(file, std::nullopt, options), options};
 }
 
 const std::vector<ValueInfo>& Model::inputs() const { return impl_->model.inputs; }

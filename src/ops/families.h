@@ -19,11 +19,15 @@ Family convolutions();
 Family generators();
 Family indexing();
 Family matrix_products();
+Family mxnet_detection();
+Family mxnet_pooling();
+Family mxnet_shapes();
 Family normalizations();
 Family poolings();
 Family reductions();
 Family reshapes();
 Family resizes();
+Family scatter();
 Family slicing();
 
 }  // namespace smalti::ops

@@ -9,9 +9,11 @@ namespace {
 
 const auto& registry = *[] {
   auto* all = new std::unordered_map<std::string_view, Operator>;  // runs may outlive main
-  for (const auto family : {activations, attention, binary_operators, casts, control_flow,
-                            convolution_chains, convolutions, generators, indexing, matrix_products,
-                            normalizations, poolings, reductions, reshapes, resizes, slicing}) {
+  for (const auto family :
+       {activations,        attention,     binary_operators, casts,          control_flow,
+        convolution_chains, convolutions,  generators,       indexing,       matrix_products,
+        mxnet_detection,    mxnet_pooling, mxnet_shapes,     normalizations, poolings,
+        reductions,         reshapes,      resizes,          scatter,        slicing}) {
     for (const Operator& entry : family()) all->emplace(entry.name, entry);
   }
   return all;

@@ -158,6 +158,7 @@ def test_engine_builds_alone(mean_colour_model, tmp_path):
     run("cmake", "--install", build, "--prefix", prefix)
     shutil.rmtree(source)
 
-    assert [path.name for path in (prefix / "lib").iterdir()] == ["libsmalti.so"]
+    libraries = {path.name for path in (prefix / "lib").glob("*.so")}
+    assert libraries == {"libsmalti.so", "libmxnet_predict.so"}
     printed = run_example(tmp_path, prefix / "include", prefix / "lib", mean_colour_model)
     assert printed == "colour: 1 1 1\n"

@@ -113,17 +113,17 @@ void bind_model(nb::module_& module) {
       .def_static(
           "load",
           [](const std::filesystem::path& path, int threads, const OpThreads& op_threads,
-             const std::string& device) {
-            return Model::load(path, {threads, op_threads, device});
+             const std::string& device, const std::filesystem::path& weights) {
+            return Model::load(path, {threads, op_threads, device, weights});
           },
           WithoutGil())
       .def_static("from_bytes",
                   [](const nb::bytes& bytes, int threads, const OpThreads& op_threads,
-                     const std::string& device) {
+                     const std::string& device, const std::filesystem::path& weights) {
                     const std::span contents(static_cast<const std::byte*>(bytes.data()),
                                              bytes.size());
                     const nb::gil_scoped_release unlocked;
-                    return Model::from_bytes(contents, {threads, op_threads, device});
+                    return Model::from_bytes(contents, {threads, op_threads, device, weights});
                   })
       .def("inputs", [](const Model& model) { return to_python(model.inputs()); })
       .def("outputs", [](const Model& model) { return to_python(model.outputs()); })

@@ -108,6 +108,8 @@ GraphReader::PendingNode GraphReader::read_node(Message message, size_t index) {
   } else {
     require(model_.info.opset > 0, "the model does not say which opset it uses");
   }
+  // Such names are for the operators of other formats, whose attributes only our importers set.
+  if (node.op.find("::") != std::string::npos) node.op = '"' + node.op + '"';
   node.opset = static_cast<int>(std::min<int64_t>(model_.info.opset, 1000));
   node.origins = {{node.op, name.empty() ? fmt::format("{}_{}", node.op, index) : name}};
   ++model_.info.operators[node.op];
