@@ -19,6 +19,22 @@ class ValueInfo(NamedTuple):
     dtype: np.dtype[Any]
     shape: tuple[int | str | None, ...] | None
 
+    @property
+    def is_sequence(self) -> bool:
+        """Whether the value is a list of arrays, each of that type and shape."""
+        return isinstance(self, SequenceInfo)
+
+
+class SequenceInfo(ValueInfo):
+    """Of a value that is a list of arrays."""
+
+
+def _described(values: "list[_engine._Value]") -> list[ValueInfo]:
+    return [
+        (SequenceInfo if is_sequence else ValueInfo)(name, np.dtype(dtype), shape)
+        for name, dtype, shape, is_sequence in values
+    ]
+
 
 class StepProfile(NamedTuple):
     """One step of a plan: a kernel that covers one or more of the model's nodes."""
@@ -46,8 +62,8 @@ class Model:
 
     def __init__(self, native: _engine.Model) -> None:
         self._native = native
-        self.inputs = [ValueInfo(n, np.dtype(t), shape) for n, t, shape in native.inputs()]
-        self.outputs = [ValueInfo(n, np.dtype(t), shape) for n, t, shape in native.outputs()]
+        self.inputs = _described(native.inputs())
+        self.outputs = _described(native.outputs())
         self.metadata = native.metadata()
 
     @property

@@ -17,9 +17,10 @@ struct Setting {
 
 const Setting& setting_of(Limit limit) {
   static const auto settings = [] {
-    std::array<Setting, 3> all = {{{"SMALTI_MAX_PIXELS", "pixels", int64_t{1} << 28},
+    std::array<Setting, 4> all = {{{"SMALTI_MAX_PIXELS", "pixels", int64_t{1} << 28},
                                    {"SMALTI_MAX_TENSOR_BYTES", "bytes", int64_t{1} << 33},
-                                   {"SMALTI_MAX_NESTING", "levels", 32}}};
+                                   {"SMALTI_MAX_NESTING", "levels", 32},
+                                   {"SMALTI_MAX_NODES", "nodes", 1 << 19}}};
     for (Setting& one : all)
       one.value = positive_from_environment(one.variable).value_or(one.value);
     return all;

@@ -8,7 +8,7 @@
 
 namespace smalti {
 
-enum class Limit { kPixels, kTensorBytes, kNesting };
+enum class Limit { kPixels, kTensorBytes, kNesting, kNodes };
 
 int64_t limit_of(Limit limit);
 

@@ -77,7 +77,11 @@ std::vector<Tensor> Executor::run(std::span<const Tensor> inputs, int max_thread
                                   Recorder* recorder) {
   const threads::BusyScope busy;
   const threads::FloatModeScope mode(threads::kKernelFloatMode);
-  return Run(*this, max_threads, recorder).run(graph_, inputs);
+  std::vector<Tensor> outputs = Run(*this, max_threads, recorder).run(graph_, inputs);
+  for (Tensor& output : outputs) {
+    if (output.items() != nullptr) output = output.clone();  // its items may be inputs or weights
+  }
+  return outputs;
 }
 
 void Executor::prepare(std::span<const Tensor> inputs, int max_threads) {

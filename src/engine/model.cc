@@ -42,6 +42,9 @@ void check_overrides(const import::ImportedModel& model,
 }
 
 bool fits(const Tensor& tensor, const ValueInfo& expected) {
+  if (expected.is_sequence || tensor.items() != nullptr) {
+    return expected.is_sequence && tensor.items() != nullptr && tensor.dtype() == expected.dtype;
+  }
   const auto allows = [](const Dimension& axis, int64_t size) {
     return axis.size.value_or(size) == size;
   };
@@ -71,6 +74,7 @@ return import::read_onnx(file, path);
 }  // namespace smalti
 
 std::string describe(const ValueInfo& value) {
+  if (value.is_sequence) return fmt::format("sequence of {}", name_of(value.dtype));
   if (!value.shape) return fmt::format("{}[...]", name_of(value.dtype));
   std::string axes;
   for (const Dimension& axis : *value.shape) {
@@ -91,7 +95,9 @@ struct Model::Impl {
     check_overrides(model, options.op_threads);
     for (size_t i = 0; i < graph.outputs.size(); ++i) {
       model.outputs[i].dtype = graph.values[graph.outputs[i]].dtype;
+      model.outputs[i].is_sequence = graph.values[graph.outputs[i]].is_sequence;
     }
+    passes::widen_halves(graph);
     passes::simplify(graph);
     executor = std::make_unique<engine::Executor>(
         std::move(graph), engine::ThreadPolicy{threads, options.op_threads});
@@ -160,6 +166,10 @@ void Model::prepare(const std::map<std::string, Shape>& shapes) const {
   }
   std::vector<Tensor> zeros;
   for (const ValueInfo& input : inputs()) {
+    if (input.is_sequence) {
+      zeros.push_back(Tensor::sequence(input.dtype, {}));
+      continue;
+    }
     const auto given = shapes.find(input.name);
     Tensor& tensor =
         zeros.emplace_back(input.dtype, given != shapes.end() ? given->second : fixed_shape(input));

@@ -56,6 +56,14 @@ Plan::Plan(uint64_t first_own_constant, passes::Segment segment, const ThreadPol
       footprint_(footprint_of(segment.planned, first_own_constant)),
       max_threads_(policy.max_threads) {
   if (remainder_) footprint_ += footprint_of(*remainder_->rest, first_own_constant);
+  const graph::Graph& graph = segment.planned;
+  for (size_t output = 0; output < graph.outputs.size(); ++output) {
+    const graph::ValueId id = graph.outputs[output];
+    if (!graph.values[id].is_sequence) continue;
+    const size_t input =
+        std::find(graph.inputs.begin(), graph.inputs.end(), id) - graph.inputs.begin();
+    sequences_.push_back({output, input, graph.values[id].constant});
+  }
   std::vector<bool> fixed;
   for (const ops::Step& step : schedule_.steps) {
     const std::optional<int> chosen = override_for(step, policy);
@@ -87,6 +95,9 @@ std::vector<Tensor> Plan::bind(std::span<const Tensor> inputs, int max_threads,
   for (const ops::View& view : schedule_.outputs) {
     Tensor& output = outputs.emplace_back(view.dtype, view.shape);
     workspace.buffers[view.buffer] = static_cast<std::byte*>(output.data());
+  }
+  for (const auto& [output, input, constant] : sequences_) {
+    outputs[output] = constant ? constant->tensor() : inputs[input];
   }
   return outputs;
 }

@@ -54,6 +54,13 @@ class Plan : public std::enable_shared_from_this<Plan> {
 
   std::optional<passes::Segment::Remainder> remainder_;
   ops::Schedule schedule_;
+  /// No step touches a sequence, so an output that is one is an input or a constant.
+  struct Handover {
+    size_t output;
+    size_t input;
+    graph::ConstantPtr constant;
+  };
+  std::vector<Handover> sequences_;
   ArenaLayout layout_;
   size_t footprint_ = 0;
   int max_threads_;

@@ -23,7 +23,9 @@ struct Subgraph {
 
 using Ints = std::vector<int64_t>;
 using Floats = std::vector<float>;
-using Attribute = std::variant<int64_t, float, std::string, Ints, Floats, ConstantPtr, Subgraph>;
+using Strings = std::vector<std::string>;
+using Attribute =
+    std::variant<int64_t, float, std::string, Ints, Floats, Strings, ConstantPtr, Subgraph>;
 
 class Attributes {
  public:

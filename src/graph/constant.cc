@@ -47,16 +47,33 @@ void Constant::read(FunctionRef<void(const void*)> reader) const {
   file_->release(bytes_);
 }
 
-Constant::Packed Constant::packed(const std::string& key,
-                                  FunctionRef<Packed(const void*)> pack) const {
+template <class Form>
+Form Constant::remembered(std::map<std::string, Form>& forms, const std::string& key,
+                          FunctionRef<Form()> make) const {
   {
     const BriefLock lock;
-    if (const auto found = packed_.find(key); found != packed_.end()) return found->second;
+    if (const auto found = forms.find(key); found != forms.end()) return found->second;
   }
-  Packed made;
-  read([&](const void* elements) { made = pack(elements); });
+  const Form made = make();
   const BriefLock lock;
-  return packed_.try_emplace(key, made).first->second;
+  return forms.try_emplace(key, made).first->second;
+}
+
+Constant::Packed Constant::packed(const std::string& key,
+                                  FunctionRef<Packed(const void*)> pack) const {
+  return remembered<Packed>(packed_, key, [&] {
+    Packed made;
+    read([&](const void* elements) { made = pack(elements); });
+    return made;
+  });
+}
+
+Constant::Derived Constant::derived(const std::string& key, FunctionRef<Derived()> make) const {
+  return remembered(derived_, key, make);
+}
+
+Constant::Derived Constant::unloaded() const {
+  return file_ ? std::make_shared<const Constant>(dtype_, shape_, file_, bytes_) : nullptr;
 }
 
 }  // namespace smalti::graph

@@ -35,8 +35,18 @@ class Constant {
   /// The form that `key` names, which `pack` makes from the elements on first use.
   Packed packed(const std::string& key, FunctionRef<Packed(const void*)> pack) const;
 
+  using Derived = std::shared_ptr<const Constant>;
+  /// The same for a constant that is computed from this one.
+  Derived derived(const std::string& key, FunctionRef<Derived()> make) const;
+
+  /// A twin that holds nothing in memory, or null if the elements are not in a file.
+  Derived unloaded() const;
+
  private:
   const Tensor* loaded() const;
+  template <class Form>
+  Form remembered(std::map<std::string, Form>& forms, const std::string& key,
+                  FunctionRef<Form()> make) const;
 
   DType dtype_;
   Shape shape_;
@@ -46,6 +56,7 @@ class Constant {
   // Under BriefLock.
   mutable std::optional<Tensor> tensor_;
   mutable std::map<std::string, Packed> packed_;
+  mutable std::map<std::string, Derived> derived_;
 };
 
 using ConstantPtr = std::shared_ptr<const Constant>;

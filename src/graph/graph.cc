@@ -1,5 +1,6 @@
 #include "graph/graph.h"
 
+#include <algorithm>
 #include <functional>
 #include <queue>
 
@@ -49,6 +50,36 @@ Graph extract(const Graph& graph, std::vector<Node> nodes, std::vector<ValueId> 
   }
   rename(part.outputs);
   return part;
+}
+
+std::vector<Node> splice(Graph& graph, const Graph& inner, std::span<const ValueId> inputs,
+                         std::span<const ValueId> outputs) {
+  std::vector<ValueId> renamed(inner.values.size(), kAbsent);
+  for (size_t i = 0; i < inner.inputs.size(); ++i) renamed[inner.inputs[i]] = inputs[i];
+  const auto rename = [&](ValueId& id) {
+    if (id == kAbsent) return;
+    if (renamed[id] == kAbsent) renamed[id] = graph.add_value(inner.values[id]);
+    id = renamed[id];
+  };
+  std::vector<Node> nodes = inner.nodes;
+  for (Node& node : nodes) {
+    std::for_each(node.inputs.begin(), node.inputs.end(), rename);
+    std::for_each(node.outputs.begin(), node.outputs.end(), rename);
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i] == kAbsent) continue;
+    ValueId source = inner.outputs[i];
+    rename(source);
+    nodes.push_back(identity(graph, source, outputs[i]));
+  }
+  return nodes;
+}
+
+Node identity(const Graph& graph, ValueId from, ValueId to) {
+  return {.op = "Identity",
+          .inputs = {from},
+          .outputs = {to},
+          .origins = {{"Identity", graph.values[to].name}}};
 }
 
 void sort_nodes(Graph& graph) {

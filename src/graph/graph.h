@@ -21,6 +21,11 @@ struct Value {
   /// Known for constants, and for all values once the graph is specialised to its inputs' shapes.
   Shape shape;
   ConstantPtr constant;
+  /// If so, the type is that of its items, and it has the shape of an empty vector.
+  bool is_sequence = false;
+  /// Whether `dtype` is a guess, as the true type is one that Smalti lacks or comes from a node
+  /// that it does. Such a graph is only checked for what else it needs.
+  bool is_guessed = false;
 };
 
 /// A node of the user's model.
@@ -64,6 +69,13 @@ struct Graph {
 /// A graph of `nodes` alone, with only those values of `graph` that it uses.
 Graph extract(const Graph& graph, std::vector<Node> nodes, std::vector<ValueId> inputs,
               std::vector<ValueId> outputs);
+
+/// Adds the values of `inner` to `graph`, and returns its nodes, which then read `inputs` and end
+/// in an Identity for each of the `outputs`.
+std::vector<Node> splice(Graph& graph, const Graph& inner, std::span<const ValueId> inputs,
+                         std::span<const ValueId> outputs);
+
+Node identity(const Graph& graph, ValueId from, ValueId to);
 
 /// Puts the nodes in an order in which they can run. Throws if they form a cycle.
 void sort_nodes(Graph& graph);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/shape.h"
+#include "graph/element_types.h"
 #include "ops/visit.h"
 
 namespace smalti::ops {
@@ -45,12 +46,25 @@ size_t Args::choice(std::string_view name, std::initializer_list<std::string_vie
   return found - choices.begin();
 }
 
+int Args::axis(int64_t otherwise, std::string_view name) const {
+  return normalize_axis(integer(name, otherwise), rank(0));
+}
+
+DType Args::type(std::string_view name, DType otherwise) const {
+  if (integer(name, 0) == 0) return otherwise;
+  const std::string wanted = graph::element_type_name(integer(name, 0));
+  const std::optional<DType> dtype = dtype_named(wanted);
+  if (!dtype) fail<UnsupportedError>("the element type {}", wanted);
+  return *dtype;
+}
+
 std::string Args::describe() const {
   std::string text = graph::describe(node_.origins[0]);
   const char* separator = " on ";
   for (size_t input = 0; input < count(); ++input) {
     if (!has(input)) continue;
-    text += separator + smalti::describe(dtype(input), shape(input));
+    text += separator +
+            (is_sequence(input) ? "a sequence" : smalti::describe(dtype(input), shape(input)));
     separator = ", ";
   }
   return text;

@@ -29,6 +29,10 @@ class Args {
     return has(input) ? value(input).constant.get() : nullptr;
   }
 
+  /// The elements of a constant input.
+  const Tensor& tensor(size_t input) const { return constant(input)->tensor(); }
+  bool is_sequence(size_t input) const { return value(input).is_sequence; }
+
   size_t output_count() const { return node_.outputs.size(); }
   bool has_output(size_t output) const {
     return output < output_count() && node_.outputs[output] != graph::kAbsent;
@@ -36,6 +40,8 @@ class Args {
   const Shape& output_shape(size_t output = 0) const {
     return graph_.values[node_.outputs[output]].shape;
   }
+
+  DType output_dtype(size_t output = 0) const { return graph_.values[node_.outputs[output]].dtype; }
 
   // The elements of a static input, converted.
   Ints ints(size_t input) const;
@@ -57,6 +63,11 @@ class Args {
   /// The position of a string attribute among `choices`, the first of which is the default.
   size_t choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
 
+  /// The axis that an attribute names in the first input, counted from the start.
+  int axis(int64_t otherwise, std::string_view name = "axis") const;
+  /// The element type that an attribute names. Throws UnsupportedError if Smalti lacks it.
+  DType type(std::string_view name, DType otherwise) const;
+
   /// Such as: Conv "stem.0" on float32[8,1,224,224], float32[64,3,7,7].
   std::string describe() const;
 
@@ -74,6 +85,13 @@ std::vector<int> normalize_axes(const Ints& axes, int64_t rank);
 
 /// By NumPy's rule. Throws if the shapes do not fit.
 Shape broadcast_shapes(const Shape& a, const Shape& b);
+
+/// Counts a negative index from the end. Throws if it is out of range.
+inline int64_t checked_index(int64_t index, int64_t length) {
+  require(index >= -length && index < length, "index {} is out of range for an axis of size {}",
+          index, length);
+  return index < 0 ? index + length : index;
+}
 
 /// Throws UnsupportedError for `feature` unless `supported`.
 void require_support(bool supported, std::string_view feature);

@@ -1,8 +1,10 @@
 // Arithmetic, comparison and logic on inputs that broadcast against each other.
 #include <cmath>
+#include <functional>
 
 #include "base/shape.h"
 #include "ops/elementwise.h"
+#include "ops/expansion.h"
 #include "ops/families.h"
 #include "ops/visit.h"
 
@@ -112,9 +114,11 @@ void lower_mod(Lowering& op) {
 void lower_pow(Lowering& op) {
   const View y = elementwise_output(op);
   const View x = op.input(0);
-  if (x.dtype == DType::kFloat32 && op.constant(1) && op.input(1).size() == 1 &&
-      op.scalar(1) == 2) {
-    return emit_arithmetic(op, Arithmetic::kMul, x, x, y);
+  const double power = op.constant(1) && op.input(1).size() == 1 ? op.scalar(1) : 0;
+  if (x.dtype == DType::kFloat32 && (power == 2 || power == 3)) {
+    emit_arithmetic(op, Arithmetic::kMul, x, x, y);
+    if (power == 3) emit_arithmetic(op, Arithmetic::kMul, y, x, y);
+    return;
   }
   const ScalarLoop loop = visit(x.dtype, []<class T>(T /*zero*/) -> ScalarLoop {
     // long double holds every 64-bit integer.
@@ -133,17 +137,48 @@ DType check_pow(const Args& args, size_t /*output*/) {
 DType check_where(const Args& args, size_t /*output*/) {
   require(args.dtype(1) == args.dtype(2), "the choices are {} and {}", name_of(args.dtype(1)),
           name_of(args.dtype(2)));
-  require_support(args.dtype(1) != DType::kFloat16, "float16");
+
   return args.dtype(1);
 }
 
 void lower_where(Lowering& op) {
-  const ScalarLoop loop = visit(op.dtype(1), []<class T>(T /*zero*/) -> ScalarLoop {
+  const ScalarLoop loop = visit_bits(op.dtype(1), []<class T>(T /*zero*/) -> ScalarLoop {
     using Choose = decltype([](uint8_t condition, T a, T b) { return condition != 0 ? a : b; });
     return scalar_loop<Choose, T, uint8_t, T, T>;
   });
   emit_scalar_loop(op, loop, elementwise_output(op), op.input(0), op.input(1), op.input(2));
 }
+
+template <class F>
+void lower_bitwise(Lowering& op) {
+  const ScalarLoop loop = visit_bits(
+      op.dtype(0), []<class T>(T /*zero*/) -> ScalarLoop { return scalar_loop<F, T, T, T>; });
+  emit_scalar_loop(op, loop, elementwise_output(op), op.input(0), op.input(1));
+}
+
+template <class F>
+Operator bitwise(std::string_view name) {
+  return {.name = name,
+          .min_inputs = 2,
+          .types = kInteger,
+          .infer = infer_broadcast,
+          .lower = lower_bitwise<F>};
+}
+
+void lower_shift(Lowering& op) {
+  using Left = decltype([]<class T>(T a, T b) { return b < 8 * sizeof(T) ? uint64_t{a} << b : 0; });
+  using Right = decltype([]<class T>(T a, T b) { return b < 8 * sizeof(T) ? a >> b : 0; });
+  op.choice("direction", {"LEFT", "RIGHT"}) == 0 ? lower_bitwise<Left>(op)
+                                                 : lower_bitwise<Right>(op);
+}
+
+void expand_mean(Expansion& op) {
+  Term sum = op.in(0);
+  for (size_t input = 1; input < op.count(); ++input) sum = sum + op.in(input);
+  op.result(sum / static_cast<double>(op.count()));
+}
+
+void expand_prelu(Expansion& op) { op.result((op.in(0) * op.in(1)).where(op.in(0) < 0, op.in(0))); }
 
 DType check_prelu(const Args& args, size_t /*output*/) {
   require_support(args.opset() >= 7, "an opset before 7");
@@ -171,6 +206,16 @@ Family binary_operators() {
       scalar("And", kBool, [](auto a, auto b) { return a != 0 && b != 0; }),
       scalar("Or", kBool, [](auto a, auto b) { return a != 0 || b != 0; }),
       scalar("Xor", kBool, [](auto a, auto b) { return (a != 0) != (b != 0); }),
+      bitwise<std::bit_and<>>("BitwiseAnd"),
+      bitwise<std::bit_or<>>("BitwiseOr"),
+      bitwise<std::bit_xor<>>("BitwiseXor"),
+      {.name = "BitShift",
+       .min_inputs = 2,
+       .attributes = "direction",
+       .types = {DType::kUint8, DType::kUint16, DType::kUint32, DType::kUint64},
+       .infer = infer_broadcast,
+       .lower = lower_shift},
+      {.name = "Mean", .max_inputs = kUnbounded, .types = kReal, .expand = expand_mean},
       {.name = "Mod",
        .min_inputs = 2,
        .attributes = "fmod",
@@ -187,10 +232,12 @@ Family binary_operators() {
        .lower = lower_pow},
       {.name = "PRelu",
        .min_inputs = 2,
-       .types = kFloat,
+       .types = kNumeric,
        .check = check_prelu,
        .infer = infer_broadcast,
-       .lower = lower_vector<Arithmetic::kPrelu>},
+       .lower = lower_vector<Arithmetic::kPrelu>,
+       .expand = expand_prelu,
+       .expands_if = unless_float32},
       {.name = "Where",
        .min_inputs = 3,
        .types = kBool,

@@ -2,6 +2,7 @@
 
 #include "kernels/depthwise.h"
 #include "kernels/winograd.h"
+#include "ops/expansion.h"
 #include "ops/families.h"
 #include "ops/partition.h"
 
@@ -9,11 +10,6 @@ namespace smalti::ops {
 namespace {
 
 using kernels::Window;
-
-DType check_conv(const Args& args, size_t /*output*/) {
-  check_window(args);
-  return args.dtype(0);
-}
 
 Window window_of(const Args& args) {
   const Shape& weights = args.shape(1);
@@ -43,8 +39,9 @@ View packed_weights(Lowering& op, const ConvShape& shape) {
   // Only constant weights are given a scale, and they are packed at once.
   const graph::Constant* scale = op.constant(kScale);
   const float* factors = scale ? scale->tensor().values<float>().data() : nullptr;
-  const std::string key =
-      fmt::format("conv {} {} {}", shape.winograd_tile, shape.groups, scale ? scale->id() : 0);
+  // By the factors' bytes, as each choice of a model's outputs folds them anew.
+  std::string key = fmt::format("conv {} {} ", shape.winograd_tile, shape.groups);
+  if (scale) key.append(reinterpret_cast<const char*>(factors), scale->tensor().size_bytes());
   const auto pack_for = [&](auto conv) {
     return op.packed_input(1, key, conv.packed_size(), [=](const void* filters, float* to) {
       conv.pack(filters, factors, to);
@@ -133,6 +130,52 @@ void lower_conv(Lowering& op) {
   op.emit(std::move(step));
 }
 
+/// Beyond two dimensions: a sum over the kernel's planes, with the outermost axis in the batch.
+void expand_by_planes(Expansion& op) {
+  const Term weights = op.in(1);
+  const Shape filters = weights.shape();
+  require(filters.size() == op.shape(0).size(), "the weights must have the input's rank");
+  const auto axes = read_window_axes(op, Shape(filters.begin() + 2, filters.end()));
+  Ints strides;
+  Ints dilations;
+  Ints pads(2 * axes.size() - 2);
+  for (size_t i = 1; i < axes.size(); ++i) {
+    strides.push_back(axes[i].stride);
+    dilations.push_back(axes[i].dilation);
+    pads[i - 1] = axes[i].pad_before;
+    pads[axes.size() + i - 2] = axes[i].pad_after;
+  }
+  const graph::Attributes attributes = attributes_of({{"strides", strides},
+                                                      {"dilations", dilations},
+                                                      {"pads", pads},
+                                                      {"group", op.integer("group", 1)},
+                                                      {"exact", op.integer("exact", 0)}});
+
+  const kernels::WindowAxis& outer = axes[0];
+  const Term padded = op.in(0).pad(2, outer.pad_before, outer.pad_after);
+  const auto merge_first_two = [](const Term& term) {
+    Shape shape = term.shape();
+    shape[1] *= shape[0];
+    return term.reshape({shape.begin() + 1, shape.end()});
+  };
+  Term sum;
+  for (int64_t tap = 0; tap < outer.kernel; ++tap) {
+    const int64_t first = tap * outer.dilation;
+    const Term planes =
+        padded.slice(2, {first, first + (outer.output - 1) * outer.stride + 1}, outer.stride);
+    const Term filter = op.shared(fmt::format("plane {}", tap), {weights}, [&] {
+      return merge_first_two(weights.slice(2, {tap, tap + 1}).move_axis(2, 0));
+    });
+    const Term inputs[] = {merge_first_two(planes.move_axis(2, 1)), filter,
+                           tap == 0 ? op.in(kBias) : Term(), op.in(kScale)};
+    sum = op.add("Conv", inputs, attributes) + sum;
+  }
+  Shape shape = sum.shape();
+  shape[0] = outer.output;
+  shape.insert(shape.begin(), op.shape(0)[0]);
+  op.result(sum.reshape(shape).move_axis(1, 2));
+}
+
 }  // namespace
 
 ConvShape::ConvShape(const Args& args)
@@ -145,7 +188,8 @@ ConvShape::ConvShape(const Args& args)
   // A fused Slice may have cut the output short.
   window.x.output = args.output_shape().back();
   if (args.rank(0) == 4) window.y.output = args.output_shape()[2];
-  if (groups == 1 && args.constant(1)) {
+  // Products of whole numbers stay exact only on the direct path.
+  if (groups == 1 && args.constant(1) && !args.flag("exact")) {
     winograd_tile = kernels::Winograd::best_tile(window, in_channels, out_channels);
   }
 }
@@ -169,9 +213,11 @@ Family convolutions() {
            .max_inputs = 3,
            .attributes = "auto_pad dilations group kernel_shape pads strides",
            .types = kFloat,
-           .check = check_conv,
+           .check = check_window,
            .infer = infer_conv,
            .lower = lower_conv,
+           .expand = expand_by_planes,
+           .expands_if = [](const Args& args) { return args.rank(0) > 4; },
            .takes_activation = true}};
 }
 

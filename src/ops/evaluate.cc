@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/shape.h"
+#include "ops/expansion.h"
 #include "ops/lowering.h"
 #include "threads/float_mode.h"
 
@@ -47,7 +48,8 @@ bool is_foldable(const Args& args) {
   for (size_t input = 0; input < args.count(); ++input) {
     if (args.has(input) && !args.constant(input)) return false;
   }
-  return !operator_of(args.node()).runs_subgraphs;
+  const Operator& entry = operator_of(args.node());
+  return !entry.runs_subgraphs && !entry.is_random;
 }
 
 void infer(graph::Graph& graph, const graph::Node& node) {
@@ -64,9 +66,22 @@ void infer(graph::Graph& graph, const graph::Node& node) {
   });
 }
 
+std::vector<graph::Node> expand(graph::Graph& graph, const graph::Node& node) {
+  Expansion expansion(graph, node);
+  at_node(expansion, [&] { operator_of(node).expand(expansion); });
+  return std::move(expansion).nodes();
+}
+
 void evaluate(graph::Graph& graph, const graph::Node& node, SubgraphRunner* subgraphs) {
   const threads::FloatModeScope mode(threads::kKernelFloatMode);
   const Args args(graph, node);
+  if (node.op == "Identity") {
+    return graph.set_constant(node.outputs[0], graph.values[node.inputs[0]].constant);
+  }
+  if (expands(args)) {
+    for (const graph::Node& part : expand(graph, node)) evaluate(graph, part);
+    return;
+  }
   const auto compute = operator_of(node).compute;
   std::vector<Tensor> results;
   if (compute != nullptr) {

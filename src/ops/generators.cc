@@ -4,6 +4,7 @@
 
 #include "base/shape.h"
 #include "kernels/copy.h"
+#include "ops/expansion.h"
 #include "ops/families.h"
 #include "ops/visit.h"
 
@@ -62,6 +63,12 @@ std::vector<Tensor> compute_range(const Args& args, SubgraphRunner* /*subgraphs*
   });
 }
 
+void expand_eye(Expansion& op) {
+  require(op.rank(0) == 2, "the input must be a matrix");
+  const Term diagonals = op.count_to(op.shape(0)[1]) - op.count_to(op.shape(0)[0]).unsqueeze(1);
+  op.result(diagonals.apply("Equal", {op.list({op.integer("k", 0)})}));
+}
+
 }  // namespace
 
 Family generators() {
@@ -79,8 +86,17 @@ Family generators() {
        .attributes = "value",
        .types = {DType::kInt64},
        .check = [](const Args& args, size_t) { return fill_value(args).dtype(); },
-       .compute = compute_constant_of_shape},
-      {.name = "Range", .min_inputs = 3, .types = kNumeric, .compute = compute_range},
+       .compute = compute_constant_of_shape,
+       .makes_halves = true},
+      {.name = "Range",
+       .min_inputs = 3,
+       .attributes = "stash_type",
+       .types = kNumeric,
+       .compute = compute_range},
+      {.name = "EyeLike",
+       .attributes = "dtype k",
+       .check = [](const Args& args, size_t) { return args.type("dtype", args.dtype(0)); },
+       .expand = expand_eye},
   };
 }
 

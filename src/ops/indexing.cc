@@ -10,19 +10,7 @@
 namespace smalti::ops {
 namespace {
 
-int64_t checked_index(int64_t index, int64_t length) {
-  require(index >= -length && index < length, "index {} is out of range for an axis of size {}",
-          index, length);
-  return index < 0 ? index + length : index;
-}
-
 int gather_axis(const Args& args) { return normalize_axis(args.integer("axis", 0), args.rank(0)); }
-
-DType check_gather(const Args& args, size_t /*output*/) {
-  require(args.dtype(1) == DType::kInt64 || args.dtype(1) == DType::kInt32,
-          "the indices must be int32 or int64, but are {}", name_of(args.dtype(1)));
-  return args.dtype(0);
-}
 
 Shapes infer_gather(const Args& args) {
   Shape shape = args.shape(0);
@@ -43,22 +31,165 @@ void lower_gather(Lowering& op) {
   op.alias(0, op.reshape(picked, op.output_shape()));
 }
 
-std::vector<Tensor> compute_non_zero(const Args& args, SubgraphRunner* /*subgraphs*/) {
-  const Tensor& x = args.constant(0)->tensor();
-  return visit(x.dtype(), [&]<class T>(T zero) {
-    const T* elements = static_cast<const T*>(x.data());
-    const int64_t count = x.size() - std::count(elements, elements + x.size(), zero);
-    Tensor result(DType::kInt64, {args.rank(0), count});
-    const std::span positions = result.values<int64_t>();
-    for (int64_t index = 0, found = 0; index < x.size(); ++index) {
-      if (elements[index] == zero) continue;
-      for (int64_t axis = args.rank(0), rest = index; axis-- > 0; rest /= x.shape()[axis]) {
-        positions[axis * count + found] = rest % x.shape()[axis];
-      }
-      ++found;
+int64_t batch_axes(const Args& args) {
+  const int64_t batch = args.integer("batch_dims", 0);
+  require(batch >= 0 && batch < std::min(args.rank(0), args.rank(1)), "batch_dims is out of range");
+  require(args.shape(1).back() <= args.rank(0) - batch,
+          "an index has more entries than there are axes");
+  require(std::equal(args.shape(0).begin(), args.shape(0).begin() + batch, args.shape(1).begin()),
+          "the data and the indices differ in their batch axes");
+  return batch;
+}
+
+Shapes infer_gather_nd(const Args& args) {
+  const int64_t indexed = batch_axes(args) + args.shape(1).back();
+  Shape shape(args.shape(1).begin(), args.shape(1).end() - 1);
+  shape.insert(shape.end(), args.shape(0).begin() + indexed, args.shape(0).end());
+  return {shape};
+}
+
+void lower_gather_nd(Lowering& op) {
+  const std::span data = op.shape(0);
+  const int64_t batch = batch_axes(op);
+  const Shape lengths(data.begin() + batch, data.begin() + batch + op.shape(1).back());
+  const int64_t count = element_count(std::span(op.shape(1)).first(op.rank(1) - 1));
+  const View rows = op.temporary(DType::kInt64, {count}, {0});
+  op.emit({.kernel = "offsets",
+           .operands = {cast(op, op.dense_input(1), DType::kInt64), rows},
+           .run = [=, each = count / element_count(data.first(batch))](const Call& call) {
+             const int64_t* index = call.at<int64_t>(0);
+             for (int64_t i = 0; i < count; ++i) {
+               int64_t row = i / each;
+               for (const int64_t length : lengths)
+                 row = row * length + checked_index(*index++, length);
+               call.at<int64_t>(1)[i] = row;
+             }
+           }});
+  const size_t indexed = batch + lengths.size();
+  const View table = op.reshape(
+      op.input(0), {element_count(data.first(indexed)), element_count(data.subspan(indexed))});
+  op.alias(0, op.reshape(take(op, table, 0, rows), op.output_shape()));
+}
+
+/// Pairs each element of the indices with the element of the data that it names.
+class ElementWalk {
+ public:
+  explicit ElementWalk(const Args& args)
+      : shape_(args.shape(1)),
+        axis_(gather_axis(args)),
+        length_(args.shape(0)[axis_]),
+        strides_(dense_strides(args.shape(0), row_major(args.rank(0)))),
+        step_(std::exchange(strides_[axis_], 0)) {
+    require(args.rank(1) == args.rank(0), "the indices must have the data's rank");
+    for (int axis = 0; axis < args.rank(0); ++axis) {
+      require(axis == axis_ || shape_[axis] <= args.shape(0)[axis],
+              "the indices are larger than the data in axis {}", axis);
     }
-    return std::vector{result};
+  }
+
+  int64_t rows() const { return element_count(std::span(shape_).first(shape_.size() - 1)); }
+
+  /// Calls visit(position among the indices, position in the data).
+  template <class Visit>
+  void run(const int64_t* indices, Range rows, Visit visit) const {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      int64_t at = 0;
+      for (int64_t axis = std::ssize(shape_) - 1, rest = row; axis-- > 0; rest /= shape_[axis]) {
+        at += rest % shape_[axis] * strides_[axis];
+      }
+      for (int64_t i = row * shape_.back(); i < (row + 1) * shape_.back();
+           ++i, at += strides_.back()) {
+        visit(i, at + checked_index(indices[i], length_) * step_);
+      }
+    }
+  }
+
+ private:
+  Shape shape_;
+  int axis_;
+  int64_t length_;
+  Strides strides_;
+  int64_t step_;
+};
+
+Shapes infer_gather_elements(const Args& args) {
+  [[maybe_unused]] const ElementWalk checked(args);
+  return {args.shape(1)};
+}
+
+void lower_gather_elements(Lowering& op) {
+  const auto gather = visit_bits(op.dtype(0), []<class T>(T /*zero*/) {
+    return +[](const Call& call, const ElementWalk& walk, Range rows) {
+      walk.run(
+          call.at<int64_t>(1), rows,
+          [from = call.at<T>(0), to = call.at<T>(2)](int64_t i, int64_t at) { to[i] = from[at]; });
+    };
   });
+  op.emit({.kernel = "gather elements",
+           .operands = {op.dense_input(0), cast(op, op.dense_input(1), DType::kInt64),
+                        op.output(0, row_major(op.rank(0)))},
+           .run = [gather, walk = ElementWalk(op)](const Call& call) {
+             call.split(walk.rows(), [&](Range rows) { gather(call, walk, rows); });
+           }});
+}
+
+enum Combination : size_t { kReplace, kAdd, kMultiply, kMax, kMin };
+
+Combination combination_of(const Args& args) {
+  return static_cast<Combination>(args.choice("reduction", {"none", "add", "mul", "max", "min"}));
+}
+
+template <class T>
+T combined(Combination how, T old, T update) {
+  switch (how) {
+    case kReplace: return update;
+    case kAdd: return static_cast<T>(Wrapping<T>(old) + Wrapping<T>(update));
+    case kMultiply: return static_cast<T>(Wrapping<T>(old) * Wrapping<T>(update));
+    case kMax: return std::max(old, update);
+    case kMin: return std::min(old, update);
+  }
+  return update;
+}
+
+DType check_scatter_elements(const Args& args, size_t output) {
+  require_support(combination_of(args) != kAdd || args.dtype(0) != DType::kBool,
+                  "a sum of booleans");
+  return check_indices(args, output);
+}
+
+Shapes infer_scatter_elements(const Args& args) {
+  require(infer_gather_elements(args)[0] == args.shape(2),
+          "the updates must have the indices' shape");
+  return {args.shape(0)};
+}
+
+void lower_scatter_elements(Lowering& op) {
+  const View y = op.output(0, row_major(op.rank(0)));
+  op.copy(op.input(0), y);
+  const auto scatter = visit(y.dtype, []<class T>(T /*zero*/) {
+    return +[](const Call& call, const ElementWalk& walk, Combination how) {
+      // On one thread, so that of equal indices the last wins.
+      walk.run(call.at<int64_t>(1), {0, walk.rows()},
+               [how, to = call.at<T>(0), from = call.at<T>(2)](int64_t i, int64_t at) {
+                 to[at] = combined(how, to[at], from[i]);
+               });
+    };
+  });
+  op.emit({.kernel = "scatter elements",
+           .operands = {y, cast(op, op.dense_input(1), DType::kInt64), op.dense_input(2)},
+           .run = [scatter, walk = ElementWalk(op), how = combination_of(op)](const Call& call) {
+             scatter(call, walk, how);
+           }});
+}
+
+Operator scatter_elements(std::string_view name) {
+  return {.name = name,
+          .min_inputs = 3,
+          .attributes = "axis reduction",
+          .own_types = {1},
+          .check = check_scatter_elements,
+          .infer = infer_scatter_elements,
+          .lower = lower_scatter_elements};
 }
 
 }  // namespace
@@ -110,13 +241,25 @@ Family indexing() {
        .min_inputs = 2,
        .attributes = "axis",
        .own_types = {1},
-       .check = check_gather,
+       .check = check_indices,
        .infer = infer_gather,
        .lower = lower_gather},
-      {.name = "NonZero",
-       .types = kNumeric | kBool,
-       .check = always<DType::kInt64>,
-       .compute = compute_non_zero},
+      {.name = "GatherND",
+       .min_inputs = 2,
+       .attributes = "batch_dims",
+       .own_types = {1},
+       .check = check_indices,
+       .infer = infer_gather_nd,
+       .lower = lower_gather_nd},
+      {.name = "GatherElements",
+       .min_inputs = 2,
+       .attributes = "axis",
+       .own_types = {1},
+       .check = check_indices,
+       .infer = infer_gather_elements,
+       .lower = lower_gather_elements},
+      scatter_elements("ScatterElements"),
+      scatter_elements("Scatter"),
   };
 }
 

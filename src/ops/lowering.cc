@@ -1,5 +1,6 @@
 #include "ops/lowering.h"
 
+#include <algorithm>
 #include <map>
 #include <unordered_map>
 
@@ -216,7 +217,9 @@ void Lowering::emit(Step step) {
   if (step.cost.bytes == 0) {
     for (const View& operand : step.operands) step.cost.bytes += operand.bytes();
   }
-  step.origins = node_.origins;
+  // The parts of one node's spelling share its name.
+  std::unique_copy(node_.origins.begin(), node_.origins.end(), std::back_inserter(step.origins),
+                   [](const graph::Origin& a, const graph::Origin& b) { return a.name == b.name; });
   state_.schedule.steps.push_back(std::move(step));
 }
 

@@ -1,9 +1,10 @@
 #include "base/shape.h"
 #include "kernels/gemm.h"
 #include "ops/elementwise.h"
+#include "ops/expansion.h"
 #include "ops/families.h"
-
 #include "ops/partition.h"
+#include "ops/visit.h"
 
 namespace smalti::ops {
 namespace {
@@ -170,24 +171,89 @@ void lower_gemm(Lowering& op) {
   if (!op.node().activation.is_identity()) emit_activation(op, op.node().activation, y, y);
 }
 
+/// For the types that have no vector kernel.
+void lower_plain_matmul(Lowering& op) {
+  const MatrixShapes shapes(op);
+  const int64_t rows = shapes.a.end()[-2];
+  const int64_t depth = shapes.a.back();
+  const int64_t columns = shapes.b.back();
+  const auto dense = [&](size_t input, const Shape& matrices, const Shape& all) {
+    return op.copy(op.reshape(op.input(input), matrices).broadcast_to(all), row_major(all.size()));
+  };
+  const View y = op.output(0, row_major(op.output_shape().size()));
+  Step step = {.kernel = "plain product",
+               .operands = {dense(0, shapes.a, shapes.batch_of(rows, depth)),
+                            dense(1, shapes.b, shapes.batch_of(depth, columns)), y},
+               .cost = {16.0 * static_cast<double>(y.size()) * depth}};
+  const auto multiply = visit(y.dtype, []<class T>(T /*zero*/) {
+    return +[](const Call& call, int64_t row, int64_t matrix, int64_t height, int64_t width) {
+      const T* b = call.at<T>(1) + matrix * height * width;
+      T* sums = call.at<T>(2) + row * width;
+      std::fill_n(sums, width, T{0});
+      for (int64_t k = 0; k < height; ++k, b += width) {
+        const auto a = static_cast<Wrapping<T>>(call.at<T>(0)[row * height + k]);
+        for (int64_t j = 0; j < width; ++j) sums[j] = static_cast<T>(sums[j] + a * b[j]);
+      }
+    };
+  });
+  step.run = [=, count = y.size() / columns](const Call& call) {
+    call.split(count, [&](Range range) {
+      for (int64_t row = range.begin; row < range.end; ++row)
+        multiply(call, row, row / rows, depth, columns);
+    });
+  };
+  op.emit(std::move(step));
+}
+
+/// Gemm, or MatMul with Gemm's attributes.
+void expand_product(Expansion& op) {
+  const auto operand = [&](size_t input, std::string_view name, std::string_view batch_name) {
+    const bool swaps = op.flag(name) && op.rank(input) > 1;
+    const bool rotates = op.flag(batch_name);
+    return op.shared(fmt::format("operand {} {}", swaps, rotates), {op.in(input)}, [&] {
+      const Term matrices = rotates ? op.in(input).move_axis(0, -2) : op.in(input);
+      return swaps ? matrices.move_axis(-1, -2) : matrices;
+    });
+  };
+  if (op.node().op == "Gemm") infer_gemm(op);
+  const Term product =
+      operand(0, "transA", "transBatchA").apply("MatMul", {operand(1, "transB", "transBatchB")});
+  op.result(product * op.real("alpha", 1) +
+            (op.has(kBias) ? op.in(kBias)*op.real("beta", 1) : Term()));
+}
+
 }  // namespace
 
 Family matrix_products() {
   return {
       {.name = "MatMul",
        .min_inputs = 2,
-       .types = kFloat,
+       .types = kNumeric,
        .infer = infer_matmul,
        .lower = lower_matmul,
+       .expand = [](Expansion& op) { op.result(op.in(0).apply("PlainMatMul", {op.in(1)})); },
+       .expands_if = unless_float32,
        .takes_activation = true},
+      {.name = "PlainMatMul",
+       .min_inputs = 2,
+       .infer = infer_matmul,
+       .lower = lower_plain_matmul,
+       .internal = true},
       {.name = "Gemm",
        .min_inputs = 2,
        .max_inputs = 3,
        .attributes = "alpha beta broadcast transA transB",
-       .types = kFloat,
+       .types = kNumeric,
        .infer = infer_gemm,
        .lower = lower_gemm,
+       .expand = expand_product,
+       .expands_if = unless_float32,
        .takes_activation = true},
+      {.name = "com.microsoft.FusedMatMul",
+       .min_inputs = 2,
+       .attributes = "alpha transA transB transBatchA transBatchB",
+       .types = kReal,
+       .expand = expand_product},
   };
 }
 

@@ -1,6 +1,7 @@
 // What the engine knows of an operator. To add one, add an entry to its family's table.
 #pragma once
 
+#include <algorithm>
 #include <initializer_list>
 #include <optional>
 #include <span>
@@ -11,6 +12,7 @@
 
 namespace smalti::ops {
 
+class Expansion;
 class Lowering;
 
 /// A small set of element types or of input positions.
@@ -20,8 +22,13 @@ class SmallSet {
   constexpr SmallSet(std::initializer_list<T> members = {}) {
     for (const T member : members) bits_ |= uint32_t{1} << static_cast<uint32_t>(member);
   }
+  static constexpr SmallSet all() {
+    SmallSet set;
+    set.bits_ = ~uint32_t{0};
+    return set;
+  }
   constexpr bool contains(T member) const {
-    return static_cast<size_t>(member) < 32 && (bits_ >> static_cast<uint32_t>(member) & 1) != 0;
+    return (bits_ >> std::min<size_t>(static_cast<size_t>(member), 31) & 1) != 0;
   }
   constexpr SmallSet operator|(SmallSet other) const {
     other.bits_ |= bits_;
@@ -33,13 +40,16 @@ class SmallSet {
 };
 
 using Types = SmallSet<DType>;
-constexpr Types kFloat = {DType::kFloat32};
-constexpr Types kReal = {DType::kFloat32, DType::kFloat64};
+/// A pass widens float16 to float32, so only the operators that `make_halves` ever meet it.
+constexpr Types kFloat = {DType::kFloat16, DType::kFloat32};
+constexpr Types kReal = kFloat | Types{DType::kFloat64};
 constexpr Types kBool = {DType::kBool};
-constexpr Types kNumeric =
-    kReal | Types{DType::kInt8,  DType::kInt16,  DType::kInt32,  DType::kInt64,
-                  DType::kUint8, DType::kUint16, DType::kUint32, DType::kUint64};
-constexpr Types kAnyType = kNumeric | kBool | Types{DType::kFloat16};
+constexpr Types kBytes = {DType::kInt8, DType::kUint8};
+constexpr Types kIndices = {DType::kInt32, DType::kInt64};
+constexpr Types kInteger =
+    kBytes | kIndices | Types{DType::kInt16, DType::kUint16, DType::kUint32, DType::kUint64};
+constexpr Types kNumeric = kReal | kInteger;
+constexpr Types kAnyType = kNumeric | kBool;
 
 /// How control flow runs its branches.
 class SubgraphRunner {
@@ -77,11 +87,26 @@ struct Operator {
   /// Emits the steps that compute the outputs, unless they are all empty.
   void (*lower)(Lowering&) = nullptr;
 
-  /// In place of those two, for operators that cannot be planned. All inputs are constants, unless
+  /// In place of those two, spells the operator in terms of others, once its shapes are known.
+  void (*expand)(Expansion&) = nullptr;
+  /// For an operator that has both a kernel and a spelling: whether this node needs the latter.
+  bool (*expands_if)(const Args&) = nullptr;
+
+  /// Or for operators that cannot be planned. All inputs are constants, unless
   /// the operator `reads_only_shapes`.
   std::vector<Tensor> (*compute)(const Args&, SubgraphRunner*) = nullptr;
   bool reads_only_shapes = false;
   bool runs_subgraphs = false;
+  /// Gives the subgraph's own inputs their types.
+  void (*type_body)(const Args&, graph::Graph& body) = nullptr;
+
+  /// The inputs that must be sequences. Only control flow may take one anywhere else.
+  SmallSet<size_t> sequence_inputs;
+  bool (*gives_sequence)(const Args&, size_t output) = nullptr;
+  /// Whether it must run anew each time, even on constants.
+  bool is_random = false;
+  /// Whether a float16 output is really stored as such.
+  bool makes_halves = false;
 
   /// For operators that are an activation on float32, which can be fused into their producer.
   kernels::Activation (*as_activation)(const Args&) = nullptr;
@@ -96,8 +121,23 @@ enum FusedInput : size_t { kBias = 2, kScale, kResidual };
 
 /// Null if there is none.
 const Operator* find_operator(std::string_view name);
+/// All that a model may ask for, by name.
+std::vector<const Operator*> public_operators();
 /// For a node of a graph that has been checked.
 const Operator& operator_of(const graph::Node& node);
+
+/// Whether the node runs as its operator's spelling.
+bool expands(const Args& args);
+
+inline bool unless_float32(const Args& args) { return args.dtype(0) != DType::kFloat32; }
+
+inline bool always_sequence(const Args& /*args*/, size_t /*output*/) { return true; }
+
+/// Holds the inputs' types to the entry.
+void check_input_types(const Args& args, const Operator& entry);
+
+/// Checks that the second input holds indices.
+DType check_indices(const Args& args, size_t output);
 
 inline Shapes same_shape(const Args& args) { return {args.shape(0)}; }
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "kernels/reduction.h"
+#include "ops/expansion.h"
 #include "ops/families.h"
 #include "ops/lowering.h"
 #include "ops/visit.h"
@@ -36,13 +36,17 @@ Shapes infer_reduce(const Args& args) {
   return {shape};
 }
 
+/// Another reduction over the node's axes.
+Term reduce_as(Expansion& op, std::string_view name, const Term& x) {
+  const std::vector<int> axes = reduced_axes(op);
+  return x.reduce(name, {axes.begin(), axes.end()}, op.flag("keepdims", true));
+}
+
 template <Reduction kReduction, class T>
 T reduce_one(const T* x, int64_t length, int64_t stride) {
-  using Limits = std::numeric_limits<T>;
   if constexpr (kReduction == Reduction::kMax || kReduction == Reduction::kMin) {
     constexpr bool kIsMax = kReduction == Reduction::kMax;
-    T best = kIsMax ? Limits::lowest() : Limits::max();
-    if constexpr (Limits::has_infinity) best = kIsMax ? -Limits::infinity() : Limits::infinity();
+    T best = kIsMax ? lowest<T>() : highest<T>();
     for (int64_t i = 0; i < length; ++i) {
       const T term = x[i * stride];
       if ((kIsMax ? term > best : term < best) || std::isnan(term)) best = term;
@@ -136,6 +140,45 @@ Operator reduce(std::string_view name) {
           .lower = lower_reduce<kReduction>};
 }
 
+/// An empty set of booleans has the minimum true, not 255.
+Operator with_booleans(Operator entry) {
+  entry.types = kAnyType;
+  entry.expands_if = [](const Args& args) { return args.dtype(0) == DType::kBool; };
+  entry.expand = [](Expansion& op) {
+    op.result(reduce_as(op, op.node().op, op.in(0).cast(DType::kUint8)));
+  };
+  return entry;
+}
+
+/// For roots and logarithms of integers.
+Term as_real(const Term& x) { return kReal.contains(x.dtype()) ? x : x.cast(DType::kFloat64); }
+
+Term sum_of_squares(Expansion& op, const Term& x) { return reduce_as(op, "ReduceSum", x * x); }
+
+void expand_log_sum_exp(Expansion& op) {
+  const Term x = as_real(op.in(0));
+  const std::vector<int> axes = reduced_axes(op);
+  const Term most = x.reduce("ReduceMax", {axes.begin(), axes.end()});
+  const Term shift = most.number(0).where(most.apply("IsInf"), most);
+  const Term logarithm = reduce_as(op, "ReduceSum", (x - shift).apply("Exp")).apply("Log");
+  op.result(logarithm + shift.reshape(logarithm.shape()));
+}
+
+void expand_global_norm(Expansion& op) {
+  const Term x = op.in(0);
+  const auto p = static_cast<double>(op.integer("p", 2));
+  const Term sum = reduce_as(op, "ReduceSum", x.apply("Abs").apply("Pow", {x.number(p)}));
+  op.result(sum.apply("Pow", {x.number(1 / p)}));
+}
+
+Operator spelled(std::string_view name, void (*expand)(Expansion&)) {
+  Operator entry = reduce<Reduction::kSum>(name);
+  entry.infer = nullptr;
+  entry.lower = nullptr;
+  entry.expand = expand;
+  return entry;
+}
+
 template <Reduction kReduction>
 Operator global_pool(std::string_view name) {
   return {.name = name, .types = kReal, .infer = infer_reduce, .lower = lower_reduce<kReduction>};
@@ -144,13 +187,26 @@ Operator global_pool(std::string_view name) {
 }  // namespace
 
 Family reductions() {
-  return {reduce<Reduction::kSum>("ReduceSum"),
-          reduce<Reduction::kMean>("ReduceMean"),
-          reduce<Reduction::kProduct>("ReduceProd"),
-          reduce<Reduction::kMax>("ReduceMax"),
-          reduce<Reduction::kMin>("ReduceMin"),
-          global_pool<Reduction::kMean>("GlobalAveragePool"),
-          global_pool<Reduction::kMax>("GlobalMaxPool")};
+  return {
+      reduce<Reduction::kSum>("ReduceSum"),
+      reduce<Reduction::kMean>("ReduceMean"),
+      reduce<Reduction::kProduct>("ReduceProd"),
+      with_booleans(reduce<Reduction::kMax>("ReduceMax")),
+      with_booleans(reduce<Reduction::kMin>("ReduceMin")),
+      spelled("ReduceL1",
+              [](Expansion& op) { op.result(reduce_as(op, "ReduceSum", op.in(0).apply("Abs"))); }),
+      spelled(
+          "ReduceL2",
+          [](Expansion& op) { op.result(sum_of_squares(op, as_real(op.in(0))).apply("Sqrt")); }),
+      spelled("ReduceSumSquare", [](Expansion& op) { op.result(sum_of_squares(op, op.in(0))); }),
+      spelled("ReduceLogSum",
+              [](Expansion& op) {
+                op.result(reduce_as(op, "ReduceSum", as_real(op.in(0))).apply("Log"));
+              }),
+      spelled("ReduceLogSumExp", expand_log_sum_exp),
+      {.name = "GlobalLpPool", .attributes = "p", .types = kReal, .expand = expand_global_norm},
+      global_pool<Reduction::kMean>("GlobalAveragePool"),
+      global_pool<Reduction::kMax>("GlobalMaxPool")};
 }
 
 }  // namespace smalti::ops

@@ -79,23 +79,6 @@ Shapes infer_transpose(const Args& args) {
   return {shape};
 }
 
-DType check_dropout(const Args& args, size_t output) {
-  require_support(!args.has(2) || (args.constant(2) && args.scalar(2) == 0), "training mode");
-  return output == 1 && args.opset() >= 10 ? DType::kBool : args.dtype(0);
-}
-
-void lower_dropout(Lowering& op) {
-  op.alias(0, op.input(0));
-  if (!op.has_output(1)) return;
-  Tensor kept(check_dropout(op, 1), {});
-  if (kept.dtype() == DType::kBool) {
-    kept.values<bool>()[0] = true;
-  } else {
-    kept.values<float>()[0] = 1;
-  }
-  op.alias(1, op.constant_view(std::move(kept)).broadcast_to(op.shape(0)));
-}
-
 Operator reshape(std::string_view name, std::string_view attributes, Shapes (*infer)(const Args&)) {
   return {.name = name,
           .max_inputs = 2,
@@ -113,16 +96,10 @@ Family reshapes() {
       reshape("Squeeze", "axes", infer_squeeze),
       reshape("Unsqueeze", "axes", infer_unsqueeze),
       {.name = "Flatten", .attributes = "axis", .infer = infer_flatten, .lower = lower_reshape},
-      {.name = "Identity", .infer = same_shape, .lower = lower_reshape},
-      {.name = "Dropout",
-       .max_inputs = 3,
-       .max_outputs = 2,
-       .attributes = "is_test ratio seed",
-       .types = kFloat,
-       .own_types = {1, 2},
-       .check = check_dropout,
-       .infer = [](const Args& args) { return Shapes(2, args.shape(0)); },
-       .lower = lower_dropout},
+      {.name = "Identity",
+       .infer = same_shape,
+       .lower = lower_reshape,
+       .gives_sequence = [](const Args& args, size_t) { return args.is_sequence(0); }},
       {.name = "Transpose",
        .attributes = "perm",
        .infer = infer_transpose,

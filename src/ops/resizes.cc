@@ -4,6 +4,7 @@
 
 #include "base/shape.h"
 #include "kernels/reduction.h"
+#include "ops/expansion.h"
 #include "ops/families.h"
 #include "ops/take.h"
 #include "ops/visit.h"
@@ -13,15 +14,24 @@ namespace {
 
 struct Method {
   enum Mode : size_t { kNearest, kLinear, kCubic };
-  enum Mapping : size_t { kHalfPixel, kSymmetric, kPytorch, kCorners, kAsymmetric, kTfNearest };
+  enum Mapping : size_t {
+    kHalfPixel,
+    kSymmetric,
+    kPytorch,
+    kCorners,
+    kAsymmetric,
+    kTfNearest,
+    kCrop
+  };
   enum Rounding : size_t { kPreferFloor, kPreferCeil, kFloor, kCeil };
   enum Aspect : size_t { kStretch, kNotLarger, kNotSmaller };
 
   explicit Method(const Args& args)
       : mode(Mode(args.choice("mode", {"nearest", "linear", "cubic"}))),
-        mapping(Mapping(args.choice("coordinate_transformation_mode",
-                                    {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
-                                     "align_corners", "asymmetric", "tf_half_pixel_for_nn"}))),
+        mapping(Mapping(args.choice(
+            "coordinate_transformation_mode",
+            {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+             "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}))),
         rounding(Rounding(args.choice(
             "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}))),
         aspect(Aspect(
@@ -48,6 +58,9 @@ struct Axis {
   int64_t input;
   int64_t output;
   double scale;
+  /// For kCrop, as fractions of the input.
+  double start = 0;
+  double end = 1;
 
   double source(const Method& method, int64_t position) const {
     const auto x = static_cast<double>(position);
@@ -60,6 +73,9 @@ struct Axis {
       case Method::kCorners: return output > 1 ? x * (input - 1) / (exact_output - 1) : 0;
       case Method::kAsymmetric: return x / scale;
       case Method::kTfNearest: return centred + 0.5;
+      case Method::kCrop:
+        return (output > 1 ? start + x * (end - start) / (exact_output - 1) : (start + end) / 2) *
+               (input - 1);
     }
     return 0;
   }
@@ -102,11 +118,20 @@ std::vector<Axis> read_axes(const Args& args) {
       axis = {axis.input, convert<int64_t>(common * axis.input + 0.5), common};
     }
   }
+  if (method.mapping == Method::kCrop) {
+    const std::vector<double> region = args.has(1) ? args.reals(1) : std::vector<double>();
+    require(region.size() == 2 * axes.size(), "roi must have {} entries", 2 * axes.size());
+    for (size_t i = 0; i < axes.size(); ++i) {
+      require(std::isfinite(region[i] + region[axes.size() + i]), "roi must be finite");
+      result[axes[i]].start = region[i];
+      result[axes[i]].end = region[axes.size() + i];
+    }
+  }
   return result;
 }
 
 DType check_resize(const Args& args, size_t /*output*/) {
-  require_support(Method(args).mode == Method::kNearest || args.dtype(0) == DType::kFloat32,
+  require_support(Method(args).mode == Method::kNearest || kFloat.contains(args.dtype(0)),
                   fmt::format("interpolation of {}", name_of(args.dtype(0))));
   return args.dtype(0);
 }
@@ -193,11 +218,36 @@ void lower_resize(Lowering& op) {
   // The last axis first, so that the pass over the most data works on the longest rows.
   for (int index = static_cast<int>(axes.size()) - 1; index >= 0; --index) {
     const Axis& axis = axes[index];
-    if (axis.scale == 1) continue;
+    if (axis.scale == 1 && axis.start == 0 && axis.end == 1) continue;
     x = (method.mode == Method::kNearest ? resize_nearest : interpolate)(op, x, index, method,
                                                                          axis);
   }
   op.alias(0, x);
+}
+
+/// A crop may reach outside the input, where the result is a constant.
+bool extrapolates(const Args& args) {
+  return Method(args).mapping == Method::kCrop && !args.flag("clamped");
+}
+
+void expand_crop(Expansion& op) {
+  graph::Attributes attributes = op.attributes();
+  attributes.set("clamped", 1);
+  const Term inputs[] = {op.in(0), op.in(1), op.in(2), op.in(3)};
+  Term y = op.add("Resize", inputs, std::move(attributes));
+  const Method method(op);
+  const std::vector<Axis> axes = read_axes(op);
+  for (int64_t index = 0; index < y.rank(); ++index) {
+    const Axis& axis = axes[index];
+    Tensor outside(DType::kBool, {axis.output});
+    for (int64_t i = 0; i < axis.output; ++i) {
+      const auto at = static_cast<float>(axis.source(method, i));
+      outside.values<bool>()[i] = at < 0 || at > static_cast<float>(axis.input - 1);
+    }
+    y = y.number(op.real("extrapolation_value", 0))
+            .where(op.tensor_term(outside).along(index, y.rank()), y);
+  }
+  op.result(y);
 }
 
 }  // namespace
@@ -211,7 +261,9 @@ Family resizes() {
        .static_inputs = {1, 2, 3},
        .check = check_resize,
        .infer = infer_resize,
-       .lower = lower_resize},
+       .lower = lower_resize,
+       .expand = expand_crop,
+       .expands_if = extrapolates},
       {.name = "Upsample",
        .max_inputs = 2,
        .attributes = "mode scales",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <type_traits>
 
 #include "base/fail.h"
@@ -28,9 +29,37 @@ auto visit(DType dtype, Visitor visitor) {
   fail<UnsupportedError>("arithmetic on {}", name_of(dtype));
 }
 
+/// The same for a type that is known to be real, which compiles two cases instead of ten.
+template <class Visitor>
+auto visit_real(DType dtype, Visitor visitor) {
+  return dtype == DType::kFloat64 ? visitor(double{}) : visitor(float{});
+}
+
+/// The same for work on bits alone, with the unsigned integer of the type's size.
+template <class Visitor>
+auto visit_bits(DType dtype, Visitor visitor) {
+  switch (size_of(dtype)) {
+    case 1: return visitor(uint8_t{});
+    case 2: return visitor(uint16_t{});
+    case 4: return visitor(uint32_t{});
+    default: return visitor(uint64_t{});
+  }
+}
+
 /// The type in which T's sums and products wrap around instead of being undefined.
 template <class T>
 using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+
+template <class T>
+constexpr T highest() {
+  using Limits = std::numeric_limits<T>;
+  return Limits::has_infinity ? Limits::infinity() : Limits::max();
+}
+
+template <class T>
+constexpr T lowest() {
+  return std::is_floating_point_v<T> ? -highest<T>() : std::numeric_limits<T>::lowest();
+}
 
 /// static_cast, but defined for reals that no integer can hold.
 template <class To, class From>

@@ -5,13 +5,6 @@
 namespace smalti::ops {
 namespace {
 
-enum AutoPad : size_t { kNotSet, kValid, kSameUpper, kSameLower };
-
-AutoPad auto_pad_of(const Args& args) {
-  return static_cast<AutoPad>(
-      args.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}));
-}
-
 Ints checked_list(std::string_view name, Ints values, size_t count, int64_t least) {
   constexpr int64_t kMost = 1 << 28;  // keeps products of these far from overflow
   if (values.empty()) values.assign(count, least);
@@ -25,30 +18,33 @@ Ints checked_list(std::string_view name, Ints values, size_t count, int64_t leas
 
 }  // namespace
 
-void check_window(const Args& args) {
-  auto_pad_of(args);
-  const size_t dimensions = args.attributes().get<Ints>("kernel_shape", {}).size();
-  require_support(dimensions <= 2 && (!args.constant(1) || args.rank(1) <= 4),
-                  "more than two spatial dimensions");
+AutoPad auto_pad_of(const Args& args) {
+  return static_cast<AutoPad>(
+      args.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}));
 }
 
-kernels::Window read_window(const Args& args, const Shape& kernel) {
+DType check_window(const Args& args, size_t output) {
+  auto_pad_of(args);
+  return output == 0 ? args.dtype(0) : DType::kInt64;
+}
+
+Ints window_list(const Args& args, std::string_view name, size_t count, int64_t least) {
+  return checked_list(name, args.attributes().get<Ints>(name, {}), count, least);
+}
+
+std::vector<kernels::WindowAxis> read_window_axes(const Args& args, const Shape& kernel) {
   const size_t count = kernel.size();
   require(count >= 1 && args.shape(0).size() == count + 2,
           "a kernel of {} dimensions needs an input of rank {}", count, count + 2);
-  require_support(count <= 2, "more than two spatial dimensions are not supported");
-  const auto list = [&](std::string_view name, size_t length, int64_t least) {
-    return checked_list(name, args.attributes().get<Ints>(name, {}), length, least);
-  };
   checked_list("the kernel's shape", kernel, count, 1);
-  const Ints strides = list("strides", count, 1);
-  const Ints dilations = list("dilations", count, 1);
-  const Ints pads = list("pads", 2 * count, 0);
+  const Ints strides = window_list(args, "strides", count, 1);
+  const Ints dilations = window_list(args, "dilations", count, 1);
+  const Ints pads = window_list(args, "pads", 2 * count, 0);
   const AutoPad auto_pad = auto_pad_of(args);
 
-  kernels::Window window;
+  std::vector<kernels::WindowAxis> axes(count);
   for (size_t i = 0; i < count; ++i) {
-    kernels::WindowAxis& axis = i + 1 == count ? window.x : window.y;
+    kernels::WindowAxis& axis = axes[i];
     axis = {args.shape(0)[2 + i], 0, kernel[i], strides[i], dilations[i], pads[i], pads[count + i]};
     const int64_t reach = (axis.kernel - 1) * axis.dilation + 1;
     if (auto_pad != kNotSet) {
@@ -66,7 +62,12 @@ kernels::Window read_window(const Args& args, const Shape& kernel) {
     // A last window may overhang the padding, but not start in it.
     if (rounds_up && axis.position(axis.output - 1, 0) >= axis.input) --axis.output;
   }
-  return window;
+  return axes;
+}
+
+kernels::Window read_window(const Args& args, const Shape& kernel) {
+  const std::vector<kernels::WindowAxis> axes = read_window_axes(args, kernel);
+  return {axes.size() == 2 ? axes[0] : kernels::WindowAxis{}, axes.back()};
 }
 
 Shape window_output_shape(const Args& args, const kernels::Window& window, int64_t channels) {

@@ -7,10 +7,18 @@
 
 namespace smalti::ops {
 
-/// Refuses at load what read_window could not do.
-void check_window(const Args& args);
+enum AutoPad : size_t { kNotSet, kValid, kSameUpper, kSameLower };
+AutoPad auto_pad_of(const Args& args);
 
-/// The window of size `kernel` over the first input. One dimension becomes a single row.
+/// An operator's `check`. A second output holds indices.
+DType check_window(const Args& args, size_t output);
+
+/// A list of `count` sizes, each at least `least`, which is also the default.
+Ints window_list(const Args& args, std::string_view name, size_t count, int64_t least);
+
+/// The window of size `kernel` over the first input.
+std::vector<kernels::WindowAxis> read_window_axes(const Args& args, const Shape& kernel);
+/// The same in one or two dimensions. One becomes a single row.
 kernels::Window read_window(const Args& args, const Shape& kernel);
 
 Shape window_output_shape(const Args& args, const kernels::Window& window, int64_t channels);

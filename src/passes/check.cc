@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "ops/control_flow.h"
 #include "ops/operator.h"
 
 namespace smalti::passes {
@@ -20,28 +21,16 @@ bool is_listed(std::string_view name, std::string_view list) {
          fmt::format(" {} ", list).find(fmt::format(" {} ", name)) != std::string::npos;
 }
 
-/// The inputs before those that are captured for subgraphs.
-size_t own_input_count(const Node& node) {
-  size_t count = node.inputs.size();
-  for (const auto& [name, attribute] : node.attributes) {
-    if (const auto* subgraph = std::get_if<graph::Subgraph>(&attribute)) {
-      count = std::min(count, subgraph->first_capture);
-    }
-  }
-  return count;
-}
-
 class Checker {
  public:
-  Checker(Graph& graph, Lacks& lacks)
-      : graph_(graph), lacks_(lacks), guessed_(graph.values.size()) {}
+  Checker(Graph& graph, Lacks& lacks) : graph_(graph), lacks_(lacks) {}
 
   void run() {
     for (Node& node : graph_.nodes) {
       const ops::Operator* op = ops::find_operator(node.op);
       const bool is_known = op != nullptr && !op->internal;
       if (!is_known) lacks_.insert("the operator " + node.op);
-      check_subgraphs(node);
+      check_subgraphs(node, op);
       const size_t known_lacks = lacks_.size();
       bool typed = false;
       try {
@@ -53,25 +42,33 @@ class Checker {
         if (known_lacks == 0) rethrow_at(describe(node.origins[0]));
       }
       for (const graph::ValueId id : node.outputs) {
-        if (id != kAbsent) guessed_[id] = !typed;
+        if (id != kAbsent) graph_.values[id].is_guessed = !typed;
       }
     }
   }
 
  private:
-  void check_subgraphs(Node& node) {
+  void check_subgraphs(Node& node, const ops::Operator* op) {
     for (auto& [name, attribute] : node.attributes) {
       auto* subgraph = std::get_if<graph::Subgraph>(&attribute);
       if (subgraph == nullptr) continue;
       Graph inner = *subgraph->graph;
-      Checker checker(inner, lacks_);
+
       for (size_t i = subgraph->own_inputs; i < inner.inputs.size(); ++i) {
         const graph::ValueId outer =
             node.inputs[subgraph->first_capture + i - subgraph->own_inputs];
-        inner.values[inner.inputs[i]].dtype = graph_.values[outer].dtype;
-        checker.guessed_[inner.inputs[i]] = guessed_[outer];
+        graph::Value& captured = inner.values[inner.inputs[i]];
+        captured.dtype = graph_.values[outer].dtype;
+        captured.is_sequence = graph_.values[outer].is_sequence;
+        captured.is_guessed = graph_.values[outer].is_guessed;
       }
-      checker.run();
+      if (op != nullptr && op->type_body != nullptr) {
+        op->type_body({graph_, node}, inner);
+        for (size_t i = 0; i < subgraph->own_inputs; ++i) {
+          inner.values[inner.inputs[i]].is_guessed = !lacks_.empty();
+        }
+      }
+      Checker(inner, lacks_).run();
       subgraph->graph = std::make_shared<const Graph>(std::move(inner));
     }
   }
@@ -85,36 +82,40 @@ class Checker {
     }
 
     const ops::Args args(graph_, node);
-    const size_t count = op->runs_subgraphs ? own_input_count(node) : args.count();
+    const size_t count = ops::own_input_count(node);
     require(count >= op->min_inputs && count <= op->max_inputs, "it cannot take {} inputs", count);
     require(args.output_count() <= op->max_outputs, "it cannot give {} outputs",
             args.output_count());
-    require(args.has_output(0) || (op->max_outputs == ops::kUnbounded && args.output_count() > 0),
+    // Only a kernel counts on its first output.
+    require(args.has_output(0) || (args.output_count() > 0 &&
+                                   (op->max_outputs == ops::kUnbounded || op->lower == nullptr)),
             "it has no output");
     bool typed = true;
     for (size_t input = 0; input < count; ++input) {
-      const bool optional = input >= op->min_inputs && op->max_inputs != ops::kUnbounded;
+      const bool optional = input >= op->min_inputs && (op->max_inputs != ops::kUnbounded ||
+                                                        (op->runs_subgraphs && input < 2));
       require(args.has(input) || optional, "input {} is missing", input);
-      if (!args.has(input) || op->static_inputs.contains(input)) continue;
-      typed = typed && !guessed_[node.inputs[input]];
-      require(!typed || op->own_types.contains(input) || args.dtype(input) == args.dtype(0),
-              "input {} is {}, but input 0 is {}", input, name_of(args.dtype(input)),
-              name_of(args.dtype(0)));
+      if (!args.has(input)) continue;
+      if (graph_.values[node.inputs[input]].is_guessed) {
+        typed = typed && op->static_inputs.contains(input);
+      } else if (!op->runs_subgraphs && node.op != "Identity") {
+        require(args.is_sequence(input) == op->sequence_inputs.contains(input),
+                "input {} must {}be a sequence", input, args.is_sequence(input) ? "not " : "");
+      }
     }
-    if (typed) ops::require_support(op->types.contains(args.dtype(0)), name_of(args.dtype(0)));
+    if (typed) ops::check_input_types(args, *op);
 
     for (size_t output = 0; output < args.output_count(); ++output) {
       if (!args.has_output(output)) continue;
-      graph_.values[node.outputs[output]].dtype =
-          op->check != nullptr ? op->check(args, output) : args.dtype(0);
+      graph::Value& value = graph_.values[node.outputs[output]];
+      value.dtype = op->check != nullptr ? op->check(args, output) : args.dtype(0);
+      value.is_sequence = op->gives_sequence != nullptr && op->gives_sequence(args, output);
     }
     return typed;
   }
 
   Graph& graph_;
   Lacks& lacks_;
-  /// The values that come from a node that could not be checked.
-  std::vector<bool> guessed_;
 };
 
 }  // namespace

@@ -86,6 +86,7 @@ void fold_channel_scaling(graph::Graph& graph) {
   const Editor editor(graph);
   for (graph::Node& node : graph.nodes) {
     if (node.op != "BatchNormalization" && node.op != "Mul" && node.op != "Add") continue;
+    if (ops::expands({graph, node})) continue;
     for (const size_t side : {0, 1}) {
       graph::Node* conv = editor.private_producer(node.inputs[side], "Conv");
       if (conv != nullptr && fold_into(graph, *conv, {graph, node}, side)) {

@@ -8,6 +8,10 @@
 
 namespace smalti::passes {
 
+/// Makes a checked graph compute in float32 what it would in float16, which is then only how its
+/// inputs, outputs and weights are stored, and what a Cast rounds to.
+void widen_halves(graph::Graph& graph);
+
 /// Runs the rewrites that need no shapes, once at load, on a checked graph and its subgraphs.
 void simplify(graph::Graph& graph);
 

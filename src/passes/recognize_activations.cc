@@ -129,7 +129,9 @@ void recognize(const graph::Graph& graph, const Editor& editor, Node& product) {
 void recognize_activations(graph::Graph& graph) {
   const Editor editor(graph);
   for (Node& node : graph.nodes) {
-    if (node.op == "Mul") recognize(graph, editor, node);
+    if (node.op == "Mul" && graph.values[node.outputs[0]].dtype == DType::kFloat32) {
+      recognize(graph, editor, node);
+    }
   }
 }
 

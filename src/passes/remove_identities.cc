@@ -13,7 +13,9 @@ void remove_identities(graph::Graph& graph) {
   };
   for (graph::Node& node : graph.nodes) {
     redirect(node.inputs);
-    if (node.op == "Identity" || node.op == "Dropout") source[node.outputs[0]] = node.inputs[0];
+    const bool is_idle_dropout = node.op == "Dropout" && node.input(2) == graph::kAbsent &&
+                                 node.outputs[0] != graph::kAbsent;
+    if (node.op == "Identity" || is_idle_dropout) source[node.outputs[0]] = node.inputs[0];
   }
   redirect(graph.outputs);
 }

@@ -26,4 +26,8 @@ struct Segment {
 /// Gives values their shapes for inputs of these shapes, and folds what is computed from shapes.
 Segment specialize(graph::Graph graph, std::span<const Shape> input_shapes);
 
+/// The shape of each value, as far as it follows from these.
+std::vector<std::optional<Shape>> infer_shapes(graph::Graph graph,
+                                               std::span<const Shape> input_shapes);
+
 }  // namespace smalti::passes

@@ -89,7 +89,7 @@ def test_prepare_checks_its_shapes(g):
 def test_op_threads_by_operator_and_by_name(g):
     def threads(**op_threads):
         steps = g.load(g.output, op_threads=op_threads).profile(g.feeds, runs=1).steps
-        return {step.operators[0]: step.threads for step in steps }
+        return {step.operators[0]: step.threads for step in steps}
 
     pool = g.load(g.output).threads
     assert threads(Conv=0, Tanh=1) == {"Conv": pool, "Tanh": 1}

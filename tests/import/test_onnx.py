@@ -110,25 +110,25 @@ def test_constants_in_every_spelling():
 def test_all_that_is_lacking_is_listed_at_load():
     g = Graph()
     branch = Graph(prefix="b")
-    inner = branch.graph(branch.Einsum("x", equation="ij->i"))
-    x = g.LSTM(g.input("x", [1, 1]))
+    inner = branch.graph(branch.Det("x"))
+    x = g.TfIdfVectorizer(g.input("x", [1, 1]))
     outputs = [
-        g.Conv(x, g.normal(1, 1, 2, 2, 2)),
+        g.Conv(g.input("wide", [1, 1, 2], np.float64), np.ones((1, 1, 2))),
         g.Relu(x, future=1),
-        g.Tanh(g.input("half", [1], np.float16)),
-        g.Resize(x, coordinate_transformation_mode="tf_crop_and_resize"),
+        g.Cast(x, to=onnx.TensorProto.BFLOAT16),
+        g.Resize(x, mode="area"),
         g.Fused(x, domain="com.example"),
         g.If(True, then_branch=inner, else_branch=inner),
     ]
     with pytest.raises(smalti.UnsupportedError) as caught:
         g.load(*outputs)
     assert [line.strip() for line in str(caught.value).splitlines()[1:]] == [
-        "Conv with more than two spatial dimensions",
+        "Cast with the element type bfloat16",
+        "Conv with float64",
         "Relu with the attribute future",
-        'Resize with coordinate_transformation_mode="tf_crop_and_resize"',
-        "Tanh with float16",
-        "the operator Einsum",
-        "the operator LSTM",
+        'Resize with mode="area"',
+        "the operator Det",
+        "the operator TfIdfVectorizer",
         "the operator com.example.Fused",
     ]
 

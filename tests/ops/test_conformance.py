@@ -1,5 +1,6 @@
 """ONNX's own cases. Each is either refused by name or right; none may give a wrong number."""
 
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -12,38 +13,70 @@ from onnx import numpy_helper
 DATA = Path(onnx.backend.test.__file__).parent / "data"
 CASES = sorted(path.parent for path in DATA.glob("*/*/model.onnx"))
 
-MUST_PASS = 849  # So that refusing more is a failure too.
+# So that refusing more is a failure too.
+MUST_PASS = {"node": 1482, "model": 122}
 
 
-def tensors(folder, kind):
-    paths = sorted(folder.glob(f"test_data_set_0/{kind}_*.pb"), key=lambda p: (len(p.name), p))
-    return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+def read(path, declared):
+    if declared.is_sequence:
+        return numpy_helper.to_list(onnx.SequenceProto.FromString(path.read_bytes()))
+    return numpy_helper.to_array(onnx.load_tensor(path))
 
 
-def passes(folder, constant_weights):
+def values(folder, kind, declared):
+    paths = (folder / f"test_data_set_0/{kind}_{index}.pb" for index in range(len(declared)))
+    return {value.name: read(path, value) for path, value in zip(paths, declared, strict=True)}
+
+
+def assert_matches(actual, expected):
+    if isinstance(expected, list):
+        for pair in zip(actual, expected, strict=True):
+            assert_matches(*pair)
+    elif expected.dtype.kind == "f":
+        np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-7, strict=True)
+    else:
+        np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def outcome(folder, constant_weights):
     proto = onnx.load(folder / "model.onnx")
     try:
         model = smalti.load(proto.SerializeToString())
-        feeds = dict(zip([v.name for v in model.inputs], tensors(folder, "input"), strict=True))
-        if constant_weights:
-            for name in list(feeds)[1:]:
-                proto.graph.initializer.append(numpy_helper.from_array(feeds.pop(name), name))
-            model = smalti.load(proto.SerializeToString())
-        outputs = model.run(feeds)
-    except smalti.UnsupportedError:
-        return False
-    for actual, expected in zip(outputs.values(), tensors(folder, "output"), strict=True):
-        np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-7, strict=True)
-    return True
+    except smalti.UnsupportedError as error:
+        return f"refused: {str(error).splitlines()[1].strip()}"
+    feeds = values(folder, "input", model.inputs)
+    if constant_weights:
+        for name in [value.name for value in model.inputs[1:] if not value.is_sequence]:
+            proto.graph.initializer.append(numpy_helper.from_array(feeds.pop(name), name))
+        model = smalti.load(proto.SerializeToString())
+    actual, expected = model.run(feeds), values(folder, "output", model.outputs)
+    if "bernoulli" in folder.name:
+        # What is expected is one draw from NumPy's generator in an unknown state.
+        for name, drawn in actual.items():
+            assert (drawn.dtype, drawn.shape) == (expected[name].dtype, expected[name].shape)
+            assert np.isin(drawn, [0, 1]).all()
+        return "random"
+    if folder.name.startswith("test_dft_inverse"):
+        # The stored answer has float32's rounding error, 2e-7, where the true one is 0.
+        exact = np.fft.ifft(feeds["x"].astype(np.float64).view(np.complex128), axis=1)
+        assert_matches(actual["y"], np.ascontiguousarray(exact).view(np.float64).astype(np.float32))
+        return "nearer the truth than the stored answer"
+    assert_matches(list(actual.values()), list(expected.values()))
+    return "passed"
 
 
 @pytest.mark.parametrize("constant_weights", [False, True])
 def test_each_case_is_right_or_refused(constant_weights):
-    passed, wrong = 0, []
+    outcomes, wrong = {kind: Counter() for kind in MUST_PASS}, []
     for folder in CASES:
         try:
-            passed += passes(folder, constant_weights)
+            kind = "node" if folder.parent.name == "node" else "model"
+            outcomes[kind][outcome(folder, constant_weights)] += 1
         except (AssertionError, smalti.Error) as error:
-            wrong.append(f"{folder.name}: {str(error)[:300]}")
+            wrong.append(f"{folder.name}: {' '.join(str(error).split())[:300]}")
+    for kind, counts in outcomes.items():
+        print(f"\n{counts.total()} {kind} cases")
+        print(*(f"{count:6} {what}" for what, count in counts.most_common()), sep="\n")
     assert not wrong, "\n".join(wrong)
-    assert passed >= MUST_PASS
+    for kind, counts in outcomes.items():
+        assert counts["passed"] >= MUST_PASS[kind]

@@ -25,6 +25,22 @@ std::string list_inputs(const Model& model) {
   return text;
 }
 
+Tensor to_input(const ValueInfo& input, nb::handle given) {
+  if (!input.is_sequence) return to_tensor(given);
+  require(nb::isinstance<nb::list>(given) || nb::isinstance<nb::tuple>(given),
+          "expected a list of arrays, but got {}", nb::inst_name(given).c_str());
+  std::vector<Tensor> items;
+  for (const nb::handle item : given) items.push_back(to_tensor(item));
+  return Tensor::sequence(input.dtype, std::move(items));
+}
+
+nb::object to_output(Tensor tensor) {
+  if (tensor.items() == nullptr) return to_numpy(std::move(tensor));
+  nb::list arrays;
+  for (const Tensor& item : *tensor.items()) arrays.append(to_numpy(item));
+  return arrays;
+}
+
 std::vector<Tensor> to_inputs(const Model& model, const nb::dict& arrays) {
   for (const auto [key, array] : arrays) {
     const std::string name = nb::str(key).c_str();
@@ -40,7 +56,7 @@ std::vector<Tensor> to_inputs(const Model& model, const nb::dict& arrays) {
       fail("the input \"{}\" is missing; the model takes {}", input.name, list_inputs(model));
     }
     try {
-      tensors.push_back(to_tensor(arrays[name]));
+      tensors.push_back(to_input(input, arrays[name]));
     } catch (const Error&) {
       rethrow_at(fmt::format("the input \"{}\"", input.name));
     }
@@ -51,12 +67,12 @@ std::vector<Tensor> to_inputs(const Model& model, const nb::dict& arrays) {
 nb::dict to_outputs(const Model& model, std::vector<Tensor> tensors) {
   nb::dict arrays;
   for (size_t i = 0; i < tensors.size(); ++i) {
-    arrays[nb::cast(model.outputs()[i].name)] = to_numpy(std::move(tensors[i]));
+    arrays[nb::cast(model.outputs()[i].name)] = to_output(std::move(tensors[i]));
   }
   return arrays;
 }
 
-/// Tuples of name, dtype and shape.
+/// Tuples of name, dtype, shape and whether it is a sequence.
 nb::list to_python(const std::vector<ValueInfo>& values) {
   nb::list result;
   for (const ValueInfo& value : values) {
@@ -67,7 +83,8 @@ nb::list to_python(const std::vector<ValueInfo>& values) {
                                       : nb::cast(axis.name));
     }
     result.append(nb::make_tuple(value.name, std::string(name_of(value.dtype)),
-                                 value.shape ? nb::object(nb::tuple(axes)) : nb::none()));
+                                 value.shape ? nb::object(nb::tuple(axes)) : nb::none(),
+                                 value.is_sequence));
   }
   return result;
 }

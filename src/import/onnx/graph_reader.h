@@ -3,13 +3,32 @@
 
 #include <unordered_map>
 
+#include "import/onnx/functions.h"
 #include "import/onnx/tensors.h"
 
 namespace smalti::import::onnx {
 
+/// What the readers of all of a model's graphs share.
+struct Source {
+  ImportedModel& model;
+  TensorReader& tensors;
+  const Functions& functions;
+  /// With functions counted each time that they are called.
+  int64_t nodes = 0;
+};
+
+/// What holds within the model or within one call of a function, subgraphs included.
+struct Scope {
+  int64_t opset = 0;
+  int64_t depth = 0;
+  Bindings attributes;
+  /// Goes before the names of nodes and values.
+  std::string prefix;
+};
+
 class GraphReader {
  public:
-  GraphReader(ImportedModel& model, TensorReader& tensors, GraphReader* outer = nullptr);
+  GraphReader(Source& source, Scope scope, GraphReader* outer = nullptr);
 
   graph::Graph read(Message message);
 
@@ -22,19 +41,23 @@ class GraphReader {
     graph::Node node;
     std::vector<std::string> inputs;
     std::vector<std::pair<std::string, Message>> subgraphs;
+    /// For a call.
+    const Function* function = nullptr;
+    Bindings arguments;
   };
 
   graph::ValueId define(const std::string& name);
   graph::ValueId look_up(const std::string& name);
   PendingNode read_node(Message message, size_t index);
-  void read_attribute(Message message, PendingNode& pending);
+  void read_attribute(const std::string& name, Message message, PendingNode& pending);
   void define_constant(const graph::Node& node);
   void add_node(PendingNode& pending);
+  void add_nodes(std::vector<PendingNode>& nodes);
+  void inline_call(PendingNode& call);
 
-  ImportedModel& model_;
-  TensorReader& tensors_;
+  Source& source_;
+  Scope scope_;
   GraphReader* outer_;
-  int64_t depth_;
   graph::Graph graph_;
   std::unordered_map<std::string, graph::ValueId> ids_;
   /// The outer graph's values that this one reads.

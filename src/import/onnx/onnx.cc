@@ -7,30 +7,19 @@ namespace {
 
 using namespace onnx;
 
-void read_opset(Message message, ModelInfo& info) {
-  std::string domain;
-  int64_t version = 0;
-  while (message.next()) {
-    switch (message.tag_and_type()) {
-      case bytes(1): domain = read_text(message); break;
-      case varint(2): version = message.get_int64(); break;
-      default: message.skip();
-    }
-  }
-  if (domain.empty() || domain == "ai.onnx") info.opset = version;
-}
-
 void read_model(Message message, const std::optional<std::filesystem::path>& path,
                 ImportedModel& model) {
   std::optional<Message> main_graph;
   std::string producer_version;
+  Functions functions;
   while (message.next()) {
     switch (message.tag_and_type()) {
       case bytes(2): model.info.producer = read_text(message); break;
       case bytes(3): producer_version = read_text(message); break;
       case bytes(7): main_graph = message.get_message(); break;
-      case bytes(8): read_opset(message.get_message(), model.info); break;
+      case bytes(8): read_opset(message.get_message(), model.info.opset); break;
       case bytes(14): model.info.metadata.insert(read_entry(message.get_message())); break;
+      case bytes(25): read_function(message.get_message(), functions); break;
       default: message.skip();
     }
   }
@@ -38,7 +27,8 @@ void read_model(Message message, const std::optional<std::filesystem::path>& pat
   if (!producer_version.empty()) model.info.producer += " " + producer_version;
 
   TensorReader tensors(model, path);
-  GraphReader reader(model, tensors);
+  Source source = {model, tensors, functions};
+  GraphReader reader(source, {.opset = model.info.opset});
   model.graph = reader.read(*main_graph);
   model.inputs = reader.inputs();
   model.outputs = reader.outputs();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <utility>
 
 #include "base/shape.h"
 #include "graph/element_types.h"
@@ -64,6 +65,7 @@ std::optional<DType> TensorReader::dtype_for(int64_t code) {
   const std::string name = graph::element_type_name(code);
   const std::optional<DType> dtype = dtype_named(name);
   if (!dtype) model_.lacks.insert("the element type " + name);
+  guessed_ = guessed_ || !dtype;
   return dtype;
 }
 
@@ -193,7 +195,15 @@ ValueInfo TensorReader::read_value_info(Message message) {
   while (type.next()) {
     switch (type.tag_and_type()) {
       case bytes(1): read_tensor_type(type.get_message(), info); continue;
-      case bytes(4): model_.lacks.insert("sequences"); break;
+      case bytes(4):
+        if (std::exchange(info.is_sequence, true)) {
+          model_.lacks.insert("sequences of sequences");
+          break;
+        }
+        // Goes on with the type of the items.
+        type = type.get_message();
+        type = type.next(1, Wire::length_delimited) ? type.get_message() : Message();
+        continue;
       case bytes(5): model_.lacks.insert("maps"); break;
       case bytes(8): model_.lacks.insert("sparse tensors"); break;
       case bytes(9): model_.lacks.insert("optional values"); break;

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "import/imported_model.h"
 #include "import/onnx/wire.h"
@@ -25,6 +26,9 @@ class TensorReader {
   /// A ValueInfoProto.
   ValueInfo read_value_info(Message message);
 
+  /// Whether what was read since the last call had a type that Smalti lacks, and so a stand-in.
+  bool guessed() { return std::exchange(guessed_, false); }
+
  private:
   struct Fields;
 
@@ -34,6 +38,7 @@ class TensorReader {
   std::shared_ptr<const MappedFile> open_external(const std::string& location);
 
   ImportedModel& model_;
+  bool guessed_ = false;
   std::optional<std::filesystem::path> path_;
   std::map<std::filesystem::path, std::shared_ptr<const MappedFile>> external_;
 };
