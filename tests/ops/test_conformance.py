@@ -14,7 +14,7 @@ DATA = Path(onnx.backend.test.__file__).parent / "data"
 CASES = sorted(path.parent for path in DATA.glob("*/*/model.onnx"))
 
 # So that refusing more is a failure too.
-MUST_PASS = {"node": 1482, "model": 122}
+MUST_PASS = {"node": 1487, "model": 122}
 
 
 def read(path, declared):
