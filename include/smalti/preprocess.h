@@ -31,6 +31,13 @@ struct Geometry {
   double offset_y = 0;
 };
 
+/// All that a recipe's random crop and flip depend on, besides the image's size.
+struct Draw {
+  uint64_t seed = 0;
+  uint64_t epoch = 0;
+  uint64_t row = 0;
+};
+
 /// In seconds.
 struct PreprocessTimes {
   double decode = 0;
@@ -39,9 +46,9 @@ struct PreprocessTimes {
 
 class Preprocess {
  public:
-  /// Takes a preset ("imagenet", "clip", "inception"), inline JSON, or the path of a JSON file or
-  /// of a folder that holds preprocessor_config.json. The JSON is Hugging Face's or Smalti's own
-  /// options, such as {"preset": "imagenet", "fast_decode": true}.
+  /// Takes a preset ("imagenet", "imagenet-train", "clip", "inception"), inline JSON, or the path
+  /// of a JSON file or of a folder that holds preprocessor_config.json. The JSON is Hugging Face's
+  /// or Smalti's own options, such as {"preset": "imagenet", "fast_decode": true}.
   /// `changes` is a JSON object of options that replace the recipe's.
   static Preprocess parse(std::string_view recipe, std::string_view changes = "{}");
 
@@ -51,6 +58,8 @@ class Preprocess {
   DType dtype() const;
   /// Of one sample, without the batch axis.
   Shape shape() const;
+  /// Whether it crops or flips at random, as training does.
+  bool is_random() const;
 
   /// A batch of one, from a JPEG, PNG or WebP file.
   Tensor operator()(std::span<const std::byte> encoded) const;
@@ -59,9 +68,10 @@ class Preprocess {
   Tensor operator()(const Tensor& pixels) const;
 
   /// Writes one sample to `out`, working on the calling thread alone. Adds its time to `times`.
-  Geometry apply(std::span<const std::byte> encoded, void* out,
-                 PreprocessTimes* times = nullptr) const;
-  Geometry apply(const Tensor& pixels, void* out, PreprocessTimes* times = nullptr) const;
+  Geometry apply(std::span<const std::byte> encoded, void* out, PreprocessTimes* times = nullptr,
+                 const Draw& draw = {}) const;
+  Geometry apply(const Tensor& pixels, void* out, PreprocessTimes* times = nullptr,
+                 const Draw& draw = {}) const;
 
   /// About how much memory `apply` needs for this file, judged from its header. It is 0 for a
   /// file that `apply` will refuse on reading the header; nothing is thrown.

@@ -31,6 +31,18 @@ class Decoder {
   /// A part of the stored image, which lives in the workspace. Whether a file counts as damaged
   /// does not depend on the part.
   virtual Pixels decode(const Region& region, Workspace& workspace) = 0;
+
+  /// What a pixel holds in the file. A palette's index counts as one channel.
+  struct Samples {
+    int channels = 3;
+    int bytes = 1;
+    bool operator==(const Samples&) const = default;
+  };
+  virtual Samples samples() const { return {}; }
+  /// The whole image with those samples, each byte of which counts as a channel of the result.
+  virtual Pixels decode_samples(Workspace& workspace) {
+    return decode(Region::all_of(size()), workspace);
+  }
 };
 
 /// Recognises the format by its content. Throws if it is unknown, if the header is damaged, or if

@@ -147,6 +147,14 @@ class JpegDecoder final : public Decoder {
     return bytes;
   }
 
+  Samples samples() const override { return {jpeg_.output_components == 1 ? 1 : 3}; }
+
+  Pixels decode_samples(Workspace& workspace) override {
+    Pixels pixels = Decoder::decode_samples(workspace);
+    pixels.channels = samples().channels;  // without the spare one that inks leave
+    return pixels;
+  }
+
   Pixels decode(const Region& region, Workspace& workspace) override {
     // Only in a sound file may rows go unread.
     const bool is_partial = has_one_scan_ && region.size() != size() && ends_cleanly(unread());

@@ -52,6 +52,13 @@ Pixels Orientation::turn(Pixels stored) const {
   return view;
 }
 
+Region Orientation::stored_part(const Region& upright, Size stored) const {
+  Region part = transpose ? Region{upright.y, upright.x} : upright;
+  if (mirror_x) part.x = {stored.width - part.x.end, stored.width - part.x.begin};
+  if (mirror_y) part.y = {stored.height - part.y.end, stored.height - part.y.begin};
+  return part;
+}
+
 Orientation orientation_in(std::string_view exif, std::string_view xmp) {
   std::optional<uint32_t> code = code_in_exif(exif);
   if (!code) code = code_in_xmp(xmp);

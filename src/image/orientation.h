@@ -17,6 +17,8 @@ struct Orientation {
   Size turn(Size size) const { return transpose ? Size{size.height, size.width} : size; }
   /// An upright view of stored pixels.
   Pixels turn(Pixels stored) const;
+  /// Where a part of the upright image lies in the stored one.
+  Region stored_part(const Region& upright, Size stored) const;
 };
 
 /// What a file's EXIF block asks for or, failing that, its XMP packet. Either may be empty.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 
 #include "base/fail.h"
 
@@ -19,14 +18,19 @@ Pixels pixels_of(const Tensor& tensor) {
   return {tensor.values<uint8_t>().data(), {shape[1], shape[0]}, channels};
 }
 
+void copy_dense(const Pixels& pixels, uint8_t* out) {
+  // A run is as much as lies together: a row, or else a pixel.
+  const int64_t run = pixels.x_step == pixels.channels ? pixels.size.width : 1;
+  for (int64_t y = 0; y < pixels.size.height; ++y) {
+    for (int64_t x = 0; x < pixels.size.width; x += run) {
+      out = std::copy_n(pixels.at(x, y), run * pixels.channels, out);
+    }
+  }
+}
+
 void copy_as_rgb(const Pixels& pixels, uint8_t* out) {
   const auto [width, height] = pixels.size;
-  if (pixels.channels == 3 && pixels.x_step == 3) {
-    for (int64_t y = 0; y < height; ++y) {
-      std::memcpy(out + y * width * 3, pixels.at(0, y), width * 3);
-    }
-    return;
-  }
+  if (pixels.channels == 3 && pixels.x_step == 3) return copy_dense(pixels, out);
   // A transposed view reads a cache line for each pixel, so use those lines up in narrow bands.
   const int64_t x_step = pixels.x_step;
   const int64_t band = std::abs(x_step) > pixels.channels ? 64 : width;

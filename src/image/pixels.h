@@ -14,6 +14,9 @@ struct Region {
 
   static Region all_of(Size size) { return {{0, size.width}, {0, size.height}}; }
   Size size() const { return {x.size(), y.size()}; }
+  Region moved(int64_t right, int64_t down) const {
+    return {{x.begin + right, x.end + right}, {y.begin + down, y.end + down}};
+  }
 };
 
 /// The channels are grey, grey and alpha, RGB or RGBA. Alpha is carried along, but never used.
@@ -37,6 +40,9 @@ Pixels pixels_of(const Tensor& tensor);
 
 /// Writes dense RGB.
 void copy_as_rgb(const Pixels& pixels, uint8_t* out);
+
+/// Writes the channels as they are, densely.
+void copy_dense(const Pixels& pixels, uint8_t* out);
 
 /// Writes dense grey from pixels that have colour, as Pillow's convert("L") does.
 void copy_as_grey(const Pixels& pixels, uint8_t* out);

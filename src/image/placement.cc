@@ -32,7 +32,7 @@ Size fit_within(Size image, Size box, Rounding rounding) {
 }
 
 Size resized_size(const Recipe& recipe, Size image) {
-  if (recipe.fit == Fit::kStretch) return recipe.size;
+  if (recipe.fit == Fit::kStretch || recipe.fit == Fit::kRandomCrop) return recipe.size;
   if (recipe.fit == Fit::kLetterbox) return fit_within(image, recipe.size, recipe.rounding);
   if (recipe.short_side > 0) return cover(image, {recipe.short_side, recipe.short_side});
   return recipe.resized != Size{} ? recipe.resized : cover(image, recipe.size);

@@ -52,6 +52,21 @@ void clip_grey(uint8_t* samples, int64_t count) {
   }
 }
 
+/// From several samples in a byte to one. Greys are scaled to reach 255, and indices are not.
+Pixels spread_bits(const Pixels& packed, const PngChunks& png, Workspace& workspace) {
+  const auto [width, height] = packed.size;
+  const int mask = (1 << png.bit_depth) - 1;
+  const int scale = png.colour == PngChunks::kIndexed ? 1 : 255 / mask;
+  uint8_t* out = workspace.buffer(Workspace::kConverted, width * height);
+  for (int64_t y = 0; y < height; ++y) {
+    for (int64_t x = 0; x < width; ++x) {
+      const int64_t bit = x * png.bit_depth;
+      out[y * width + x] = (*packed.at(bit / 8, y) >> (8 - png.bit_depth - bit % 8) & mask) * scale;
+    }
+  }
+  return {out, packed.size, 1};
+}
+
 class PngDecoder final : public Decoder {
  public:
   explicit PngDecoder(std::string_view file) : file_(file), png_(file) {}
@@ -65,15 +80,26 @@ class PngDecoder final : public Decoder {
   }
 
   Pixels decode(const Region& region, Workspace& workspace) override {
-    const auto compressed = static_cast<int64_t>(png_.compressed_bytes);
-    require(compressed > 0 &&
-                pixel_count() * png_.channels() * png_.bit_depth / 8 <= compressed * kMostInflation,
-            "damaged PNG: {} bytes cannot hold {}x{} pixels", compressed, size().width,
-            size().height);
-    if (is_common()) {
-      if (const auto pixels = decode_common(region, workspace)) return *pixels;
+    if (const auto pixels = decode_common(region, workspace)) {
+      return png_.colour == png_.kIndexed ? look_up(*pixels, png_.palette, workspace) : *pixels;
     }
-    return decode_any(workspace).crop(region);
+    if (png_.colour != png_.kGrey || png_.bit_depth != 16) {
+      return Pixels{decode_any(SPNG_FMT_RGB8, pixel_count() * 3, workspace), size(), 3}.crop(
+          region);
+    }
+    uint8_t* grey = decode_any(SPNG_FMT_PNG, pixel_count() * 2, workspace);
+    clip_grey(grey, pixel_count());
+    return Pixels{grey, size(), 1}.crop(region);
+  }
+
+  Samples samples() const override { return {png_.channels(), png_.bit_depth == 16 ? 2 : 1}; }
+
+  Pixels decode_samples(Workspace& workspace) override {
+    if (const auto pixels = decode_common(Region::all_of(size()), workspace)) return *pixels;
+    const int64_t step = ceil_div(size().width * png_.channels() * png_.bit_depth, 8);
+    const uint8_t* rows = decode_any(SPNG_FMT_PNG, step * size().height, workspace);
+    const Pixels pixels{rows, size(), samples().channels * samples().bytes, step};
+    return png_.bit_depth >= 8 ? pixels : spread_bits(pixels, png_, workspace);
   }
 
  private:
@@ -96,8 +122,16 @@ class PngDecoder final : public Decoder {
     return joined;
   }
 
-  /// Declines a file with data to spare after its last row, which libdeflate cannot stop short of.
+  /// Declines the rare kinds, and a file with data to spare after its last row, which libdeflate
+  /// cannot stop short of.
   std::optional<Pixels> decode_common(const Region& region, Workspace& workspace) const {
+    const auto compressed = static_cast<int64_t>(png_.compressed_bytes);
+    require(compressed > 0 &&
+                pixel_count() * png_.channels() * png_.bit_depth / 8 <= compressed * kMostInflation,
+            "damaged PNG: {} bytes cannot hold {}x{} pixels", compressed, size().width,
+            size().height);
+    if (!is_common()) return std::nullopt;
+
     const int channels = png_.channels();
     const int64_t step = 1 + size().width * channels;
     const int64_t height = size().height;
@@ -117,25 +151,20 @@ class PngDecoder final : public Decoder {
     // A pixel depends only on those above it and to its left.
     const int64_t needed_rows = std::min(region.y.end + kPngBandRows - 1, height);
     unfilter_png(rows, step, {region.x.end, needed_rows}, channels);
-    const Pixels pixels = Pixels{rows + 1, size(), channels, step}.crop(region);
-    return png_.colour == png_.kIndexed ? look_up(pixels, png_.palette, workspace) : pixels;
+    return Pixels{rows + 1, size(), channels, step}.crop(region);
   }
 
-  Pixels decode_any(Workspace& workspace) const {
+  uint8_t* decode_any(spng_format format, int64_t bytes, Workspace& workspace) const {
     // libspng stops at the last row, perhaps before the last checksum.
     png_.for_each_piece([](std::string_view) {});
 
     const std::unique_ptr<spng_ctx, void (*)(spng_ctx*)> spng(spng_ctx_new(0), spng_ctx_free);
     if (!spng) throw std::bad_alloc();
-    const bool is_deep_grey = png_.colour == png_.kGrey && png_.bit_depth == 16;
-    const int64_t bytes = pixel_count() * (is_deep_grey ? 2 : 3);
     uint8_t* out = workspace.buffer(Workspace::kDecoded, bytes);
     spng_set_png_buffer(spng.get(), file_.data(), file_.size());
-    const int error =
-        spng_decode_image(spng.get(), out, bytes, is_deep_grey ? SPNG_FMT_PNG : SPNG_FMT_RGB8, 0);
+    const int error = spng_decode_image(spng.get(), out, bytes, format, 0);
     require(error == 0, "damaged PNG: {}", spng_strerror(error));
-    if (is_deep_grey) clip_grey(out, pixel_count());
-    return {out, size(), is_deep_grey ? 1 : 3};
+    return out;
   }
 
   std::string_view file_;

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/function_ref.h"
+#include "image/augmentation.h"
 #include "image/bytes.h"
 #include "image/decoder.h"
 #include "image/placement.h"
@@ -25,54 +26,72 @@ class Pipeline {
   struct Opened {
     std::unique_ptr<Decoder> decoder;
     Orientation orientation;
-    /// At full size, which the decoder's need not be.
-    Size upright;
+    /// For the image at full size, which the decoder's need not be.
+    Augmentation chosen;
   };
 
   explicit Pipeline(Recipe recipe) : recipe_(std::move(recipe)), writer_(recipe_) {}
 
   const Recipe& recipe() const { return recipe_; }
 
-  Opened open(std::span<const std::byte> encoded) const {
+  Opened open(std::span<const std::byte> encoded, const Draw& draw) const {
     std::unique_ptr<Decoder> decoder = open_image(as_chars(encoded));
     const Orientation orientation = recipe_.exif ? decoder->orientation() : Orientation{};
     const Size upright = orientation.turn(decoder->size());
+    const Augmentation chosen(recipe_, upright, draw);
     if (recipe_.fast_decode) {
-      decoder->reduce_towards(orientation.turn(Placement(recipe_, upright).resized));
+      const Size crop = chosen.crop.size();
+      const Size resized = Placement(recipe_, crop).resized;
+      decoder->reduce_towards(
+          orientation.turn(Size{ceil_div(resized.width * upright.width, crop.width),
+                                ceil_div(resized.height * upright.height, crop.height)}));
     }
-    return {std::move(decoder), orientation, upright};
+    return {std::move(decoder), orientation, chosen};
   }
 
-  Placement run(Size stored, Orientation orientation, Fetch fetch, void* out) const {
-    const Placement placement(recipe_, orientation.turn(stored));
-    const Resampler resampler(stored, orientation, placement.resized, placement.kept,
+  Geometry run(Size stored, Orientation orientation, const Augmentation& chosen, Fetch fetch,
+               void* out) const {
+    const Region crop = chosen.crop_of(orientation.turn(stored));
+    const Region part = orientation.stored_part(crop, stored);
+    const Placement placement(recipe_, crop.size());
+    const Resampler resampler(part.size(), orientation, placement.resized, placement.kept,
                               recipe_.filter);
     Workspace workspace;
-    Pixels pixels = fetch(resampler.source(), workspace);
+    Pixels pixels = fetch(resampler.source().moved(part.x.begin, part.y.begin), workspace);
     if (recipe_.channels == Channels::kGray && pixels.has_colour()) {
       uint8_t* grey = workspace.buffer(Workspace::kGrey, pixels.size.width * pixels.size.height);
       copy_as_grey(pixels, grey);
       pixels = {grey, pixels.size, 1};
     }
-    writer_.write(resampler.run(pixels, workspace), placement.covered, out);
-    return placement;
+    const Orientation flip{.mirror_x = chosen.flip};
+    writer_.write(flip.turn(resampler.run(pixels, workspace)),
+                  flip.stored_part(placement.covered, recipe_.size), out);
+    return geometry_of(chosen, placement);
   }
 
  private:
+  Geometry geometry_of(const Augmentation& chosen, const Placement& placement) const {
+    const auto axis = [](int64_t resized, Range crop, Range covered, Range kept) {
+      const double scale = static_cast<double>(resized) / static_cast<double>(crop.size());
+      return std::pair(scale, static_cast<double>(covered.begin - kept.begin) -
+                                  static_cast<double>(crop.begin) * scale);
+    };
+    auto [scale_x, offset_x] =
+        axis(placement.resized.width, chosen.crop.x, placement.covered.x, placement.kept.x);
+    const auto [scale_y, offset_y] =
+        axis(placement.resized.height, chosen.crop.y, placement.covered.y, placement.kept.y);
+    if (chosen.flip) {
+      scale_x = -scale_x;
+      offset_x = static_cast<double>(recipe_.size.width) - offset_x;
+    }
+    return {chosen.image.width, chosen.image.height, scale_x, scale_y, offset_x, offset_y};
+  }
+
   Recipe recipe_;
   TensorWriter writer_;
 };
 
 namespace {
-
-Geometry geometry_of(Size upright, const Placement& placement) {
-  return {upright.width,
-          upright.height,
-          static_cast<double>(placement.resized.width) / static_cast<double>(upright.width),
-          static_cast<double>(placement.resized.height) / static_cast<double>(upright.height),
-          static_cast<double>(placement.covered.x.begin - placement.kept.x.begin),
-          static_cast<double>(placement.covered.y.begin - placement.kept.y.begin)};
-}
 
 template <class Image>
 Tensor batch_of_one(const Preprocess& recipe, const Image& image) {
@@ -100,6 +119,8 @@ std::string Preprocess::to_json() const { return image::to_json(pipeline_->recip
 
 DType Preprocess::dtype() const { return pipeline_->recipe().dtype; }
 
+bool Preprocess::is_random() const { return pipeline_->recipe().is_random(); }
+
 Shape Preprocess::shape() const {
   const image::Recipe& recipe = pipeline_->recipe();
   const auto [width, height] = recipe.size;
@@ -115,10 +136,10 @@ Tensor Preprocess::operator()(const Tensor& pixels) const {
   return image::batch_of_one(*this, pixels);
 }
 
-Geometry Preprocess::apply(std::span<const std::byte> encoded, void* out,
-                           PreprocessTimes* times) const {
+Geometry Preprocess::apply(std::span<const std::byte> encoded, void* out, PreprocessTimes* times,
+                           const Draw& draw) const {
   const double start = now();
-  const image::Pipeline::Opened file = pipeline_->open(encoded);
+  const image::Pipeline::Opened file = pipeline_->open(encoded, draw);
   double decoding = now() - start;
   const auto decode = [&](const Region& region, Workspace& workspace) {
     const double before = now();
@@ -126,26 +147,29 @@ Geometry Preprocess::apply(std::span<const std::byte> encoded, void* out,
     decoding += now() - before;
     return pixels;
   };
-  const auto placement = pipeline_->run(file.decoder->size(), file.orientation, decode, out);
+  const Geometry geometry =
+      pipeline_->run(file.decoder->size(), file.orientation, file.chosen, decode, out);
   if (times != nullptr) {
     times->decode += decoding;
     times->preprocess += now() - start - decoding;
   }
-  return image::geometry_of(file.upright, placement);
+  return geometry;
 }
 
-Geometry Preprocess::apply(const Tensor& pixels, void* out, PreprocessTimes* times) const {
+Geometry Preprocess::apply(const Tensor& pixels, void* out, PreprocessTimes* times,
+                           const Draw& draw) const {
   const double start = now();
   const image::Pixels source = image::pixels_of(pixels);
   const auto crop = [&](const Region& region, Workspace&) { return source.crop(region); };
-  const auto placement = pipeline_->run(source.size, {}, crop, out);
+  const image::Augmentation chosen(pipeline_->recipe(), source.size, draw);
+  const Geometry geometry = pipeline_->run(source.size, {}, chosen, crop, out);
   if (times != nullptr) times->preprocess += now() - start;
-  return image::geometry_of(source.size, placement);
+  return geometry;
 }
 
 size_t Preprocess::working_bytes(std::span<const std::byte> encoded) const {
   try {
-    const image::Pipeline::Opened file = pipeline_->open(encoded);
+    const image::Pipeline::Opened file = pipeline_->open(encoded, {});
     // The first pass keeps one side of the image, and the second has the tensor's size.
     const image::Size image = file.decoder->size();
     const image::Size tensor = pipeline_->recipe().size;

@@ -13,13 +13,13 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::array kOptions = {"preset"sv, "size"sv,   "fit"sv,      "resize"sv,
-                                 "filter"sv, "anchor"sv, "rounding"sv, "fill"sv,
-                                 "scale"sv,  "mean"sv,   "std"sv,      "channels"sv,
-                                 "layout"sv, "dtype"sv,  "exif"sv,     "fast_decode"sv};
+constexpr std::array kOptions = {"preset"sv,      "size"sv,     "fit"sv,    "resize"sv, "filter"sv,
+                                 "anchor"sv,      "rounding"sv, "fill"sv,   "scale"sv,  "mean"sv,
+                                 "std"sv,         "channels"sv, "layout"sv, "dtype"sv,  "exif"sv,
+                                 "fast_decode"sv, "area"sv,     "aspect"sv, "flip"sv};
 
 // Each in the order of its enum.
-constexpr std::array kFits = {"crop"sv, "stretch"sv, "letterbox"sv};
+constexpr std::array kFits = {"crop"sv, "stretch"sv, "letterbox"sv, "random_crop"sv};
 constexpr std::array kAnchors = {"center"sv, "top_left"sv};
 constexpr std::array kRoundings = {"nearest"sv, "down"sv};
 constexpr std::array kChannels = {"rgb"sv, "bgr"sv, "gray"sv};
@@ -95,6 +95,29 @@ void read_geometry(const JsonValue& options, Recipe& recipe) {
   }
 }
 
+void read_bounds(const JsonValue& options, std::string_view key, double most, const Recipe& recipe,
+                 std::array<double, 2>& bounds) {
+  const auto value = options.find(key);
+  if (!value) return;
+  require(recipe.fit == Fit::kRandomCrop,
+          R"({}: only the fit "random_crop" takes it, but the fit is "{}")", key,
+          name_in(kFits, recipe.fit));
+  const std::vector<double> given = value->numbers();
+  if (given.size() != 2 || !(given[0] > 0 && given[0] <= given[1] && given[1] <= most)) {
+    value->reject(fmt::format("[least, most], above 0 and up to {}", most));
+  }
+  bounds = {given[0], given[1]};
+}
+
+void read_augmentation(const JsonValue& options, Recipe& recipe) {
+  read_bounds(options, "area", 1, recipe, recipe.area);
+  read_bounds(options, "aspect", kLongestSide, recipe, recipe.aspect);
+  if (const auto flip = options.find("flip")) {
+    recipe.flip = flip->number();
+    if (!(recipe.flip >= 0 && recipe.flip <= 1)) flip->reject("a probability from 0 to 1");
+  }
+}
+
 void read_values(const JsonValue& options, Recipe& recipe) {
   if (const auto dtype = options.find("dtype")) {
     recipe.dtype = dtype_named(kDtypes[dtype->choice(kDtypes)]).value_or(recipe.dtype);
@@ -140,6 +163,7 @@ void read_options(const JsonValue& options, Recipe& recipe) {
   }
   read_channels(options, recipe);
   read_geometry(options, recipe);
+  read_augmentation(options, recipe);
   read_values(options, recipe);
   options.read("exif", recipe.exif);
   options.read("fast_decode", recipe.fast_decode);
@@ -164,14 +188,19 @@ void check(const Recipe& recipe) {
 }
 
 std::string to_json(const Recipe& recipe) {
-  std::string resize;
-  if (recipe.short_side > 0) resize = fmt::format(R"("resize": {}, )", recipe.short_side);
-  if (recipe.resized != Size{}) resize = fmt::format(R"("resize": {}, )", to_json(recipe.resized));
+  std::string extras;
+  if (recipe.short_side > 0) extras = fmt::format(R"("resize": {}, )", recipe.short_side);
+  if (recipe.resized != Size{}) extras = fmt::format(R"("resize": {}, )", to_json(recipe.resized));
+  if (recipe.fit == Fit::kRandomCrop) {
+    extras = fmt::format(R"("area": [{}], "aspect": [{}], )", fmt::join(recipe.area, ", "),
+                         fmt::join(recipe.aspect, ", "));
+  }
+  if (recipe.flip > 0) extras += fmt::format(R"("flip": {}, )", recipe.flip);
   return fmt::format(
       R"({{"size": {}, "fit": "{}", {}"filter": "{}", "anchor": "{}", "rounding": "{}", )"
       R"("fill": {}, "scale": {}, "mean": {}, "std": {}, "channels": "{}", "layout": "{}", )"
       R"("dtype": "{}", "exif": {}, "fast_decode": {}}})",
-      to_json(recipe.size), name_in(kFits, recipe.fit), resize, name_of(recipe.filter),
+      to_json(recipe.size), name_in(kFits, recipe.fit), extras, name_of(recipe.filter),
       name_in(kAnchors, recipe.anchor), name_in(kRoundings, recipe.rounding),
       recipe.fill.empty() ? R"("mean")" : to_json(recipe.fill), recipe.scale, to_json(recipe.mean),
       to_json(recipe.std), name_in(kChannels, recipe.channels), name_in(kLayouts, recipe.layout),

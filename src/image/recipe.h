@@ -10,7 +10,7 @@
 
 namespace smalti::image {
 
-enum class Fit : uint8_t { kCrop, kStretch, kLetterbox };
+enum class Fit : uint8_t { kCrop, kStretch, kLetterbox, kRandomCrop };
 enum class Anchor : uint8_t { kCenter, kTopLeft };
 /// What becomes of fractions of a pixel: torchvision rounds them, transformers drops them.
 enum class Rounding : uint8_t { kNearest, kDown };
@@ -46,6 +46,11 @@ struct Recipe {
   Rounding rounding = Rounding::kNearest;
   /// The pixel value where the image does not reach. Empty for the mean, which gives zeros.
   PerChannel fill = {0};
+  /// The bounds of a random crop's share of the image, and of its width over its height.
+  std::array<double, 2> area = {0.08, 1};
+  std::array<double, 2> aspect = {3.0 / 4, 4.0 / 3};
+  /// The chance of mirroring left and right.
+  double flip = 0;
 
   double scale = 1.0 / 255;
   PerChannel mean = {0};
@@ -63,6 +68,7 @@ struct Recipe {
     return *this;
   }
 
+  bool is_random() const { return fit == Fit::kRandomCrop || (flip > 0 && flip < 1); }
   int channel_count() const { return channels == Channels::kGray ? 1 : 3; }
 };
 

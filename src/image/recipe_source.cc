@@ -1,5 +1,7 @@
 #include "image/recipe_source.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <filesystem>
@@ -13,13 +15,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array<std::string_view, 3> kPresets = {"imagenet", "clip", "inception"};
+constexpr std::array<std::string_view, 4> kPresets = {"imagenet", "clip", "inception",
+                                                      "imagenet-train"};
 
 Recipe preset(size_t index) {
   const std::array<Recipe, kPresets.size()> recipes = {{
       Recipe{.size = {224, 224}, .short_side = 256}.normalize_by(kImagenet),
       Recipe{.size = {224, 224}, .filter = Filter::kBicubic}.normalize_by(kClip),
       Recipe{.size = {299, 299}, .short_side = 342}.normalize_by(kHalves),
+      Recipe{.size = {224, 224}, .fit = Fit::kRandomCrop, .flip = 0.5}.normalize_by(kImagenet),
   }};
   return recipes[index];
 }
@@ -52,7 +56,7 @@ Recipe from_path(fs::path path, const JsonValue& changes) {
                                 fs::exists(path / "processor_config.json", ignored);
     path /= has_newer_only ? "processor_config.json" : "preprocessor_config.json";
   } else if (!path.has_parent_path() && !path.has_extension() && !fs::exists(path, ignored)) {
-    fail("expected a preset (imagenet, clip, inception), a JSON file or JSON, but got \"{}\"",
+    fail("expected a preset ({}), a JSON file or JSON, but got \"{}\"", fmt::join(kPresets, ", "),
          path.native());
   }
   const MappedFile file(path);
