@@ -32,6 +32,8 @@ if(SMALTI_DATA)
   set_target_properties(smalti_arrow PROPERTIES
     INTERFACE_INCLUDE_DIRECTORIES ${packages}/pyarrow/include
     INTERFACE_SYSTEM_INCLUDE_DIRECTORIES ${packages}/pyarrow/include)
+  # The data library's own headers name Arrow's types.
+  target_include_directories(_data SYSTEM PRIVATE ${packages}/pyarrow/include)
 endif()
 
 # The rest of the package, laid out as in a wheel.

@@ -21,7 +21,7 @@ FOLDERS = {
     "engine": [],
     "capi": [],
     "image": ["hwy", "nlohmann", "jpeglib", "jerror", "libdeflate", "spng", "webp", "zlib"],
-    "dataset": ["arrow", "parquet", "nlohmann"],
+    "dataset": ["arrow", "parquet", "nlohmann", "libdeflate"],
     "predict": ["arrow", "parquet", "nlohmann"],
     "cli": ["CLI", "arrow", "nlohmann"],
     "bindings": ["nanobind"],

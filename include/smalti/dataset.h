@@ -1,4 +1,4 @@
-// A table of rows with images: Parquet files, or a folder of image files.
+// A table of rows with images: Parquet files, WebDataset's tar files, or image files.
 //
 //   const auto dataset = smalti::Dataset::open("photos/", {.split = "test"});
 //
@@ -12,6 +12,10 @@
 #include <string>
 #include <vector>
 
+// Arrow's C data interface, which is a plain ABI and needs no library.
+struct ArrowArray;
+struct ArrowSchema;
+
 namespace smalti {
 
 namespace dataset {
@@ -21,6 +25,11 @@ class Source;
 struct DatasetOptions {
   /// Takes only the files of this split, such as "train". A folder of several needs one chosen.
   std::string split;
+  /// A column may name image files in the dataset's own folder, and in this one.
+  std::filesystem::path image_root;
+  /// Says what columns hold, where the files do not: a JSON list such as
+  /// [{"name": "mask", "dtype": "uint8", "shape": [null, null], "codec": "png", "nullable": true}].
+  std::string schema;
 };
 
 struct ColumnInfo {
@@ -29,9 +38,17 @@ struct ColumnInfo {
   std::string type;
 };
 
+/// A record batch in Arrow's C data interface. It is released with the pointers, unless an importer
+/// such as arrow::ImportRecordBatch has taken it over.
+struct ArrowBatch {
+  std::shared_ptr<ArrowSchema> schema;
+  std::shared_ptr<ArrowArray> array;
+};
+
 class Dataset {
  public:
-  /// Takes a file, a folder, or a pattern with *, ?, [...] or **. Files are read in name order.
+  /// Takes a file, a folder, or a pattern with *, ?, [...] or **, as a path or as a URI of Arrow's.
+  /// Files are read in name order.
   static Dataset open(const std::filesystem::path& location, const DatasetOptions& options = {});
   /// Joins several locations, in the order given.
   static Dataset open_all(const std::vector<std::filesystem::path>& locations,
@@ -42,11 +59,11 @@ class Dataset {
   std::vector<ColumnInfo> columns() const;
 
   /// For Smalti's own use.
+  explicit Dataset(std::shared_ptr<const dataset::Source> source) : source_(std::move(source)) {}
   const dataset::Source& source() const { return *source_; }
+  const std::shared_ptr<const dataset::Source>& shared_source() const { return source_; }
 
  private:
-  explicit Dataset(std::shared_ptr<const dataset::Source> source) : source_(std::move(source)) {}
-
   std::shared_ptr<const dataset::Source> source_;
 };
 

@@ -20,10 +20,6 @@
 #include "smalti/model.h"
 #include "smalti/preprocess.h"
 
-// Arrow's C data interface, which is a plain ABI and needs no library.
-struct ArrowArray;
-struct ArrowSchema;
-
 namespace smalti {
 
 namespace job {
@@ -113,13 +109,6 @@ struct PredictSummary {
 /// still written, and InvalidInputError is thrown afterwards.
 PredictSummary predict(const Model& model, const Dataset& dataset, const Preprocess& recipe,
                        const PredictOutput& output, const PredictOptions& options = {});
-
-/// A record batch in Arrow's C data interface. It is released with the pointers, unless an importer
-/// such as arrow::ImportRecordBatch has taken it over.
-struct ArrowBatch {
-  std::shared_ptr<ArrowSchema> schema;
-  std::shared_ptr<ArrowArray> array;
-};
 
 /// The same results with no file. Work runs a little ahead, and stops when the stream is destroyed.
 /// One thread at a time may use a stream.

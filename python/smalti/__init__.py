@@ -18,20 +18,26 @@ from smalti._paths import get_include, get_library_dir
 # These need pyarrow, so each is imported on first use: running a model alone does not load it.
 _LAZY_MODULES = {
     "Dataset": "_dataset",
+    "Field": "_fields",
     "Geometry": "_preprocess",
     "PredictSummary": "_predict",
     "Preprocess": "_preprocess",
+    "Reader": "_reading",
     "image": "image",
     "open_dataset": "_dataset",
     "predict": "_predict",
     "predict_batches": "_predict",
+    "write_dataset": "_writing",
 }
 
 if TYPE_CHECKING:
     from smalti import image
     from smalti._dataset import Dataset, open_dataset
+    from smalti._fields import Field
     from smalti._predict import PredictSummary, predict, predict_batches
     from smalti._preprocess import Geometry, Preprocess
+    from smalti._reading import Reader
+    from smalti._writing import write_dataset
 else:
 
     def __getattr__(name: str) -> object:
@@ -48,6 +54,7 @@ else:
 __all__ = [
     "Dataset",
     "Error",
+    "Field",
     "FileError",
     "Geometry",
     "InvalidInputError",
@@ -56,6 +63,7 @@ __all__ = [
     "PredictSummary",
     "Preprocess",
     "Profile",
+    "Reader",
     "UnsupportedError",
     "ValueInfo",
     "__version__",
@@ -68,4 +76,5 @@ __all__ = [
     "open_dataset",
     "predict",
     "predict_batches",
+    "write_dataset",
 ]

@@ -1,25 +1,143 @@
 """Datasets."""
 
-import os
-from collections.abc import Iterable
-from typing import TypeAlias
+from __future__ import annotations
 
+import functools
+import operator
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, Unpack
+
+import pyarrow as pa
+
+from smalti import _fields
+from smalti._engine import InvalidInputError
+from smalti._fields import Field
 from smalti._native import data
+from smalti._reading import Filters, Plan, Reader, ReadOptions, natural
 
 Location: TypeAlias = str | os.PathLike[str]
 
 
 class Dataset(data.Dataset):
-    """Rows with images, from `open_dataset`. It may be used from many threads at once."""
+    """A table of rows, from `open_dataset`. It may be pickled, and used from many threads at once."""
+
+    def __init__(self, native: data.Dataset, remake: tuple[Callable[..., Dataset], Any]) -> None:
+        super().__init__(native)
+        self._remake = remake
+        self._known_fields: dict[str, Field] = {}
+
+    @property
+    def schema(self) -> dict[str, Field]:
+        """What each column holds, once it is decoded."""
+        return {name: self._field_named(name) for name in self.columns}
+
+    @property
+    def class_names(self) -> list[str] | None:
+        """What the values of `label`, or else of the first column that has classes, stand for."""
+        names = sorted(self.columns, key=lambda name: name != "label")
+        return next((list(f.classes) for f in map(self._field_named, names) if f.classes), None)
+
+    def rows(self, **options: Unpack[ReadOptions]) -> Reader:
+        """Iterates over dicts of NumPy arrays and scalars, in which an image is (height, width, 3).
+
+        `Reader` explains the options.
+        """
+        return Reader(Plan(self, None, **options))
+
+    def batches(
+        self, batch_size: int, *, drop_last: bool = False, **options: Unpack[ReadOptions]
+    ) -> Reader:
+        """Iterates over dicts of arrays, with `batch_size` rows in each but the last.
+
+        A column whose shape may vary is an array of objects, and numbers with nulls are masked.
+        `Reader` explains the options.
+        """
+        return Reader(Plan(self, operator.index(batch_size), drop_last, **options))
+
+    def filter(self, filters: Filters) -> Dataset:
+        """The rows that meet all of the (column, comparison, value) conditions, or any list of them.
+
+        Partitions and statistics rule out row groups unread, and of the others only the columns
+        named are read.
+        """
+        if not filters:
+            return self
+        any_of: Any = [filters] if _is_condition(filters[0]) else filters
+        conditions = [[_condition(one) for one in all_of] for all_of in any_of]
+        return self._derived(self._filter(conditions), (Dataset.filter, (self, filters)))
+
+    def split(self, fraction: float, *, seed: int = 0) -> tuple[Dataset, Dataset]:
+        """Holds out a random `fraction` of the rows: returns the rest, and then those."""
+        rest, part = (
+            self._derived(native, (_part_of, (self, fraction, seed, index)))
+            for index, native in enumerate(self._split(fraction, natural("seed", seed)))
+        )
+        return rest, part
+
+    def _derived(self, native: data.Dataset, remake: tuple[Callable[..., Dataset], Any]) -> Dataset:
+        derived = Dataset(native, remake)
+        derived._known_fields = self._known_fields
+        return derived
+
+    def _field_named(self, name: str) -> Field:
+        if name not in self._known_fields:
+            (self._known_fields[name],) = _fields.from_json(self._field(name)).values()
+        return self._known_fields[name]
+
+    def __reduce__(self) -> tuple[Callable[..., Dataset], Any]:
+        return self._remake
 
     def __repr__(self) -> str:
         return f"<smalti.Dataset: {len(self)} rows of {', '.join(self.columns)}>"
 
 
-def open_dataset(source: Location | Iterable[Location], *, split: str | None = None) -> Dataset:
-    """Opens Parquet files or images: a file, a folder, a glob pattern, or a list of those.
+def open_dataset(
+    source: Location | Iterable[Location],
+    *,
+    split: str | None = None,
+    schema: Mapping[str, Field] | None = None,
+    image_root: Location | None = None,
+) -> Dataset:
+    """Opens Parquet, tar or image files: a file, folder, glob pattern or URI, or a list of those.
 
-    A folder that holds several splits, such as `train-*` and `test-*`, needs `split`.
+    Args:
+        split: Needed for a folder that holds several, such as `train-*` and `test-*`.
+        schema: What some columns hold, where the files do not say: that the images all have one
+            size, that they are masks, or that they are wanted as bytes.
+        image_root: A folder, besides the dataset's own, where a column of paths may lead.
     """
-    locations = [source] if isinstance(source, str | bytes | os.PathLike) else list(source)
-    return Dataset([os.fspath(location) for location in locations], split or "")
+    given = [source] if isinstance(source, str | bytes | os.PathLike) else list(source)
+    locations = [os.fspath(location) for location in given]
+    native = data.open_dataset(
+        locations, split or "", image_root or "", _fields.to_json(schema or {})
+    )
+    again = functools.partial(open_dataset, split=split, schema=schema, image_root=image_root)
+    return Dataset(native, (again, (locations,)))
+
+
+def _part_of(dataset: Dataset, fraction: float, seed: int, index: int) -> Dataset:
+    return dataset.split(fraction, seed=seed)[index]
+
+
+def _is_condition(one: Any) -> bool:
+    return isinstance(one, Sequence) and len(one) == 3 and isinstance(one[0], str)
+
+
+def _condition(one: Any) -> tuple[str, str, pa.Array]:
+    if not _is_condition(one) or isinstance(one, str):
+        raise InvalidInputError(
+            f'expected filters such as [("year", ">=", 2024)], but they have {one!r}'
+        )
+    column, comparison, value = one
+    is_list = isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    if is_list != (comparison in ("in", "not in")):
+        raise InvalidInputError(
+            f'"in" and "not in" take a list, and no other does, but got {one!r}'
+        )
+    values = list(value) if is_list else [value]
+    is_huge = any(isinstance(v, int) and v >= 1 << 63 for v in values)
+    try:
+        return column, comparison, pa.array(values, pa.uint64() if is_huge else None)
+    except (pa.ArrowException, OverflowError) as error:
+        raise InvalidInputError(f'the filter on "{column}": {error}') from None

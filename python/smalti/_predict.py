@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict, Unpack
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from smalti._arrays import to_arrays
+from smalti._arrays import imported, to_arrays
 from smalti._dataset import Dataset, Location, open_dataset
 from smalti._engine import InvalidInputError
 from smalti._model import Model, load
@@ -99,16 +99,6 @@ def predict_batches(
     return _batches(data.PredictStream(*_job(model, dataset, preprocess, options)), batch_size)
 
 
-@dataclass
-class _Exported:
-    """A record batch as Arrow's PyCapsule interface offers it."""
-
-    capsules: tuple[object, object]
-
-    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
-        return self.capsules
-
-
 def _batches(
     stream: data.PredictStream, size: int
 ) -> Generator[dict[str, NDArray[Any]], None, None]:
@@ -116,7 +106,7 @@ def _batches(
         while True:
             parts, rows = [], 0
             while rows < size and (capsules := stream.next(size - rows)):
-                parts.append(pa.record_batch(_Exported(capsules)))
+                parts.append(imported(capsules))
                 rows += parts[-1].num_rows
             if not parts:
                 return

@@ -21,12 +21,15 @@ if TYPE_CHECKING:
 
 class Options(TypedDict, total=False):
     size: int | tuple[int, int]
-    fit: Literal["crop", "stretch", "letterbox"]
+    fit: Literal["crop", "stretch", "letterbox", "random_crop"]
     resize: int | tuple[int, int]
     filter: Filter
     anchor: Literal["center", "top_left"]
     rounding: Literal["nearest", "down"]
     fill: int | Sequence[int] | Literal["mean"]
+    area: tuple[float, float]
+    aspect: tuple[float, float]
+    flip: float
     scale: float
     mean: float | Sequence[float]
     std: float | Sequence[float]
@@ -51,8 +54,8 @@ class Geometry(NamedTuple):
 class Preprocess(data.Preprocess):
     """A recipe that turns images into a model's input. It may be used from many threads at once.
 
-    `recipe` is a preset ("imagenet", "clip", "inception"), the path of a Hugging Face
-    preprocessor_config.json or of its folder, JSON as text or a dict, or another recipe.
+    `recipe` is a preset ("imagenet", "imagenet-train", "clip", "inception"), the path of a Hugging
+    Face preprocessor_config.json or of its folder, JSON as text or a dict, or another recipe.
     The options replace the recipe's, or spell one out: `size` is (height, width), and each value
     becomes (pixel * scale - mean) / std.
     """
@@ -79,17 +82,19 @@ class Preprocess(data.Preprocess):
         name: str = self._options["dtype"]
         return np.dtype(name)
 
-    def __call__(self, images: Any) -> NDArray[Any]:
+    def __call__(self, images: Any, *, seed: int = 0, epoch: int = 0, row: int = 0) -> NDArray[Any]:
         """Makes a batch of one image, or of a list of them in parallel.
 
         An image is the bytes of a file, a uint8 array of (height, width[, channels]), or a Pillow
-        image.
+        image. Random crops and flips are those that a dataset gives its rows from `row` on.
         """
-        return self._run(self._arrays(images))[0]
+        return self._run(self._arrays(images), seed, epoch, row)[0]
 
-    def with_geometry(self, images: Any) -> tuple[NDArray[Any], list[Geometry]]:
+    def with_geometry(
+        self, images: Any, *, seed: int = 0, epoch: int = 0, row: int = 0
+    ) -> tuple[NDArray[Any], list[Geometry]]:
         """Makes a batch, and tells where each image lies in it."""
-        batch, places = self._run(self._arrays(images))
+        batch, places = self._run(self._arrays(images), seed, epoch, row)
         return batch, [Geometry(*place) for place in places]
 
     def _arrays(self, images: Any) -> list[NDArray[Any]]:

@@ -110,6 +110,15 @@ void rename_file(const std::filesystem::path& from, const std::filesystem::path&
   if (rename(from.c_str(), to.c_str()) != 0) fail_with_errno("create", to.native());
 }
 
+void exchange_files(const std::filesystem::path& one, const std::filesystem::path& other) {
+  if (renameat2(AT_FDCWD, one.c_str(), AT_FDCWD, other.c_str(), RENAME_EXCHANGE) == 0) return;
+  if (errno != EINVAL && errno != ENOSYS) fail_with_errno("replace", other.native());
+  const std::filesystem::path aside = one.native() + ".old";
+  rename_file(other, aside, /*replace=*/false);
+  rename_file(one, other, /*replace=*/false);
+  rename_file(aside, one, /*replace=*/false);
+}
+
 bool matches_pattern(const std::string& pattern, const std::string& name) {
   return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
 }

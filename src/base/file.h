@@ -60,6 +60,9 @@ class File {
 /// Renames atomically. Unless `replace` is set, it throws if `to` exists.
 void rename_file(const std::filesystem::path& from, const std::filesystem::path& to, bool replace);
 
+/// Swaps two files or folders, atomically where the file system can.
+void exchange_files(const std::filesystem::path& one, const std::filesystem::path& other);
+
 /// Whether a file name fits a shell pattern of *, ? and [...].
 bool matches_pattern(const std::string& pattern, const std::string& name);
 

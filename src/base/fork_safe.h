@@ -27,4 +27,15 @@ class Turnstile {
   std::atomic<uint32_t> holder_process_{0};
 };
 
+/// Makes fork wait until the end of the scope, for ten seconds at most. It is for background
+/// threads inside libraries whose own locks a child would find taken. fork's handlers that were
+/// registered before its first use run after the wait.
+class ForkDelay {
+ public:
+  ForkDelay();
+  ForkDelay(const ForkDelay&) = delete;
+  ForkDelay& operator=(const ForkDelay&) = delete;
+  ~ForkDelay();
+};
+
 }  // namespace smalti

@@ -9,42 +9,42 @@
 #include "base/fail.h"
 #include "cli/commands.h"
 #include "cli/report.h"
+#include "dataset/cell_codec.h"
 #include "dataset/columns.h"
-#include "predict/pipeline.h"
-#include "smalti/image.h"
+#include "dataset/pipeline.h"
 #include "threads/pool.h"
 
 namespace smalti::cli {
 namespace {
 
 /// Takes images as far as `last`, which is reading, decoding or preprocessing, and drops them.
-class Loading final : public job::Work {
+class Loading final : public dataset::Work {
  public:
-  Loading(job::Stage last, Preprocess recipe) : last_(last), recipe_(std::move(recipe)) {}
+  Loading(dataset::Stage last, Preprocess recipe) : last_(last), recipe_(std::move(recipe)) {}
 
   int64_t batch() const override { return 1; }
 
   int64_t working_bytes(std::span<const dataset::Cell> cells) const override {
-    if (last_ == job::Stage::kRead) return 0;
+    if (last_ == dataset::Stage::kRead) return 0;
     return static_cast<int64_t>(recipe_.working_bytes(cells.front().bytes));
   }
 
-  std::vector<job::Row> process(std::span<const dataset::Cell> cells,
-                                job::StageClock& clock) const override {
-    const std::span<const std::byte> encoded = cells.front().bytes;
-    bytes_ += std::ssize(encoded);
+  std::vector<dataset::Row> process(std::span<const dataset::Cell> cells, Range /*positions*/,
+                                    dataset::StageClock& clock) const override {
+    bytes_ += std::ssize(cells.front().bytes);
     const auto load = [&](PreprocessTimes& times) {
-      if (last_ == job::Stage::kDecode) image::decode(encoded);
-      if (last_ != job::Stage::kPreprocess) return;
-      recipe_.apply(encoded, Tensor(recipe_.dtype(), recipe_.shape()).data(), &times);
+      if (last_ == dataset::Stage::kDecode) dataset::decode_image(cells.front());
+      if (last_ != dataset::Stage::kPreprocess) return;
+      dataset::preprocess_cell(recipe_, cells.front(),
+                               Tensor(recipe_.dtype(), recipe_.shape()).data(), &times);
     };
-    return {{.error = job::try_image(cells.front(), clock, load)}};
+    return {{.error = dataset::try_image(cells.front(), clock, load)}};
   }
 
   int64_t bytes() const { return bytes_; }
 
  private:
-  job::Stage last_;
+  dataset::Stage last_;
   Preprocess recipe_;
   mutable std::atomic<int64_t> bytes_{0};
 };
@@ -57,18 +57,18 @@ struct Pass {
   double bytes = 0;
 };
 
-Pass run_pass(const dataset::Source& source, const job::PipelineOptions& options,
+Pass run_pass(const dataset::Source& source, const dataset::PipelineOptions& options,
               const Loading& work) {
   constexpr int64_t kRowsAtOnce = 256;
   Pass pass;
-  job::StageClock clock;
+  dataset::StageClock clock;
   const double start = now();
-  job::Pipeline pipeline(source, work, clock, options);
-  while (pass.rows < options.rows.end) {
-    const std::vector<job::Row> rows = pipeline.take(pass.rows == 0 ? 1 : kRowsAtOnce);
+  dataset::Pipeline pipeline(source, work, clock, options);
+  while (pass.rows < options.order.size()) {
+    const std::vector<dataset::Row> rows = pipeline.take(pass.rows == 0 ? 1 : kRowsAtOnce);
     if (pass.rows == 0) pass.first_row = now() - start;
     pass.rows += std::ssize(rows);
-    for (const job::Row& row : rows) pass.failed += row.error.empty() ? 0 : 1;
+    for (const dataset::Row& row : rows) pass.failed += row.error.empty() ? 0 : 1;
   }
   pass.seconds = now() - start;
   pass.bytes = static_cast<double>(work.bytes());
@@ -83,18 +83,19 @@ void bench_dataset(const Arguments& arguments) {
   const bool preprocess = !arguments.preprocess.empty();
   // Without a recipe of the user's, any other serves to judge the memory that decoding needs.
   const Preprocess recipe = Preprocess::parse(preprocess ? arguments.preprocess : "imagenet");
-  job::PipelineOptions options{
-      .image = dataset::choose_image_column(dataset.source(), arguments.predict.image),
-      .rows = {0, arguments.rows > 0 ? std::min(arguments.rows, dataset.size()) : dataset.size()},
+  dataset::PipelineOptions options{
+      .cells = {dataset::choose_image_column(dataset.source(), arguments.predict.image)},
+      .order = dataset::Order(arguments.rows > 0 ? std::min(arguments.rows, dataset.size())
+                                                 : dataset.size()),
       .memory_budget = arguments.predict.memory_budget};
 
   Json passes = Json::array();
   Table table("<>>>>>>");
   table.add({"up to", "threads", "rows", "failed", "first row", "rows/s", "encoded/s"});
-  const auto measure = [&](job::Stage last, int threads) {
+  const auto measure = [&](dataset::Stage last, int threads) {
     options.lanes = threads::resolve_threads(threads);
     const Pass pass = run_pass(dataset.source(), options, Loading(last, recipe));
-    const std::string stage(job::kStages[static_cast<size_t>(last)].name);
+    const std::string stage(dataset::kStageNames[static_cast<size_t>(last)]);
     const double rate = static_cast<double>(pass.rows) / pass.seconds;
     passes.push_back({{"stage", stage},
                       {"threads", options.lanes},
@@ -108,9 +109,9 @@ void bench_dataset(const Arguments& arguments) {
                fmt::to_string(pass.failed), duration(pass.first_row), fmt::format("{:.1f}", rate),
                byte_count(pass.bytes / pass.seconds)});
   };
-  measure(job::Stage::kRead, 1);
+  measure(dataset::Stage::kRead, 1);
   for (const int threads : arguments.threads) {
-    measure(preprocess ? job::Stage::kPreprocess : job::Stage::kDecode, threads);
+    measure(preprocess ? dataset::Stage::kPreprocess : dataset::Stage::kDecode, threads);
   }
   arguments.json ? print_json({{"passes", passes}}) : table.print();
 }

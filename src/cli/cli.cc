@@ -66,6 +66,7 @@ class Parser {
     app_.set_version_flag("--version", "smalti " SMALTI_VERSION);
     app_.require_subcommand(0, 1);
     add_predict();
+    add_pack();
     add_inspect();
     add_bench();
     add_profile();
@@ -171,6 +172,9 @@ class Parser {
   void add_split() {
     text("--split", "NAME", "The split to read, such as test", arguments_.dataset_options.split)
         ->group(kDatasetGroup);
+    text("--image-root", "FOLDER", "Where a column of paths may lead, besides the dataset's folder",
+         arguments_.dataset_options.image_root)
+        ->group(kDatasetGroup);
   }
 
   void add_loading() {
@@ -220,13 +224,46 @@ class Parser {
       return run_predict;
     });
     text("MODEL", "", "An ONNX file or an MXNet symbol", arguments_.model)->required();
-    paths("DATASET", "Parquet files or images: a file, folder or pattern, or several")->required();
+    paths("DATASET", "Parquet, tar or image files: a file, folder, pattern or URI, or several")
+        ->required();
     add_weights();
     add_threads(/*sweep=*/false);
     add_loading();
     add_results(".parquet, .jsonl or .csv; by default, JSON Lines on standard output");
     current_->add_flag("--resume", arguments_.output.resume, "Go on with a job that was stopped")
         ->needs("--output");
+  }
+
+  void add_pack() {
+    dataset::PackOptions& pack = arguments_.pack;
+    add_command("pack", "Rewrite a dataset in Petastorm's layout, which reads fastest",
+                [] { return run_pack; });
+    paths("SOURCE", "Parquet, tar or image files: a file, folder, pattern or URI, or several")
+        ->required();
+    text("-o,--output", "DATASET", "The folder to create", arguments_.output.path)->required();
+    current_->add_flag("--overwrite", pack.write.overwrite, "Replace a dataset that Smalti wrote");
+    option("--columns", "A,B", "The columns to write; by default all",
+           [&pack](const std::string& given) { pack.columns = split(given, ','); });
+    CLI::Option* codec = text("--codec", "png|jpeg|webp",
+                              "Convert images; by default they keep their format", pack.codec)
+                             ->check(CLI::IsMember({"png", "jpeg", "webp"}).description(""));
+    count("--quality", "From 1 to 100, for images that are converted [90]", pack.quality)
+        ->needs(codec);
+    CLI::Option* shuffle = current_->add_flag("--shuffle", pack.shuffle, "Mix the rows");
+    option("--seed", "N", "For the shuffle [0]", [&pack](const std::string& given) {
+      pack.seed = whole_number<uint64_t>("--seed", given, 0);
+    })->needs(shuffle);
+    option("--row-group-size", "SIZE", "The bytes in a row group [128MB]",
+           [&pack](const std::string& given) {
+             pack.write.row_group_bytes = byte_size("--row-group-size", given);
+           });
+    option("--on-error", "fail|skip", "What a damaged image or array does [fail]",
+           [&pack](const std::string& given) { pack.skip_bad_rows = given == "skip"; })
+        ->check(CLI::IsMember({"fail", "skip"}).description(""));
+    option("--threads", "N", "The most threads to use", [this](const std::string& given) {
+      arguments_.threads = {whole_number("--threads", given, 0)};
+    });
+    add_split();
   }
 
   void add_inspect() {

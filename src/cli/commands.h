@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "dataset/pack.h"
 #include "smalti/predict.h"
 
 namespace smalti::cli {
@@ -26,6 +27,7 @@ struct Arguments {
   std::filesystem::path labels;
   PredictOptions predict;
   PredictOutput output;
+  dataset::PackOptions pack;
 
   std::map<std::string, Shape> shapes;
   int runs = 0;
@@ -40,6 +42,7 @@ struct Arguments {
 };
 
 void run_predict(const Arguments& arguments);
+void run_pack(const Arguments& arguments);
 void inspect_model(const Arguments& arguments);
 void inspect_dataset(const Arguments& arguments);
 void bench_model(const Arguments& arguments);

@@ -7,6 +7,7 @@
 #include "cli/report.h"
 #include "dataset/arrow_version.h"
 #include "dataset/columns.h"
+#include "dataset/fields.h"
 #include "kernels/target.h"
 #include "threads/cpu_budget.h"
 
@@ -76,19 +77,31 @@ void inspect_dataset(const Arguments& arguments) {
   }
 
   Table table("<<");
-  table.add({"dataset",
-             fmt::format("{}, {}, {}", source.format(), counted(std::ssize(source.files()), "file"),
-                         byte_count(static_cast<double>(bytes)))});
+  table.add({"dataset", fmt::format("{}, {}, {}", source.contents().format,
+                                    counted(std::ssize(source.files()), "file"),
+                                    byte_count(static_cast<double>(bytes)))});
   table.add({"rows", fmt::to_string(dataset.size())});
   Json columns = Json::array();
-  for (const ColumnInfo& column : dataset.columns()) {
-    columns.push_back({{"name", column.name}, {"type", column.type}});
-    table.add({"column", column.name + ": " + column.type});
+  const std::vector<dataset::Field> fields = dataset::fields_of(source);
+  for (size_t index = 0; const ColumnInfo& column : dataset.columns()) {
+    const dataset::Field& field = fields[index++];
+    Json& entry = columns.emplace_back(Json{{"name", column.name}, {"type", column.type}});
+    std::string text = column.name + ": " + column.type;
+    if (!field.codec.empty()) {
+      entry["codec"] = field.codec;
+      entry["decoded"] = describe(field);
+      text += fmt::format(" ({}, read as {})", field.codec, describe(field));
+    }
+    if (!field.classes.empty()) {
+      entry["classes"] = field.classes;
+      text += fmt::format(" ({} classes)", field.classes.size());
+    }
+    table.add({"column", text});
   }
   table.add({"images in", images.empty() ? "no column" : fmt::to_string(fmt::join(images, ", "))});
   if (!arguments.json) return table.print();
   print_json({{"kind", "dataset"},
-              {"format", source.format()},
+              {"format", source.contents().format},
               {"files", source.files().size()},
               {"bytes", bytes},
               {"rows", dataset.size()},

@@ -5,6 +5,14 @@
 #include "base/fail.h"
 
 namespace smalti::dataset {
+namespace {
+
+/// Parquet passes on a file system's error as text alone.
+bool is_network_failure(std::string_view message) {
+  return message.find("AWS Error") != std::string_view::npos;
+}
+
+}  // namespace
 
 void check(const arrow::Status& status) {
   if (status.ok()) return;
@@ -14,6 +22,7 @@ void check(const arrow::Status& status) {
   if (status.IsIOError() && status.detail()) {
     fail<FileError>("{}: {}", status.message(), status.detail()->ToString());
   }
+  if (is_network_failure(status.message())) throw FileError(status.message());
   throw InvalidInputError(status.message());
 }
 
@@ -25,6 +34,7 @@ void rethrow_as_error(std::string_view place) {
   } catch (const std::bad_alloc&) {
     fail<LimitError>("{}: out of memory", place);
   } catch (const std::exception& error) {
+    if (is_network_failure(error.what())) fail<FileError>("{}: {}", place, error.what());
     fail("{}: {}", place, error.what());
   }
 }

@@ -1,6 +1,7 @@
 // Turning Arrow's statuses and Parquet's exceptions into Smalti's errors.
 #pragma once
 
+#include <arrow/memory_pool.h>
 #include <arrow/result.h>
 #include <arrow/status.h>
 

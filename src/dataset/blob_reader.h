@@ -3,7 +3,6 @@
 #include <memory>
 
 #include "dataset/page_stream.h"
-#include "dataset/source.h"
 
 namespace smalti::dataset {
 
@@ -15,23 +14,24 @@ class BlobReader {
   BlobReader(const ParquetFile& file, int row_group, int leaf, arrow::MemoryPool* pool);
   ~BlobReader();
 
-  /// A null has no owner.
-  Cell next();
-  /// Whether the next value lies in a page that has its memory already.
-  bool buffered() const { return page_ != nullptr; }
+  /// The first row that can still be read.
+  int64_t row() const { return row_; }
+  /// Pages before the row's own are not read.
+  Cell at(int64_t row);
 
  private:
   class Dictionary;
   struct DataPage;
 
-  void load_page();
-  Cell decode_value();
+  void find_page(int64_t row);
+  void load_page(const RawPage& raw);
+  Cell take_value(bool wanted);
 
   PageStream pages_;
   arrow::MemoryPool* pool_;
-  /// Weak, because writers give up on a large dictionary, and plain pages follow that do not need
-  /// it. If one does after all, it is read again.
-  std::weak_ptr<Dictionary> dictionary_;
+  int64_t row_ = 0;
+  /// Writers give up on a large dictionary, and plain pages follow, which drop it.
+  std::unique_ptr<Dictionary> dictionary_;
   std::unique_ptr<DataPage> page_;
 };
 

@@ -20,13 +20,28 @@ std::shared_ptr<arrow::Field> field_at(const arrow::Schema& schema, const Column
 /// The same for a column that is known to be there, so that only a repeated name can hide it.
 std::shared_ptr<arrow::Field> unique_field_at(const arrow::Schema& schema, const ColumnPath& path);
 
+/// The type that values have beneath any dictionary or extension.
+const arrow::DataType& plain_type(const arrow::DataType& type);
 /// Whether values are bytes of any length, and not text.
 bool is_blob(const arrow::DataType& type);
+bool is_text(const arrow::DataType& type);
+/// Whether it is a blob, or a struct with one named "bytes".
+bool holds_bytes(const arrow::DataType& type);
+/// Spark's struct of raw pixels.
+bool is_spark_image(const arrow::DataType& type);
+/// Empty unless values are single numbers.
+std::optional<DType> element_of(const arrow::DataType& type);
+std::shared_ptr<arrow::DataType> arrow_type_of(DType dtype);
 
 /// The columns that could hold images, judging by their types.
 std::vector<ColumnPath> blob_columns(const arrow::Schema& schema);
+/// Whether any of the column's first rows is a JPEG, PNG or WebP file.
+bool starts_with_an_image(const Source& source, const ColumnPath& column);
+/// Whether the column's first value is the name of an image file that is within reach.
+bool names_images(const Source& source, const ColumnPath& column);
 
-/// Those of blob_columns that do hold images. If there are several, it looks at their first rows.
+/// Those declared to hold images; or else the blob_columns that do, judging by their first rows if
+/// there are several; or else the columns that name image files.
 std::vector<ColumnPath> image_columns(const Source& source);
 
 /// The column called `name`, or if that is empty, the only column of images.

@@ -1,8 +1,10 @@
 // A dataset with one file for each row.
 #include <arrow/array/builder_binary.h>
+#include <arrow/array/builder_primitive.h>
 #include <arrow/type.h>
 
 #include "base/fail.h"
+#include "dataset/array_cells.h"
 #include "dataset/arrow_errors.h"
 #include "dataset/source.h"
 #include "dataset/text.h"
@@ -10,65 +12,95 @@
 namespace smalti::dataset {
 namespace {
 
-class FileCursor final : public ImageCursor {
+class FileCursor final : public CellCursor {
  public:
-  FileCursor(const DataFile* next, arrow::MemoryPool* pool) : next_(next), pool_(pool) {}
+  FileCursor(std::span<const DataFile> files, arrow::MemoryPool* pool)
+      : files_(files), pool_(pool) {}
 
-  Cell next() override { return read_image_file((next_++)->path, pool_); }
-  bool buffered() const override { return false; }
+  Cell at(int64_t row) override { return read_file(files_[row], pool_); }
 
  private:
-  const DataFile* next_;
+  std::span<const DataFile> files_;
   arrow::MemoryPool* pool_;
 };
 
-class PathCursor final : public ColumnCursor {
+class NameCursor final : public ColumnCursor {
  public:
-  PathCursor(std::span<const DataFile> files, size_t copies) : left_(files), copies_(copies) {}
+  NameCursor(std::span<const DataFile> files, std::span<const int64_t> labels,
+             std::vector<ColumnPath> columns)
+      : files_(files), labels_(labels), columns_(std::move(columns)) {}
 
-  Columns next(int64_t max_rows) override {
-    const size_t count = std::min(left_.size(), static_cast<size_t>(max_rows));
-    arrow::StringBuilder paths(arrow::system_memory_pool());
-    for (const DataFile& file : left_.first(count)) check(paths.Append(to_utf8(file.name)));
-    left_ = left_.subspan(count);
-    return {static_cast<int64_t>(count), arrow::ArrayVector(copies_, value_of(paths.Finish()))};
+  Columns at(int64_t row, int64_t max_rows) override {
+    Columns result{std::min(std::ssize(files_) - row, max_rows)};
+    for (const ColumnPath& column : columns_) {
+      if (column.front() == "label") {
+        arrow::Int64Builder labels(arrow::system_memory_pool());
+        check(labels.AppendValues(&labels_[row], result.rows));
+        result.arrays.push_back(value_of(labels.Finish()));
+      } else {
+        arrow::StringBuilder paths(arrow::system_memory_pool());
+        for (const DataFile& file : files_.subspan(row, result.rows)) {
+          check(paths.Append(to_utf8(file.name)));
+        }
+        result.arrays.push_back(value_of(paths.Finish()));
+      }
+    }
+    return result;
   }
 
  private:
-  std::span<const DataFile> left_;
-  size_t copies_;
+  std::span<const DataFile> files_;
+  std::span<const int64_t> labels_;
+  std::vector<ColumnPath> columns_;
 };
 
 class ImageFiles final : public Source {
  public:
-  explicit ImageFiles(std::vector<DataFile> files) : Source(std::move(files)) {
-    schema_ = arrow::schema(
-        {arrow::field("path", arrow::utf8()), arrow::field("image", arrow::binary())});
-  }
+  ImageFiles(std::shared_ptr<const Contents> contents, std::vector<int64_t> labels)
+      : Source(std::move(contents)), labels_(std::move(labels)) {}
 
-  std::string_view format() const override { return "images"; }
-  int64_t rows() const override { return std::ssize(files_); }
-  std::string place_of(int64_t row) const override { return files_[row].path; }
+  std::string place_of(int64_t row) const override { return files()[row].path; }
 
-  std::unique_ptr<ImageCursor> read_images(const ColumnPath& /*column*/, int64_t first_row,
-                                           arrow::MemoryPool* pool) const override {
-    return std::make_unique<FileCursor>(files_.data() + first_row, pool);
+  std::unique_ptr<CellCursor> read_cells(const ColumnPath& column,
+                                         arrow::MemoryPool* pool) const override {
+    if (column.front() == "label") return array_cells(*this, column, pool);
+    return std::make_unique<FileCursor>(files(), pool);
   }
 
   std::unique_ptr<ColumnCursor> read_columns(std::vector<ColumnPath> columns) const override {
     for (const ColumnPath& column : columns) {
-      if (column.front() != "path") {
-        fail<UnsupportedError>("of image files, only the column \"path\" can be kept");
+      if (column.front() == "image") {
+        fail<UnsupportedError>(
+            R"(of image files, only the columns "path" and "label" can be kept)");
       }
     }
-    return std::make_unique<PathCursor>(files_, columns.size());
+    return std::make_unique<NameCursor>(files(), labels_, std::move(columns));
   }
+
+ private:
+  std::vector<int64_t> labels_;
 };
 
 }  // namespace
 
-std::shared_ptr<Source> open_image_files(std::vector<DataFile> files) {
-  return std::make_shared<ImageFiles>(std::move(files));
+std::shared_ptr<Source> open_image_files(const std::shared_ptr<Contents>& contents,
+                                         std::vector<int64_t> labels,
+                                         std::vector<std::string> classes) {
+  contents->format = "images";
+  contents->rows = std::ssize(contents->files);
+  for (const DataFile& file : contents->files) {
+    contents->bytes += static_cast<double>(file.stamp.bytes);
+  }
+  arrow::FieldVector fields = {arrow::field("path", arrow::utf8(), false),
+                               arrow::field("image", arrow::binary(), false)};
+  contents->declared = {{"image", "uint8", Shape{kAnySize, kAnySize, 3}, "image", false}};
+  if (!labels.empty()) {
+    fields.push_back(arrow::field("label", arrow::int64(), false));
+    contents->declared.push_back(
+        {.name = "label", .dtype = "int64", .nullable = false, .classes = std::move(classes)});
+  }
+  contents->schema = arrow::schema(std::move(fields));
+  return std::make_shared<ImageFiles>(contents, std::move(labels));
 }
 
 }  // namespace smalti::dataset

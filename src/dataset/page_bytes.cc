@@ -1,7 +1,6 @@
 #include "dataset/page_bytes.h"
 
 #include <arrow/buffer.h>
-#include <arrow/io/interfaces.h>
 
 #include <algorithm>
 #include <array>
@@ -15,6 +14,8 @@ namespace {
 
 /// Large enough to make system calls rare, and small enough to stay in cache.
 constexpr int64_t kReadBytes = 128 << 10;
+/// Read after a value: the next one's length, and small values whole.
+constexpr int64_t kBytesBeyond = 4 << 10;
 /// Snappy's densest element makes 64 bytes of 3.
 constexpr int64_t kMaxExpansion = 22;
 
@@ -23,37 +24,45 @@ enum Element { kLiteral, kShortCopy, kCopy, kFarCopy };
 }  // namespace
 
 PageBytes::PageBytes(std::shared_ptr<arrow::Buffer> whole)
-    : bytes_(std::move(whole)), filled_(bytes_->size()) {}
+    : size_(whole->size()), bytes_(std::move(whole)), filled_(size_) {}
 
-PageBytes::PageBytes(std::shared_ptr<arrow::io::RandomAccessFile> file, Range stored,
-                     int64_t plain_size, arrow::MemoryPool* pool)
-    : file_(std::move(file)),
+PageBytes::PageBytes(Input& file, Range stored, arrow::MemoryPool* pool)
+    : size_(stored.size()), piece_pool_(pool), file_(&file), plain_(stored) {}
+
+PageBytes::PageBytes(Input& file, Range stored, int64_t plain_size, arrow::MemoryPool* pool)
+    : file_(&file),
       plain_{stored.begin, stored.begin + plain_size},
       window_(std::min(stored.size() - plain_size, kReadBytes)),
       in_file_{plain_.end, stored.end} {
   const int64_t unpacked = in_file_.size() > 0 ? take_unpacked_size() : 0;
   require(unpacked <= kMaxExpansion * stored.size(), "a page of {} bytes claims to unpack to {}",
           stored.size(), unpacked);
-  bytes_ = value_of(arrow::AllocateBuffer(plain_size + unpacked, pool));
+  size_ = plain_size + unpacked;
+  bytes_ = value_of(arrow::AllocateBuffer(size_, pool));
 }
 
-int64_t PageBytes::size() const { return bytes_->size(); }
-
-std::span<const uint8_t> PageBytes::view(int64_t offset, int64_t count) {
+Cell PageBytes::view(int64_t offset, int64_t count) {
   const int64_t end = offset + count;
-  require(offset >= 0 && count >= 0 && end <= size(), "a page of {} bytes has a value ending at {}",
-          size(), end);
-  if (filled_ < std::min(end, plain_.size())) {
+  require(offset >= 0 && count >= 0 && end <= size_, "a page of {} bytes has a value ending at {}",
+          size_, end);
+  if (piece_pool_ != nullptr) {
+    if (!bytes_ || offset < first_ || end > filled_) read_piece(offset, count);
+  } else if (filled_ < std::min(end, plain_.size())) {
     const int64_t until = std::min(std::max(end, filled_ + kReadBytes), plain_.size());
-    read_file(plain_.begin + filled_, until - filled_, bytes_->mutable_data() + filled_);
+    file_->read(plain_.begin + filled_, until - filled_, bytes_->mutable_data() + filled_);
     filled_ = until;
   }
   while (filled_ < end) unpack_element();
-  return {bytes_->data() + offset, static_cast<size_t>(count)};
+  return {.bytes = bytes_->span_as<std::byte>().subspan(offset - first_, count),
+          .owner = bytes_,
+          .is_alone = count >= bytes_->size() / 4 * 3};
 }
 
-void PageBytes::read_file(int64_t offset, int64_t count, uint8_t* out) const {
-  require(value_of(file_->ReadAt(offset, count, out)) == count, "the file ends inside a page");
+void PageBytes::read_piece(int64_t offset, int64_t count) {
+  first_ = offset;
+  filled_ = std::min(offset + count + kBytesBeyond, size_);
+  bytes_ = value_of(arrow::AllocateBuffer(filled_ - first_, piece_pool_));
+  file_->read(plain_.begin + first_, filled_ - first_, bytes_->mutable_data());
 }
 
 void PageBytes::take_packed(uint8_t* out, int64_t count) {
@@ -61,7 +70,7 @@ void PageBytes::take_packed(uint8_t* out, int64_t count) {
     if (in_window_.empty()) {
       const int64_t refill = std::min(in_file_.size(), std::ssize(window_));
       require(refill > 0, "a page's Snappy data ends early");
-      read_file(std::exchange(in_file_.begin, in_file_.begin + refill), refill, window_.data());
+      file_->read(std::exchange(in_file_.begin, in_file_.begin + refill), refill, window_.data());
       in_window_ = std::span(window_).first(refill);
     }
     const int64_t part = std::min(count, std::ssize(in_window_));

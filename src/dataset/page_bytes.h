@@ -1,6 +1,5 @@
 #pragma once
 
-#include <arrow/io/type_fwd.h>
 #include <arrow/type_fwd.h>
 
 #include <cstdint>
@@ -9,6 +8,8 @@
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "dataset/cell.h"
+#include "dataset/input.h"
 
 namespace smalti::dataset {
 
@@ -21,26 +22,32 @@ class PageBytes {
  public:
   /// A page that is in memory already.
   explicit PageBytes(std::shared_ptr<arrow::Buffer> whole);
+  /// An uncompressed page, which is never whole in memory: only what is viewed is read.
+  PageBytes(Input& file, Range stored, arrow::MemoryPool* pool);
   /// The first `plain_size` of the `stored` bytes are as they are, and any others are Snappy's.
-  PageBytes(std::shared_ptr<arrow::io::RandomAccessFile> file, Range stored, int64_t plain_size,
-            arrow::MemoryPool* pool);
+  PageBytes(Input& file, Range stored, int64_t plain_size, arrow::MemoryPool* pool);
 
-  int64_t size() const;
-  /// Valid for as long as this object is. Throws if the page is too short, or damaged.
-  std::span<const uint8_t> view(int64_t offset, int64_t count);
+  int64_t size() const { return size_; }
+  /// Throws if the page is too short, or damaged.
+  Cell view(int64_t offset, int64_t count);
 
  private:
-  void read_file(int64_t offset, int64_t count, uint8_t* out) const;
+  void read_piece(int64_t offset, int64_t count);
   void take_packed(uint8_t* out, int64_t count);
   /// A little-endian number of up to four bytes.
   int64_t take_number(int bytes);
   int64_t take_unpacked_size();
   void unpack_element();
 
+  int64_t size_ = 0;
+  /// Has the page from `first_` to `filled_`.
   std::shared_ptr<arrow::Buffer> bytes_;
+  int64_t first_ = 0;
   int64_t filled_ = 0;
+  /// Set if the page is read in pieces.
+  arrow::MemoryPool* piece_pool_ = nullptr;
 
-  std::shared_ptr<arrow::io::RandomAccessFile> file_;
+  Input* file_ = nullptr;
   Range plain_;
   /// The packed bytes that are left: some in the window, and the rest in the file.
   std::vector<uint8_t> window_;

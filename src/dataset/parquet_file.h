@@ -17,14 +17,19 @@ class FileReader;
 
 namespace smalti::dataset {
 
-/// One open Parquet file, for one thread. It starts no threads, and reads nothing ahead.
+struct PagePlace {
+  int64_t offset;
+  int64_t first_row;
+};
+
+/// One open Parquet file, for one thread.
 class ParquetFile {
  public:
-  /// Throws if the file is no longer as it was when it was listed.
-  explicit ParquetFile(const DataFile& file);
+  /// Reads the footer, unless it is given.
+  explicit ParquetFile(const DataFile& file, std::shared_ptr<parquet::FileMetaData> footer = {});
   ~ParquetFile();
 
-  const parquet::FileMetaData& metadata() const;
+  const std::shared_ptr<parquet::FileMetaData>& metadata() const { return footer_; }
   std::shared_ptr<arrow::Schema> schema() const;
   int row_groups() const;
   int64_t rows_in(int row_group) const;
@@ -32,14 +37,22 @@ class ParquetFile {
   /// The numbers of the Parquet columns that make up `column`; none if the file lacks it.
   std::vector<int> leaves_of(const ColumnPath& column) const;
 
+  /// From the page index. There are none if the file lacks one.
+  std::vector<PagePlace> pages_of(int row_group, int leaf) const;
+  /// From the statistics.
+  Bounds bounds_of(int row_group, int leaf, const std::shared_ptr<arrow::DataType>& type) const;
+
   /// Reads those columns of a row group in batches of a few megabytes.
   std::unique_ptr<arrow::RecordBatchReader> read(int row_group, const std::vector<int>& leaves);
 
   const std::shared_ptr<arrow::io::RandomAccessFile>& input() const { return input_; }
   int64_t size() const { return size_; }
+  bool is_remote() const { return is_remote_; }
 
  private:
   int64_t size_;
+  bool is_remote_;
+  std::shared_ptr<parquet::FileMetaData> footer_;
   std::shared_ptr<arrow::io::RandomAccessFile> input_;
   std::unique_ptr<parquet::arrow::FileReader> reader_;
 };

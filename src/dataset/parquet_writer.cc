@@ -1,4 +1,3 @@
-#include <arrow/io/interfaces.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
@@ -6,9 +5,7 @@
 #include <arrow/util/byte_size.h>
 #include <parquet/arrow/writer.h>
 
-#include <exception>
-
-#include "dataset/arrow_errors.h"
+#include "dataset/file_stream.h"
 #include "dataset/table_writer.h"
 
 namespace smalti::dataset {
@@ -16,36 +13,6 @@ namespace {
 
 /// A row group is gathered in memory, so this bounds what the writer holds.
 constexpr int64_t kRowGroupBytes = int64_t{8} << 20;
-
-class FileStream final : public arrow::io::OutputStream {
- public:
-  explicit FileStream(File& file) : file_(file) {}
-
-  arrow::Status Write(const void* data, int64_t size) override {
-    try {
-      file_.append({static_cast<const char*>(data), static_cast<size_t>(size)});
-    } catch (const std::exception& error) {
-      failure_ = std::current_exception();
-      return arrow::Status::IOError(error.what());
-    }
-    position_ += size;
-    return arrow::Status::OK();
-  }
-  arrow::Result<int64_t> Tell() const override { return position_; }
-  arrow::Status Close() override { return arrow::Status::OK(); }
-  bool closed() const override { return false; }
-
-  /// Prefers the file's own error to what Parquet has made of it.
-  void check_written(const arrow::Status& status) const {
-    if (failure_) std::rethrow_exception(failure_);
-    check(status);
-  }
-
- private:
-  File& file_;
-  int64_t position_ = 0;
-  std::exception_ptr failure_;
-};
 
 class ParquetWriter final : public TableWriter {
  public:

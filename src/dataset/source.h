@@ -1,5 +1,5 @@
-// What every layout of dataset offers. Images and ordinary columns are read apart, by cursors of
-// their own, so that an image's bytes can be dropped as soon as it is decoded.
+// What every layout of dataset offers. Cells and plain columns are read apart, by cursors of their
+// own, so that an image's bytes can be dropped as soon as it is decoded.
 #pragma once
 
 #include <arrow/type_fwd.h>
@@ -10,26 +10,32 @@
 #include <string>
 #include <vector>
 
-#include "dataset/listing.h"
+#include "base/arithmetic.h"
+#include "dataset/cell.h"
+#include "dataset/field.h"
+#include "dataset/storage.h"
 
 namespace smalti::dataset {
 
-/// One row's encoded image, or the reason why it has none.
-struct Cell {
-  std::span<const std::byte> bytes;
-  /// Keeps `bytes` alive. Cells from one Parquet page share it.
-  std::shared_ptr<const void> owner;
-  std::string error;
+/// A cursor takes rows in any order, but is quickest going forward. It may not be asked for rows
+/// past the end, nor outlive its source.
+class CellCursor {
+ public:
+  virtual ~CellCursor() = default;
+  /// Throws if the damage is to more than this row.
+  virtual Cell at(int64_t row) = 0;
 };
 
-/// A cursor may not be asked for rows past the end, nor outlive its source.
+/// One row after another.
 class ImageCursor {
  public:
-  virtual ~ImageCursor() = default;
-  /// Throws if the damage is to more than this row.
-  virtual Cell next() = 0;
-  /// Whether the next cell needs no more memory from the pool.
-  virtual bool buffered() const = 0;
+  ImageCursor(std::unique_ptr<CellCursor> cells, int64_t row)
+      : cells_(std::move(cells)), row_(row) {}
+  Cell next() { return cells_->at(row_++); }
+
+ private:
+  std::unique_ptr<CellCursor> cells_;
+  int64_t row_;
 };
 
 /// The same rows of several columns.
@@ -38,53 +44,119 @@ struct Columns {
   arrow::ArrayVector arrays;
 
   Columns slice(int64_t first, int64_t count) const;
+  Columns take(const std::vector<int64_t>& indices) const;
+  /// There must be at least one part.
+  static Columns join(std::span<const Columns> parts);
 };
 
 class ColumnCursor {
  public:
   virtual ~ColumnCursor() = default;
-  /// The next 1 to `max_rows` rows.
-  virtual Columns next(int64_t max_rows) = 0;
+  /// 1 to `max_rows` rows, from `row` on.
+  virtual Columns at(int64_t row, int64_t max_rows) = 0;
+
+  /// From the first row that no call of this has given yet.
+  Columns next(int64_t max_rows) {
+    Columns rows = at(given_, max_rows);
+    given_ += rows.rows;
+    return rows;
+  }
+
+ private:
+  int64_t given_ = 0;
 };
 
-/// The names that lead from a table through its structs to a column.
-using ColumnPath = std::vector<std::string>;
+/// What opening a dataset finds out. Selections of its rows share it.
+struct Contents {
+  /// Such as "parquet".
+  std::string_view format;
+  std::vector<DataFile> files;
+  std::shared_ptr<arrow::Schema> schema;
+  int64_t rows = 0;
+  /// The rows of each row group or archive, empty ones too. Image files have none.
+  std::vector<Range> blocks;
+  /// Of all rows, uncompressed but not decoded.
+  double bytes = 0;
+  /// The most that a cursor may have to unpack at once.
+  int64_t page_bytes = 0;
+  /// What the writer or the user says that columns hold.
+  std::vector<Field> declared;
+  /// The pickles of a Petastorm dataset.
+  std::string unischema;
+  std::string row_group_indexes;
+  /// A further folder where the paths in a column may lead.
+  std::filesystem::path image_root;
+
+  double row_bytes() const { return bytes / static_cast<double>(std::max<int64_t>(rows, 1)); }
+  bool is_remote() const;
+  /// The number of the block with this row. Without blocks, each row is its own.
+  int64_t block_of(int64_t row) const;
+};
+
+/// What is known of a column in a block without reading it.
+struct Bounds {
+  /// The least and the greatest value. It is null if they are unknown.
+  std::shared_ptr<arrow::Array> extremes;
+  bool may_have_nulls = true;
+};
 
 class Source {
  public:
   virtual ~Source() = default;
 
-  /// Such as "parquet".
-  virtual std::string_view format() const = 0;
-  virtual int64_t rows() const = 0;
+  virtual int64_t rows() const { return contents_->rows; }
   /// The file that holds a row, and the row's number there if it has others.
   virtual std::string place_of(int64_t row) const = 0;
 
   /// A file that has rows but not this column of the dataset's, if there is one.
   virtual const DataFile* file_without(const ColumnPath& /*column*/) const { return nullptr; }
 
-  /// `column` leads to a binary column, or to a struct with one named "bytes". The cells' memory
-  /// comes from `pool`.
-  virtual std::unique_ptr<ImageCursor> read_images(const ColumnPath& column, int64_t first_row,
-                                                   arrow::MemoryPool* pool) const = 0;
+  /// `column` leads to bytes, a struct with "bytes", text that names files, Spark's images, or
+  /// numbers in any nesting of lists. The cells' memory comes from `pool`.
+  virtual std::unique_ptr<CellCursor> read_cells(const ColumnPath& column,
+                                                 arrow::MemoryPool* pool) const = 0;
   virtual std::unique_ptr<ColumnCursor> read_columns(std::vector<ColumnPath> columns) const = 0;
+  std::unique_ptr<ImageCursor> read_images(const ColumnPath& column, int64_t first_row,
+                                           arrow::MemoryPool* pool) const {
+    return std::make_unique<ImageCursor>(read_cells(column, pool), first_row);
+  }
 
-  const arrow::Schema& schema() const { return *schema_; }
-  const std::vector<DataFile>& files() const { return files_; }
+  /// For each block.
+  virtual std::vector<Bounds> bounds(const ColumnPath& /*column*/) const {
+    return std::vector<Bounds>(contents_->blocks.size());
+  }
+
+  /// The dataset that this is a selection of, or else itself, and the rows that it has of that.
+  virtual const Source& whole() const { return *this; }
+  virtual std::vector<Range> selected() const { return {{0, rows()}}; }
+  /// A row's number in the whole.
+  virtual int64_t origin(int64_t row) const { return row; }
+  /// Differs between datasets with other files or rows, but not between copies of one.
+  uint64_t fingerprint() const;
+
+  const Contents& contents() const { return *contents_; }
+  const arrow::Schema& schema() const { return *contents_->schema; }
+  const std::vector<DataFile>& files() const { return contents_->files; }
 
  protected:
-  explicit Source(std::vector<DataFile> files) : files_(std::move(files)) {}
+  explicit Source(std::shared_ptr<const Contents> contents) : contents_(std::move(contents)) {}
 
-  std::vector<DataFile> files_;
-  std::shared_ptr<arrow::Schema> schema_;
+  std::shared_ptr<const Contents> contents_;
 };
 
-std::shared_ptr<Source> open_parquet(std::vector<DataFile> files);
-/// Has the columns `path` and `image`.
-std::shared_ptr<Source> open_image_files(std::vector<DataFile> files);
+// Each completes contents that have their files.
+std::shared_ptr<Source> open_parquet(const std::shared_ptr<Contents>& contents);
+std::shared_ptr<Source> open_tars(const std::shared_ptr<Contents>& contents);
+/// Has the columns `path` and `image`, and `label` if there are labels. They number `classes`.
+std::shared_ptr<Source> open_image_files(const std::shared_ptr<Contents>& contents,
+                                         std::vector<int64_t> labels,
+                                         std::vector<std::string> classes);
 
-Cell copy_to_cell(std::span<const std::byte> bytes, arrow::MemoryPool* pool);
 /// A whole file as a cell.
-Cell read_image_file(const std::filesystem::path& path, arrow::MemoryPool* pool);
+Cell read_file(const DataFile& file, arrow::MemoryPool* pool);
+/// Reads the file that a row names: relative to its table, to the dataset's folder or to
+/// `image_root`, and inside one of those folders.
+Cell read_named_file(const DataFile& table, const std::string& name,
+                     const std::filesystem::path& image_root, arrow::MemoryPool* pool);
 
 }  // namespace smalti::dataset

@@ -23,11 +23,27 @@ std::string to_utf8(std::string_view text) {
   return result;
 }
 
+void append_utf8(char32_t character, std::string& out) {
+  const int trailing = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+  const int lead = trailing == 0 ? 0 : 0xFF80 >> trailing;
+  out += static_cast<char>(lead | character >> 6 * trailing);
+  for (int shift = 6 * (trailing - 1); shift >= 0; shift -= 6) {
+    out += static_cast<char>(0x80 | (character >> shift & 0x3F));
+  }
+}
+
 std::string lower_case(std::string text) {
   for (char& c : text) {
     if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
   }
   return text;
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  if (text.starts_with("\uFEFF")) text.remove_prefix(3);
+  text = text.substr(0, text.find_last_not_of(kSpace) + 1);
+  return text.empty() ? text : text.substr(text.find_first_not_of(kSpace));
 }
 
 }  // namespace smalti::dataset

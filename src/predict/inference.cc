@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/fail.h"
 #include "base/shape.h"
+#include "dataset/cell_codec.h"
 #include "predict/top_k.h"
 #include "threads/pool.h"
 
@@ -202,7 +203,8 @@ int64_t Inference::working_bytes(std::span<const dataset::Cell> cells) const {
   return static_cast<int64_t>(largest) + batch_ * sample_bytes_;
 }
 
-std::vector<Row> Inference::process(std::span<const dataset::Cell> cells, StageClock& clock) const {
+std::vector<Row> Inference::process(std::span<const dataset::Cell> cells, Range /*positions*/,
+                                    StageClock& clock) const {
   Tensor input = new_input();
   std::vector<Row> rows(cells.size());
   std::vector<Geometry> geometries(cells.size());
@@ -211,7 +213,7 @@ std::vector<Row> Inference::process(std::span<const dataset::Cell> cells, StageC
     std::byte* sample = static_cast<std::byte*>(input.data()) + row * sample_bytes_;
     if (row < cells.size()) {
       rows[row].error = try_image(cells[row], clock, [&](PreprocessTimes& times) {
-        geometries[row] = recipe_.apply(cells[row].bytes, sample, &times);
+        geometries[row] = dataset::preprocess_cell(recipe_, cells[row], sample, &times);
       });
     }
     // A blank stands in for a failed or missing row, so that the model sees only one shape.

@@ -5,10 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "predict/pipeline.h"
+#include "dataset/pipeline.h"
+#include "predict/stages.h"
 #include "smalti/predict.h"
 
 namespace smalti::job {
+
+using dataset::Row;
 
 /// One of the tensors that each good row has.
 struct RowValue {
@@ -18,7 +21,7 @@ struct RowValue {
   std::optional<Shape> shape;
 };
 
-class Inference final : public Work {
+class Inference final : public dataset::Work {
  public:
   /// Throws if the model, the recipe and the options do not fit together.
   Inference(Model model, Preprocess recipe, const PredictOptions& options, int64_t rows);
@@ -33,7 +36,8 @@ class Inference final : public Work {
 
   int64_t batch() const override { return batch_; }
   int64_t working_bytes(std::span<const dataset::Cell> cells) const override;
-  std::vector<Row> process(std::span<const dataset::Cell> cells, StageClock& clock) const override;
+  std::vector<Row> process(std::span<const dataset::Cell> cells, Range positions,
+                           StageClock& clock) const override;
 
  private:
   struct Output {

@@ -1,8 +1,6 @@
 #include "predict/job.h"
 
 #include <arrow/array/array_binary.h>
-#include <arrow/c/abi.h>
-#include <arrow/c/bridge.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <arrow/util/key_value_metadata.h>
@@ -11,8 +9,8 @@
 
 #include "base/clock.h"
 #include "base/fail.h"
-#include "dataset/arrow_errors.h"
 #include "dataset/columns.h"
+#include "dataset/exchange.h"
 
 namespace smalti {
 namespace job {
@@ -32,14 +30,6 @@ std::vector<dataset::ColumnPath> kept_columns(const arrow::Schema& schema,
   return columns;
 }
 
-template <class Exported>
-std::shared_ptr<Exported> self_releasing() {
-  return {new Exported{}, [](Exported* exported) {
-            if (exported->release != nullptr) exported->release(exported);
-            delete exported;
-          }};
-}
-
 }  // namespace
 
 Job::Job(const Model& model, Dataset dataset, const Preprocess& recipe, PredictOptions options,
@@ -54,12 +44,15 @@ Job::Job(const Model& model, Dataset dataset, const Preprocess& recipe, PredictO
       progress_{.total = dataset_.size()} {
   require(options_.memory_budget > 0, "the memory budget must be above 0 bytes, but is {}",
           options_.memory_budget);
+  require(!recipe.is_random(),
+          "the recipe crops or flips at random, which is for training; predict with one such as "
+          "imagenet");
   const dataset::Source& source = dataset_.source();
   std::vector<dataset::ColumnPath> kept = kept_columns(source.schema(), image_, options_);
   arrow::FieldVector fields;
   fields.reserve(kept.size());
   for (const dataset::ColumnPath& path : kept) {
-    fields.push_back(dataset::unique_field_at(source.schema(), path));
+    fields.push_back(dataset::unique_field_at(source.schema(), path)->RemoveMetadata());
   }
   fields.insert(fields.end(), result_schema()->fields().begin(), result_schema()->fields().end());
   std::set<std::string_view> names;
@@ -106,10 +99,11 @@ std::shared_ptr<arrow::RecordBatch> Job::compute(int64_t max_rows) {
   for (report_progress(); progress_.rows < progress_.total; report_progress()) {
     if (!pipeline_) {
       pipeline_.emplace(dataset_.source(), inference_, clock_,
-                        PipelineOptions{image_,
-                                        {progress_.rows, progress_.total},
-                                        inference_.lanes(),
-                                        options_.memory_budget});
+                        dataset::PipelineOptions{.cells = {image_},
+                                                 .order = dataset::Order(progress_.total),
+                                                 .first_position = progress_.rows,
+                                                 .lanes = inference_.lanes(),
+                                                 .memory_budget = options_.memory_budget});
     }
     const std::vector<Row> rows = pipeline_->take(max_rows);
     if (rows.empty()) continue;
@@ -136,7 +130,7 @@ PredictSummary Job::summary() const {
           .first_error = first_error_,
           .threads = inference_.threads(),
           .seconds = seconds,
-          .stages = clock_.times(seconds * inference_.threads())};
+          .stages = times_of(clock_, seconds * inference_.threads())};
 }
 
 }  // namespace job
@@ -158,9 +152,7 @@ std::optional<ArrowBatch> PredictStream::next(int64_t max_rows) {
     std::shared_ptr<arrow::RecordBatch> rows = job_->joined(max_rows);
     if (!rows && job_->compute(max_rows)) rows = job_->joined(max_rows);
     if (!rows) return std::nullopt;
-    ArrowBatch batch{job::self_releasing<ArrowSchema>(), job::self_releasing<ArrowArray>()};
-    dataset::check(arrow::ExportRecordBatch(*rows, batch.array.get(), batch.schema.get()));
-    return batch;
+    return dataset::export_batch(*rows);
   } catch (...) {
     job_.reset();
     throw;

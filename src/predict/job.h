@@ -7,7 +7,6 @@
 #include <optional>
 
 #include "predict/inference.h"
-#include "predict/pipeline.h"
 #include "predict/result_columns.h"
 #include "smalti/error.h"
 #include "smalti/predict.h"
@@ -61,7 +60,7 @@ class Job {
   std::shared_ptr<arrow::RecordBatch> unjoined_;
   Progress progress_;
   std::string first_error_;
-  std::optional<Pipeline> pipeline_;
+  std::optional<dataset::Pipeline> pipeline_;
 };
 
 /// smalti::predict, which can also record what each thread did.

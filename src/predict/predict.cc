@@ -42,6 +42,7 @@ Identity identify(const Job& job, const Model& model, const Dataset& dataset,
     files.add(fmt::format("{} {} {}", file.path.native().substr(file.root_length), file.stamp.bytes,
                           file.stamp.modified_ns));
   }
+  files.add(fmt::to_string(dataset.source().fingerprint()));
   Digest labels;
   for (const std::string& label : options.labels) labels.add(label);
   Digest columns;

@@ -101,7 +101,7 @@ def test_locations_that_are_no_dataset(tmp_path):
         (tmp_path, smalti.InvalidInputError, "found none"),
         ([], smalti.InvalidInputError, "empty"),
         ("", smalti.InvalidInputError, "empty"),
-        ("s3://bucket/photos", smalti.UnsupportedError, "only local paths"),
+        ("ftp://localhost/photos", smalti.UnsupportedError, "file, s3, gs, abfs or hdfs"),
     ]:
         with pytest.raises(error, match=message):
             smalti.open_dataset(source)

@@ -38,7 +38,7 @@ nb::object resize(nb::handle array, int64_t width, int64_t height, std::string_v
   });
 }
 
-Tensor make_batch(const Preprocess& recipe, const std::vector<Tensor>& images,
+Tensor make_batch(const Preprocess& recipe, const std::vector<Tensor>& images, const Draw& first,
                   std::vector<Geometry>& geometries) {
   const int64_t count = std::ssize(images);
   Shape shape = recipe.shape();
@@ -47,8 +47,10 @@ Tensor make_batch(const Preprocess& recipe, const std::vector<Tensor>& images,
   const auto make_sample = [&](int64_t index) {
     const Tensor& image = images[index];
     void* out = static_cast<std::byte*>(batch.data()) + batch.size_bytes() / count * index;
-    geometries[index] =
-        image.shape().size() == 1 ? recipe.apply(bytes_of(image), out) : recipe.apply(image, out);
+    const Draw draw{first.seed, first.epoch, first.row + static_cast<uint64_t>(index)};
+    geometries[index] = image.shape().size() == 1
+                            ? recipe.apply(bytes_of(image), out, nullptr, draw)
+                            : recipe.apply(image, out, nullptr, draw);
   };
   if (count == 1) {
     const threads::BusyScope busy;
@@ -65,11 +67,14 @@ Tensor make_batch(const Preprocess& recipe, const std::vector<Tensor>& images,
   return batch;
 }
 
-nb::tuple run(const Preprocess& recipe, const nb::list& arrays) {
+nb::tuple run(const Preprocess& recipe, const nb::list& arrays, uint64_t seed, uint64_t epoch,
+              uint64_t row) {
   std::vector<Tensor> images;
   for (const nb::handle array : arrays) images.push_back(to_tensor(array));
   std::vector<Geometry> geometries(images.size());
-  nb::object batch = array_made_without_gil([&] { return make_batch(recipe, images, geometries); });
+  nb::object batch = array_made_without_gil([&] {
+    return make_batch(recipe, images, {seed, epoch, row}, geometries);
+  });
   nb::list places;
   for (const auto& [width, height, scale_x, scale_y, offset_x, offset_y] : geometries) {
     places.append(nb::make_tuple(width, height, scale_x, scale_y, offset_x, offset_y));

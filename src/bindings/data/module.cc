@@ -2,6 +2,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/vector.h>
 
+#include "bindings/data/dataset.h"
 #include "bindings/data/image.h"
 #include "bindings/data/predict.h"
 #include "cli/cli.h"
@@ -11,6 +12,7 @@ namespace nb = nanobind;
 NB_MODULE(_data, module) {
   nb::module_::import_("smalti._engine");
   smalti::bindings::bind_image(module);
+  smalti::bindings::bind_dataset(module);
   smalti::bindings::bind_predict(module);
   // The arguments are bytes, since a file's name need not be UTF-8.
   module.def("main", [](const std::vector<nb::bytes>& arguments) {

@@ -1,4 +1,4 @@
-#include "predict/pipeline.h"
+#include "dataset/pipeline.h"
 
 #include <algorithm>
 #include <chrono>
@@ -7,11 +7,10 @@
 #include "smalti/error.h"
 #include "threads/pool.h"
 
-namespace smalti::job {
+namespace smalti::dataset {
 namespace {
 
-/// The reader sleeps until this few rows wait for each lane, and then doubles them: enough to
-/// bridge the reading of a large page.
+/// The least that is read at a time: enough to bridge the reading of a large page.
 constexpr int64_t kRowsAheadPerLane = 16;
 /// Lanes stop this far ahead of a caller that is slow, or has lost interest.
 constexpr int64_t kResultRowsPerLane = 512;
@@ -29,7 +28,7 @@ int64_t bytes_of(const Row& row) {
 
 }  // namespace
 
-std::string try_image(const dataset::Cell& cell, StageClock& clock,
+std::string try_image(const Cell& cell, StageClock& clock,
                       FunctionRef<void(PreprocessTimes&)> decode) {
   if (!cell.error.empty()) return cell.error;
   std::string error;
@@ -46,40 +45,40 @@ std::string try_image(const dataset::Cell& cell, StageClock& clock,
   return error;
 }
 
-Pipeline::Pipeline(const dataset::Source& source, const Work& work, StageClock& clock,
+Pipeline::Pipeline(const Source& source, const Work& work, StageClock& clock,
                    PipelineOptions options)
-    : source_(source),
-      work_(work),
+    : work_(work),
       clock_(clock),
       options_(std::move(options)),
-      refill_below_(options_.lanes * ceil_div(kRowsAheadPerLane, work.batch())),
-      buffers_(input_budget()),
+      gather_(source, {.cells = options_.cells,
+                       .plain = options_.plain,
+                       .order = options_.order,
+                       .first_position = options_.first_position,
+                       .first_rows = work.batch(),
+                       .least_rows = options_.lanes * std::max(kRowsAheadPerLane, work.batch()),
+                       .chunk_bytes = options_.memory_budget / 4}),
       charged_until_(now()),
       reader_([this] { read(); }) {}
 
 Pipeline::~Pipeline() {
   std::unique_lock lock(mutex_);
   stopping_ = true;
+  gather_.stop();
   reader_wakeup_.notify_one();
   caller_wakeup_.wait(lock, [&] { return lanes_ == 0; });
   lock.unlock();
   reader_.join();
 }
 
-bool Pipeline::wants_parcels() const { return waiting_parcels() < refill_below_; }
-
-bool Pipeline::has_room_to_read() const {
-  return buffers_.bytes_allocated() + result_bytes_ < input_budget() || parcels_.empty();
-}
-
 bool Pipeline::results_are_full() const {
+  if (result_rows_ < options_.least_rows_ahead) return false;
   return result_bytes_ > options_.memory_budget / 4 ||
          result_rows_ > options_.lanes * std::max(kResultRowsPerLane, 2 * work_.batch());
 }
 
 bool Pipeline::can_start_parcel() const {
   if (stopping_ || failure_ || waiting_parcels() == 0 || results_are_full()) return false;
-  const int64_t held = std::min(buffers_.bytes_allocated() + result_bytes_, input_budget());
+  const int64_t held = std::min(cell_bytes_ + result_bytes_, options_.memory_budget / 4 * 3);
   const int64_t left = options_.memory_budget - held;
   return running_ == 0 || working_bytes_ + parcels_[started_].working_bytes <= left;
 }
@@ -96,7 +95,7 @@ void Pipeline::charge_stalls() {
   if (lost <= 0) return;
   if (waiting_parcels() > 0) {
     if (results_are_full()) clock_.add(Stage::kWrite, lost);
-  } else if (!all_read_ && reader_waits_for_ != &Pipeline::has_room_to_read) {
+  } else if (!all_read_) {
     clock_.add(Stage::kRead, lost);
   }
 }
@@ -106,60 +105,56 @@ void Pipeline::wake() {
     threads::post([this] { run_lane(); });
     ++lanes_;
   }
-  if (reader_waits_for_ != nullptr && (this->*reader_waits_for_)()) reader_wakeup_.notify_one();
+  if (waiting_parcels() <= refill_at_) reader_wakeup_.notify_one();
   if (stopping_ || (wanted_rows_ > 0 && can_hand_over())) caller_wakeup_.notify_one();
 }
 
-/// Returns false if the pipeline is stopping.
-bool Pipeline::wait_until_reader_may(bool (Pipeline::*may)() const) {
-  std::unique_lock lock(mutex_);
-  charge_stalls();
-  reader_waits_for_ = may;
-  reader_wakeup_.wait(lock, [&] { return stopping_ || (this->*may)(); });
-  charge_stalls();
-  reader_waits_for_ = nullptr;
-  return !stopping_;
-}
-
-bool Pipeline::read_parcel(dataset::ImageCursor& cursor, int64_t rows, Parcel& parcel) {
-  size_t copied = 0;
-  while (std::ssize(parcel.cells) < rows) {
-    if (!cursor.buffered()) {
-      // A parcel that spans two large pages must not keep the first alive beside the second.
-      for (; copied < parcel.cells.size() && buffers_.bytes_allocated() >= input_budget();
-           ++copied) {
-        dataset::Cell& cell = parcel.cells[copied];
-        if (cell.owner) cell = dataset::copy_to_cell(cell.bytes, &buffers_);
-      }
-      if (!wait_until_reader_may(&Pipeline::has_room_to_read)) return false;
+std::vector<Pipeline::Parcel> Pipeline::cut(Chunk& chunk, Parcel& partial) const {
+  std::vector<Parcel> parcels;
+  auto cell = chunk.cells.begin();
+  for (int64_t row = 0; row < chunk.rows; ++row) {
+    for (size_t column = 0; column < options_.cells.size(); ++column) {
+      partial.cell_bytes += std::ssize(partial.cells.emplace_back(std::move(*cell++)).bytes);
     }
-    const double start = now();
-    parcel.cells.push_back(cursor.next());
-    clock_.show(Stage::kRead, start, now());
+    const int64_t end = ++partial.positions.end;
+    const bool is_last = end == options_.order.size() || (chunk.failure && row + 1 == chunk.rows);
+    if (partial.positions.size() < work_.batch() && !is_last) continue;
+    partial.working_bytes = work_.working_bytes(partial.cells);
+    parcels.push_back(std::exchange(partial, {.positions = {end, end}}));
   }
-  parcel.working_bytes = work_.working_bytes(parcel.cells);
-  return true;
+  if (chunk.failure) parcels.push_back({.failure = chunk.failure});
+  return parcels;
 }
 
 void Pipeline::read() {
-  std::unique_ptr<dataset::ImageCursor> cursor;
-  for (int64_t row = options_.rows.begin; row < options_.rows.end; row += work_.batch()) {
-    Parcel parcel;
+  Parcel partial{.positions = {options_.first_position, options_.first_position}};
+  for (;;) {
+    std::vector<Parcel> parcels;
+    Chunk chunk;
     try {
-      if (!cursor) cursor = source_.read_images(options_.image, row, &buffers_);
-      if (!read_parcel(*cursor, std::min(work_.batch(), options_.rows.end - row), parcel)) return;
+      const double start = now();
+      chunk = gather_.next();
+      clock_.show(Stage::kRead, start, now());
+      parcels = cut(chunk, partial);
     } catch (...) {
-      parcel.failure = std::current_exception();
+      parcels.push_back({.failure = std::current_exception()});
     }
     std::unique_lock lock(mutex_);
     charge_stalls();
-    const bool failed = parcels_.emplace_back(std::move(parcel)).failure != nullptr;
-    all_read_ = failed || row + work_.batch() >= options_.rows.end;
+    if (chunk.plain.rows > 0) plain_.push_back(std::move(chunk.plain));
+    all_read_ = partial.positions.end >= options_.order.size();
+    for (Parcel& parcel : parcels) {
+      cell_bytes_ += parcel.cell_bytes;
+      all_read_ |= parcels_.emplace_back(std::move(parcel)).failure != nullptr;
+    }
+    // The next chunk is read as soon as lanes reach this one, so that there are never three.
+    if (!all_read_) refill_at_ = parcels.empty() ? waiting_parcels() : std::ssize(parcels) - 1;
     wake();
-    if (all_read_ || stopping_) return;
-    if (waiting_parcels() < 2 * refill_below_) continue;
-    lock.unlock();
-    if (!wait_until_reader_may(&Pipeline::wants_parcels)) return;
+    // The thread stays to the end, as Arrow's allocator takes locks when one exits, and fork may
+    // come.
+    reader_wakeup_.wait(lock, [&] { return stopping_ || waiting_parcels() <= refill_at_; });
+    refill_at_ = -1;
+    if (stopping_) return;
   }
 }
 
@@ -174,7 +169,7 @@ void Pipeline::run_lane() {
     wake();
     lock.unlock();
     try {
-      if (!parcel.failure) parcel.rows = work_.process(parcel.cells, clock_);
+      if (!parcel.failure) parcel.rows = work_.process(parcel.cells, parcel.positions, clock_);
     } catch (...) {
       parcel.failure = std::current_exception();
     }
@@ -191,6 +186,7 @@ void Pipeline::finish(Parcel& parcel) {
   charge_stalls();
   --running_;
   working_bytes_ -= parcel.working_bytes;
+  cell_bytes_ -= parcel.cell_bytes;
   parcel.finished = true;
   result_rows_ += std::ssize(parcel.rows);
   for (const Row& row : parcel.rows) result_bytes_ += bytes_of(row);
@@ -222,4 +218,16 @@ std::vector<Row> Pipeline::take(int64_t max_rows) {
   return rows;
 }
 
-}  // namespace smalti::job
+Columns Pipeline::take_plain(int64_t rows) {
+  std::vector<Columns> parts;
+  for (const std::lock_guard lock(mutex_); rows > 0; rows -= parts.back().rows) {
+    Columns& first = plain_.front();
+    const int64_t count = std::min(rows, first.rows);
+    parts.push_back(first.slice(0, count));
+    first = first.slice(count, first.rows - count);
+    if (first.rows == 0) plain_.pop_front();
+  }
+  return Columns::join(parts);
+}
+
+}  // namespace smalti::dataset

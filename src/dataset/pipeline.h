@@ -1,13 +1,12 @@
-// Carries a dataset's images through some work on the pool, and hands the results back in order.
+// Carries a dataset's rows through some work on the pool, and hands the results back in order.
 //
 // A thread of its own does the blocking reads, and cuts the rows into parcels. A lane, which is a
 // task on the pool, takes a parcel through all of the work while it is in that core's cache, and
 // then takes the next. The caller collects finished rows. Reader and caller are woken once for many
 // rows, and lanes wait for neither: a lane with nothing to do ends, and is posted again later.
 //
-// Half of the memory budget is for encoded images and results, and the reader may pass that by one
-// page. Lanes get all that these leave, and at least the other half. What is too large for its
-// share goes alone.
+// Half of the memory budget is for cells: the chunk that lanes work on, and the next. A quarter is
+// for results. Lanes get all that these leave. What is too large for its share goes alone.
 #pragma once
 
 #include <condition_variable>
@@ -18,52 +17,56 @@
 #include <thread>
 #include <vector>
 
-#include "base/arithmetic.h"
 #include "base/function_ref.h"
 #include "base/process.h"
-#include "dataset/buffer_pool.h"
-#include "dataset/source.h"
-#include "predict/stages.h"
-#include "smalti/tensor.h"
+#include "dataset/gather.h"
+#include "dataset/stages.h"
+#include "smalti/preprocess.h"
 
-namespace smalti::job {
+namespace smalti::dataset {
 
-/// What came of one image: values, or the reason why there are none.
+/// What came of one row: values, or the reason why there are none.
 struct Row {
   std::vector<Tensor> values;
   std::string error;
 };
 
-/// What lanes do with images, from many threads at once.
+/// What lanes do with rows, from many threads at once.
 class Work {
  public:
   virtual ~Work() = default;
   /// The rows in a parcel. The last may have fewer.
   virtual int64_t batch() const = 0;
   /// About how much memory `process` needs.
-  virtual int64_t working_bytes(std::span<const dataset::Cell> cells) const = 0;
-  /// Gives a row for each cell. Throwing stops the whole job.
-  virtual std::vector<Row> process(std::span<const dataset::Cell> cells,
+  virtual int64_t working_bytes(std::span<const Cell> cells) const = 0;
+  /// `cells` has each row's columns together, and `positions` are the rows' places in the order.
+  /// Gives a Row for each row. Throwing stops the whole job.
+  virtual std::vector<Row> process(std::span<const Cell> cells, Range positions,
                                    StageClock& clock) const = 0;
 };
 
 /// Calls `decode` if the cell has an image, and returns the row's error, if any. The time counts as
 /// decoding, except what `decode` reports as preprocessing.
-std::string try_image(const dataset::Cell& cell, StageClock& clock,
+std::string try_image(const Cell& cell, StageClock& clock,
                       FunctionRef<void(PreprocessTimes&)> decode);
 
 struct PipelineOptions {
-  dataset::ColumnPath image;
-  Range rows;
+  /// The columns that the work gets as cells.
+  std::vector<ColumnPath> cells;
+  /// The columns that `take_plain` gives.
+  std::vector<ColumnPath> plain;
+  Order order;
+  int64_t first_position = 0;
   int lanes = 1;
   int64_t memory_budget = 0;
+  /// So many rows are made ready for the caller, even if they pass their share of the budget.
+  int64_t least_rows_ahead = 0;
 };
 
 class Pipeline {
  public:
   /// Starts at once. The source, the work and the clock must outlive the pipeline.
-  Pipeline(const dataset::Source& source, const Work& work, StageClock& clock,
-           PipelineOptions options);
+  Pipeline(const Source& source, const Work& work, StageClock& clock, PipelineOptions options);
   /// Waits only for the parcels and the read that are under way.
   ~Pipeline();
 
@@ -71,30 +74,31 @@ class Pipeline {
   /// the reader or the work is thrown once the rows before it have been taken.
   std::vector<Row> take(int64_t max_rows);
 
+  /// The plain columns of the next `rows`, which must have been taken already.
+  Columns take_plain(int64_t rows);
+
   /// Whether this is a copy that fork made, which has no threads and must not even be destroyed.
   bool is_inherited() const { return process_ != process_id(); }
 
  private:
   struct Parcel {
-    std::vector<dataset::Cell> cells;
+    std::vector<Cell> cells;
+    Range positions;
+    int64_t cell_bytes = 0;
     int64_t working_bytes = 0;
     std::vector<Row> rows;
     std::exception_ptr failure;
     bool finished = false;
   };
 
-  int64_t input_budget() const { return options_.memory_budget / 2; }
-
   void read();
-  bool read_parcel(dataset::ImageCursor& cursor, int64_t rows, Parcel& parcel);
-  bool wait_until_reader_may(bool (Pipeline::*may)() const);
+  /// Cuts whole parcels from a chunk, and leaves the rest in `partial`.
+  std::vector<Parcel> cut(Chunk& chunk, Parcel& partial) const;
   void run_lane();
   void finish(Parcel& parcel);
 
   // The rest need the mutex held.
   int64_t waiting_parcels() const { return std::ssize(parcels_) - started_; }
-  bool wants_parcels() const;
-  bool has_room_to_read() const;
   bool results_are_full() const;
   bool can_start_parcel() const;
   bool can_hand_over() const;
@@ -104,12 +108,10 @@ class Pipeline {
   void wake();
 
   const int process_ = process_id();
-  const dataset::Source& source_;
   const Work& work_;
   StageClock& clock_;
   const PipelineOptions options_;
-  const int64_t refill_below_;
-  dataset::BufferPool buffers_;
+  Gather gather_;
 
   std::mutex mutex_;
   std::condition_variable reader_wakeup_;
@@ -119,18 +121,21 @@ class Pipeline {
   int64_t started_ = 0;
   /// The rows before those, which the caller has yet to take.
   std::deque<Row> ready_;
+  std::deque<Columns> plain_;
   std::exception_ptr failure_;
   int lanes_ = 0;
   int running_ = 0;
   int64_t working_bytes_ = 0;
+  int64_t cell_bytes_ = 0;
   int64_t result_bytes_ = 0;
   int64_t result_rows_ = 0;
   int64_t wanted_rows_ = 0;
-  bool (Pipeline::*reader_waits_for_)() const = nullptr;
+  /// The reader sleeps until no more parcels than this are waiting. It is -1 while it reads.
+  int64_t refill_at_ = -1;
   bool all_read_ = false;
   bool stopping_ = false;
   double charged_until_;
   std::thread reader_;
 };
 
-}  // namespace smalti::job
+}  // namespace smalti::dataset

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <future>
+#include <vector>
+
+#include "base/function_ref.h"
+
+namespace smalti {
+
+/// Calls body(index) for each index in [0, count), on the caller and up to `threads` - 1 new
+/// threads. It is for calls that wait on a network, which must not occupy the pool.
+inline void for_each_blocking(int64_t count, int threads, FunctionRef<void(int64_t)> body) {
+  std::atomic<int64_t> next{0};
+  const auto work = [&] {
+    try {
+      for (int64_t index = next++; index < count; index = next++) body(index);
+    } catch (...) {
+      next = count;
+      throw;
+    }
+  };
+  std::vector<std::future<void>> helpers;
+  for (int helper = 1; helper < std::min<int64_t>(threads, count); ++helper) {
+    helpers.push_back(std::async(std::launch::async, work));
+  }
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+}
+
+}  // namespace smalti
