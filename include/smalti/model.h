@@ -35,11 +35,16 @@ struct LoadOptions {
   std::string device = "cpu";
   /// An MXNet model's .params file. By default it is looked for beside the symbol.
   std::filesystem::path weights;
+  /// Any of the model's values, in place of its outputs. What they do not need is dropped, so it
+  /// need not be supported.
+  std::vector<std::string> outputs;
 };
 
 struct RunOptions {
   /// Lowers the model's cap on threads for this run; 0 leaves it.
   int threads = 0;
+  /// If set, receives the times of this very run's steps.
+  Profile* profile = nullptr;
 };
 
 /// Where the time of a submitted run went, in seconds.
@@ -83,6 +88,11 @@ class Model {
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
   const ModelInfo& info() const;
+  /// Every value that the model computes, for inputs of these shapes or else of their declared ones.
+  /// A shape is absent where it depends on data.
+  std::vector<ValueInfo> values(const std::map<std::string, Shape>& shapes = {}) const;
+  /// The same model, sharing its weights, with any of its values as the outputs.
+  Model with_outputs(const std::vector<std::string>& names) const;
   /// The most threads that one run uses.
   int threads() const;
   /// A hash of the model's files. The first call reads them all.

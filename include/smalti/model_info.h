@@ -32,6 +32,12 @@ std::string describe(const ValueInfo& value);
 struct ModelInfo {
   std::string format;
   std::string producer;
+  std::string producer_version;
+  /// What the model's author gave.
+  std::string name;
+  std::string domain;
+  std::string description;
+  int64_t version = 0;
   int64_t opset = 0;
   int64_t parameters = 0;
   /// The number of nodes of each operator.

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "smalti/model_info.h"
+
 namespace smalti {
 
 /// One step of a plan: a kernel that covers one or more of the model's nodes.
@@ -17,6 +19,14 @@ struct StepProfile {
   double flops = 0;
   /// The mean over the runs.
   double seconds = 0;
+  /// What those nodes read and give, apart from weights, of which they read `weight_bytes`.
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  int64_t weight_bytes = 0;
+  /// What those nodes read and give, apart from weights, of which they read `weight_bytes`.
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  int64_t weight_bytes = 0;
 };
 
 struct Profile {

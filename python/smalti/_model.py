@@ -1,5 +1,6 @@
 """Loading and running models."""
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -45,6 +46,9 @@ class StepProfile(NamedTuple):
     threads: int
     flops: float
     seconds: float
+    inputs: list[ValueInfo]
+    outputs: list[ValueInfo]
+    weight_bytes: int
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,12 @@ class Profile:
     trace: str = field(repr=False)
 
 
+def to_profile(native: "_engine._Profile", runs: int) -> Profile:
+    steps, seconds, trace = native
+    described = [StepProfile(*s[:6], _described(s[6]), _described(s[7]), s[8]) for s in steps]
+    return Profile(described, runs, seconds, trace)
+
+
 class Model:
     """A loaded model, from `smalti.load`. Any number of threads may use it at once."""
 
@@ -65,6 +75,8 @@ class Model:
         self.inputs = _described(native.inputs())
         self.outputs = _described(native.outputs())
         self.metadata = native.metadata()
+        # Each variant has plans and working memory of its own, so only a few are kept.
+        self._variant = functools.lru_cache(8)(lambda names: Model(native.with_outputs(names)))
 
     @property
     def threads(self) -> int:
@@ -75,9 +87,26 @@ class Model:
         """Pays every first-call cost for these shapes. Inputs of fixed shape may be left out."""
         self._native.prepare(dict(shapes or {}))
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
-        """Returns the outputs by name, in the model's order. The work is finished on return."""
-        return self._native.run(self._named(inputs))
+    def values(self, shapes: Mapping[str, Sequence[int]] | None = None) -> list[ValueInfo]:
+        """Every value that the model computes, for inputs of these shapes or the declared ones."""
+        return _described(self._native.values(dict(shapes or {})))
+
+    def with_outputs(self, names: Sequence[str]) -> "Model":
+        """The same model, sharing its weights, with any of its values as the outputs."""
+        chosen = (names,) if isinstance(names, str) else tuple(names)
+        if chosen == tuple(output.name for output in self.outputs):
+            return self
+        return self._variant(chosen)
+
+    def run(
+        self, inputs: Mapping[str, ArrayLike], *, outputs: Sequence[str] | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """Returns the outputs by name, in the model's order. The work is finished on return.
+
+        `outputs` asks for any of the model's `values` instead, and only what they need is run.
+        """
+        model = self if outputs is None else self.with_outputs(outputs)
+        return model._native.run(self._named(inputs))
 
     def submit(self, inputs: Mapping[str, ArrayLike]) -> Future:
         """Queues a run. The arrays are not copied, so leave them alone until it is done."""
@@ -85,8 +114,7 @@ class Model:
 
     def profile(self, inputs: Mapping[str, ArrayLike], *, runs: int = 10) -> Profile:
         """Warms the model up, then times each step of `runs` runs."""
-        steps, seconds, trace = self._native.profile(self._named(inputs), runs)
-        return Profile([StepProfile(*step) for step in steps], runs, seconds, trace)
+        return to_profile(self._native.profile(self._named(inputs), runs), runs)
 
     def _named(self, inputs: Mapping[str, ArrayLike]) -> dict[str, ArrayLike]:
         if not isinstance(inputs, Mapping):

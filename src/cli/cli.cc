@@ -155,8 +155,8 @@ class Parser {
         ->group(kModelGroup);
   }
 
-  void add_timing() {
-    repeated("--shape", "INPUT=1x3x224x224", "The sizes of an input that has free axes",
+  void add_shapes() {
+ repeated("--shape", "INPUT=1x3x224x224", "The sizes of an input that has free axes",
              [this](const std::string& given) {
                const auto [name, sizes] = assignment("--shape", given);
                Shape& shape = arguments_.shapes[name] = {};
@@ -165,7 +165,11 @@ class Parser {
                }
              })
         ->group(kTimingGroup);
-    count("--runs", "Runs to time; by default, about a second's worth", arguments_.runs)
+    }
+
+ void add_timing() {
+ add_shapes();
+ count("--runs", "Runs to time; by default, about a second's worth", arguments_.runs)
         ->group(kTimingGroup);
   }
 
@@ -205,7 +209,7 @@ class Parser {
         ->needs(output);
     option("--keep", "A,B", "Columns to copy; by default the scalar ones and the image's path",
            [&predict](const std::string& given) { predict.keep = split(given, ','); });
-    option("--outputs", "A,B", "The model's outputs to write; by default all",
+    option("--outputs", "A,B", "Outputs or inner values to write; by default the outputs",
            [&predict](const std::string& given) { predict.outputs = split(given, ','); });
     CLI::Option* top_k = count("--top-k", "Write the N best classes only", predict.top_k);
     current_->add_flag("--softmax", predict.softmax, "Give probabilities")->needs(top_k);
@@ -269,9 +273,9 @@ class Parser {
   void add_inspect() {
     add_command("inspect", "Describe a model or a dataset",
                 [this] { return take_model() ? inspect_model : inspect_dataset; });
-    paths("PATH", "A model or a dataset")->required();
-    add_weights();
-    add_split();
+    paths("PATH", "A model or a dataset")->required(); add_weights();
+current_->add_flag("--values", arguments_.values, "List every value that the model computes")->group(kModelGroup);
+add_shapes(); add_split();
   }
 
   void add_bench() {

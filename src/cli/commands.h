@@ -29,14 +29,15 @@ struct Arguments {
   PredictOutput output;
   dataset::PackOptions pack;
 
-  std::map<std::string, Shape> shapes;
+  bool values = false;
+ std::map<std::string, Shape> shapes;
   int runs = 0;
   int64_t rows = 0;
   std::filesystem::path trace;
 
   Model load_model(int thread_count) const {
     return Model::load(model,
-                       {.threads = thread_count, .op_threads = op_threads, .weights = weights});
+                       {.threads = thread_count, .op_threads = op_threads, .weights = weights, .outputs = predict.outputs});
   }
   Dataset open_dataset() const { return Dataset::open_all(dataset, dataset_options); }
 };

@@ -23,6 +23,7 @@ Json values_json(const std::vector<ValueInfo>& values) {
       shape.push_back(axis.size ? Json(*axis.size) : axis.name.empty() ? Json() : Json(axis.name));
     }
     list.push_back({{"name", value.name}, {"dtype", name_of(value.dtype)}, {"shape", shape}});
+ if (value.is_sequence) list.back()["sequence"] = true;
   }
   return list;
 }
@@ -32,21 +33,24 @@ Json values_json(const std::vector<ValueInfo>& values) {
 void inspect_model(const Arguments& arguments) {
   const Model model = arguments.load_model(0);
   const ModelInfo& info = model.info();
+  const std::string producer = info.producer + (info.producer_version.empty() ? "" : " " + info.producer_version);
+  const std::vector<ValueInfo> values = arguments.values ? model.values(arguments.shapes) : std::vector<ValueInfo>();
   if (arguments.json) {
-    return print_json({{"kind", "model"},
+    Json report = {{"kind", "model"},
                        {"format", info.format},
-                       {"producer", info.producer},
-                       {"opset", info.opset},
+                       {"producer", producer}, {"opset", info.opset},
                        {"parameters", info.parameters},
                        {"inputs", values_json(model.inputs())},
                        {"outputs", values_json(model.outputs())},
                        {"operators", info.operators},
-                       {"metadata", info.metadata}});
+                       {"metadata", info.metadata}};
+ if (arguments.values) report["values"] = values_json(values);
+ return print_json(report);
   }
   Table table("<<");
   table.add({"model",
              info.opset > 0 ? fmt::format("{}, opset {}", info.format, info.opset) : info.format});
-  if (!info.producer.empty()) table.add({"producer", info.producer});
+  if (!producer.empty()) table.add({"producer", producer});
   table.add({"parameters", fmt::to_string(info.parameters)});
   for (const ValueInfo& in : model.inputs()) table.add({"input", in.name + ": " + describe(in)});
   for (const ValueInfo& out : model.outputs()) {
@@ -61,8 +65,8 @@ void inspect_model(const Arguments& arguments) {
   for (const auto& [key, value] : info.metadata) {
     constexpr size_t kShown = 80;
     const size_t end = std::min(value.find('\n'), kShown);
-    table.add({"metadata", key + ": " + value.substr(0, end) + (end < value.size() ? "..." : "")});
-  }
+    table.add({"metadata", key + ": " + value.substr(0, end) + (end < value.size() ? "..." : "")}); }
+  for (const ValueInfo& value : values) table.add({"value", value.name + ": " + describe(value)});
   table.print();
 }
 

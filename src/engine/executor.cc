@@ -55,7 +55,8 @@ class Executor::Run final : public ops::SubgraphRunner {
       ops::evaluate(known, node, this);
       // The steps of a subgraph record themselves.
       if (recorder_ != nullptr && !ops::operator_of(node).runs_subgraphs) {
-        recorder_->record(recorder_->name_for(plan, node), 1, start, now());
+        const double end = now();
+ recorder_->record(recorder_->name_for(plan, known, node), 1, start, end);
       }
     }
     std::vector<Tensor> outputs;

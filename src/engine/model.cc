@@ -4,10 +4,12 @@
 #include <atomic>
 #include <cstring>
 #include <set>
+#include <utility>
 
 #include "base/clock.h"
 #include "base/fail.h"
 #include "engine/executor.h"
+#include "engine/inner_values.h"
 #include "engine/recorder.h"
 #include "import/mxnet/mxnet.h"
 #include "import/onnx/onnx.h"
@@ -65,13 +67,13 @@ Shape fixed_shape(const ValueInfo& input) {
 
 import::ImportedModel read_model(const std::shared_ptr<const MappedFile>& file,
                                  const std::optional<std::filesystem::path>& path,
-                                 const LoadOptions& options){
-    if (import::is_mxnet(file->bytes())) return import::read_mxnet(file, path, options.weights, {});
-require(options.weights.empty(), "weights are named, but this is not an MXNet symbol");
-return import::read_onnx(file, path);
-}  // namespace
+                                 const LoadOptions& options) {
+  const bool is_symbol = import::is_mxnet(file->bytes());
+  require(is_symbol || options.weights.empty(), "weights are named, but this is not an MXNet symbol");
+  return is_symbol ? import::read_mxnet(file, path, options.weights, {}) : import::read_onnx(file, path);
+}
 
-}  // namespace smalti
+}  // namespace
 
 std::string describe(const ValueInfo& value) {
   if (value.is_sequence) return fmt::format("sequence of {}", name_of(value.dtype));
@@ -85,22 +87,47 @@ std::string describe(const ValueInfo& value) {
 }
 
 struct Model::Impl {
-  Impl(import::ImportedModel imported, const LoadOptions& options)
-      : model(std::move(imported)), threads(threads::resolve_threads(options.threads)) {
+  Impl(import::ImportedModel imported, LoadOptions given)
+      : model(std::move(imported)), options(std::move(given)), threads(threads::resolve_threads(options.threads)) {
     if (options.device != "cpu") {
       fail<UnsupportedError>("the device \"{}\" is not supported; only \"cpu\" is", options.device);
     }
-    graph::Graph& graph = model.graph;
-    passes::check(graph, model.lacks);
+    if (!options.outputs.empty()) {
+      engine::choose_outputs(model, std::exchange(options.outputs, {}));
+      passes::remove_dead_nodes(model.graph);
+    }
+    passes::check(model.graph, model.lacks);
     check_overrides(model, options.op_threads);
+    start();
+  }
+
+  Impl(const Impl& whole, const std::vector<std::string>& names)
+      : model(whole.model), options(whole.options), threads(whole.threads) {
+    engine::choose_outputs(model, names);
+    start();
+  }
+
+  void start() {
+    graph::Graph graph = model.graph;
     for (size_t i = 0; i < graph.outputs.size(); ++i) {
       model.outputs[i].dtype = graph.values[graph.outputs[i]].dtype;
       model.outputs[i].is_sequence = graph.values[graph.outputs[i]].is_sequence;
     }
     passes::widen_halves(graph);
     passes::simplify(graph);
-    executor = std::make_unique<engine::Executor>(
-        std::move(graph), engine::ThreadPolicy{threads, options.op_threads});
+    executor = std::make_unique<engine::Executor>(std::move(graph), engine::ThreadPolicy{threads, options.op_threads});
+    for (graph::Value& value : model.graph.values) {
+      // Weights that were folded away go back to the file.
+      if (value.constant.use_count() != 1) continue;
+      if (graph::ConstantPtr twin = value.constant->unloaded()) value.constant = std::move(twin);
+    }
+  }
+
+  void check_names(const std::map<std::string, Shape>& shapes) const {
+    for (const auto& entry : shapes) {
+      const auto has_name = [&](const ValueInfo& input) { return input.name == entry.first; };
+      require(std::any_of(model.inputs.begin(), model.inputs.end(), has_name), "the model has no input \"{}\"", entry.first);
+    }
   }
 
   void check_inputs(std::span<const Tensor> inputs) const {
@@ -113,8 +140,9 @@ struct Model::Impl {
     }
   }
 
-  /// Its graph has moved to the executor.
+  /// Its graph is checked but not rewritten, so it has all of its values.
   import::ImportedModel model;
+  LoadOptions options;
   int threads;
   std::unique_ptr<engine::Executor> executor;
   /// 0 until it is first asked for.
@@ -143,6 +171,17 @@ const std::vector<ValueInfo>& Model::outputs() const { return impl_->model.outpu
 const ModelInfo& Model::info() const { return impl_->model.info; }
 int Model::threads() const { return impl_->threads; }
 
+std::vector<ValueInfo> Model::values(const std::map<std::string, Shape>& shapes) const {
+  impl_->check_names(shapes);
+  return engine::inner_values(impl_->model, shapes);
+}
+
+Model Model::with_outputs(const std::vector<std::string>& names) const {
+  Model other = *this;
+  other.impl_ = std::make_shared<Impl>(*impl_, names);
+  return other;
+}
+
 uint64_t Model::fingerprint() const {
   constexpr size_t kPiece = size_t{4} << 20;  // so that the whole file is never in memory
   uint64_t hash = impl_->fingerprint;
@@ -159,11 +198,7 @@ uint64_t Model::fingerprint() const {
 }
 
 void Model::prepare(const std::map<std::string, Shape>& shapes) const {
-  for (const auto& entry : shapes) {
-    const auto has_name = [&](const ValueInfo& input) { return input.name == entry.first; };
-    require(std::any_of(inputs().begin(), inputs().end(), has_name),
-            "the model has no input \"{}\"", entry.first);
-  }
+  impl_->check_names(shapes);
   std::vector<Tensor> zeros;
   for (const ValueInfo& input : inputs()) {
     if (input.is_sequence) {
@@ -181,8 +216,13 @@ void Model::prepare(const std::map<std::string, Shape>& shapes) const {
 
 std::vector<Tensor> Model::run(std::span<const Tensor> inputs, const RunOptions& options) const {
   impl_->check_inputs(inputs);
-  return impl_->executor->run(inputs,
-                              std::min(impl_->threads, threads::resolve_threads(options.threads)));
+  const int count = std::min(impl_->threads, threads::resolve_threads(options.threads));
+  if (options.profile == nullptr) return impl_->executor->run(inputs, count);
+  engine::Recorder recorder;
+  const double start = now();
+  std::vector<Tensor> outputs = impl_->executor->run(inputs, count, &recorder);
+  *options.profile = recorder.finish(1, now() - start);
+  return outputs;
 }
 
 Profile Model::profile(std::span<const Tensor> inputs, int runs) const {

@@ -3,31 +3,49 @@
 #include "engine/plan.h"
 
 namespace smalti::engine {
+namespace {
 
-int Recorder::add_step(const std::vector<graph::Origin>& origins, const std::string& kernel,
-                       double flops) {
-  StepProfile& step =
-      steps_.emplace_back(StepProfile{.kernel = kernel, .threads = 0, .flops = flops});
-  for (const graph::Origin& origin : origins) {
-    step.nodes.push_back(origin.name);
-    step.operators.push_back(origin.op);
+std::vector<ValueInfo> described(const std::vector<graph::Value>& values) {
+  std::vector<ValueInfo> result;
+  for (const graph::Value& value : values) {
+    std::vector<Dimension> axes;
+    axes.reserve(value.shape.size());
+    for (const int64_t size : value.shape) axes.push_back({size});
+    result.push_back({value.name, value.dtype, std::move(axes), value.is_sequence});
   }
-  return trace_.add_name(fmt::format("{} ({})", origins[0].name, kernel));
+  return result;
+}
+
+}  // namespace
+
+int Recorder::add_step(const ops::Step& step) {
+  StepProfile& profile = steps_.emplace_back(StepProfile{.kernel = step.kernel, .threads = 0, .flops = step.cost.flops,
+     .inputs = described(step.signature->inputs), .outputs = described(step.signature->outputs), .weight_bytes = step.signature->weight_bytes});
+  for (const graph::Origin& origin : step.origins) {
+    profile.nodes.push_back(origin.name);
+    profile.operators.push_back(origin.op);
+  }
+  return trace_.add_name(fmt::format("{} ({})", step.origins[0].name, step.kernel));
 }
 
 int Recorder::names_for(const Plan& plan) {
   const auto [entry, is_new] = names_.try_emplace(&plan, static_cast<int>(steps_.size()));
   if (is_new) {
     plans_.push_back(plan.shared_from_this());
-    for (const ops::Step& step : plan.steps()) add_step(step.origins, step.kernel, step.cost.flops);
+    for (const ops::Step& step : plan.steps()) add_step(step);
   }
   return entry->second;
 }
 
-int Recorder::name_for(const Plan& plan, const graph::Node& node) {
+int Recorder::name_for(const Plan& plan, const graph::Graph& evaluated, const graph::Node& node) {
   names_for(plan);
   const auto [entry, is_new] = names_.try_emplace(&node);
-  if (is_new) entry->second = add_step(node.origins, "unplanned", 0);
+  if (is_new) {
+    // What is evaluated is all constants, which would pass for weights.
+    graph::Graph shapes = {.values = evaluated.values};
+    for (graph::Value& value : shapes.values) value.constant = nullptr;
+    entry->second = add_step({.kernel = "unplanned", .origins = node.origins, .signature = std::make_shared<const ops::Signature>(shapes, node)});
+  }
   return entry->second;
 }
 

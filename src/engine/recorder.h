@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "graph/graph.h"
+#include "ops/schedule.h"
 #include "smalti/profile.h"
 #include "threads/trace.h"
 
@@ -18,7 +18,7 @@ class Recorder {
   /// The name of the plan's first step, in the trace and for record(). The others follow it.
   int names_for(const Plan& plan);
   /// The same for a node of the plan that is evaluated unplanned.
-  int name_for(const Plan& plan, const graph::Node& node);
+  int name_for(const Plan& plan, const graph::Graph& evaluated, const graph::Node& node);
 
   void record(int name, int threads, double start, double end) {
     laps_.push_back({name, threads, start, end});
@@ -38,7 +38,7 @@ class Recorder {
     double end;
   };
 
-  int add_step(const std::vector<graph::Origin>& origins, const std::string& kernel, double flops);
+  int add_step(const ops::Step& step);
 
   threads::Trace trace_;
   std::vector<StepProfile> steps_;

@@ -220,7 +220,8 @@ void Lowering::emit(Step step) {
   // The parts of one node's spelling share its name.
   std::unique_copy(node_.origins.begin(), node_.origins.end(), std::back_inserter(step.origins),
                    [](const graph::Origin& a, const graph::Origin& b) { return a.name == b.name; });
-  state_.schedule.steps.push_back(std::move(step));
+  step.signature = std::make_shared<const Signature>(graph_, node_);
+ state_.schedule.steps.push_back(std::move(step));
 }
 
 void Lowering::copy(const View& from, const View& to) {

@@ -3,10 +3,26 @@
 #include <algorithm>
 
 #include "base/clock.h"
+#include "base/shape.h"
 #include "threads/pool.h"
 #include "threads/trace.h"
 
 namespace smalti::ops {
+
+Signature::Signature(const graph::Graph& graph, const graph::Node& node) {
+  for (const graph::ValueId id : node.inputs) {
+    if (id == graph::kAbsent) continue;
+    const graph::Value& value = graph.values[id];
+    if (value.constant) {
+      weight_bytes += element_count(value.shape) * static_cast<int64_t>(size_of(value.dtype));
+    } else {
+      inputs.push_back(value);
+    }
+  }
+  for (const graph::ValueId id : node.outputs) {
+    if (id != graph::kAbsent) outputs.emplace_back(graph.values[id]).constant = nullptr;
+  }
+}
 
 kernels::Rows<float> Call::matrix(size_t operand, int64_t index) const {
   const View& view = operands[operand];

@@ -65,6 +65,15 @@ struct Call {
   void split(int64_t count, FunctionRef<void(Range)> body) const;
 };
 
+/// A node's inputs and outputs, for profiles. It keeps no weights alive.
+struct Signature {
+  Signature(const graph::Graph& graph, const graph::Node& node);
+
+  std::vector<graph::Value> inputs;
+  std::vector<graph::Value> outputs;
+  int64_t weight_bytes = 0;
+};
+
 struct Step {
   std::string kernel;
   /// All that the step reads or writes.
@@ -74,6 +83,7 @@ struct Step {
   size_t scratch_bytes = 0;
   std::function<void(const Call&)> run;
   std::vector<graph::Origin> origins;
+  std::shared_ptr<const Signature> signature;
 };
 
 struct Schedule {

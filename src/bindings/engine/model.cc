@@ -89,12 +89,21 @@ nb::list to_python(const std::vector<ValueInfo>& values) {
   return result;
 }
 
-nb::dict run(const Model& model, const nb::dict& arrays) {
+nb::tuple to_python(const Profile& profile) {
+  nb::list steps;
+  for (const StepProfile& step : profile.steps) {
+    steps.append(nb::make_tuple(step.nodes, step.operators, step.kernel, step.threads, step.flops, step.seconds,
+       to_python(step.inputs), to_python(step.outputs), step.weight_bytes));
+  }
+  return nb::make_tuple(steps, profile.seconds, profile.trace);
+}
+
+nb::dict run(const Model& model, const nb::dict& arrays, Profile* profile = nullptr) {
   const std::vector<Tensor> inputs = to_inputs(model, arrays);
   std::vector<Tensor> outputs;
   {
     const nb::gil_scoped_release unlocked;
-    outputs = model.run(inputs);
+    outputs = model.run(inputs, {.profile = profile});
   }
   return to_outputs(model, std::move(outputs));
 }
@@ -106,12 +115,14 @@ nb::tuple profile(const Model& model, const nb::dict& arrays, int runs) {
     const nb::gil_scoped_release unlocked;
     result = model.profile(inputs, runs);
   }
-  nb::list steps;
-  for (const StepProfile& step : result.steps) {
-    steps.append(nb::make_tuple(step.nodes, step.operators, step.kernel, step.threads, step.flops,
-                                step.seconds));
-  }
-  return nb::make_tuple(steps, result.seconds, result.trace);
+  return to_python(result);
+}
+
+/// The outputs and the profile of one run.
+nb::tuple run_profiled(const Model& model, const nb::dict& arrays) {
+  Profile result;
+  const nb::dict outputs = run(model, arrays, &result);
+  return nb::make_tuple(outputs, to_python(result));
 }
 
 }  // namespace
@@ -144,10 +155,16 @@ void bind_model(nb::module_& module) {
                   })
       .def("inputs", [](const Model& model) { return to_python(model.inputs()); })
       .def("outputs", [](const Model& model) { return to_python(model.outputs()); })
-      .def("metadata", [](const Model& model) { return model.info().metadata; })
+      .def("values", [](const Model& model, const std::map<std::string, Shape>& shapes) { return to_python(model.values(shapes)); })
+ .def("with_outputs", &Model::with_outputs, WithoutGil())
+ .def("header", [](const Model& model) {
+ const ModelInfo& info = model.info();
+ return nb::make_tuple(info.producer, info.name, info.domain, info.description, info.version); })
+ .def("metadata", [](const Model& model) { return model.info().metadata; })
       .def("threads", &Model::threads)
       .def("prepare", &Model::prepare, WithoutGil())
-      .def("run", run)
+      .def("run", [](const Model& model, const nb::dict& arrays) { return run(model, arrays); })
+.def("run_profiled", run_profiled)
       .def("profile", profile)
       .def("submit",
            [](const Model& model, const nb::dict& arrays, std::function<void(Future)> on_done) {

@@ -1,0 +1,53 @@
+"""ONNX Runtime's Python interface, on Smalti: `import smalti.compat.onnxruntime as ort`."""
+
+from smalti.compat.onnxruntime._options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+)
+from smalti.compat.onnxruntime._session import CPU, InferenceSession, ModelMetadata, NodeArg
+from smalti.compat.onnxruntime._values import IOBinding, OrtValue
+
+# The release whose interface this follows, since libraries compare it with what they need.
+__version__ = "1.32.0"
+
+
+def get_available_providers() -> list[str]:
+    return [CPU]
+
+
+def get_all_providers() -> list[str]:
+    return [CPU]
+
+
+def get_device() -> str:
+    return "CPU"
+
+
+def set_default_logger_severity(level: int, /) -> None:
+    """Smalti writes no log."""
+
+
+def disable_telemetry_events() -> None:
+    """Smalti sends none."""
+
+
+__all__ = [
+    "ExecutionMode",
+    "ExecutionOrder",
+    "GraphOptimizationLevel",
+    "IOBinding",
+    "InferenceSession",
+    "ModelMetadata",
+    "NodeArg",
+    "OrtValue",
+    "RunOptions",
+    "SessionOptions",
+    "disable_telemetry_events",
+    "get_all_providers",
+    "get_available_providers",
+    "get_device",
+    "set_default_logger_severity",
+]
