@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -37,14 +38,20 @@ def smalti_engine(settings: Settings, op_threads: Mapping[str, int] | None = Non
     return lambda x: model.run({INPUT: x})[OUTPUT]
 
 
-def onnx_runtime_engine(settings: Settings) -> Infer:
+def onnx_runtime_session(model: Path, threads: int, sizes: Mapping[str, int]) -> Any:
+    """`sizes` fixes free axes by name."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = settings.threads
+    options.intra_op_num_threads = threads
     options.add_session_config_entry("session.set_denormal_as_zero", "1")
-    options.add_free_dimension_override_by_name("batch", settings.batch)
-    session = onnxruntime.InferenceSession(settings.model, options, ["CPUExecutionProvider"])
+    for name, size in sizes.items():
+        options.add_free_dimension_override_by_name(name, size)
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+def onnx_runtime_engine(settings: Settings) -> Infer:
+    session = onnx_runtime_session(settings.model, settings.threads, {"batch": settings.batch})
     return lambda x: np.asarray(session.run(None, {INPUT: x})[0])
 
 

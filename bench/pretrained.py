@@ -56,9 +56,9 @@ def padded_tokens(*lengths: int) -> Feeds:
     return {"input_ids": tokens, "attention_mask": mask, "token_type_ids": np.zeros_like(mask)}
 
 
-def _phonemes(index: int) -> Feeds:
+def phonemes(count: int) -> Feeds:
     """Letters between Piper's marks of padding. With no noise, its voice is repeatable."""
-    letters = np.random.default_rng(index).integers(14, 39, (30, 11)[index])
+    letters = np.random.default_rng(0).integers(14, 39, count)
     tokens = np.array([[1, 0, *(token for letter in letters for token in (letter, 0)), 2]])
     scales = np.array([0, 1, 0], np.float32)
     return {"input": tokens, "input_lengths": np.array([tokens.size]), "scales": scales}
@@ -115,7 +115,7 @@ PRETRAINED = {
         free_axes={0: "batch", 1: "samples"},
         optimiser="bert",
     ),
-    "piper": Pretrained("rhasspy/piper-voices", _phonemes, file=VOICE),
+    "piper": Pretrained("rhasspy/piper-voices", lambda i: phonemes((30, 11)[i]), file=VOICE),
 }
 
 
@@ -146,7 +146,7 @@ def export(model: Pretrained, path: Path) -> None:
             (torch.from_numpy(example),),
             path,
             input_names=[name],
-            output_names=model.outputs,
+            output_names=list(model.outputs),
             dynamo=model.dynamo,
             **options,
         )

@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 from bench.options import Options
 from bench.report import Table
-from bench.suites import engine, images, pipeline
+from bench.suites import engine, images, pipeline, pretrained
 
 SUITES: dict[str, Callable[[Options], Table]] = {
     "models": engine.models,
     "families": engine.families,
+    "pretrained": pretrained.models,
+    "new-shapes": pretrained.new_shapes,
     "startup": engine.startup,
     "threads": engine.threads,
     "profiling": engine.profiling,

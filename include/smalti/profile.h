@@ -23,10 +23,6 @@ struct StepProfile {
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
   int64_t weight_bytes = 0;
-  /// What those nodes read and give, apart from weights, of which they read `weight_bytes`.
-  std::vector<ValueInfo> inputs;
-  std::vector<ValueInfo> outputs;
-  int64_t weight_bytes = 0;
 };
 
 struct Profile {

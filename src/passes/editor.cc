@@ -25,10 +25,10 @@ Editor::~Editor() {
   std::erase_if(graph_.nodes, [](const Node& node) { return node.op.empty(); });
 }
 
-Node* Editor::private_producer(ValueId value, std::string_view op) const {
-  if (value == kAbsent || value >= std::ssize(uses_) || uses_[value] != 1) return nullptr;
-  Node* producer = producers_[value];
-  return producer != nullptr && (op.empty() || producer->op == op) ? producer : nullptr;
+Node* Editor::producer(ValueId value, std::string_view op, int uses) const {
+  if (value == kAbsent || value >= std::ssize(uses_) || uses_[value] != uses) return nullptr;
+  Node* node = producers_[value];
+ return node != nullptr && (op.empty() || node->op == op) ? node : nullptr;
 }
 
 std::optional<float> Editor::scalar(ValueId value) const {

@@ -28,12 +28,23 @@ bool is_along_rows(const ops::Args& softmax) {
 
 /// From the second product back to the first, or empty.
 std::vector<Node*> match(const graph::Graph& graph, const Editor& editor, Node& last) {
+  std::vector<Node*> nodes = {&last};
   Node* softmax = editor.private_producer(last.inputs[0], "Softmax");
+  // PyTorch zeroes the rows that are wholly masked: Where(IsNaN(p), 0, p).
+  if (Node* where = editor.private_producer(last.inputs[0], "Where")) {
+    Node* test = editor.private_producer(where->inputs[0], "IsNaN");
+    if (test == nullptr || test->inputs[0] != where->inputs[2] || editor.scalar(where->inputs[1]) != 0 ||
+        graph.values[where->outputs[0]].shape != graph.values[where->inputs[2]].shape) {
+      return {};
+    }
+    nodes.insert(nodes.end(), {where, test});
+    softmax = editor.producer(where->inputs[2], "Softmax", 2);
+  }
   if (softmax == nullptr || !is_batched_product({graph, last}) ||
       !is_along_rows({graph, *softmax})) {
     return {};
   }
-  std::vector<Node*> nodes = {&last, softmax};
+  nodes.push_back(softmax);
   while (Node* node = editor.private_producer(nodes.back()->inputs[0])) {
     nodes.push_back(node);
     const ops::Args args(graph, *node);
@@ -56,7 +67,7 @@ void fuse_attention(graph::Graph& graph) {
         .op = "FusedAttention", .inputs = {nodes.back()->inputs[0]}, .outputs = node.outputs};
     for (Node* stage : nodes) {
       fused.stages.insert(fused.stages.begin(), *stage);
-      if (stage->op != "Softmax") fused.inputs.push_back(stage->inputs[1]);
+      if (stage->inputs.size() == 2) fused.inputs.push_back(stage->inputs[1]);
       Editor::absorb(fused, *stage);
     }
     node = std::move(fused);

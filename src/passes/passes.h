@@ -26,6 +26,7 @@ void load_constants(graph::Graph& graph);
 void fuse(graph::Graph& graph);
 
 void recognize_activations(graph::Graph& graph);
+void recognize_layer_norms(graph::Graph& graph);
 void fuse_attention(graph::Graph& graph);
 void fuse_padding(graph::Graph& graph);
 void fuse_cropping(graph::Graph& graph);

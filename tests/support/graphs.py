@@ -14,7 +14,7 @@ class Graph:
         self.opset = opset
         self.random = np.random.default_rng(seed)
         self.prefix = prefix
-        self.nodes, self.inputs, self.constants = [], [], []
+        self.nodes, self.inputs, self.constants, self.functions = [], [], [], []
 
     def input(self, name, shape, dtype=np.float32):
         code = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
@@ -62,8 +62,13 @@ class Graph:
         return helper.make_graph(self.nodes, "test", self.inputs, declared, self.constants)
 
     def model(self, *outputs):
-        opsets = [helper.make_opsetid("", self.opset)]
-        return helper.make_model(self.graph(*outputs), opset_imports=opsets, ir_version=9)
+        domains = {node.domain for node in self.nodes} - {""}
+        opsets = [helper.make_opsetid(domain, 1) for domain in sorted(domains)]
+        opsets.append(helper.make_opsetid("", self.opset))
+        graph = self.graph(*outputs)
+        return helper.make_model(
+            graph, opset_imports=opsets, functions=self.functions, ir_version=10
+        )
 
     def load(self, *outputs, **options):
         return smalti.load(self.model(*outputs).SerializeToString(), **options)
