@@ -44,6 +44,7 @@ class Contestant:
     set_up: Callable[[], Task]
     # Tells apart the settings under which one name competes. The fastest counts.
     variant: str = ""
+    tolerance: float = TOLERANCE
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def check_agreement(one: Contestant, output: Array, other: Contestant, expected:
     if output.shape != expected.shape:
         raise RuntimeError(f"{pair} give the shapes {output.shape} and {expected.shape}")
     error = np.abs(output.astype(np.float64) - expected).max() / np.abs(expected).max()
-    if not error <= TOLERANCE:
+    if not error <= other.tolerance:
         raise RuntimeError(f"{pair} differ by {error:.1e} of the output's largest magnitude")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.harness import Array
+from bench.harness import TOLERANCE, Array
 from bench.paths import cached
 
 Feeds = dict[str, Array]
@@ -26,8 +26,9 @@ class Pretrained:
     outputs: tuple[str, ...] = ("last_hidden_state",)
     dynamo: bool = False
     free_axes: dict[int, str] = field(default_factory=lambda: {0: "batch"})
-    # What ONNX Runtime's transformer optimiser calls this kind of model.
-    optimiser: str = ""
+    # For ONNX Runtime's transformer optimiser: the kind of model, its heads and its width.
+    optimiser: tuple[str, int, int] | None = None
+    tolerance: float = TOLERANCE
 
 
 def _noise(name: str, *shapes: tuple[int, ...]) -> Callable[[int], Feeds]:
@@ -78,14 +79,14 @@ PRETRAINED = {
     "vit": Pretrained(
         "google/vit-base-patch16-224",
         _photos((1, 224, 224), (2, 224, 224)),
-        optimiser="vit",
+        optimiser=("vit", 12, 768),
         **CLASSIFIER,
     ),
     "dinov2": Pretrained(
         "facebook/dinov2-small",
         _photos((1, 224, 224), (2, 154, 196)),
         free_axes=IMAGE_AXES,
-        optimiser="vit",
+        optimiser=("vit", 6, 384),
     ),
     "detr": Pretrained(
         "facebook/detr-resnet-50",
@@ -98,14 +99,14 @@ PRETRAINED = {
         "Xenova/all-MiniLM-L6-v2",
         lambda i: padded_tokens(*[(48, 31, 12, 40), (5, 17)][i]),
         file="onnx/model.onnx",
-        optimiser="bert",
+        optimiser=("bert", 12, 384),
     ),
     "whisper-encoder": Pretrained(
         "openai/whisper-tiny",
         _noise("input_features", (1, 80, 3000), (2, 80, 3000)),
         part="encoder",
         dynamo=True,
-        optimiser="bart",
+        optimiser=("bart", 6, 384),
     ),
     "wav2vec2": Pretrained(
         "facebook/wav2vec2-base-960h",
@@ -113,9 +114,12 @@ PRETRAINED = {
         transformers_class="AutoModelForCTC",
         outputs=("logits",),
         free_axes={0: "batch", 1: "samples"},
-        optimiser="bert",
+        optimiser=("bert", 12, 768),
     ),
-    "piper": Pretrained("rhasspy/piper-voices", lambda i: phonemes((30, 11)[i]), file=VOICE),
+    # Its vocoder magnifies rounding: OpenVINO and ONNX Runtime differ by 1.8e-4 on these inputs.
+    "piper": Pretrained(
+        "rhasspy/piper-voices", lambda i: phonemes((30, 11)[i]), file=VOICE, tolerance=3e-4
+    ),
 }
 
 
@@ -173,7 +177,7 @@ def optimised_file(name: str) -> Path:
     def optimise(path: Path) -> None:
         from onnxruntime.transformers.optimizer import optimize_model
 
-        optimised = optimize_model(str(pretrained_file(name)), PRETRAINED[name].optimiser)
+        optimised = optimize_model(str(pretrained_file(name)), *(PRETRAINED[name].optimiser or ()))
         optimised.save_model_to_file(str(path))
 
     return cached(f"pretrained/{name}.optimised.onnx", optimise)

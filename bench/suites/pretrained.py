@@ -39,7 +39,8 @@ def models(options: Options) -> Table:
         path, feeds = pretrained_file(name), PRETRAINED[name].inputs(0)
         files = [path, optimised_file(name)] if PRETRAINED[name].optimiser else [path]
         for count in options.threads:
-            contestants = [Contestant(SMALTI, partial(_smalti, path, count, feeds))] + [
+            ours_task = partial(_smalti, path, count, feeds)
+            contestants = [Contestant(SMALTI, ours_task, tolerance=PRETRAINED[name].tolerance)] + [
                 Contestant(ONNX_RUNTIME, partial(_onnx_runtime, file, count, feeds), file.name)
                 for file in files
             ]

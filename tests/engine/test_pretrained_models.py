@@ -13,25 +13,25 @@ from bench.pretrained import PRETRAINED, optimised_file, pretrained_file
 pytestmark = pytest.mark.heavy
 
 
-def check(path, all_feeds):
+def check(name, path):
     model, session = smalti.load(path), onnxruntime.InferenceSession(path)
-    for feeds in all_feeds:
+    for feeds in map(PRETRAINED[name].inputs, (0, 1)):
         feeds = {value.name: feeds[value.name].astype(value.dtype) for value in model.inputs}
-        assert_close(model.run(feeds), session.run(None, feeds), tolerance=1e-4)
+        assert_close(model.run(feeds), session.run(None, feeds), PRETRAINED[name].tolerance)
 
 
 @pytest.mark.parametrize("name", PRETRAINED)
 def test_model_matches_onnx_runtime(name):
     with needs_hub():
         path = pretrained_file(name)
-    check(path, map(PRETRAINED[name].inputs, (0, 1)))
+    check(name, path)
 
 
 def test_a_model_after_onnx_runtimes_optimiser_matches_it():
     with needs_hub():
         path = optimised_file("minilm")
     assert "Attention" in {node.op_type for node in onnx.load(path).graph.node}
-    check(path, map(PRETRAINED["minilm"].inputs, (0, 1)))
+    check("minilm", path)
 
 
 def test_a_sentence_has_the_same_bits_in_any_batch_of_its_length():

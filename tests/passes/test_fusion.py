@@ -140,3 +140,25 @@ def test_attention_runs_as_one_step_with_no_copy_and_the_same_bits(mask_shape):
     fused = check(g, y, feeds, op_threads={"MatMul": 0})
     assert [step.kernel for step in fused.profile(feeds).steps] == ["gemm"] * 3 + ["attention"]
     np.testing.assert_array_equal(fused.run(feeds)[y], g.load(y, weights).run(feeds)[y])
+
+
+def spelled_layer_norm(g, x, axis=-1, power=2.0):
+    centred = g.Sub(x, g.ReduceMean(x, [axis]))
+    deviation = g.Sqrt(g.Add(g.ReduceMean(g.Pow(centred, power), [axis]), 1e-3))
+    return g.Add(g.Mul(g.Div(centred, deviation), g.normal(9)), g.normal(9))
+
+
+def test_a_spelled_out_layer_norm_is_one_step_only_if_it_is_one():
+    for options, is_one in [({}, True), ({"axis": 1}, False), ({"power": 4.0}, False)]:
+        g = Graph()
+        y = spelled_layer_norm(g, g.input("x", [2, 9, 9]), **options)
+        assert (len(steps(g, y, 2, 9, 9)) == 1) == is_one
+
+
+def test_attention_that_zeroes_wholly_masked_rows_is_one_step():
+    g = Graph()
+    x = g.input("x", [2, 5, 8])
+    mask = np.where(np.tri(5, k=-1), 0, -np.inf).astype(np.float32)
+    weights = g.Softmax(g.Add(g.MatMul(x, g.Transpose(x, perm=[0, 2, 1])), mask))
+    y = g.MatMul(g.Where(g.IsNaN(weights), 0.0, weights), x)
+    assert steps(g, y, 2, 5, 8) == ["MatMul+Add+Softmax+IsNaN+Where+MatMul"]
