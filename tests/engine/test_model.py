@@ -46,6 +46,27 @@ def test_a_shape_that_fails_inside_names_the_node():
         model.run({"x": g.normal(8, 1, 2, 2)})
 
 
+class OnlyDLPack:
+    """An array of another library, which NumPy cannot take in any other way."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
+def test_scalars_of_every_kind_are_arrays_of_rank_0():
+    g = Graph()
+    model = g.load(g.Neg(g.input("x", [], np.int64)))
+    for scalar in (np.array(3), np.int64(3), 3, OnlyDLPack(np.array(3))):
+        [y] = model.run({"x": scalar}).values()
+        assert (y.shape, y) == ((), -3)
+
+
 def test_arrays_as_users_hold_them(g):
     model = g.load(g.output)
     x = g.feeds["x"]
@@ -58,6 +79,9 @@ def test_arrays_as_users_hold_them(g):
         x.astype(">f4"),
         read_only,
         unaligned,
+        np.repeat(x, 2, axis=3)[..., ::2],
+        OnlyDLPack(x),
+        OnlyDLPack(np.asfortranarray(x)),
     ):
         np.testing.assert_array_equal(
             model.run({"x": variant})[g.output], model.run(g.feeds)[g.output]
