@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -45,10 +46,13 @@ struct Progress {
 struct PredictOptions {
   /// The column of images. It may be left empty if the dataset has only one.
   std::string image;
+  /// The column of numbers for each input that has none of its own name. The one input that is left
+  /// over gets the images. If none is, there is no recipe.
+  std::map<std::string, std::string> inputs;
   /// Columns to copy to the results; dotted names reach into structs. By default, every scalar
   /// column and the image's path.
   std::optional<std::vector<std::string>> keep;
-  /// The model's outputs to report; empty means all.
+  /// Any of the model's values; empty means its outputs.
   std::vector<std::string> outputs;
   /// If above 0, the output is replaced by its largest values and their indices.
   int top_k = 0;
@@ -107,14 +111,15 @@ struct PredictSummary {
 
 /// Writes the results to a file, which appears only once it is whole. If every row fails, it is
 /// still written, and InvalidInputError is thrown afterwards.
-PredictSummary predict(const Model& model, const Dataset& dataset, const Preprocess& recipe,
-                       const PredictOutput& output, const PredictOptions& options = {});
+PredictSummary predict(const Model& model, const Dataset& dataset,
+                       const std::optional<Preprocess>& recipe, const PredictOutput& output,
+                       const PredictOptions& options = {});
 
 /// The same results with no file. Work runs a little ahead, and stops when the stream is destroyed.
 /// One thread at a time may use a stream.
 class PredictStream {
  public:
-  PredictStream(const Model& model, const Dataset& dataset, const Preprocess& recipe,
+  PredictStream(const Model& model, const Dataset& dataset, const std::optional<Preprocess>& recipe,
                 const PredictOptions& options = {});
 
   /// The next 1 to `max_rows` rows, or nothing at the end.

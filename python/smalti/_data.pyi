@@ -110,6 +110,7 @@ class OnError(enum.Enum):
 
 class PredictOptions:
     image: str
+    inputs: dict[str, str]
     keep: list[str] | None
     outputs: list[str]
     top_k: int
@@ -122,7 +123,7 @@ class PredictOptions:
 
 class PredictStream:
     def __init__(
-        self, model: Any, dataset: Dataset, recipe: Preprocess, options: PredictOptions, /
+        self, model: Any, dataset: Dataset, recipe: Preprocess | None, options: PredictOptions, /
     ) -> None: ...
     def next(self, max_rows: int, /) -> tuple[object, object] | None: ...
     def close(self) -> None: ...
@@ -130,7 +131,7 @@ class PredictStream:
 def predict(
     model: Any,
     dataset: Dataset,
-    recipe: Preprocess,
+    recipe: Preprocess | None,
     options: PredictOptions,
     path: _Path,
     overwrite: bool,

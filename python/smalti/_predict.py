@@ -1,7 +1,7 @@
 """Running a model over a dataset."""
 
 import os
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -18,6 +18,7 @@ from smalti._preprocess import Preprocess
 
 class Options(TypedDict, total=False):
     image: str | None
+    inputs: Mapping[str, str] | None
     keep: Sequence[str] | None
     outputs: Sequence[str] | None
     top_k: int | None
@@ -50,7 +51,7 @@ def predict(
     dataset: Dataset | Location | Iterable[Location],
     output: Location,
     *,
-    preprocess: Preprocess | Location,
+    preprocess: Preprocess | Location | None = None,
     overwrite: bool = False,
     resume: bool = False,
     progress: bool = False,
@@ -63,9 +64,11 @@ def predict(
         resume: Go on from the rows that a stopped job left.
         progress: Draw a progress bar if standard error is a terminal.
         image: The column of images, if there are several.
+        inputs: The column of numbers for each input that has none of its own name. The one input
+            that is left over gets the images, through `preprocess`.
         keep: Columns to copy; dotted names reach into structs. By default, the scalar columns and
             the image's path.
-        outputs: The model's outputs to write. By default, all.
+        outputs: Any of the model's values. By default, its outputs.
         top_k: Write `top_indices` and `top_scores` in place of the output.
         softmax: Make the top scores probabilities.
         labels: Class names, or a file with one on each line. Adds `top_labels`.
@@ -84,7 +87,7 @@ def predict_batches(
     model: Model | Location,
     dataset: Dataset | Location | Iterable[Location],
     *,
-    preprocess: Preprocess | Location,
+    preprocess: Preprocess | Location | None = None,
     batch_size: int = 64,
     **options: Unpack[Options],
 ) -> Generator[dict[str, NDArray[Any]], None, None]:
@@ -118,9 +121,9 @@ def _batches(
 def _job(
     model: Model | Location,
     dataset: Dataset | Location | Iterable[Location],
-    preprocess: Preprocess | Location,
+    preprocess: Preprocess | Location | None,
     options: Options,
-) -> tuple[Any, Dataset, Preprocess, data.PredictOptions]:
+) -> tuple[Any, Dataset, Preprocess | None, data.PredictOptions]:
     native = data.PredictOptions()
     for name, value in options.items():
         if name not in Options.__annotations__:
@@ -136,7 +139,7 @@ def _job(
     return (
         (model if isinstance(model, Model) else load(model))._native,
         dataset if isinstance(dataset, Dataset) else open_dataset(dataset),
-        preprocess if isinstance(preprocess, Preprocess) else Preprocess(preprocess),
+        preprocess if isinstance(preprocess, Preprocess | None) else Preprocess(preprocess),
         native,
     )
 

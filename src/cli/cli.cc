@@ -13,6 +13,7 @@
 #include "dataset/listing.h"
 #include "dataset/table_writer.h"
 #include "dataset/text.h"
+#include "predict/feeds.h"
 
 namespace smalti::cli {
 namespace {
@@ -156,7 +157,7 @@ class Parser {
   }
 
   void add_shapes() {
- repeated("--shape", "INPUT=1x3x224x224", "The sizes of an input that has free axes",
+    repeated("--shape", "INPUT=1x3x224x224", "The sizes of an input that has free axes",
              [this](const std::string& given) {
                const auto [name, sizes] = assignment("--shape", given);
                Shape& shape = arguments_.shapes[name] = {};
@@ -165,11 +166,11 @@ class Parser {
                }
              })
         ->group(kTimingGroup);
-    }
+  }
 
- void add_timing() {
- add_shapes();
- count("--runs", "Runs to time; by default, about a second's worth", arguments_.runs)
+  void add_timing() {
+    add_shapes();
+    count("--runs", "Runs to time; by default, about a second's worth", arguments_.runs)
         ->group(kTimingGroup);
   }
 
@@ -207,6 +208,13 @@ class Parser {
     });
     current_->add_flag("--overwrite", arguments_.output.overwrite, "Replace an existing output")
         ->needs(output);
+    repeated("--inputs", "INPUT=COLUMN,...",
+             "Columns of numbers for the model's inputs; by default, those of the same names",
+             [&predict](const std::string& given) {
+               for (const std::string& one : split(given, ','))
+                 predict.inputs.insert(assignment("--inputs", one));
+             })
+        ->group(kDatasetGroup);
     option("--keep", "A,B", "Columns to copy; by default the scalar ones and the image's path",
            [&predict](const std::string& given) { predict.keep = split(given, ','); });
     option("--outputs", "A,B", "Outputs or inner values to write; by default the outputs",
@@ -223,10 +231,7 @@ class Parser {
   }
 
   void add_predict() {
-    add_command("predict", "Run a model over a dataset", [this] {
-      require_recipe();
-      return run_predict;
-    });
+    add_command("predict", "Run a model over a dataset", [] { return run_predict; });
     text("MODEL", "", "An ONNX file or an MXNet symbol", arguments_.model)->required();
     paths("DATASET", "Parquet, tar or image files: a file, folder, pattern or URI, or several")
         ->required();
@@ -273,9 +278,12 @@ class Parser {
   void add_inspect() {
     add_command("inspect", "Describe a model or a dataset",
                 [this] { return take_model() ? inspect_model : inspect_dataset; });
-    paths("PATH", "A model or a dataset")->required(); add_weights();
-current_->add_flag("--values", arguments_.values, "List every value that the model computes")->group(kModelGroup);
-add_shapes(); add_split();
+    paths("PATH", "A model or a dataset")->required();
+    add_weights();
+    current_->add_flag("--values", arguments_.values, "List every value that the model computes")
+        ->group(kModelGroup);
+    add_shapes();
+    add_split();
   }
 
   void add_bench() {
@@ -297,7 +305,6 @@ add_shapes(); add_split();
                     return profile_model;
                   }
                   refuse_options({kTimingGroup}, "applies only to a model without a dataset");
-                  require_recipe();
                   return profile_job;
                 });
     text("MODEL", "", "An ONNX file or an MXNet symbol", arguments_.model)->required();
@@ -329,14 +336,6 @@ add_shapes(); add_split();
     }
   }
 
-  void require_recipe() const {
-    if (!arguments_.preprocess.empty()) return;
-    throw CLI::ValidationError(
-        "--preprocess is required, as a wrong guess would give wrong answers that look right. Give "
-        "imagenet, clip, inception, the model's preprocessor_config.json, or JSON such as "
-        R"('{"size": [240, 320], "fit": "stretch", "scale": 1, "mean": 127, "std": 128}')");
-  }
-
   static constexpr const char* kModelGroup = "For a model";
   static constexpr const char* kTimingGroup = "For a model alone";
   static constexpr const char* kDatasetGroup = "For a dataset";
@@ -358,6 +357,7 @@ int main(const std::vector<std::string>& arguments) {
     status = Parser().run(arguments);
   } catch (const std::exception& error) {
     std::fputs(("smalti: " + printable(error.what()) + '\n').c_str(), stderr);
+    if (dynamic_cast<const job::NoRecipeError*>(&error) != nullptr) status = kBadUsage;
   }
   resend_interrupt();
   return status;

@@ -17,7 +17,8 @@ PredictSummary run_job(const Arguments& arguments, const PredictOutput& output,
                        threads::Trace* trace) {
   PredictOptions options = arguments.predict;
   if (!arguments.labels.empty()) options.labels = read_labels(arguments.labels);
-  const Preprocess recipe = Preprocess::parse(arguments.preprocess);
+  std::optional<Preprocess> recipe;
+  if (!arguments.preprocess.empty()) recipe = Preprocess::parse(arguments.preprocess);
   const Dataset dataset = arguments.open_dataset();
   const Model model = arguments.load_model(arguments.threads.front());
 

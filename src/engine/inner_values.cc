@@ -32,8 +32,12 @@ void choose_outputs(import::ImportedModel& model, const std::vector<std::string>
       continue;
     }
     const auto inner = std::find_if(graph.values.begin(), graph.values.end(), has_name);
-    require(inner != graph.values.end(),
-            "the model has no value \"{}\"; `smalti inspect --values` lists those that it has", name);
+    if (inner == graph.values.end()) {
+      std::string known;
+      for (const ValueInfo& output : model.outputs) known += fmt::format("\"{}\", ", output.name);
+      fail("the model has no value \"{}\"; it gives {}and `smalti inspect --values` lists the rest",
+           name, known);
+    }
     ids.push_back(static_cast<graph::ValueId>(inner - graph.values.begin()));
     outputs.push_back({.name = name});
   }
@@ -67,7 +71,8 @@ std::vector<ValueInfo> inner_values(const import::ImportedModel& model,
     for (const graph::ValueId id : node.outputs) {
       if (id == graph::kAbsent || model.graph.values[id].name.empty()) continue;
       const graph::Value& value = model.graph.values[id];
-      ValueInfo& info = values.emplace_back(ValueInfo{value.name, value.dtype, {}, value.is_sequence});
+      ValueInfo& info =
+          values.emplace_back(ValueInfo{value.name, value.dtype, {}, value.is_sequence});
       const std::optional<Shape>& a = first[id];
       const std::optional<Shape>& b = second[id];
       if (!has_ranks || value.is_sequence || !a || !b || a->size() != b->size()) continue;

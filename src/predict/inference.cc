@@ -4,13 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "base/fail.h"
 #include "base/shape.h"
-#include "dataset/cell_codec.h"
+
 #include "predict/top_k.h"
 #include "threads/pool.h"
 
@@ -23,20 +22,9 @@ constexpr int64_t kTinySampleBytes = 16 << 10;
 constexpr int64_t kTinySampleBatch = 16;
 constexpr int64_t kLeastParcelsPerThread = 8;
 
-std::string describe_all(const std::vector<ValueInfo>& values) {
-  std::vector<std::string> texts;
-  texts.reserve(values.size());
-  for (const ValueInfo& value : values) {
-    texts.push_back(fmt::format("\"{}\" {}", value.name, describe(value)));
-  }
-  return fmt::to_string(fmt::join(texts, ", "));
-}
-
-size_t output_named(const Model& model, const std::string& name) {
-  for (size_t index = 0; index < model.outputs().size(); ++index) {
-    if (model.outputs()[index].name == name) return index;
-  }
-  fail("the model has no output \"{}\"; it has {}", name, describe_all(model.outputs()));
+Model with_chosen_outputs(const Model& model, const std::vector<std::string>& names) {
+  const bool same = std::ranges::equal(model.outputs(), names, {}, &ValueInfo::name);
+  return names.empty() || same ? model : model.with_outputs(names);
 }
 
 /// Whether the model says that an output's first axis is the input's free batch axis.
@@ -57,68 +45,65 @@ Tensor tensor_of(const Geometry& at) {
 
 }  // namespace
 
-Inference::Inference(Model model, Preprocess recipe, const PredictOptions& options, int64_t rows)
-    : model_(std::move(model)),
-      recipe_(std::move(recipe)),
+Inference::Inference(const Model& model, const dataset::Source& source,
+                     std::optional<Preprocess> recipe, const PredictOptions& options)
+    : model_(with_chosen_outputs(model, options.outputs)),
+      feeds_(model_, source, std::move(recipe), options),
       threads_(options.threads == 0 ? model_.threads() : threads::resolve_threads(options.threads)),
       softmax_(options.softmax),
-      geometry_(options.geometry),
-      sample_bytes_(static_cast<int64_t>(checked_bytes(recipe_.dtype(), recipe_.shape()))) {
+      geometry_(options.geometry) {
   require(options.top_k >= 0, "top_k must be 1 or more, but is {}", options.top_k);
   require(options.top_k > 0 || (!options.softmax && options.labels.empty()),
           "softmax and labels apply to the top scores, so they need top_k");
-  fit_input();
+  const int64_t rows = source.rows();
   choose_batch(rows);
   if (const int64_t parcels = ceil_div(rows, batch_); parcels > 0 && parcels < threads_) {
     threads_per_run_ = std::min(threads_ / static_cast<int>(parcels), model_.threads());
   }
-  for (const std::string& name : options.outputs) add_output(output_named(model_, name));
-  if (options.outputs.empty()) {
-    for (size_t index = 0; index < model_.outputs().size(); ++index) add_output(index);
-  }
+  add_outputs();
   if (options.top_k > 0) reduce_to_top_k(options);
   probed_.clear();
 }
 
-void Inference::fit_input() {
-  if (model_.inputs().size() != 1) {
-    fail<UnsupportedError>("predict needs a model with one input, the image, but this has {}: {}",
-                           model_.inputs().size(), describe_all(model_.inputs()));
-  }
-  const ValueInfo& input = model_.inputs().front();
-  const Shape sample = recipe_.shape();
-  const std::vector<Dimension> axes =
-      input.shape.value_or(std::vector<Dimension>(sample.size() + 1));
-  if (axes.size() == sample.size() + 1) batch_axis_ = axes.front();
-  const bool fits = input.dtype == recipe_.dtype() &&
-                    std::equal(axes.begin() + (batch_axis_ ? 1 : 0), axes.end(), sample.begin(),
-                               sample.end(), [](const Dimension& axis, int64_t size) {
-                                 return axis.size.value_or(size) == size;
-                               });
-  require(fits, "the model's input \"{}\" is {}, but the recipe makes each image {}", input.name,
-          describe(input), describe(recipe_.dtype(), sample));
-}
-
 void Inference::choose_batch(int64_t rows) {
-  if (!batch_axis_) return;
-  const std::vector<ValueInfo>& outputs = model_.outputs();
-  if (batch_axis_->size) {
-    batch_ = *batch_axis_->size;
+  const std::optional<Dimension>& axis = feeds_.batch_axis();
+  if (!axis) return;
+  const auto has_rows = [&](const ValueInfo& output) { return follows(output, *axis); };
+  if (axis->size) {
+    batch_ = *axis->size;
     require(batch_ > 0, "the model's batch size is {}", batch_);
-    checked_bytes(DType::kUint8, {batch_, sample_bytes_});
-  } else if (sample_bytes_ <= kTinySampleBytes &&
-             std::all_of(outputs.begin(), outputs.end(),
-                         [&](const ValueInfo& output) { return follows(output, *batch_axis_); })) {
+    checked_bytes(DType::kUint8, {batch_, feeds_.fixed_bytes()});
+  } else if (feeds_.is_images_alone() && feeds_.fixed_bytes() <= kTinySampleBytes &&
+             std::ranges::all_of(model_.outputs(), has_rows)) {
     batch_ = std::clamp<int64_t>(rows / (threads_ * kLeastParcelsPerThread), 1, kTinySampleBatch);
   }
 }
 
-void Inference::add_output(size_t index) {
-  const ValueInfo& declared = model_.outputs()[index];
+void Inference::add_outputs() {
+  // An inner value declares no shape, so that is worked out.
+  std::vector<ValueInfo> inferred;
+  if (std::ranges::any_of(model_.outputs(),
+                          [](const ValueInfo& output) { return !output.shape; })) {
+    std::map<std::string, Shape> shapes;
+    if (feeds_.is_images_alone())
+      shapes[model_.inputs()[0].name] = feeds_.new_inputs(batch_)[0].shape();
+    inferred = model_.values(shapes);
+  }
+  for (size_t index = 0; index < model_.outputs().size(); ++index) {
+    const ValueInfo& output = model_.outputs()[index];
+    if (output.is_sequence)
+      fail<UnsupportedError>("predict cannot store the sequence \"{}\"", output.name);
+    const auto found = std::ranges::find(inferred, output.name, &ValueInfo::name);
+    add_output(index, output.shape || found == inferred.end() ? output : *found);
+  }
+}
+
+void Inference::add_output(size_t index, const ValueInfo& declared) {
+  const std::optional<Dimension>& batch_axis = feeds_.batch_axis();
   Output output{index, false};
-  if (batch_axis_ && follows(declared, *batch_axis_)) {
+  if (batch_axis && follows(declared, *batch_axis)) {
     output.has_batch_axis = true;
-  } else if (batch_axis_) {
+  } else if (batch_axis) {
     const bool stated = declared.shape && !declared.shape->empty() && declared.shape->front().size;
     const Shape first = stated ? Shape{*declared.shape->front().size} : probe(index).shape();
     output.has_batch_axis = !first.empty() && first.front() == batch_;
@@ -163,22 +148,12 @@ void Inference::reduce_to_top_k(const PredictOptions& options) {
 }
 
 const Tensor& Inference::probe(size_t output) {
-  if (probed_.empty()) {
-    Tensor blank = new_input();
-    std::memset(blank.data(), 0, blank.size_bytes());
-    probed_ = run(blank);
-  }
+  if (probed_.empty()) probed_ = run(feeds_.examples(batch_));
   return probed_[output];
 }
 
-Tensor Inference::new_input() const {
-  Shape shape = recipe_.shape();
-  if (batch_axis_) shape.insert(shape.begin(), batch_);
-  return {recipe_.dtype(), std::move(shape)};
-}
-
-std::vector<Tensor> Inference::run(const Tensor& input) const {
-  return model_.run({&input, 1}, {.threads = threads_per_run_});
+std::vector<Tensor> Inference::run(std::span<const Tensor> inputs) const {
+  return model_.run(inputs, {.threads = threads_per_run_});
 }
 
 Tensor Inference::part_of(const Tensor& tensor, const Output& output, int64_t row) const {
@@ -196,35 +171,37 @@ Tensor Inference::part_of(const Tensor& tensor, const Output& output, int64_t ro
 }
 
 int64_t Inference::working_bytes(std::span<const dataset::Cell> cells) const {
-  size_t largest = 0;
-  for (const dataset::Cell& cell : cells) {
-    largest = std::max(largest, recipe_.working_bytes(cell.bytes));
-  }
-  return static_cast<int64_t>(largest) + batch_ * sample_bytes_;
+  return feeds_.working_bytes(cells) + batch_ * feeds_.fixed_bytes();
 }
 
 std::vector<Row> Inference::process(std::span<const dataset::Cell> cells, Range /*positions*/,
                                     StageClock& clock) const {
-  Tensor input = new_input();
-  std::vector<Row> rows(cells.size());
-  std::vector<Geometry> geometries(cells.size());
+  std::vector<Tensor> inputs = feeds_.new_inputs(batch_);
+  const size_t width = inputs.size();
+  std::vector<Row> rows(cells.size() / width);
+  std::vector<Geometry> geometries(rows.size());
   bool any_good = false;
-  for (size_t row = 0; row < static_cast<size_t>(batch_); ++row) {
-    std::byte* sample = static_cast<std::byte*>(input.data()) + row * sample_bytes_;
-    if (row < cells.size()) {
-      rows[row].error = try_image(cells[row], clock, [&](PreprocessTimes& times) {
-        geometries[row] = dataset::preprocess_cell(recipe_, cells[row], sample, &times);
-      });
+  for (int64_t row = 0; row < batch_; ++row) {
+    if (row < std::ssize(rows)) {
+      rows[row].error =
+          feeds_.fill(cells.subspan(row * width, width), inputs, row, geometries[row], clock);
     }
     // A blank stands in for a failed or missing row, so that the model sees only one shape.
-    const bool good = row < cells.size() && rows[row].error.empty();
-    if (!good) std::memset(sample, 0, sample_bytes_);
+    const bool good = row < std::ssize(rows) && rows[row].error.empty();
+    if (!good) feeds_.fill_with_zeros(inputs, row);
     any_good |= good;
   }
   if (!any_good) return rows;
 
   const double start = now();
-  const std::vector<Tensor> results = run(input);
+  std::vector<Tensor> results;
+  try {
+    results = run(inputs);
+  } catch (const InvalidInputError& error) {
+    // Numbers, unlike pixels, can be wrong for a model: too few, or an index out of range.
+    if (feeds_.is_images_alone() || batch_ > 1) throw;
+    rows.front().error = error.what();
+  }
   const double end = now();
   clock.record(Stage::kModel, start, end, threads_per_run_);
 

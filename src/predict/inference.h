@@ -1,4 +1,4 @@
-// The work of the predict job: images through a recipe and a model.
+// The work of the predict job: rows through a model.
 #pragma once
 
 #include <optional>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dataset/pipeline.h"
+#include "predict/feeds.h"
 #include "predict/stages.h"
 #include "smalti/predict.h"
 
@@ -23,8 +24,11 @@ struct RowValue {
 
 class Inference final : public dataset::Work {
  public:
-  /// Throws if the model, the recipe and the options do not fit together.
-  Inference(Model model, Preprocess recipe, const PredictOptions& options, int64_t rows);
+  /// Throws if the arguments do not fit together. The source must outlive it.
+  Inference(const Model& model, const dataset::Source& source, std::optional<Preprocess> recipe,
+            const PredictOptions& options);
+
+  const Feeds& feeds() const { return feeds_; }
 
   /// The chosen outputs, or the top indices and scores. With the option `geometry`, a row has one
   /// more tensor after these: Geometry's six fields, as float64.
@@ -45,32 +49,29 @@ class Inference final : public dataset::Work {
     bool has_batch_axis;
   };
 
-  void fit_input();
   void choose_batch(int64_t rows);
-  void add_output(size_t index);
+  void add_outputs();
+  void add_output(size_t index, const ValueInfo& declared);
   void reduce_to_top_k(const PredictOptions& options);
   const Tensor& probe(size_t output);
 
-  Tensor new_input() const;
-  std::vector<Tensor> run(const Tensor& input) const;
+  std::vector<Tensor> run(std::span<const Tensor> inputs) const;
   /// One row's part of an output.
   Tensor part_of(const Tensor& tensor, const Output& output, int64_t row) const;
 
   Model model_;
-  Preprocess recipe_;
+  Feeds feeds_;
   int threads_;
   int threads_per_run_ = 1;
   bool softmax_;
   bool geometry_;
-  int64_t sample_bytes_;
-  /// Absent if the model takes one image with no batch axis.
-  std::optional<Dimension> batch_axis_;
+
   int64_t batch_ = 1;
   int64_t classes_ = 0;
   int64_t top_k_ = 0;
   std::vector<Output> outputs_;
   std::vector<RowValue> values_;
-  /// The outputs for a blank image, if what the model declares has left a question open.
+  /// The outputs for an example, if what the model declares has left a question open.
   std::vector<Tensor> probed_;
 };
 

@@ -32,23 +32,20 @@ std::vector<dataset::ColumnPath> kept_columns(const arrow::Schema& schema,
 
 }  // namespace
 
-Job::Job(const Model& model, Dataset dataset, const Preprocess& recipe, PredictOptions options,
-         threads::Trace* trace)
+Job::Job(const Model& model, Dataset dataset, const std::optional<Preprocess>& recipe,
+         PredictOptions options, threads::Trace* trace)
     : start_(now()),
       dataset_(std::move(dataset)),
       options_(std::move(options)),
-      image_(dataset::choose_image_column(dataset_.source(), options_.image)),
-      inference_(model, recipe, options_, dataset_.size()),
+      inference_(model, dataset_.source(), recipe, options_),
       results_(inference_.values(), options_),
       clock_(trace),
       progress_{.total = dataset_.size()} {
   require(options_.memory_budget > 0, "the memory budget must be above 0 bytes, but is {}",
           options_.memory_budget);
-  require(!recipe.is_random(),
-          "the recipe crops or flips at random, which is for training; predict with one such as "
-          "imagenet");
   const dataset::Source& source = dataset_.source();
-  std::vector<dataset::ColumnPath> kept = kept_columns(source.schema(), image_, options_);
+  std::vector<dataset::ColumnPath> kept =
+      kept_columns(source.schema(), feeds().main_column(), options_);
   arrow::FieldVector fields;
   fields.reserve(kept.size());
   for (const dataset::ColumnPath& path : kept) {
@@ -62,10 +59,11 @@ Job::Job(const Model& model, Dataset dataset, const Preprocess& recipe, PredictO
             "--outputs (keep= or outputs= in Python)",
             field->name());
   }
-  schema_ = arrow::schema(
-      std::move(fields),
-      arrow::key_value_metadata({"smalti.format_version", "smalti.version", "smalti.preprocess"},
-                                {kFormatVersion, SMALTI_VERSION, recipe.to_json()}));
+  schema_ =
+      arrow::schema(std::move(fields),
+                    arrow::key_value_metadata(
+                        {"smalti.format_version", "smalti.version", "smalti.preprocess"},
+                        {kFormatVersion, SMALTI_VERSION, recipe ? recipe->to_json() : "null"}));
   kept_ = source.read_columns(std::move(kept));
 }
 
@@ -77,9 +75,12 @@ void Job::accept(std::shared_ptr<arrow::RecordBatch> results) {
   const auto& errors = static_cast<const arrow::StringArray&>(*results->columns().back());
   for (int64_t row = 0; row < errors.length(); ++row) {
     if (errors.IsNull(row) || progress_.failed++ > 0) continue;
-    first_error_ =
-        fmt::format("{}, column \"{}\": {}", dataset_.source().place_of(progress_.rows + row),
-                    dataset::dotted(image_), errors.GetView(row));
+    const std::string column =
+        feeds().is_images_alone()
+            ? fmt::format("column \"{}\": ", dataset::dotted(feeds().main_column()))
+            : "";
+    first_error_ = fmt::format("{}, {}{}", dataset_.source().place_of(progress_.rows + row), column,
+                               errors.GetView(row));
   }
   if (progress_.failed > 0 && options_.on_error == OnError::kFail) throw RowError(first_error_);
   progress_.rows += results->num_rows();
@@ -99,7 +100,7 @@ std::shared_ptr<arrow::RecordBatch> Job::compute(int64_t max_rows) {
   for (report_progress(); progress_.rows < progress_.total; report_progress()) {
     if (!pipeline_) {
       pipeline_.emplace(dataset_.source(), inference_, clock_,
-                        dataset::PipelineOptions{.cells = {image_},
+                        dataset::PipelineOptions{.cells = feeds().columns(),
                                                  .order = dataset::Order(progress_.total),
                                                  .first_position = progress_.rows,
                                                  .lanes = inference_.lanes(),
@@ -135,8 +136,8 @@ PredictSummary Job::summary() const {
 
 }  // namespace job
 
-PredictStream::PredictStream(const Model& model, const Dataset& dataset, const Preprocess& recipe,
-                             const PredictOptions& options)
+PredictStream::PredictStream(const Model& model, const Dataset& dataset,
+                             const std::optional<Preprocess>& recipe, const PredictOptions& options)
     : job_(new job::Job(model, dataset, recipe, options)) {}
 
 void PredictStream::Stop::operator()(job::Job* job) const {

@@ -22,13 +22,13 @@ class RowError : public InvalidInputError {
 class Job {
  public:
   /// Checks all that can be checked, and starts nothing.
-  Job(const Model& model, Dataset dataset, const Preprocess& recipe, PredictOptions options,
-      threads::Trace* trace = nullptr);
+  Job(const Model& model, Dataset dataset, const std::optional<Preprocess>& recipe,
+      PredictOptions options, threads::Trace* trace = nullptr);
 
   /// The kept columns, and then the results.
   const std::shared_ptr<arrow::Schema>& schema() const { return schema_; }
   const std::shared_ptr<arrow::Schema>& result_schema() const { return results_.schema(); }
-  const dataset::ColumnPath& image_column() const { return image_; }
+  const Feeds& feeds() const { return inference_.feeds(); }
 
   /// Takes an earlier run's results for the next rows. All of them come before any new work.
   void restore(std::shared_ptr<arrow::RecordBatch> results);
@@ -51,7 +51,7 @@ class Job {
   const double start_;
   const Dataset dataset_;
   const PredictOptions options_;
-  const dataset::ColumnPath image_;
+
   Inference inference_;
   ResultColumns results_;
   StageClock clock_;
@@ -64,8 +64,8 @@ class Job {
 };
 
 /// smalti::predict, which can also record what each thread did.
-PredictSummary predict_to_file(const Model& model, const Dataset& dataset, const Preprocess& recipe,
-                               const PredictOutput& output, const PredictOptions& options,
-                               threads::Trace* trace);
+PredictSummary predict_to_file(const Model& model, const Dataset& dataset,
+                               const std::optional<Preprocess>& recipe, const PredictOutput& output,
+                               const PredictOptions& options, threads::Trace* trace);
 
 }  // namespace smalti::job

@@ -35,7 +35,7 @@ class Digest {
 
 /// Threads and the memory budget are left out, as no row depends on them.
 Identity identify(const Job& job, const Model& model, const Dataset& dataset,
-                  const Preprocess& recipe, const PredictOptions& options) {
+                  const std::optional<Preprocess>& recipe, const PredictOptions& options) {
   Digest files;
   for (const dataset::DataFile& file : dataset.source().files()) {
     // The folder is left out, so that it may be spelled another way, or moved.
@@ -46,12 +46,13 @@ Identity identify(const Job& job, const Model& model, const Dataset& dataset,
   Digest labels;
   for (const std::string& label : options.labels) labels.add(label);
   Digest columns;
-  columns.add(dataset::dotted(job.image_column())).add(job.schema()->ToString());
+  for (const auto& column : job.feeds().columns()) columns.add(dataset::dotted(column));
+  columns.add(job.schema()->ToString());
   for (const std::string& name : options.outputs) columns.add(name);
   return {{"version of Smalti", SMALTI_VERSION},
           {"model", fmt::format("{:016x}", model.fingerprint())},
           {"dataset", fmt::format("{} rows, {}", dataset.size(), files.text())},
-          {"preprocessing", Digest().add(recipe.to_json()).text()},
+          {"preprocessing", Digest().add(recipe ? recipe->to_json() : "").text()},
           {"list of labels", labels.text()},
           {"top-k or softmax option", fmt::format("{} {}", options.top_k, options.softmax)},
           {"set of columns", columns.text()}};
@@ -94,9 +95,9 @@ void write_rows(Job& job, dataset::TableFormat format, File& file, Journal* jour
 
 }  // namespace
 
-PredictSummary predict_to_file(const Model& model, const Dataset& dataset, const Preprocess& recipe,
-                               const PredictOutput& output, const PredictOptions& options,
-                               threads::Trace* trace) {
+PredictSummary predict_to_file(const Model& model, const Dataset& dataset,
+                               const std::optional<Preprocess>& recipe, const PredictOutput& output,
+                               const PredictOptions& options, threads::Trace* trace) {
   Job job(model, dataset, recipe, options, trace);
   if (output.path.empty()) {
     require(!output.resume, "only a job that writes a file can be resumed");
@@ -126,8 +127,9 @@ PredictSummary predict_to_file(const Model& model, const Dataset& dataset, const
 
 }  // namespace job
 
-PredictSummary predict(const Model& model, const Dataset& dataset, const Preprocess& recipe,
-                       const PredictOutput& output, const PredictOptions& options) {
+PredictSummary predict(const Model& model, const Dataset& dataset,
+                       const std::optional<Preprocess>& recipe, const PredictOutput& output,
+                       const PredictOptions& options) {
   return job::predict_to_file(model, dataset, recipe, output, options, nullptr);
 }
 

@@ -10,6 +10,8 @@ import pytest
 import smalti
 from onnx import numpy_helper
 
+from tools import operator_table
+
 DATA = Path(onnx.backend.test.__file__).parent / "data"
 CASES = sorted(path.parent for path in DATA.glob("*/*/model.onnx"))
 
@@ -80,3 +82,9 @@ def test_each_case_is_right_or_refused(constant_weights):
     assert not wrong, "\n".join(wrong)
     for kind, counts in outcomes.items():
         assert counts["passed"] >= MUST_PASS[kind]
+
+
+def test_the_manual_has_the_engines_table_and_these_counts():
+    page = operator_table.PAGE.read_text()
+    assert page == operator_table.updated(page), "run tools/operator_table.py"
+    assert f"| Pass | {MUST_PASS['node']:,} |" in page

@@ -214,7 +214,7 @@ def test_batches_have_the_size_asked_for(model, dataset):
         ({"softmax": True}, "need top_k"),
         ({"keep": ["idx"]}, 'no column "idx".*id, image'),
         ({"keep": ["id", "id"]}, 'two columns named "id"'),
-        ({"outputs": ["scores"]}, 'no output "scores".*logits'),
+        ({"outputs": ["scores"]}, 'no value "scores".*logits'),
         ({"on_error": "skip"}, "record"),
         ({"threads": -1}, "threads"),
         ({"memory_budget": 0}, "budget"),

@@ -1,6 +1,7 @@
 #include "bindings/data/predict.h"
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -16,9 +17,10 @@ namespace {
 
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
-nb::dict run_predict(const Model& model, const Dataset& dataset, const Preprocess& recipe,
-                     PredictOptions options, const std::filesystem::path& path, bool overwrite,
-                     bool resume, bool show_progress) {
+nb::dict run_predict(const Model& model, const Dataset& dataset,
+                     const std::optional<Preprocess>& recipe, PredictOptions options,
+                     const std::filesystem::path& path, bool overwrite, bool resume,
+                     bool show_progress) {
   const PredictSummary summary = [&] {
     const nb::gil_scoped_release unlocked;
     cli::ProgressBar bar(show_progress);
@@ -64,6 +66,7 @@ void bind_predict(nb::module_& module) {
   nb::class_<PredictOptions>(module, "PredictOptions")
       .def(nb::init())
       .def_rw("image", &PredictOptions::image)
+      .def_rw("inputs", &PredictOptions::inputs)
       .def_rw("keep", &PredictOptions::keep)
       .def_rw("outputs", &PredictOptions::outputs)
       .def_rw("top_k", &PredictOptions::top_k)
@@ -78,7 +81,7 @@ void bind_predict(nb::module_& module) {
       .def(
           "__init__",
           [](PredictStream* self, const Model& model, const Dataset& dataset,
-             const Preprocess& recipe, PredictOptions options) {
+             const std::optional<Preprocess>& recipe, PredictOptions options) {
             options.on_progress = [](const Progress& /*progress*/) { check_signals(); };
             new (self) PredictStream(model, dataset, recipe, options);
           },

@@ -4,13 +4,33 @@
 #include "bindings/engine/errors.h"
 #include "bindings/engine/index_copy.h"
 #include "bindings/engine/model.h"
+#include "ops/operator.h"
 #include "threads/pool.h"
+
+namespace {
+
+/// The types that each operator's first input may have, for the manual's table.
+nanobind::dict operators() {
+  nanobind::dict table;
+  for (const smalti::ops::Operator* entry : smalti::ops::public_operators()) {
+    nanobind::list types;
+    for (int code = 0; code <= static_cast<int>(smalti::DType::kFloat64); ++code) {
+      const auto dtype = static_cast<smalti::DType>(code);
+      if (entry->max_inputs > 0 && entry->types.contains(dtype)) types.append(std::string(name_of(dtype)).c_str());
+    }
+    table[std::string(entry->name).c_str()] = types;
+  }
+  return table;
+}
+
+}  // namespace
 
 NB_MODULE(_engine, module) {
   module.attr("__version__") = SMALTI_VERSION;
   smalti::bindings::bind_errors(module);
   smalti::bindings::bind_model(module);
   smalti::bindings::bind_index_copy(module);
+ module.def("operators", operators);
   module.def("wait_for_tasks", &smalti::threads::wait_for_tasks,
              nanobind::call_guard<nanobind::gil_scoped_release>());
 }

@@ -1,0 +1,269 @@
+#include "predict/feeds.h"
+
+#include <arrow/type.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/shape.h"
+#include "dataset/array_cells.h"
+#include "dataset/buffer_pool.h"
+#include "dataset/cell_codec.h"
+#include "dataset/columns.h"
+#include "dataset/fields.h"
+#include "ops/visit.h"
+
+namespace smalti::job {
+namespace {
+
+using dataset::Cell;
+using dataset::kAnySize;
+
+bool is_real(DType dtype) { return dtype >= DType::kFloat16; }
+
+bool can_convert(DType from, DType to) {
+  return from == to ||
+         (from != DType::kFloat16 && to != DType::kFloat16 && (is_real(to) || !is_real(from)));
+}
+
+/// Reals are rounded. A whole number that the type cannot hold is an error.
+void convert(const Tensor& from, DType to, std::byte* out) {
+  if (from.dtype() == to) {
+    std::copy_n(static_cast<const std::byte*>(from.data()), from.size_bytes(), out);
+    return;
+  }
+  using Read = long double (*)(const void*, int64_t);  // it holds every 64-bit integer
+  const Read read = ops::visit(from.dtype(), []<class T>(T /*zero*/) -> Read {
+    return
+        [](const void* data, int64_t i) -> long double { return static_cast<const T*>(data)[i]; };
+  });
+  ops::visit(to, [&]<class T>(T /*zero*/) {
+    const T most = to == DType::kBool ? T{1} : ops::highest<T>();
+    for (int64_t i = 0; i < from.size(); ++i) {
+      const long double value = read(from.data(), i);
+      if (value < ops::lowest<T>() || value > most)
+        fail("{:.0f} does not fit in {}", value, name_of(to));
+      reinterpret_cast<T*>(out)[i] = static_cast<T>(value);
+    }
+  });
+}
+
+bool allows(const Shape& declared, const Shape& shape) {
+  return std::equal(
+      declared.begin(), declared.end(), shape.begin(), shape.end(),
+      [](int64_t wanted, int64_t size) { return wanted == kAnySize || wanted == size; });
+}
+
+}  // namespace
+
+std::string describe_all(const std::vector<ValueInfo>& values) {
+  std::vector<std::string> texts;
+  texts.reserve(values.size());
+  for (const ValueInfo& value : values) {
+    texts.push_back(fmt::format("\"{}\" {}", value.name, describe(value)));
+  }
+  return fmt::to_string(fmt::join(texts, ", "));
+}
+
+Feeds::Feeds(const Model& model, const dataset::Source& source, std::optional<Preprocess> recipe,
+             const PredictOptions& options)
+    : source_(source), recipe_(std::move(recipe)) {
+  require(recipe_ || (!options.geometry && options.image.empty()),
+          "the image column and geometry need a recipe: give --preprocess (preprocess= in Python)");
+  require(!recipe_ || !recipe_->is_random(),
+          "the recipe crops or flips at random, which is for training; predict with one such as "
+          "imagenet");
+  choose_columns(model, options);
+  for (size_t i = 0; i < feeds_.size(); ++i) fit(feeds_[i], image_ == i);
+  const int64_t batch = batch_axis_ ? batch_axis_->size.value_or(1) : 1;
+  for (const Feed& feed : feeds_) {
+    if (batch <= 1 || (feed.has_batch_axis && feed.sample_bytes)) continue;
+    fail<UnsupportedError>(
+        "the model takes {} rows at once, but its input \"{}\" is {}, so they cannot be stacked",
+        batch, feed.input.name, describe(feed.input));
+  }
+}
+
+void Feeds::choose_columns(const Model& model, const PredictOptions& options) {
+  const std::vector<ValueInfo>& inputs = model.inputs();
+  require(!inputs.empty(), "the model has no input");
+  for (const auto& entry : options.inputs) {
+    require(std::ranges::find(inputs, entry.first, &ValueInfo::name) != inputs.end(),
+            "the model has no input \"{}\"; it takes {}", entry.first, describe_all(inputs));
+  }
+  const arrow::Schema& schema = source_.schema();
+  const dataset::ColumnPath images =
+      recipe_ ? dataset::choose_image_column(source_, options.image) : dataset::ColumnPath();
+  std::vector<ValueInfo> unfed;
+  for (const ValueInfo& input : inputs) {
+    if (input.is_sequence)
+      fail<UnsupportedError>("predict cannot feed the sequence \"{}\"", input.name);
+    Feed& feed = feeds_.emplace_back(Feed{input});
+    if (const auto named = options.inputs.find(input.name); named != options.inputs.end()) {
+      feed.column = dataset::find_column(schema, named->second);
+    } else if (schema.GetFieldByName(input.name) && !(recipe_ && inputs.size() == 1)) {
+      feed.column = {input.name};
+    }
+    if (!feed.column.empty() && feed.column != images) {
+      feed.field = dataset::field_of(source_, feed.column);
+      // Images are never fed as they are stored, as no model expects that.
+      if (feed.field.kind() != dataset::Field::Kind::kImage) continue;
+    }
+    feed.column = images;
+    image_ = feeds_.size() - 1;
+    unfed.push_back(input);
+  }
+
+  if (!recipe_ && unfed.size() == 1) {
+    fail<NoRecipeError>(
+        "--preprocess is required to make {} from images, as a wrong guess would give wrong "
+        "answers that look "
+        "right. Give imagenet, clip, inception, the model's preprocessor_config.json, or JSON such "
+        "as "
+        R"('{{"size": [240, 320], "fit": "stretch", "scale": 1, "mean": 127, "std": 128}}'. )"
+        "To feed it a column of numbers, name that with --inputs (preprocess= and inputs= in "
+        "Python)",
+        describe_all(unfed));
+  }
+  require(unfed.size() <= 1,
+          "no column is named for the inputs {}; choose them with --inputs (inputs= in Python) "
+          "from: {}",
+          describe_all(unfed), fmt::join(schema.field_names(), ", "));
+  require(!recipe_ || image_, "every input has a column of numbers, so the recipe has no use");
+}
+
+void Feeds::fit(Feed& feed, bool is_image) {
+  const ValueInfo& input = feed.input;
+  const std::optional<Shape> given = is_image ? recipe_.value().shape() : feed.field.shape;
+  std::vector<Dimension> axes =
+      input.shape.value_or(std::vector<Dimension>(given ? given->size() + 1 : 1));
+  feed.has_batch_axis = !axes.empty() && (!given || axes.size() > given->size());
+  if (feed.has_batch_axis) {
+    if (!batch_axis_ || axes.front().size) batch_axis_ = axes.front();
+    axes.erase(axes.begin());
+  }
+  Shape sample;
+  for (const Dimension& axis : axes) sample.push_back(axis.size.value_or(kAnySize));
+
+  if (is_image) {
+    const DType dtype = recipe_.value().dtype();
+    require(input.dtype == dtype && allows(sample, given.value()),
+            "the model's input \"{}\" is {}, but the recipe makes each image {}", input.name,
+            describe(input), describe(dtype, given.value()));
+    sample = given.value();
+  } else {
+    const std::optional<DType> element = feed.field.element();
+    // A flat list or a single number may take the input's shape.
+    require(element && can_convert(*element, input.dtype) &&
+                (!given || given->size() <= 1 || given->size() == sample.size()) &&
+                (!given || given->size() <= sample.size()),
+            "the model's input \"{}\" is {}, but each row of column \"{}\" is {}", input.name,
+            describe(input), dataset::dotted(feed.column), describe(feed.field));
+  }
+  if (!input.shape && !given) return;
+  if (std::ranges::count(sample, kAnySize) == 0)
+    feed.sample_bytes = checked_bytes(input.dtype, sample);
+  feed.sample = std::move(sample);
+}
+
+std::vector<dataset::ColumnPath> Feeds::columns() const {
+  std::vector<dataset::ColumnPath> paths;
+  paths.reserve(feeds_.size());
+  for (const Feed& feed : feeds_) paths.push_back(feed.column);
+  return paths;
+}
+
+int64_t Feeds::fixed_bytes() const {
+  size_t bytes = 0;
+  for (const Feed& feed : feeds_) bytes += feed.sample_bytes.value_or(0);
+  return static_cast<int64_t>(bytes);
+}
+
+int64_t Feeds::working_bytes(std::span<const Cell> cells) const {
+  int64_t largest = 0;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const size_t index = i % feeds_.size();
+    largest =
+        std::max(largest, image_ == index
+                              ? static_cast<int64_t>(recipe_.value().working_bytes(cells[i].bytes))
+                              : 2 * dataset::decoding_bytes(feeds_[index].field, cells[i]));
+  }
+  return largest;
+}
+
+std::vector<Tensor> Feeds::new_inputs(int64_t batch) const {
+  std::vector<Tensor> inputs(feeds_.size());
+  for (size_t i = 0; i < feeds_.size(); ++i) {
+    if (!feeds_[i].sample_bytes) continue;
+    Shape shape = feeds_[i].sample.value();
+    if (feeds_[i].has_batch_axis) shape.insert(shape.begin(), batch);
+    inputs[i] = {feeds_[i].input.dtype, std::move(shape)};
+  }
+  return inputs;
+}
+
+void Feeds::put_numbers(const Feed& feed, const Cell& cell, Tensor& input, int64_t row) {
+  const Tensor numbers = dataset::decode_cell(feed.field, cell);
+  Shape shape = numbers.shape();
+  if (feed.sample && shape.size() <= 1 && shape.size() < feed.sample->size()) {
+    shape = dataset::shape_for(*feed.sample, numbers.size()).value_or(shape);
+  }
+  if (!allows(feed.sample.value_or(shape), shape)) {
+    fail("the input is {}, but the row is {}", describe(feed.input),
+         describe(numbers.dtype(), numbers.shape()));
+  }
+  if (!feed.sample_bytes) {
+    if (feed.has_batch_axis) shape.insert(shape.begin(), 1);
+    input = {feed.input.dtype, std::move(shape)};
+  }
+  convert(numbers, input.dtype(),
+          static_cast<std::byte*>(input.data()) + row * feed.sample_bytes.value_or(0));
+}
+
+std::string Feeds::fill(std::span<const Cell> cells, std::vector<Tensor>& inputs, int64_t row,
+                        Geometry& geometry, dataset::StageClock& clock) const {
+  for (size_t i = 0; i < feeds_.size(); ++i) {
+    const Feed& feed = feeds_[i];
+    std::string error = dataset::try_image(cells[i], clock, [&](PreprocessTimes& times) {
+      if (image_ != i) return put_numbers(feed, cells[i], inputs[i], row);
+      std::byte* sample =
+          static_cast<std::byte*>(inputs[i].data()) + row * feed.sample_bytes.value();
+      geometry = dataset::preprocess_cell(recipe_.value(), cells[i], sample, &times);
+    });
+    if (error.empty()) continue;
+    if (is_images_alone()) return error;
+    return fmt::format("column \"{}\": {}", dataset::dotted(feed.column),
+                       image_ != i && cells[i].is_null ? "the value is null" : error);
+  }
+  return "";
+}
+
+void Feeds::fill_with_zeros(std::vector<Tensor>& inputs, int64_t row) const {
+  for (size_t i = 0; i < feeds_.size(); ++i) {
+    const size_t bytes = feeds_[i].sample_bytes.value_or(0);
+    std::fill_n(static_cast<std::byte*>(inputs[i].data()) + row * bytes, bytes, std::byte{0});
+  }
+}
+
+std::vector<Tensor> Feeds::examples(int64_t batch) const {
+  constexpr int64_t kRowsToTry = 64;
+  std::vector<Tensor> inputs = new_inputs(batch);
+  for (int64_t row = 0; row < batch; ++row) fill_with_zeros(inputs, row);
+  dataset::BufferPool pool;
+  const dataset::Source& whole = source_.whole();
+  for (int64_t row = 0; row < std::min(whole.rows(), kRowsToTry); ++row) {
+    try {
+      for (size_t i = 0; i < feeds_.size(); ++i) {
+        if (image_ == i) continue;
+        put_numbers(feeds_[i], whole.read_cells(feeds_[i].column, &pool)->at(row), inputs[i], 0);
+      }
+      break;
+    } catch (const InvalidInputError&) {
+      // The job will record this row's error when it comes to it.
+    }
+  }
+  return inputs;
+}
+
+}  // namespace smalti::job
