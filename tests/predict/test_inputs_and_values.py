@@ -47,7 +47,12 @@ def test_rows_of_varying_length_give_results_of_varying_length(text, tmp_path):
     assert summary["first_error"].endswith('row 2, column "ids": the value is null')
 
     batch = jobs.predicted(model, dataset, preprocess=None, inputs={"weight": "w"})
-    assert [None if y is None else y.shape for y in batch[g.y]][:4] == [(3, 4), (1, 4), None, (5, 4)]
+    assert [None if y is None else y.shape for y in batch[g.y]][:4] == [
+        (3, 4),
+        (1, 4),
+        None,
+        (5, 4),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +61,10 @@ def test_rows_of_varying_length_give_results_of_varying_length(text, tmp_path):
         ({}, '--preprocess is required to make "weight"'),
         ({"inputs": {"weights": "w"}}, 'no input "weights"'),
         ({"inputs": {"weight": "v"}}, 'no column "v"'),
-        ({"inputs": {"weight": "w", "ids": "w"}}, r'"ids" is int32\[n,length\], but each row of column "w"'),
+        (
+            {"inputs": {"weight": "w", "ids": "w"}},
+            r'"ids" is int32\[n,length\], but each row of column "w"',
+        ),
         ({"inputs": {"weight": "w"}, "geometry": True}, "need a recipe"),
     ],
 )
@@ -95,5 +103,7 @@ def test_a_classifier_gives_embeddings(tmp_path):
     # What the embedding does not need may be something that Smalti lacks.
     proto.graph.node[-1].op_type = "Unheard"
     onnx.save(proto, tmp_path / "odd.onnx")
-    done = jobs.run("predict", tmp_path / "odd.onnx", dataset, "--preprocess", jobs.RECIPE, "--outputs", "f")
+    done = jobs.run(
+        "predict", tmp_path / "odd.onnx", dataset, "--preprocess", jobs.RECIPE, "--outputs", "f"
+    )
     assert [json.loads(line)["f"] for line in done.stdout.splitlines()] == pytest.approx(batch["f"])
