@@ -16,7 +16,7 @@ from bench.paths import cached
 _SOURCES = ["astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg"]
 
 
-def _scene(seed: int, width: int, height: int, noise: float) -> Image.Image:
+def scene(seed: int, width: int, height: int, noise: float) -> Image.Image:
     """A random crop of a photo. Enlarging smooths it, so sensor noise restores some entropy."""
     random = np.random.default_rng(seed)
     source = resources.files("skimage") / "data" / _SOURCES[seed % len(_SOURCES)]
@@ -37,7 +37,7 @@ def _save(image: Image.Image, kind: str, **options: object) -> bytes:
 
 
 def _frame(seed: int) -> Image.Image:
-    return _scene(seed, 1280, 1080, noise=0.3)
+    return scene(seed, 1280, 1080, noise=0.3)
 
 
 def _frame_from_opencv(seed: int) -> bytes:
@@ -49,14 +49,14 @@ def _frame_from_opencv(seed: int) -> bytes:
 def _phone_photo(seed: int) -> bytes:
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6  # The phone was held upright.
-    return _save(_scene(seed, 4032, 3024, noise=3), "JPEG", quality=92, exif=exif)
+    return _save(scene(seed, 4032, 3024, noise=3), "JPEG", quality=92, exif=exif)
 
 
 # How to make an image of each kind, and how many differ before they repeat.
 _KINDS: dict[str, tuple[Callable[[int], bytes], int]] = {
     "frames": (_frame_from_opencv, 30),
     "frames_pillow": (lambda seed: _save(_frame(seed), "PNG"), 5),
-    "photos": (lambda seed: _save(_scene(seed, 500, 375, noise=3), "JPEG", quality=90), 100),
+    "photos": (lambda seed: _save(scene(seed, 500, 375, noise=3), "JPEG", quality=90), 100),
     "phone": (_phone_photo, 2),
 }
 

@@ -4,11 +4,14 @@ include(LocateArrow)
 find_package(CLI11 2.1 REQUIRED)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libjpeg libdeflate spng libwebp libwebpdemux zlib)
 
-smalti_shared_library(smalti_data src/image src/dataset src/predict src/cli)
+smalti_shared_library(smalti_data src/image src/dataset src/predict src/mosaic src/cli)
 target_link_libraries(smalti_data
   PUBLIC smalti
   PRIVATE smalti_arrow PkgConfig::codecs nlohmann_json::nlohmann_json CLI11::CLI11)
 set_property(TARGET smalti_data PROPERTY EXPORT_NAME data)
+
+# Lets the compiler vectorise CIEDE2000. None of these changes a result.
+set_property(SOURCE src/mosaic/sums.cc PROPERTY COMPILE_OPTIONS -O3 -fno-math-errno -fno-trapping-math)
 
 # For `smalti doctor`, as a C++ list of pairs.
 set(library_versions

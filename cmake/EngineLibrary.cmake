@@ -7,6 +7,7 @@ smalti_shared_library(smalti
 target_link_libraries(smalti PRIVATE nlohmann_json::nlohmann_json)
 target_compile_features(smalti INTERFACE cxx_std_20)
 target_include_directories(smalti SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_link_libraries(smalti PRIVATE ${CMAKE_DL_LIBS})
 # Pool threads outlive any dlclose.
 target_link_options(smalti PRIVATE LINKER:-z,nodelete)
 

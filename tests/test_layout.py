@@ -23,6 +23,7 @@ FOLDERS = {
     "image": ["hwy", "nlohmann", "jpeglib", "jerror", "libdeflate", "spng", "webp", "zlib"],
     "dataset": ["arrow", "parquet", "nlohmann", "libdeflate"],
     "predict": ["arrow", "parquet", "nlohmann"],
+    "mosaic": ["hwy", "arrow", "nlohmann"],
     "cli": ["CLI", "arrow", "nlohmann"],
     "bindings": ["nanobind"],
 }
@@ -43,6 +44,7 @@ PUBLIC_HEADERS = {
     "preprocess.h": "image",
     "dataset.h": "dataset",
     "predict.h": "predict",
+    "mosaic.h": "mosaic",
 }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from bench.options import Options
 from bench.report import Table
-from bench.suites import engine, images, pipeline, pretrained
+from bench.suites import engine, images, mosaic, pipeline, pretrained
 
 SUITES: dict[str, Callable[[Options], Table]] = {
     "models": engine.models,
@@ -18,4 +18,7 @@ SUITES: dict[str, Callable[[Options], Table]] = {
     "end-to-end": pipeline.end_to_end,
     "serving": pipeline.serving,
     "memory": pipeline.memory,
+    "mosaic": mosaic.to_jpeg,
+    "matching": mosaic.search,
+    "libraries": mosaic.scaling,
 }

@@ -24,6 +24,7 @@ _LAZY_MODULES = {
     "Preprocess": "_preprocess",
     "Reader": "_reading",
     "image": "image",
+    "mosaic": "mosaic",
     "open_dataset": "_dataset",
     "predict": "_predict",
     "predict_batches": "_predict",
@@ -31,7 +32,7 @@ _LAZY_MODULES = {
 }
 
 if TYPE_CHECKING:
-    from smalti import image
+    from smalti import image, mosaic
     from smalti._dataset import Dataset, open_dataset
     from smalti._fields import Field
     from smalti._predict import PredictSummary, predict, predict_batches
@@ -73,6 +74,7 @@ __all__ = [
     "index_copy",
     "index_copy_backward",
     "load",
+    "mosaic",
     "open_dataset",
     "predict",
     "predict_batches",

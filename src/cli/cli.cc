@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
+#include "cli/mosaic_command.h"
 #include "cli/report.h"
 #include "dataset/listing.h"
 #include "dataset/table_writer.h"
@@ -71,6 +72,7 @@ class Parser {
     add_inspect();
     add_bench();
     add_profile();
+    add_mosaic();
     add_command("doctor", "Show the version, CPUs, instruction set and libraries in use",
                 [] { return doctor; });
   }
@@ -315,6 +317,35 @@ class Parser {
     add_timing();
     add_loading();
     add_results("Where to keep the results; by default they are discarded");
+  }
+
+  /// Makes what `check` throws a mistake of usage.
+  static void as_usage(const std::string& place, const std::function<void()>& check) {
+    try {
+      check();
+    } catch (const InvalidInputError& error) {
+      throw CLI::ValidationError(place, error.what());
+    }
+  }
+
+  void add_mosaic() {
+    add_command("mosaic", "Make a photomosaic", [this] {
+      as_usage("mosaic", [this] { check_mosaic_usage(arguments_); });
+      return make_mosaic;
+    });
+    for (const OptionGroup& group : mosaic_options(arguments_)) {
+      for (const OptionSpec& spec : group.options) {
+        const auto take = [spec](const std::string& given) {
+          as_usage(spec.name, [&] { spec.take(given); });
+        };
+        (spec.value == nullptr ? current_->add_flag_callback(
+                                     spec.name, [take] { take(""); }, spec.help)
+                               : option(spec.name, spec.value, spec.help, take))
+            ->group(group.title)
+            ->required(spec.name[0] != '-');
+      }
+    }
+    paths("TILES", "The photos to build it from: any dataset, or a saved library")->required();
   }
 
   /// For a command that takes a model or a dataset: returns whether it got a model.

@@ -12,6 +12,8 @@
 
 namespace smalti::cli {
 
+struct MosaicArguments;
+
 /// An option has one meaning in all of the commands that take it.
 struct Arguments {
   std::filesystem::path model;
@@ -30,14 +32,18 @@ struct Arguments {
   dataset::PackOptions pack;
 
   bool values = false;
- std::map<std::string, Shape> shapes;
+  std::map<std::string, Shape> shapes;
   int runs = 0;
   int64_t rows = 0;
   std::filesystem::path trace;
 
+  std::shared_ptr<MosaicArguments> mosaic;
+
   Model load_model(int thread_count) const {
-    return Model::load(model,
-                       {.threads = thread_count, .op_threads = op_threads, .weights = weights, .outputs = predict.outputs});
+    return Model::load(model, {.threads = thread_count,
+                               .op_threads = op_threads,
+                               .weights = weights,
+                               .outputs = predict.outputs});
   }
   Dataset open_dataset() const { return Dataset::open_all(dataset, dataset_options); }
 };

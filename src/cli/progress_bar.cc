@@ -29,7 +29,7 @@ void ProgressBar::update(const Progress& progress) {
                   kBarWidth, progress.rows, progress.total);
   if (progress.rows > progress.resumed) {
     const double rate = (rows - static_cast<double>(progress.resumed)) / (drawn_at_ - start_);
-    line += fmt::format("  {:.0f} rows/s  {} left", rate, duration((total - rows) / rate));
+    line += fmt::format("  {:.0f} {}/s  {} left", rate, unit_, duration((total - rows) / rate));
   }
   if (progress.failed > 0) line += fmt::format("  {} failed", progress.failed);
   // A line that wrapped could not be redrawn.

@@ -10,7 +10,8 @@ namespace smalti::cli {
 /// nothing unless that is a terminal.
 class ProgressBar {
  public:
-  explicit ProgressBar(bool wanted = true) : shown_(wanted && terminal_width() > 0) {}
+  explicit ProgressBar(bool wanted = true, std::string_view unit = "rows")
+      : shown_(wanted && terminal_width() > 0), unit_(unit) {}
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
@@ -19,6 +20,7 @@ class ProgressBar {
 
  private:
   bool shown_;
+  std::string_view unit_;
   double start_ = now();
   double drawn_at_ = 0;
 };

@@ -4,6 +4,7 @@
 
 #include "bindings/data/dataset.h"
 #include "bindings/data/image.h"
+#include "bindings/data/mosaic.h"
 #include "bindings/data/predict.h"
 #include "cli/cli.h"
 
@@ -14,6 +15,7 @@ NB_MODULE(_data, module) {
   smalti::bindings::bind_image(module);
   smalti::bindings::bind_dataset(module);
   smalti::bindings::bind_predict(module);
+  smalti::bindings::bind_mosaic(module);
   // The arguments are bytes, since a file's name need not be UTF-8.
   module.def("main", [](const std::vector<nb::bytes>& arguments) {
     std::vector<std::string> words;

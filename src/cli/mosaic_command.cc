@@ -1,0 +1,172 @@
+#include "cli/mosaic_command.h"
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/fail.h"
+#include "base/new_file.h"
+#include "cli/mosaic_arguments.h"
+#include "cli/mosaic_progress.h"
+#include "cli/report.h"
+#include "image/encoder.h"
+#include "mosaic/assignment.h"
+#include "mosaic/library_file.h"
+#include "mosaic/messages.h"
+#include "mosaic/plan.h"
+#include "mosaic/shape.h"
+
+namespace smalti::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Stages = std::vector<std::pair<std::string, double>>;
+
+mosaic::Options complete_options(const MosaicArguments& given) {
+  mosaic::Options options = given.options;
+  mosaic::CellShape shape = mosaic::CellShape::parse(given.shape);
+  if (options.shape.spacing) {
+    shape.spacing = options.shape.spacing;
+    shape.alternate_spacing.reset();
+  }
+  if (options.shape.alternate_spacing) shape.alternate_spacing = options.shape.alternate_spacing;
+  shape.offset = given.offset.value_or(shape.offset);
+  shape.odd_columns = given.odd_columns.value_or(shape.odd_columns);
+  shape.odd_rows = given.odd_rows.value_or(shape.odd_rows);
+  options.shape = std::move(shape);
+  if (!given.omit.empty()) options.omit = mosaic::read_mask(given.omit);
+  return options;
+}
+
+/// Reading a camera roll takes minutes, so whatever can be refused without it is.
+void check_ahead(const MosaicArguments& given, const mosaic::Options& options, const Tensor& target,
+                 int64_t photos) {
+  std::set<fs::path> taken = {fs::weakly_canonical(fs::absolute(given.target))};
+  for (const fs::path& path : {given.output, given.placement, given.saved_library}) {
+    if (path.empty()) continue;
+    const NewFile trial(path, given.file.overwrite);
+    require(taken.insert(fs::weakly_canonical(fs::absolute(path))).second,
+            "{} is given twice, but each output needs a file of its own", path.native());
+  }
+  const mosaic::Grid grid = mosaic::plan_grid(target, options);
+  if (!given.output.empty()) {
+    image::check_encodable(mosaic::Canvas(grid, given.picture).size,
+                           {image::encoding_of(given.output), given.file.quality});
+  }
+  if (options.max_uses && options.steps == 0 && given.omit.empty() && photos > 0) {
+    std::vector<mosaic::Site> sites;
+    grid.add_first_sites(sites);
+    mosaic::Rules{.tiles = photos, .max_uses = options.max_uses}.check_feasible(std::ssize(sites));
+  }
+}
+
+mosaic::TileLibrary load_library(const MosaicArguments& given, const mosaic::CellShape& shape,
+                                 const Dataset& source, const mosaic::Control& control) {
+  mosaic::LibraryOptions options = {.crop = given.crop};
+  mosaic::SourceOptions reading = {given.image};
+  if (!given.originals.empty()) reading.originals = Dataset::open(given.originals);
+  // A saved library keeps its own size, unless another is asked for.
+  if (given.tile_size || !mosaic::saved_tile_size(mosaic::Photos(source, given.image))) {
+    options.size = mosaic::tile_size_for(shape, given.tile_size.value_or(mosaic::kDefaultTileSide));
+  }
+  return mosaic::TileLibrary(source, options, reading, control);
+}
+
+void warn(const std::string& text) { fmt::print(stderr, "smalti: {}\n", printable(text)); }
+
+void print_profile(const Stages& stages, double seconds) {
+  Table table("<>>");
+  table.add({"stage", "time", "share"});
+  for (const auto& [name, part] : stages) table.add({name, duration(part), percent(part, seconds)});
+  table.add({"wall", duration(seconds), percent(seconds, seconds)});
+  table.print();
+}
+
+void report(const Arguments& arguments, const mosaic::TileLibrary& library,
+            const mosaic::Mosaic& made, const mosaic::SaveSummary& picture, const Stages& stages,
+            double seconds) {
+  const std::vector<mosaic::Cell> cells = made.cells();
+  std::set<const char*> used;
+  for (const mosaic::Cell& cell : cells) used.insert(cell.tile.data());
+  if (arguments.json) {
+    Json skipped = Json::array();
+    for (const auto& [name, reason] : library.skipped()) {
+      skipped.push_back({{"name", name}, {"reason", reason}});
+    }
+    Json by_stage;
+    for (const auto& [name, part] : stages) by_stage[name] = part;
+    return print_json({{"width", picture.size.width},
+                       {"height", picture.size.height},
+                       {"cells", cells.size()},
+                       {"tiles", library.size()},
+                       {"used", used.size()},
+                       {"skipped", skipped},
+                       {"error", made.error()},
+                       {"approximate", made.approximate()},
+                       {"seconds", seconds},
+                       {"stages", by_stage}});
+  }
+  const std::string size = fmt::format("{}x{} pixels, ", picture.size.width, picture.size.height);
+  fmt::print(stderr, "{}{} from {} of {}, mean distance {:.2f}, in {}\n",
+             picture.size.width > 0 ? size : "", counted(std::ssize(cells), "cell"), used.size(),
+             counted(library.size(), "photo"), made.error(), duration(seconds));
+  if (made.approximate()) {
+    fmt::print(stderr,
+               "the assignment is approximate; it is optimal up to 10,000 cells with "
+               "--repeat-range 0\n");
+  }
+  if (arguments.mosaic->profile) print_profile(stages, seconds);
+}
+
+}  // namespace
+
+void make_mosaic(const Arguments& arguments) {
+  const MosaicArguments& given = *arguments.mosaic;
+  const double start = now();
+  Stages stages;
+  auto lap = [&, last = start](const char* name) mutable {
+    const double end = now();
+    stages.emplace_back(name, end - std::exchange(last, end));
+  };
+
+  const mosaic::Options options = complete_options(given);
+  const Tensor target = mosaic::read_photo(given.target);
+  lap("target");
+  const Dataset source = arguments.open_dataset();
+  const InterruptScope interrupts;
+  check_ahead(given, options, target, source.size());
+
+  MosaicProgress bar;
+  const mosaic::Control control = {given.threads, [&](const mosaic::Progress& progress) {
+                                     if (interrupts.interrupted()) throw CancelledError("stopped");
+                                     bar.update(progress);
+                                   }};
+  const mosaic::TileLibrary library = load_library(given, options.shape, source, control);
+  if (!given.saved_library.empty())
+    library.save(given.saved_library, given.file.overwrite, control);
+  bar.erase();
+  for (const std::string& line : mosaic::describe_skipped(library.skipped(), 10)) warn(line);
+  lap("library");
+
+  const mosaic::Mosaic made = library.generate(target, options, control);
+  const mosaic::SaveSummary picture =
+      given.output.empty() ? mosaic::SaveSummary()
+                           : made.save(given.output, given.picture, given.file, control);
+  if (!given.placement.empty()) {
+    NewFile placement(given.placement, given.file.overwrite);
+    placement.file().append(made.placement());
+    placement.commit();
+  }
+  bar.erase();
+  if (picture.enlarged > 0) warn(mosaic::describe_enlarged(picture.enlarged));
+
+  const mosaic::GenerateTimes times = made.times();
+  stages.insert(stages.end(), {{"index", times.index},
+                               {"cut", times.cut},
+                               {"match", times.match},
+                               {"assign", times.assign},
+                               {"render", picture.render},
+                               {"encode", picture.encode}});
+  report(arguments, library, made, picture, stages, now() - start);
+}
+
+}  // namespace smalti::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <mutex>
+
+#include "mosaic/arrangement.h"
+#include "mosaic/cell_matcher.h"
+
+namespace smalti::mosaic {
+
+/// What a TileLibrary is.
+struct Library {
+  std::mutex mutex;
+  Size tile_size;
+  Crop crop = Crop::kCenter;
+  /// Replaced, never changed, as mosaics share it.
+  std::shared_ptr<const Tiles> tiles = std::make_shared<Tiles>();
+  std::vector<Skipped> skipped;
+
+  // Working memory, which stays for the next mosaic.
+  IndexCache indexes;
+  std::vector<MatchScratch> scratch;
+  std::vector<Site> pending;
+  std::vector<Site> children;
+  std::vector<uint8_t> splits;
+  Assigner assigner;
+  std::shared_ptr<Studio> studio;
+};
+
+}  // namespace smalti::mosaic

@@ -1,0 +1,185 @@
+// A finished mosaic: its cells, and its picture in memory or in a file.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+#include "base/mapped_file.h"
+#include "base/new_file.h"
+#include "image/encoder.h"
+#include "mosaic/renderer.h"
+
+namespace smalti::mosaic {
+namespace {
+
+constexpr int kPlacementVersion = 1;
+constexpr int64_t kStripRows = image::StripEncoder::kRows;
+/// Of the pixels that are drawn before any is written.
+constexpr int64_t kBandBytes = int64_t{64} << 20;
+
+/// Prepares each band in turn, calls draw(strip, rows, slot) on the pool for its strips, and then
+/// finish(strips). Bands hold at most `most` strips.
+void for_each_band(Renderer& renderer, Ticker& ticker, int64_t most,
+                   FunctionRef<void(int64_t strip, Range rows, int slot)> draw,
+                   FunctionRef<void(Range strips)> finish) {
+  const int64_t height = renderer.size().height;
+  const int64_t strips = ceil_div(height, kStripRows);
+  const auto rows_of = [&](Range some) {
+    return Range{some.begin * kStripRows, std::min(some.end * kStripRows, height)};
+  };
+  ticker.begin("rows", height);
+  for (int64_t first = 0; first < strips; first += most) {
+    const Range band = {first, std::min(first + most, strips)};
+    renderer.prepare(rows_of(band));
+    threads::parallel_for(band.size(), ticker.threads(), [&](int64_t index, int slot) {
+      const Range rows = rows_of({first + index, first + index + 1});
+      draw(first + index, rows, slot);
+      ticker.count(rows.size());
+      ticker.tick(slot);
+    });
+    finish(band);
+  }
+}
+
+int64_t strips_in_band(Size size) { return ceil_div(kBandBytes, size.width * kStripRows * 3); }
+
+Tensor render_whole(Renderer& renderer, Ticker& ticker) {
+  const Size size = renderer.size();
+  Tensor picture(DType::kUint8, {size.height, size.width, 3});
+  uint8_t* rgb = picture.values<uint8_t>().data();
+  for_each_band(
+      renderer, ticker, strips_in_band(size),
+      [&](int64_t, Range rows, int) { renderer.draw(rows, rgb + rows.begin * size.width * 3); },
+      [](Range) {});
+  return picture;
+}
+
+/// Returns the wall time that went on encoding and writing.
+double write_strips(Renderer& renderer, image::StripEncoder& encoder, File& file, Ticker& ticker) {
+  const Size size = renderer.size();
+  const int64_t band = std::min(strips_in_band(size), ceil_div(size.height, kStripRows));
+  Studio& studio = renderer.studio();
+  studio.strips.resize(std::max<size_t>(studio.strips.size(), ticker.threads()));
+  studio.encoded.resize(std::max<size_t>(studio.encoded.size(), band));
+  std::vector<double> encoding(ticker.threads());
+  double writing = 0;
+
+  file.append(encoder.head());
+  for_each_band(
+      renderer, ticker, band,
+      [&](int64_t strip, Range rows, int slot) {
+        std::vector<uint8_t>& rgb = studio.strips[slot];
+        rgb.resize(size.width * kStripRows * 3);
+        renderer.draw(rows, rgb.data());
+        const double start = now();
+        encoder.encode(strip, {rgb.data(), {size.width, rows.size()}, 3},
+                       studio.encoded[strip % band]);
+        encoding[slot] += now() - start;
+      },
+      [&](Range strips) {
+        const double start = now();
+        for (int64_t index = 0; index < strips.size(); ++index) file.append(studio.encoded[index]);
+        writing += now() - start;
+      });
+  file.append(encoder.tail());
+  return std::ranges::max(encoding) + writing;
+}
+
+}  // namespace
+
+Tensor read_photo(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  try {
+    const std::unique_ptr<image::Decoder> decoder = open_photo(file.bytes());
+    const image::Orientation orientation = decoder->orientation();
+    image::Workspace workspace;
+    const Pixels upright =
+        orientation.turn(decoder->decode(Region::all_of(decoder->size()), workspace));
+    // Huge pages, as the photo is large and its cells are read down their columns.
+    const auto rgb =
+        std::make_shared<Memory>(Memory::resident(upright.size.width * upright.size.height * 3));
+    image::copy_as_rgb(upright, rgb->data<uint8_t>());
+    return {DType::kUint8, {upright.size.height, upright.size.width, 3}, rgb->data(), rgb};
+  } catch (const Error&) {
+    rethrow_at(path.native());
+  }
+}
+
+std::vector<Cell> Mosaic::cells() const {
+  const Arrangement& mosaic = *arrangement_;
+  const Grid& grid = mosaic.grid;
+  std::vector<Cell> cells;
+  cells.reserve(mosaic.sites.size());
+  for (const Site site : mosaic.sites) {
+    const Choice choice = mosaic.choices[cells.size()];
+    const Region box = grid.box(site);
+    cells.push_back({box.x.begin, box.y.begin, whole_pixels(grid.width(site.step)),
+                     whole_pixels(grid.height(site.step)), (*mosaic.tiles)[choice.tile]->name,
+                     choice.cost, choice.samples});
+  }
+  return cells;
+}
+
+double Mosaic::error() const {
+  int64_t cost = 0, samples = 0;
+  for (const Choice choice : arrangement_->choices) cost += choice.cost, samples += choice.samples;
+  return samples == 0 ? 0 : static_cast<double>(cost) / static_cast<double>(samples * kCostScale);
+}
+
+bool Mosaic::approximate() const { return arrangement_->approximate; }
+
+GenerateTimes Mosaic::times() const { return arrangement_->times; }
+
+std::string Mosaic::placement() const {
+  const Size target = arrangement_->grid.target();
+  std::string text = fmt::format(
+      R"({{"version": {}, "width": {}, "height": {}, "metric": "{}", "cost_scale": {}, )"
+      R"("approximate": {}, "cells": [)",
+      kPlacementVersion, target.width, target.height, name_of(arrangement_->metric), kCostScale,
+      approximate());
+  const char* separator = "\n";
+  for (const Cell& cell : cells()) {
+    text += fmt::format(
+        R"({}{{"x": {}, "y": {}, "size": {}, "height": {}, "tile": {}, "cost": {}, "samples": {}}})",
+        std::exchange(separator, ",\n"), cell.x, cell.y, cell.width, cell.height,
+        nlohmann::json(cell.tile).dump(), cell.cost, cell.samples);
+  }
+  return text + "\n]}\n";
+}
+
+Tensor Mosaic::render(const RenderOptions& options, const Control& control) const {
+  Ticker ticker(control);
+  Renderer renderer(*arrangement_, options, ticker);
+  return render_whole(renderer, ticker);
+}
+
+SaveSummary Mosaic::save(const std::filesystem::path& path, const RenderOptions& options,
+                         const SaveOptions& file, const Control& control) const {
+  const double start = now();
+  const image::EncodeOptions format = {image::encoding_of(path), file.quality};
+  const Size size = Canvas(arrangement_->grid, options).size;
+  image::check_encodable(size, format);
+  NewFile out(path, file.overwrite);
+  Ticker ticker(control);
+  Renderer renderer(*arrangement_, options, ticker);
+
+  double encoding = 0;
+  Tensor whole;
+  if (format.encoding == image::Encoding::kWebp) {
+    whole = render_whole(renderer, ticker);
+  } else {
+    const auto encoder = format.encoding == image::Encoding::kPng
+                             ? image::png_strips(size)
+                             : image::jpeg_strips(size, file.quality);
+    encoding = write_strips(renderer, *encoder, out.file(), ticker);
+  }
+  const double drawn = now();
+  if (whole.size() > 0) out.file().append(image::encode(whole, format));
+  ticker.tick();
+  out.commit();
+  return {size, renderer.enlarged(), drawn - start - encoding, encoding + now() - drawn};
+}
+
+}  // namespace smalti::mosaic
