@@ -79,6 +79,8 @@ smalti_status smalti_options_set_op_threads(smalti_options* options, const char*
 smalti_status smalti_options_set_device(smalti_options* options, const char* device);
 /* An MXNet model's .params file. By default it is looked for beside the symbol. */
 smalti_status smalti_options_set_weights(smalti_options* options, const char* path);
+/* Names any of the model's values as its next output, in place of those that it declares. */
+smalti_status smalti_options_add_output(smalti_options* options, const char* name);
 
 /* Takes an ONNX file or an MXNet symbol. `options` may be NULL. */
 smalti_status smalti_model_load(const char* path, const smalti_options* options,

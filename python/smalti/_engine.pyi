@@ -31,6 +31,7 @@ class Model:
         op_threads: Mapping[str, int],
         device: str,
         weights: str | os.PathLike[str],
+        outputs: Sequence[str],
         /,
     ) -> Model: ...
     @staticmethod
@@ -40,6 +41,7 @@ class Model:
         op_threads: Mapping[str, int],
         device: str,
         weights: str | os.PathLike[str],
+        outputs: Sequence[str],
         /,
     ) -> Model: ...
     def inputs(self) -> list[_Value]: ...

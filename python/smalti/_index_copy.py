@@ -63,6 +63,7 @@ def index_copy_backward(
     grad, index = np.asarray(grad), np.asarray(index)
     first = _from_start(axis, grad)
     adds_old, adds_new = accumulate if isinstance(accumulate, tuple) else (accumulate, accumulate)
+    targets: list[Array | None]
     if out is None:
         if adds_old or adds_new:
             raise InvalidInputError("accumulate needs out, the arrays to add to")

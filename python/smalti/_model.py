@@ -136,17 +136,20 @@ def load(
     op_threads: Mapping[str, int] | None = None,
     device: str = "cpu",
     weights: str | os.PathLike[str] | None = None,
+    outputs: Sequence[str] | None = None,
 ) -> Model:
     """Loads an ONNX model or an MXNet symbol, from its path or its bytes.
 
     `weights` names an MXNet model's .params file; by default it is looked for beside the symbol.
+    `outputs` names any values to give in place of its own; what they do not need is dropped.
 
     `threads` caps one run; by default it may use the whole pool. `op_threads` fixes the threads of
     the steps that cover an operator type or a node name, where 0 means all.
 
     Raises UnsupportedError with a list of all that the model needs and Smalti lacks.
     """
-    options = (threads or 0, dict(op_threads or {}), device, weights or "")
+    names = [outputs] if isinstance(outputs, str) else list(outputs or ())
+    options = (threads or 0, dict(op_threads or {}), device, weights or "", names)
     if isinstance(model, bytes | bytearray | memoryview):
         return Model(_engine.Model.from_bytes(bytes(model), *options))
     return Model(_engine.Model.load(model, *options))

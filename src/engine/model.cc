@@ -65,12 +65,13 @@ Shape fixed_shape(const ValueInfo& input) {
   return shape;
 }
 
-import::ImportedModel read_model(const std::shared_ptr<const MappedFile>& file,
-                                 const std::optional<std::filesystem::path>& path,
-                                 const LoadOptions& options) {
+auto read_model(const std::shared_ptr<const MappedFile>& file,
+                const std::optional<std::filesystem::path>& path, const LoadOptions& options) {
   const bool is_symbol = import::is_mxnet(file->bytes());
-  require(is_symbol || options.weights.empty(), "weights are named, but this is not an MXNet symbol");
-  return is_symbol ? import::read_mxnet(file, path, options.weights, {}) : import::read_onnx(file, path);
+  require(is_symbol || options.weights.empty(),
+          "weights are named, but this is not an MXNet symbol");
+  return is_symbol ? import::read_mxnet(file, path, options.weights, options.outputs)
+                   : import::read_onnx(file, path);
 }
 
 }  // namespace
@@ -88,7 +89,9 @@ std::string describe(const ValueInfo& value) {
 
 struct Model::Impl {
   Impl(import::ImportedModel imported, LoadOptions given)
-      : model(std::move(imported)), options(std::move(given)), threads(threads::resolve_threads(options.threads)) {
+      : model(std::move(imported)),
+        options(std::move(given)),
+        threads(threads::resolve_threads(options.threads)) {
     if (options.device != "cpu") {
       fail<UnsupportedError>("the device \"{}\" is not supported; only \"cpu\" is", options.device);
     }
@@ -115,7 +118,8 @@ struct Model::Impl {
     }
     passes::widen_halves(graph);
     passes::simplify(graph);
-    executor = std::make_unique<engine::Executor>(std::move(graph), engine::ThreadPolicy{threads, options.op_threads});
+    executor = std::make_unique<engine::Executor>(
+        std::move(graph), engine::ThreadPolicy{threads, options.op_threads});
     for (graph::Value& value : model.graph.values) {
       // Weights that were folded away go back to the file.
       if (value.constant.use_count() != 1) continue;
@@ -126,7 +130,8 @@ struct Model::Impl {
   void check_names(const std::map<std::string, Shape>& shapes) const {
     for (const auto& entry : shapes) {
       const auto has_name = [&](const ValueInfo& input) { return input.name == entry.first; };
-      require(std::any_of(model.inputs.begin(), model.inputs.end(), has_name), "the model has no input \"{}\"", entry.first);
+      require(std::any_of(model.inputs.begin(), model.inputs.end(), has_name),
+              "the model has no input \"{}\"", entry.first);
     }
   }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "threads/pool.h"
@@ -18,6 +19,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 constexpr int64_t kWideRow = 256;
 /// A result this large will not stay in cache, so it is written around it.
 constexpr int64_t kStreamedBytes = int64_t{24} << 20;
+constexpr int64_t kCachedBytes = 256 << 10;
 constexpr int64_t kVectorBytes = 16;
 
 void split(int64_t count, int threads, FunctionRef<void(Range)> body) {
@@ -39,18 +41,43 @@ void with_width(int64_t bytes, Body body) {
   }
 }
 
+void copy_by_vectors(std::byte* to, const std::byte* from, int64_t bytes) {
+  const hn::Full128<uint8_t> vector;
+  const auto copy_line = [&](int64_t line) {
+#pragma GCC unroll 4
+    for (int64_t at = line; at < line + 64; at += kVectorBytes) {
+      hn::StoreU(hn::LoadU(vector, reinterpret_cast<const uint8_t*>(from + at)), vector,
+                 reinterpret_cast<uint8_t*>(to + at));
+    }
+  };
+  for (int64_t line = 0; line < bytes - 64; line += 64) copy_line(line);
+  copy_line(bytes - 64);
+}
+
 /// A null source stands for zeros.
 HWY_INLINE void put(std::byte* to, const std::byte* from, int64_t bytes) {
-  from != nullptr ? std::memcpy(to, from, bytes) : std::memset(to, 0, bytes);
+  if (from == nullptr) return void(std::memset(to, 0, bytes));
+  // At these sizes glibc uses a string instruction, which on Zen 3 is ten times slower when the two
+  // addresses are nearly a multiple of a page apart, as those of neighbouring arrays often are.
+  if (bytes >= 2048 && bytes <= 2 * kCachedBytes) return copy_by_vectors(to, from, bytes);
+  std::memcpy(to, from, bytes);
 }
 
 /// The same, without first reading the destination into cache. It is aligned, in whole vectors.
-void stream(std::byte* to, const std::byte* from, int64_t bytes) {
+/// The source of the next row is fetched meanwhile, as the processor cannot foresee it.
+void stream(std::byte* to, const std::byte* from, const std::byte* next, int64_t bytes) {
+  constexpr int64_t kFetchedBytes = 4096;
   const hn::Full128<uint32_t> words;
-  for (int64_t at = 0; at < bytes; at += kVectorBytes) {
-    hn::Stream(from != nullptr ? hn::LoadU(words, reinterpret_cast<const uint32_t*>(from + at))
-                               : hn::Zero(words),
-               words, reinterpret_cast<uint32_t*>(to + at));
+  const int64_t fetched = next != nullptr ? kFetchedBytes : 0;
+  for (int64_t line = 0; line < bytes; line += 64) {
+    if (line < fetched) hwy::Prefetch(next + line);
+#pragma GCC unroll 4
+    for (int64_t at = line; at < line + 64; at += kVectorBytes) {
+      if (at == bytes) return;
+      hn::Stream(from != nullptr ? hn::LoadU(words, reinterpret_cast<const uint32_t*>(from + at))
+                                 : hn::Zero(words),
+                 words, reinterpret_cast<uint32_t*>(to + at));
+    }
   }
 }
 
@@ -60,19 +87,16 @@ void merge_rows(const IndexedRows& at, const std::byte* x, const std::byte* upda
   const int64_t width = at.row_bytes;
   const bool streams = at.outer * at.rows * width >= kStreamedBytes && width % kVectorBytes == 0 &&
                        reinterpret_cast<uintptr_t>(y) % kVectorBytes == 0;
+  const auto source_of = [&](int64_t i) -> const std::byte* {
+    const int64_t position = positions[i % at.rows];
+    if (position < 0) return x + i * width;
+    return updates != nullptr ? updates + (i / at.rows * at.count() + position) * width : nullptr;
+  };
   split(at.outer * at.rows, threads, [&](Range range) {
-    for (int64_t i = range.begin, end = 0; i < range.end; i = end) {
-      const int64_t matrix = i / at.rows;
-      const int64_t* position = &positions[i % at.rows];
-      const std::byte* from = x + i * width;
-      end = i + 1;
-      if (*position >= 0) {
-        from = updates != nullptr ? updates + (matrix * at.count() + *position) * width : nullptr;
-      } else {
-        const int64_t last = std::min(range.end, (matrix + 1) * at.rows);
-        while (end < last && position[end - i] < 0) ++end;
-      }
-      (streams ? stream : put)(y + i * width, from, (end - i) * width);
+    const std::byte* next = source_of(range.begin);
+    for (int64_t i = range.begin; i < range.end; ++i) {
+      const std::byte* from = std::exchange(next, i + 1 < range.end ? source_of(i + 1) : nullptr);
+      streams ? stream(y + i * width, from, next, width) : put(y + i * width, from, width);
     }
     if (streams) hwy::FlushStream();
   });
@@ -109,7 +133,6 @@ std::vector<int64_t> last_positions(const IndexedRows& at) {
 
 void replace_rows(const IndexedRows& at, const std::byte* x, const std::byte* updates, std::byte* y,
                   int threads) {
-  constexpr int64_t kCachedBytes = 256 << 10;
   const int64_t bytes = at.outer * at.rows * at.row_bytes;
   if (bytes == 0) return;
   if (x != y) {

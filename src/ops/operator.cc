@@ -23,7 +23,10 @@ const auto& registry = *[] {
                             indexing,
                             losses,
                             matrix_products,
-                            mxnet_detection, mxnet_pooling, mxnet_shapes, normalizations,
+                            mxnet_detection,
+                            mxnet_pooling,
+                            mxnet_shapes,
+                            normalizations,
                             orderings,
                             poolings,
                             quantization,
@@ -34,7 +37,8 @@ const auto& registry = *[] {
                             reshapes,
                             resizes,
                             sampling,
-                            scatter, selections,
+                            scatter,
+                            selections,
                             sequences,
                             signals,
                             slicing,
@@ -55,7 +59,7 @@ const Operator* find_operator(std::string_view name) {
 std::vector<const Operator*> public_operators() {
   std::vector<const Operator*> listed;
   for (const auto& [name, entry] : registry) {
-    if (!entry.internal) listed.push_back(&entry);
+    if (!entry.internal && !name.starts_with("mxnet::")) listed.push_back(&entry);
   }
   return listed;
 }

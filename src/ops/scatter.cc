@@ -7,6 +7,7 @@
 #include "kernels/rows.h"
 #include "ops/elementwise.h"
 #include "ops/families.h"
+#include "ops/halves.h"
 #include "ops/visit.h"
 
 namespace smalti::ops {
@@ -26,15 +27,20 @@ void combine(std::byte* to, const std::byte* from, int64_t count) {
                  [](T x, T y) { return combined<T, kCombination>(x, y); });
 }
 
+void add_halves(std::byte* to, const std::byte* from, int64_t count) {
+  auto* a = reinterpret_cast<uint16_t*>(to);
+  std::transform(
+      a, a + count, reinterpret_cast<const uint16_t*>(from), a,
+      [](uint16_t x, uint16_t y) { return ToHalf()(double{FromHalf()(x)} + FromHalf()(y)); });
+}
+
 size_t reduction_of(const Args& args) {
   return args.choice("reduction", {"none", "add", "mul", "max", "min"});
 }
 
-DType check_scatter(const Args& args, size_t /*output*/) {
+DType check_scatter(const Args& args, size_t output) {
   reduction_of(args);
-  require(args.dtype(1) == DType::kInt64 || args.dtype(1) == DType::kInt32,
-          "the indices must be int32 or int64, but are {}", name_of(args.dtype(1)));
-  return args.dtype(0);
+  return check_indices(args, output);
 }
 
 Shapes infer_scatter(const Args& args) {
@@ -94,6 +100,8 @@ void lower_scatter(Lowering& op) {
 
 Combine combine_for(DType dtype, Combination combination) {
   if (dtype == DType::kBool && combination == Combination::kAdd) combination = Combination::kMax;
+  // For index_copy. A model's float16 has been widened by now.
+  if (dtype == DType::kFloat16 && combination == Combination::kAdd) return add_halves;
   return visit(dtype, [&]<class T>(T /*zero*/) -> Combine {
     switch (combination) {
       case Combination::kAdd: return combine<T, Combination::kAdd>;

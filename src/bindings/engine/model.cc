@@ -92,8 +92,9 @@ nb::list to_python(const std::vector<ValueInfo>& values) {
 nb::tuple to_python(const Profile& profile) {
   nb::list steps;
   for (const StepProfile& step : profile.steps) {
-    steps.append(nb::make_tuple(step.nodes, step.operators, step.kernel, step.threads, step.flops, step.seconds,
-       to_python(step.inputs), to_python(step.outputs), step.weight_bytes));
+    steps.append(nb::make_tuple(step.nodes, step.operators, step.kernel, step.threads, step.flops,
+                                step.seconds, to_python(step.inputs), to_python(step.outputs),
+                                step.weight_bytes));
   }
   return nb::make_tuple(steps, profile.seconds, profile.trace);
 }
@@ -141,30 +142,38 @@ void bind_model(nb::module_& module) {
       .def_static(
           "load",
           [](const std::filesystem::path& path, int threads, const OpThreads& op_threads,
-             const std::string& device, const std::filesystem::path& weights) {
-            return Model::load(path, {threads, op_threads, device, weights});
+             const std::string& device, const std::filesystem::path& weights,
+             const std::vector<std::string>& outputs) {
+            return Model::load(path, {threads, op_threads, device, weights, outputs});
           },
           WithoutGil())
-      .def_static("from_bytes",
-                  [](const nb::bytes& bytes, int threads, const OpThreads& op_threads,
-                     const std::string& device, const std::filesystem::path& weights) {
-                    const std::span contents(static_cast<const std::byte*>(bytes.data()),
-                                             bytes.size());
-                    const nb::gil_scoped_release unlocked;
-                    return Model::from_bytes(contents, {threads, op_threads, device, weights});
-                  })
+      .def_static(
+          "from_bytes",
+          [](const nb::bytes& bytes, int threads, const OpThreads& op_threads,
+             const std::string& device, const std::filesystem::path& weights,
+             const std::vector<std::string>& outputs) {
+            const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
+            const nb::gil_scoped_release unlocked;
+            return Model::from_bytes(contents, {threads, op_threads, device, weights, outputs});
+          })
       .def("inputs", [](const Model& model) { return to_python(model.inputs()); })
       .def("outputs", [](const Model& model) { return to_python(model.outputs()); })
-      .def("values", [](const Model& model, const std::map<std::string, Shape>& shapes) { return to_python(model.values(shapes)); })
- .def("with_outputs", &Model::with_outputs, WithoutGil())
- .def("header", [](const Model& model) {
- const ModelInfo& info = model.info();
- return nb::make_tuple(info.producer, info.name, info.domain, info.description, info.version); })
- .def("metadata", [](const Model& model) { return model.info().metadata; })
+      .def("values",
+           [](const Model& model, const std::map<std::string, Shape>& shapes) {
+             return to_python(model.values(shapes));
+           })
+      .def("with_outputs", &Model::with_outputs, WithoutGil())
+      .def("header",
+           [](const Model& model) {
+             const ModelInfo& info = model.info();
+             return nb::make_tuple(info.producer, info.name, info.domain, info.description,
+                                   info.version);
+           })
+      .def("metadata", [](const Model& model) { return model.info().metadata; })
       .def("threads", &Model::threads)
       .def("prepare", &Model::prepare, WithoutGil())
       .def("run", [](const Model& model, const nb::dict& arrays) { return run(model, arrays); })
-.def("run_profiled", run_profiled)
+      .def("run_profiled", run_profiled)
       .def("profile", profile)
       .def("submit",
            [](const Model& model, const nb::dict& arrays, std::function<void(Future)> on_done) {

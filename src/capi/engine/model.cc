@@ -139,6 +139,10 @@ smalti_status smalti_options_set_weights(smalti_options* options, const char* pa
   return guarded([&] { present(options, "options")->weights = present(path, "path"); });
 }
 
+smalti_status smalti_options_add_output(smalti_options* options, const char* name) {
+  return guarded([&] { present(options, "options")->outputs.emplace_back(present(name, "name")); });
+}
+
 smalti_status smalti_model_load(const char* path, const smalti_options* options,
                                 smalti_model** model) {
   return create(model, [&] { return Model::load(present(path, "path"), options_of(options)); });

@@ -2,6 +2,7 @@
 
 #include "capi/engine/edge.h"
 #include "capi/mxnet/predictor.h"
+#include "ops/halves.h"
 #include "ops/visit.h"
 
 using namespace smalti;
@@ -62,9 +63,14 @@ struct ListedArray {
       : name(std::move(key)), shape(narrowed(tensor.shape())), values(tensor) {
     if (tensor.dtype() == DType::kFloat32) return;
     values = Tensor(DType::kFloat32, tensor.shape());
+    float* to = values.values<float>().data();
+    if (tensor.dtype() == DType::kFloat16) {
+      const auto* halves = static_cast<const uint16_t*>(tensor.data());
+      std::transform(halves, halves + tensor.size(), to, ops::FromHalf());
+      return;
+    }
     ops::visit(tensor.dtype(), [&]<class T>(T /*zero*/) {
-      std::copy_n(static_cast<const T*>(tensor.data()), tensor.size(),
-                  values.values<float>().data());
+      std::copy_n(static_cast<const T*>(tensor.data()), tensor.size(), to);
     });
   }
 

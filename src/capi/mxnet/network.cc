@@ -6,8 +6,10 @@
 #include "base/shape.h"
 #include "capi/arguments.h"
 #include "import/mxnet/convert.h"
-#include "ops/evaluate.h"
+#include "ops/args.h"
 #include "passes/check.h"
+#include "passes/passes.h"
+#include "passes/specialize.h"
 
 namespace smalti::capi {
 namespace {
@@ -20,10 +22,11 @@ std::string device_named(int type) {
 }
 
 Model build(const Blueprint& blueprint, graph::Graph& checked) {
-  import::ImportedModel imported =
+  auto imported =
       mxnet::convert(*blueprint.symbol, blueprint.weights, blueprint.heads, blueprint.fed);
   checked = imported.graph;
   passes::check(checked, imported.lacks);
+  passes::widen_halves(checked);
   return Model(std::move(imported), {.device = device_named(blueprint.device_type)});
 }
 
@@ -46,15 +49,20 @@ std::optional<Shape> demanded_shape(const ops::Args& args, size_t input) {
   return shape;
 }
 
-void check_weights(const graph::Graph& graph, const graph::Node& node) {
-  const ops::Args args(graph, node);
-  for (size_t input = 1; input < args.count(); ++input) {
-    if (!args.constant(input) || graph.values[node.inputs[input]].name.empty()) continue;
-    const std::optional<Shape> shape = demanded_shape(args, input);
-    if (!shape || *shape == args.shape(input)) continue;
-    fail("{}: the weight \"{}\" is {}, but an input of {} needs {}", describe(node.origins[0]),
-         graph.values[node.inputs[input]].name, to_string(args.shape(input)),
-         to_string(args.shape(0)), to_string(*shape));
+/// Throws for the first weight that does not fit the data that reaches it.
+void check_weights(graph::Graph graph, const std::vector<std::optional<Shape>>& shapes) {
+  for (const graph::Node& node : graph.nodes) {
+    const ops::Args args(graph, node);
+    if (!args.has(0) || !shapes[node.inputs[0]]) continue;
+    graph.values[node.inputs[0]].shape = shapes[node.inputs[0]].value();
+    for (size_t input = 1; input < args.count(); ++input) {
+      if (!args.constant(input) || graph.values[node.inputs[input]].name.empty()) continue;
+      const std::optional<Shape> shape = demanded_shape(args, input);
+      if (!shape || *shape == args.shape(input)) continue;
+      fail("{}: the weight \"{}\" is {}, but an input of {} needs {}", describe(node.origins[0]),
+           graph.values[node.inputs[input]].name, to_string(args.shape(input)),
+           to_string(args.shape(0)), to_string(*shape));
+    }
   }
 }
 
@@ -83,22 +91,20 @@ std::vector<Tensor> Network::inputs_from(const NamedTensors& tensors) const {
 }
 
 std::vector<Shape> Network::output_shapes(std::span<const Tensor> inputs) const {
-  graph::Graph known = {.values = graph_.values};
-  for (size_t i = 0; i < inputs.size(); ++i)
-    known.values[graph_.inputs[i]].shape = inputs[i].shape();
-  for (const graph::Node& node : graph_.nodes) {
-    check_weights(known, node);
-    // No shape in MXNet depends on data, so what one needs is always a constant by now.
-    if (ops::operator_of(node).reads_only_shapes || ops::is_foldable({known, node})) {
-      ops::evaluate(known, node);
-    } else {
-      ops::infer(known, node);
-    }
+  std::vector<Shape> given;
+  given.reserve(inputs.size());
+  for (const Tensor& input : inputs) given.push_back(input.shape());
+  try {
+    // No shape in MXNet depends on data, so the first segment is the whole graph.
+    const graph::Graph known = passes::specialize(graph_, given).planned;
+    std::vector<Shape> shapes;
+    shapes.reserve(known.outputs.size());
+    for (const graph::ValueId id : known.outputs) shapes.push_back(known.values[id].shape);
+    return shapes;
+  } catch (const InvalidInputError&) {
+    check_weights(graph_, passes::infer_shapes(graph_, given));
+    throw;
   }
-  std::vector<Shape> shapes;
-  shapes.reserve(graph_.outputs.size());
-  for (const graph::ValueId id : graph_.outputs) shapes.push_back(known.values[id].shape);
-  return shapes;
 }
 
 void Network::prepare(std::span<const Tensor> inputs) const {

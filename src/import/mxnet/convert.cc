@@ -26,8 +26,9 @@ class Conversion {
   ImportedModel run(const std::vector<Entry>& heads) {
     const int64_t version = symbol_.version;
     model_.info.format = "MXNet";
-    model_.info.producer =
-        fmt::format("MXNet {}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+    model_.info.producer = "MXNet";
+    model_.info.producer_version =
+        fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
     std::vector<bool> needed = needed_nodes(symbol_, heads);
     for (size_t index = 0; index < needed.size(); ++index) {
       if (needed[index] && !symbol_.nodes[index].is_variable()) add_node(index);
@@ -92,7 +93,7 @@ class Conversion {
     }
     for (const auto& [name, value] : node.settings.entries) {
       if (!converter->attributes.empty() && !is_among(name, converter->attributes) &&
-          !is_note(name) && node.settings.has(name)) {
+          !node.has_remarks && !is_note(name) && node.settings.has(name)) {
         model_.lacks.insert(fmt::format("{} with the attribute {}", node.op, name));
       }
     }

@@ -84,6 +84,7 @@ class Reader {
         node.settings.entries[one.key()] = one->get<std::string>();
       }
     }
+    node.has_remarks = json.contains("param") && json.contains("attr");
     node.output_count = count_outputs(node);
     return node;
   }

@@ -23,6 +23,8 @@ struct SymbolNode {
   size_t output_count = 1;
   /// For a variable that holds batch norm's running statistics.
   bool is_auxiliary = false;
+  /// Whether the settings may hold any remark of the user's, as in the first generation.
+  bool has_remarks = false;
 
   bool is_variable() const { return op == "null"; }
   /// Nothing marks a variable as data or as a weight, so these go by name and by Gluon's notes.

@@ -194,7 +194,7 @@ Results bilinear_resize(Builder& b) {
                    {{"axis", 0}});
   }
   return resize(b, x, sizes, "linear",
-                b.flag("align_corners", true) ? "align_corners" : "half_pixel");
+                b.flag("align_corners", true) ? "align_corners" : "pytorch_half_pixel");
 }
 
 }  // namespace
