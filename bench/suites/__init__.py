@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from bench.options import Options
 from bench.report import Table
-from bench.suites import engine, images, mosaic, pipeline, pretrained
+from bench.suites import engine, images, index_copy, mosaic, mxnet, pipeline, pretrained
 
 SUITES: dict[str, Callable[[Options], Table]] = {
     "models": engine.models,
@@ -21,4 +21,7 @@ SUITES: dict[str, Callable[[Options], Table]] = {
     "mosaic": mosaic.to_jpeg,
     "matching": mosaic.search,
     "libraries": mosaic.scaling,
+    "mxnet": mxnet.models,
+    "interfaces": mxnet.interfaces,
+    "index-copy": index_copy.index_copy,
 }
