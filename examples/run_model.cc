@@ -1,5 +1,5 @@
-// Runs an ONNX model from C++ on inputs of all ones, and prints how each output starts.
-// docs/install.md shows how to compile it.
+// Runs a model from C++ on inputs of all ones, and prints how each output starts.
+// docs/c-api.md shows how to compile it.
 
 #include <smalti/error.h>
 #include <smalti/model.h>

@@ -94,7 +94,7 @@ def mean_colour_model(tmp_path):
 
 
 def run_example(folder, include, libraries, model):
-    """Compiles examples/run_model.cc as docs/install.md says, and returns what it prints."""
+    """Compiles examples/run_model.cc by hand, and returns what it prints."""
     source, program = ROOT / "examples/run_model.cc", folder / "run_model"
     link = [f"-L{libraries}", "-lsmalti", f"-Wl,-rpath,{libraries}"]
     run("c++", "-std=c++20", f"-I{include}", source, *link, "-o", program)
