@@ -14,6 +14,8 @@ namespace smalti {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
+/// malloc would keep such blocks once they are freed, in an arena for each thread.
+constexpr size_t kWorthMapping = size_t{128} << 10;
 constexpr std::align_val_t kAlignment{kCacheLine};
 
 // AddressSanitizer guards only the heap.
@@ -35,7 +37,7 @@ Memory::Memory(size_t bytes) : size_(bytes) {
 }
 
 Memory Memory::resident(size_t bytes) {
-  if (kHeapOnly || bytes < kHugePage) return Memory(bytes);
+  if (kHeapOnly || bytes < kWorthMapping) return Memory(bytes);
   const auto length = static_cast<size_t>(round_up(static_cast<int64_t>(bytes), getpagesize()));
   void* mapping =
       mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

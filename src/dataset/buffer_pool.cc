@@ -7,21 +7,28 @@
 namespace smalti::dataset {
 namespace {
 
-constexpr int64_t kLarge = int64_t{2} << 20;
+constexpr int64_t kLarge = int64_t{128} << 10;
+constexpr size_t kPageOverCell = 8;
 
 }  // namespace
 
 uint8_t* BufferPool::take_large(size_t size) {
   const std::lock_guard lock(mutex_);
   const auto fitting = std::find_if(spare_.begin(), spare_.end(), [&](const Memory& block) {
-    return block.size() >= size && block.size() / 2 <= size;
+    return block.size() >= size && block.size() / 3 * 2 <= size;
   });
   Memory block;
   if (fitting != spare_.end()) {
     block = std::move(*fitting);
     spare_.erase(fitting);
   } else {
-    spare_.clear();
+    // The new block takes the place of as many spare bytes, but a cell does not displace a page.
+    size_t freed = 0;
+    std::erase_if(spare_, [&](const Memory& old) {
+      if (freed >= size || old.size() / kPageOverCell > size) return false;
+      freed += old.size();
+      return true;
+    });
     // The next page will be about as large. The slack costs nothing until it is touched.
     block = Memory::resident(size + size / 4);
   }

@@ -13,6 +13,9 @@
 namespace smalti::dataset {
 namespace {
 
+/// One part in so many of the budget is for blocks that wait to be reused.
+constexpr int64_t kSpareShare = 6;
+
 bool is_plain(const Output& output) {
   return !output.recipe && output.field.kind() == Field::Kind::kPlain;
 }
@@ -63,7 +66,7 @@ Reader::Reader(std::shared_ptr<const Source> source, ReadOptions options)
     : source_(std::move(source)),
       options_(checked(std::move(options))),
       plain_schema_(schema_of(those(options_.outputs, /*plain=*/true), *source_)),
-      pool_(options_.memory_budget / 8),
+      pool_(options_.memory_budget / kSpareShare),
       work_(*source_, pool_,
             {those(options_.outputs, /*plain=*/false), options_.order, options_.seed,
              options_.epoch, options_.position, options_.batch_size}),
@@ -73,7 +76,7 @@ Reader::Reader(std::shared_ptr<const Source> source, ReadOptions options)
                  .order = options_.order,
                  .first_position = options_.position,
                  .lanes = options_.threads,
-                 .memory_budget = options_.memory_budget,
+                 .memory_budget = options_.memory_budget - options_.memory_budget / kSpareShare,
                  .least_rows_ahead = options_.batch_size}),
       position_(options_.position) {}
 
