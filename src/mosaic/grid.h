@@ -15,7 +15,7 @@ struct Site {
   int32_t step;
   int32_t row;
   int32_t column;
-  auto operator<=>(const Site&) const = default;
+  auto operator<=>(const Site&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 class Grid {

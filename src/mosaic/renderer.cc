@@ -99,7 +99,8 @@ void Renderer::prepare(Range band) {
   const std::vector<Site>& sites = mosaic_.sites;
   // Small cells only fill what larger ones leave, so they are drawn first.
   for (int step = mosaic_.grid.steps(); step >= 0; --step) {
-    for (const Site& site : std::ranges::equal_range(sites, step, {}, &Site::step)) {
+    for (const Site& site : std::span(std::ranges::lower_bound(sites, step, {}, &Site::step),
+                                      std::ranges::upper_bound(sites, step, {}, &Site::step))) {
       const Outline& outline = steps_[step].outlines[mosaic_.grid.flip_of(site)];
       const int64_t top = nearest(mosaic_.grid.top(site) * canvas_.scale);
       if (overlap({top, top + outline.size().height}, band).size() == 0) continue;

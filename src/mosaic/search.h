@@ -69,7 +69,7 @@ struct Query {
 struct Candidate {
   int64_t cost = std::numeric_limits<int64_t>::max();
   int32_t tile = std::numeric_limits<int32_t>::max();
-  auto operator<=>(const Candidate&) const = default;
+  auto operator<=>(const Candidate&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct Surcharge {
