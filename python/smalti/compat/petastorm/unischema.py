@@ -1,0 +1,121 @@
+"""Petastorm's schemas."""
+
+import collections
+import decimal
+import functools
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple, NoReturn
+
+from smalti._fields import Field
+from smalti.compat.petastorm.errors import refuse
+
+
+class UnischemaField(NamedTuple):
+    name: str
+    numpy_dtype: Any
+    shape: Any
+    codec: Any = None
+    nullable: bool = False
+
+    def _key(self) -> tuple[Any, ...]:
+        return self.name, self.numpy_dtype, self.shape, self.nullable
+
+    def __eq__(self, other: object) -> bool:
+        """Codecs do not count."""
+        return isinstance(other, UnischemaField) and self._key() == other._key()
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def _as_smalti_field(self) -> Field:
+        dtype = self.numpy_dtype
+        if dtype is decimal.Decimal:
+            spark_type = getattr(self.codec, "_spark_type", None)
+            dtype = f"decimal({getattr(spark_type, 'precision', 38)},{getattr(spark_type, 'scale', 18)})"
+        return Field(
+            dtype,
+            [size or None for size in self.shape],
+            codec=getattr(self.codec, "_codec", None),
+            nullable=self.nullable,
+            quality=getattr(self.codec, "_quality", 90),
+        )
+
+
+class Unischema:
+    """Fields by name, which are also its attributes."""
+
+    def __init__(self, name: str, fields: Iterable[UnischemaField]) -> None:
+        self._name = name
+        self._fields = collections.OrderedDict((field.name, field) for field in fields)
+
+    @property
+    def fields(self) -> collections.OrderedDict[str, UnischemaField]:
+        return self._fields
+
+    def __getattr__(self, name: str) -> UnischemaField:
+        fields: dict[str, UnischemaField] = vars(self).get("_fields", {})
+        if name not in fields:
+            raise AttributeError(f"the schema has no field {name!r}")
+        return fields[name]
+
+    def __str__(self) -> str:
+        lines = "".join(f"  {field!r},\n" for field in self._fields.values())
+        return f"Unischema({self._name}, [\n{lines}])"
+
+    def create_schema_view(self, fields: Iterable[UnischemaField | str]) -> "Unischema":
+        """The given fields in their order, then those that the regular expressions match."""
+        given = list(fields)
+        if not all(isinstance(field, UnischemaField | str) for field in given):
+            raise ValueError("expected UnischemaFields or regular expressions")
+        names = [field.name for field in given if not isinstance(field, str)]
+        if unknown := [name for name in names if name not in self._fields]:
+            raise ValueError(f"field {', '.join(unknown)} does not belong to the schema {self}")
+        matches = match_unischema_fields(self, [one for one in given if isinstance(one, str)])
+        return Unischema(f"{self._name}_view", [*(self._fields[name] for name in names), *matches])
+
+    def make_namedtuple(self, **values: Any) -> Any:
+        return self._get_namedtuple()(**values)
+
+    def make_namedtuple_tf(self, *values: Any, **named: Any) -> Any:
+        return self._get_namedtuple()(*values, **named)
+
+    def _get_namedtuple(self) -> Any:
+        return _row_class(self._name, tuple(self._fields))
+
+    def as_smalti_schema(self) -> dict[str, Field]:
+        """For `smalti.write_dataset`."""
+        return {name: field._as_smalti_field() for name, field in self._fields.items()}
+
+    def as_spark_schema(self) -> NoReturn:
+        refuse("Spark", "use smalti.write_dataset with as_smalti_schema()")
+
+    @classmethod
+    def from_arrow_schema(cls, *arguments: Any, **options: Any) -> NoReturn:
+        refuse("from_arrow_schema", "take the `schema` of a reader from make_batch_reader")
+
+
+@functools.cache
+def _row_class(name: str, fields: tuple[str, ...]) -> Any:
+    """One class for equal schemas, as tf.data joins only datasets of the same structure."""
+    return collections.namedtuple(re.sub(r"\W|^(?=\d)", "_", f"{name}_view"), fields)
+
+
+def match_unischema_fields(schema: Unischema, field_regex: Iterable[str]) -> list[UnischemaField]:
+    """The fields whose whole names match any of the expressions, in the schema's order."""
+    patterns = list(field_regex or [])
+    return [f for f in schema.fields.values() if any(re.fullmatch(p, f.name) for p in patterns)]
+
+
+def insert_explicit_nulls(unischema: Unischema, row_dict: dict[str, Any]) -> None:
+    for name, field in unischema.fields.items():
+        if name not in row_dict and not field.nullable:
+            raise ValueError(f"field {name} is missing from the row, but is not nullable")
+        row_dict.setdefault(name, None)
+
+
+def dict_to_spark_row(unischema: Unischema, row_dict: dict[str, Any]) -> NoReturn:
+    refuse("Spark", "pass the rows as they are to smalti.write_dataset")
