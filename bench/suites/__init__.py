@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from bench.options import Options
 from bench.report import Table
-from bench.suites import engine, images, index_copy, mosaic, mxnet, pipeline, pretrained
+from bench.suites import datasets, engine, images, index_copy, mosaic, mxnet, pipeline, pretrained
 
 SUITES: dict[str, Callable[[Options], Table]] = {
     "models": engine.models,
@@ -15,6 +15,10 @@ SUITES: dict[str, Callable[[Options], Table]] = {
     "threads": engine.threads,
     "profiling": engine.profiling,
     "preprocess": images.preprocess,
+    "reading": datasets.reading,
+    "loading": datasets.loading,
+    "adapters": datasets.adapters,
+    "first-row": datasets.first_row,
     "end-to-end": pipeline.end_to_end,
     "serving": pipeline.serving,
     "memory": pipeline.memory,

@@ -1,0 +1,17 @@
+"""Runs in Petastorm's environment: URL POOL WORKERS. For each line of input, it reads the dataset
+once and prints a sum of its pixels."""
+
+import contextlib
+import sys
+
+from petastorm import make_reader
+
+if __name__ == "__main__":
+    url, pool, workers = sys.argv[1:]
+    for _ in sys.stdin:
+        with (
+            contextlib.redirect_stdout(None),  # It prints as it closes.
+            make_reader(url, reader_pool_type=pool, workers_count=int(workers)) as reader,
+        ):
+            total = sum(int(row.frame[-1, -1, 0]) for row in reader)
+        print(total, flush=True)
