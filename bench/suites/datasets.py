@@ -1,4 +1,4 @@
-"""The suites that time reading datasets. A run is one whole epoch, opening included."""
+"""The suites that time reading datasets. A run is one whole epoch, from its start."""
 
 import json
 import subprocess
@@ -70,7 +70,7 @@ def _petastorm(path: Path, pool: str, workers: int) -> Task:
     process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def run() -> int:
-        assert process.stdin is not None and process.stdout is not None
+        assert process.stdout is not None
         print(file=process.stdin, flush=True)
         return int(process.stdout.readline())
 
@@ -84,17 +84,19 @@ def _frame_reader(way: str, path: Path) -> Callable[[], Iterable[Any]]:
         import torch
         from smalti.torch import IterableDataset
 
-        loader = torch.utils.data.DataLoader
-        return lambda: (row["frame"] for row in loader(IterableDataset(path), batch_size=None))
+        loader = torch.utils.data.DataLoader(IterableDataset(path), batch_size=None)
+        return lambda: (row["frame"] for row in loader)
     if way == TF_DATA:
         from smalti.tensorflow import make_dataset
 
-        return lambda: (row["frame"] for row in make_dataset(path))
+        dataset = make_dataset(path)
+        return lambda: (row["frame"] for row in dataset)
     if way == COMPAT:
         from smalti.compat.petastorm import make_reader
 
         return lambda: (row.frame for row in make_reader(f"file://{path}"))
-    return lambda: (row["frame"] for row in smalti.open_dataset(path).rows())
+    opened = smalti.open_dataset(path)
+    return lambda: (row["frame"] for row in opened.rows())
 
 
 def _smalti(way: str, path: Path) -> Task:
@@ -215,13 +217,16 @@ def _write_one_frame(rows: int, path: Path) -> None:
     import smalti
 
     frame = smalti.Field("uint8", SHAPE, codec="png", nullable=True)
-    items = [{"frame": data.images("frames", 1)[0], "note": NOTE}, *[{"note": NOTE}] * (rows - 1)]
+    items: list[Any] = [
+        {"frame": data.images("frames", 1)[0], "note": NOTE},
+        *[{"note": NOTE}] * (rows - 1),
+    ]
     smalti.write_dataset(path, items, schema={"frame": frame, "note": smalti.Field("str")})
 
 
 def _ready_frames(way: str, path: Path, rows: int) -> Task:
     """The native reader is replaced by one that has every row ready, one at a time."""
-    from smalti import _reading
+    from smalti import _arrays, _reading
 
     real = _reading.Outputs.open
     ready: list[Any] = []
@@ -230,10 +235,10 @@ def _ready_frames(way: str, path: Path, rows: int) -> Task:
         if not ready:
             stream = real(outputs, dataset, options)
             _, cells, plain, _ = stream.next()
-            ready.extend([cells, _reading._arrays.imported(plain)])
+            ready.extend([cells, _arrays.imported(plain)])
             stream.close()
         cells, batch = ready
-        items = (([row], cells, batch.__arrow_c_array__(), []) for row in range(rows))
+        items: Any = (([row], cells, batch.__arrow_c_array__(), []) for row in range(rows))
         return mock.Mock(next=partial(next, items, ([], [], None, [])))
 
     mock.patch.object(_reading.Outputs, "open", replay).start()

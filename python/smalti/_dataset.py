@@ -20,7 +20,7 @@ Location: TypeAlias = str | os.PathLike[str]
 
 
 class Dataset(data.Dataset):
-    """A table of rows, from `open_dataset`. It may be pickled, and used from many threads at once."""
+    """Rows, from `open_dataset`. It may be pickled, and used from many threads at once."""
 
     def __init__(self, native: data.Dataset, remake: tuple[Callable[..., Dataset], Any]) -> None:
         super().__init__(native)
@@ -56,7 +56,7 @@ class Dataset(data.Dataset):
         return Reader(Plan(self, operator.index(batch_size), drop_last, **options))
 
     def filter(self, filters: Filters) -> Dataset:
-        """The rows that meet all of the (column, comparison, value) conditions, or any list of them.
+        """The rows that meet all the (column, comparison, value) conditions, or any list of them.
 
         Partitions and statistics rule out row groups unread, and of the others only the columns
         named are read.

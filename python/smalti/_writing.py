@@ -188,7 +188,8 @@ def _scalar(field: Field, value: Any, kind: pa.DataType) -> Any:
     if field.dtype == "datetime64" and isinstance(value, np.datetime64 | datetime.date):
         if isinstance(value, datetime.datetime):
             return pa.scalar(value, kind).as_py()
-        if (stored := np.datetime64(value, "us")) != np.datetime64(value):
+        exact = np.datetime64(value)
+        if (stored := exact.astype("datetime64[us]")) != exact:
             raise ValueError(f"{value} cannot be stored in microseconds")
         return stored.item()
     raise TypeError(f"expected {field.dtype}, but got {type(value).__name__}")

@@ -1,4 +1,4 @@
-"""Reading from S3, served by moto on loopback. test_s3.py runs these in a namespace of their own."""
+"""Reading from S3, served by moto on loopback. test_s3.py runs these in their own namespace."""
 
 import fcntl
 import logging
@@ -30,7 +30,7 @@ def bring_up_loopback():
 
 
 class Server:
-    """Calls `fault` with the number of each request for an object. It may wait, or give a status."""
+    """Calls `fault` with the number of each read. It may wait, or give a status to fail with."""
 
     def __init__(self):
         self.s3 = create_backend_app("s3")

@@ -31,12 +31,9 @@ def from_pandas(field: UnischemaField, series: Any) -> NDArray[Any]:
     values: NDArray[Any] = series.to_numpy(copy=True)
     if field.numpy_dtype is np.str_ and not field.shape:
         values = series.to_numpy(object, na_value=None)
-    elif field.numpy_dtype is not None and np.dtype(field.numpy_dtype).kind in "iu":
-        if series.isna().any() and values.dtype.kind == "f":
-            # pandas has made floats of integers, to hold their nulls.
-            values = np.ma.MaskedArray(
-                np.nan_to_num(values).astype(field.numpy_dtype), series.isna()
-            )
+    elif np.dtype(field.numpy_dtype).kind + values.dtype.kind in ("if", "uf") and series.hasnans:
+        # pandas has made floats of integers, to hold their nulls.
+        values = np.ma.MaskedArray(np.nan_to_num(values).astype(field.numpy_dtype), series.isna())
     return _shaped(field, values)
 
 

@@ -280,13 +280,14 @@ class _Source:
                 yield results
 
     def _apply(self, item: Any) -> Any:
-        assert self.transform is not None and self.transform.func is not None
+        assert self.transform is not None
+        assert self.transform.func is not None
         result = self.transform.func(item.to_pandas() if self.batched else item)
         expected = set(self.schema.fields)
         extra = set(result) - expected - set(self.transform.removed_fields)
         if expected - set(result) or (extra and self.transform.selected_fields is None):
             raise ValueError(
-                f"the transform gave the fields {sorted(result)}, but its schema has {sorted(expected)}"
+                f"the transform gave {sorted(result)}, but its schema has {sorted(expected)}"
             )
         return result
 

@@ -35,7 +35,8 @@ class UnischemaField(NamedTuple):
         dtype = self.numpy_dtype
         if dtype is decimal.Decimal:
             spark_type = getattr(self.codec, "_spark_type", None)
-            dtype = f"decimal({getattr(spark_type, 'precision', 38)},{getattr(spark_type, 'scale', 18)})"
+            precision = getattr(spark_type, "precision", 38)
+            dtype = f"decimal({precision},{getattr(spark_type, 'scale', 18)})"
         return Field(
             dtype,
             [size or None for size in self.shape],

@@ -31,7 +31,8 @@ class WeightedSamplingReader:
         return self
 
     def __next__(self) -> Any:
-        return next(self._readers[np.searchsorted(self._ends[:-1], np.random.random(), "right")])
+        index = np.searchsorted(self._ends[:-1], np.random.random(), "right")
+        return next(self._readers[int(index)])
 
     def next(self) -> Any:
         return next(self)
