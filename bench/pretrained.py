@@ -1,4 +1,4 @@
-"""Pretrained models from Hugging Face, exported where they do not come as ONNX, and their inputs."""
+"""Pretrained models from Hugging Face, exported unless they come as ONNX, and their inputs."""
 
 import warnings
 from collections.abc import Callable
@@ -17,7 +17,7 @@ Feeds = dict[str, Array]
 @dataclass(frozen=True)
 class Pretrained:
     repository: str
-    # Takes 0 for the inputs that are timed, and 1 for some of another shape, if the model allows it.
+    # Takes 0 for the inputs that are timed, and 1 for some of another shape.
     inputs: Callable[[int], Feeds]
     # Either the ONNX file that the repository holds, or how to export the model.
     file: str = ""
@@ -43,7 +43,7 @@ def _photos(*shapes: tuple[int, int, int]) -> Callable[[int], Feeds]:
         from PIL import Image
 
         batch, height, width = shapes[index]
-        photos = [skimage.data.astronaut(), skimage.data.chelsea()][:batch]
+        photos = [getattr(skimage.data, name)() for name in ("astronaut", "chelsea")[:batch]]
         pixels = np.stack([np.array(Image.fromarray(p).resize((width, height))) for p in photos])
         return {"pixel_values": (pixels.transpose(0, 3, 1, 2) / 57.6 - 2).astype(np.float32, "C")}
 

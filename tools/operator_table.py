@@ -36,7 +36,8 @@ def table(operators: dict[str, list[str]]) -> str:
 def updated(page: str) -> str:
     # Names with "::" serve other formats, and Constant is read by the importer.
     known = {name: types for name, types in _engine.operators().items() if "::" not in name}
-    standard = {n: t for n, t in known.items() if not n.startswith(MICROSOFT)} | {"Constant": []}
+    standard = {n: t for n, t in known.items() if not n.startswith(MICROSOFT)}
+    standard["Constant"] = []
     others = {n.removeprefix(MICROSOFT): t for n, t in known.items() if n.startswith(MICROSOFT)}
     text = (
         f"\n{len(standard)} operators of the default domain:\n\n{table(standard)}\n"

@@ -1,6 +1,7 @@
 """Suites on the models that people have."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -56,7 +57,7 @@ def models(options: Options) -> Table:
 
 
 # The model, and its inputs of a given length.
-VARYING = {
+VARYING: dict[str, tuple[str, Callable[[int], Feeds], range]] = {
     "minilm/8 to 23 tokens": ("minilm", tokens, range(8, 24)),
     "minilm/100 to 115 tokens": ("minilm", tokens, range(100, 116)),
     "piper/10 to 25 phonemes": ("piper", phonemes, range(10, 26)),

@@ -88,8 +88,8 @@ class Model {
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
   const ModelInfo& info() const;
-  /// Every value that the model computes, for inputs of these shapes or else of their declared ones.
-  /// A shape is absent where it depends on data.
+  /// Every value that the model computes, for inputs of these shapes or else of their declared
+  /// ones. A shape is absent where it depends on data.
   std::vector<ValueInfo> values(const std::map<std::string, Shape>& shapes = {}) const;
   /// The same model, sharing its weights, with any of its values as the outputs.
   Model with_outputs(const std::vector<std::string>& names) const;

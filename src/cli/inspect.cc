@@ -23,7 +23,7 @@ Json values_json(const std::vector<ValueInfo>& values) {
       shape.push_back(axis.size ? Json(*axis.size) : axis.name.empty() ? Json() : Json(axis.name));
     }
     list.push_back({{"name", value.name}, {"dtype", name_of(value.dtype)}, {"shape", shape}});
- if (value.is_sequence) list.back()["sequence"] = true;
+    if (value.is_sequence) list.back()["sequence"] = true;
   }
   return list;
 }
@@ -33,19 +33,22 @@ Json values_json(const std::vector<ValueInfo>& values) {
 void inspect_model(const Arguments& arguments) {
   const Model model = arguments.load_model(0);
   const ModelInfo& info = model.info();
-  const std::string producer = info.producer + (info.producer_version.empty() ? "" : " " + info.producer_version);
-  const std::vector<ValueInfo> values = arguments.values ? model.values(arguments.shapes) : std::vector<ValueInfo>();
+  const std::string producer =
+      info.producer + (info.producer_version.empty() ? "" : " " + info.producer_version);
+  const std::vector<ValueInfo> values =
+      arguments.values ? model.values(arguments.shapes) : std::vector<ValueInfo>();
   if (arguments.json) {
     Json report = {{"kind", "model"},
-                       {"format", info.format},
-                       {"producer", producer}, {"opset", info.opset},
-                       {"parameters", info.parameters},
-                       {"inputs", values_json(model.inputs())},
-                       {"outputs", values_json(model.outputs())},
-                       {"operators", info.operators},
-                       {"metadata", info.metadata}};
- if (arguments.values) report["values"] = values_json(values);
- return print_json(report);
+                   {"format", info.format},
+                   {"producer", producer},
+                   {"opset", info.opset},
+                   {"parameters", info.parameters},
+                   {"inputs", values_json(model.inputs())},
+                   {"outputs", values_json(model.outputs())},
+                   {"operators", info.operators},
+                   {"metadata", info.metadata}};
+    if (arguments.values) report["values"] = values_json(values);
+    return print_json(report);
   }
   Table table("<<");
   table.add({"model",
@@ -65,7 +68,8 @@ void inspect_model(const Arguments& arguments) {
   for (const auto& [key, value] : info.metadata) {
     constexpr size_t kShown = 80;
     const size_t end = std::min(value.find('\n'), kShown);
-    table.add({"metadata", key + ": " + value.substr(0, end) + (end < value.size() ? "..." : "")}); }
+    table.add({"metadata", key + ": " + value.substr(0, end) + (end < value.size() ? "..." : "")});
+  }
   for (const ValueInfo& value : values) table.add({"value", value.name + ": " + describe(value)});
   table.print();
 }

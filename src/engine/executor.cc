@@ -56,7 +56,7 @@ class Executor::Run final : public ops::SubgraphRunner {
       // The steps of a subgraph record themselves.
       if (recorder_ != nullptr && !ops::operator_of(node).runs_subgraphs) {
         const double end = now();
- recorder_->record(recorder_->name_for(plan, known, node), 1, start, end);
+        recorder_->record(recorder_->name_for(plan, known, node), 1, start, end);
       }
     }
     std::vector<Tensor> outputs;

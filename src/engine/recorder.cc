@@ -19,8 +19,13 @@ std::vector<ValueInfo> described(const std::vector<graph::Value>& values) {
 }  // namespace
 
 int Recorder::add_step(const ops::Step& step) {
-  StepProfile& profile = steps_.emplace_back(StepProfile{.kernel = step.kernel, .threads = 0, .flops = step.cost.flops,
-     .inputs = described(step.signature->inputs), .outputs = described(step.signature->outputs), .weight_bytes = step.signature->weight_bytes});
+  StepProfile& profile =
+      steps_.emplace_back(StepProfile{.kernel = step.kernel,
+                                      .threads = 0,
+                                      .flops = step.cost.flops,
+                                      .inputs = described(step.signature->inputs),
+                                      .outputs = described(step.signature->outputs),
+                                      .weight_bytes = step.signature->weight_bytes});
   for (const graph::Origin& origin : step.origins) {
     profile.nodes.push_back(origin.name);
     profile.operators.push_back(origin.op);
@@ -44,7 +49,9 @@ int Recorder::name_for(const Plan& plan, const graph::Graph& evaluated, const gr
     // What is evaluated is all constants, which would pass for weights.
     graph::Graph shapes = {.values = evaluated.values};
     for (graph::Value& value : shapes.values) value.constant = nullptr;
-    entry->second = add_step({.kernel = "unplanned", .origins = node.origins, .signature = std::make_shared<const ops::Signature>(shapes, node)});
+    entry->second = add_step({.kernel = "unplanned",
+                              .origins = node.origins,
+                              .signature = std::make_shared<const ops::Signature>(shapes, node)});
   }
   return entry->second;
 }

@@ -26,7 +26,7 @@ struct Attention {
   kernels::Panels values;
   /// What is done to the scores with each operand from kFirstAdjustment on.
   std::vector<Arithmetic> adjustments;
- bool zeroes_masked_rows = false;
+  bool zeroes_masked_rows = false;
 
   int64_t scratch_floats() const {
     return keys.size() + values.size() + kBlock * keys.padded_columns();
@@ -66,10 +66,10 @@ struct Attention {
                          nullptr, {}, scores, count, keys.columns());
       }
       kernels::softmax(scores, scores, count, keys.columns());
- for (int64_t row = 0; zeroes_masked_rows && row < count; ++row) {
-   // A softmax is NaN throughout its row or nowhere in it.
-   if (std::isnan(*scores.row(row))) std::fill_n(scores.row(row), keys.columns(), 0.0F);
- }
+      for (int64_t row = 0; zeroes_masked_rows && row < count; ++row) {
+        // A softmax is NaN throughout its row or nowhere in it.
+        if (std::isnan(*scores.row(row))) std::fill_n(scores.row(row), keys.columns(), 0.0F);
+      }
       kernels::gemm({{scores}, count, values, packed_values, values.all(), block_of(kResult)});
     }
   }
@@ -91,7 +91,7 @@ void lower_attention(Lowering& op) {
                          .keys = {first.shape(0).back(), scores.back()},
                          .values = {scores.back(), values.shape.back()}};
   attention.zeroes_masked_rows = stages.end()[-2].op == "Where";
- for (size_t index = 1; stages[index].op != "Softmax"; ++index) {
+  for (size_t index = 1; stages[index].op != "Softmax"; ++index) {
     const std::string& name = stages[index].op;
     attention.adjustments.push_back(name == "Add"   ? Arithmetic::kAdd
                                     : name == "Mul" ? Arithmetic::kMul

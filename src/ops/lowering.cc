@@ -221,7 +221,7 @@ void Lowering::emit(Step step) {
   std::unique_copy(node_.origins.begin(), node_.origins.end(), std::back_inserter(step.origins),
                    [](const graph::Origin& a, const graph::Origin& b) { return a.name == b.name; });
   step.signature = std::make_shared<const Signature>(graph_, node_);
- state_.schedule.steps.push_back(std::move(step));
+  state_.schedule.steps.push_back(std::move(step));
 }
 
 void Lowering::copy(const View& from, const View& to) {

@@ -28,7 +28,7 @@ Editor::~Editor() {
 Node* Editor::producer(ValueId value, std::string_view op, int uses) const {
   if (value == kAbsent || value >= std::ssize(uses_) || uses_[value] != uses) return nullptr;
   Node* node = producers_[value];
- return node != nullptr && (op.empty() || node->op == op) ? node : nullptr;
+  return node != nullptr && (op.empty() || node->op == op) ? node : nullptr;
 }
 
 std::optional<float> Editor::scalar(ValueId value) const {

@@ -19,7 +19,9 @@ class Editor {
 
   /// The node that computes `value` and nothing else, if the value has only one use, and so may
   /// be fused away. If `op` is given, the node must be that operator.
-  graph::Node* private_producer(graph::ValueId value, std::string_view op = "") const { return producer(value, op, 1); }
+  graph::Node* private_producer(graph::ValueId value, std::string_view op = "") const {
+    return producer(value, op, 1);
+  }
   /// The same for a value that a pattern uses several times.
   graph::Node* producer(graph::ValueId value, std::string_view op, int uses) const;
 

@@ -33,7 +33,8 @@ std::vector<Node*> match(const graph::Graph& graph, const Editor& editor, Node& 
   // PyTorch zeroes the rows that are wholly masked: Where(IsNaN(p), 0, p).
   if (Node* where = editor.private_producer(last.inputs[0], "Where")) {
     Node* test = editor.private_producer(where->inputs[0], "IsNaN");
-    if (test == nullptr || test->inputs[0] != where->inputs[2] || editor.scalar(where->inputs[1]) != 0 ||
+    if (test == nullptr || test->inputs[0] != where->inputs[2] ||
+        editor.scalar(where->inputs[1]) != 0 ||
         graph.values[where->outputs[0]].shape != graph.values[where->inputs[2]].shape) {
       return {};
     }

@@ -23,7 +23,7 @@ void simplify(graph::Graph& graph) {
 void fuse(graph::Graph& graph) {
   recognize_activations(graph);
   recognize_layer_norms(graph);
- fuse_attention(graph);
+  fuse_attention(graph);
   fuse_padding(graph);
   fuse_cropping(graph);
   fuse_additions(graph);

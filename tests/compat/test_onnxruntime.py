@@ -63,7 +63,7 @@ def test_a_session_takes_what_scripts_give_it(ort, tmp_path):
         assert_right(*session.run(None, FEED))
         assert session.get_providers() == [cpu]
     assert cpu in ort.get_available_providers()
-    assert tuple(map(int, ort.__version__.split("."))) >= (1, 20)
+    assert [int(part) for part in ort.__version__.split(".")] >= [1, 20]
 
 
 @either

@@ -49,7 +49,8 @@ nb::object to_numpy(Tensor tensor) {
 Tensor to_tensor(nb::handle array) {
   if (auto tensor = borrow(array)) return *std::move(tensor);
   const bool only_dlpack = nb::hasattr(array, "__dlpack__") && !nb::hasattr(array, "__array__");
-  const nb::object any = nb::module_::import_("numpy").attr(only_dlpack ? "from_dlpack" : "asarray")(array);
+  const nb::object any =
+      nb::module_::import_("numpy").attr(only_dlpack ? "from_dlpack" : "asarray")(array);
   const nb::object dtype = any.attr("dtype");
   const nb::object dense = any.attr("astype")(dtype.attr("newbyteorder")("="), "C");
   if (auto tensor = borrow(dense)) return *std::move(tensor);

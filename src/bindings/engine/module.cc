@@ -16,7 +16,8 @@ nanobind::dict operators() {
     nanobind::list types;
     for (int code = 0; code <= static_cast<int>(smalti::DType::kFloat64); ++code) {
       const auto dtype = static_cast<smalti::DType>(code);
-      if (entry->max_inputs > 0 && entry->types.contains(dtype)) types.append(std::string(name_of(dtype)).c_str());
+      if (entry->max_inputs > 0 && entry->types.contains(dtype))
+        types.append(std::string(name_of(dtype)).c_str());
     }
     table[std::string(entry->name).c_str()] = types;
   }
@@ -30,7 +31,7 @@ NB_MODULE(_engine, module) {
   smalti::bindings::bind_errors(module);
   smalti::bindings::bind_model(module);
   smalti::bindings::bind_index_copy(module);
- module.def("operators", operators);
+  module.def("operators", operators);
   module.def("wait_for_tasks", &smalti::threads::wait_for_tasks,
              nanobind::call_guard<nanobind::gil_scoped_release>());
 }

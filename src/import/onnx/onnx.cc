@@ -10,15 +10,15 @@ using namespace onnx;
 void read_model(Message message, const std::optional<std::filesystem::path>& path,
                 ImportedModel& model) {
   std::optional<Message> main_graph;
-  
+
   Functions functions;
   while (message.next()) {
     switch (message.tag_and_type()) {
       case bytes(2): model.info.producer = read_text(message); break;
       case bytes(3): model.info.producer_version = read_text(message); break;
-case bytes(4): model.info.domain = read_text(message); break;
-case varint(5): model.info.version = message.get_int64(); break;
-case bytes(6): model.info.description = read_text(message); break;
+      case bytes(4): model.info.domain = read_text(message); break;
+      case varint(5): model.info.version = message.get_int64(); break;
+      case bytes(6): model.info.description = read_text(message); break;
       case bytes(7): main_graph = message.get_message(); break;
       case bytes(8): read_opset(message.get_message(), model.info.opset); break;
       case bytes(14): model.info.metadata.insert(read_entry(message.get_message())); break;
@@ -27,7 +27,9 @@ case bytes(6): model.info.description = read_text(message); break;
     }
   }
   require(main_graph.has_value(), "not an ONNX model: it has no graph");
-  if (Message fields = *main_graph; fields.next(2, Wire::length_delimited)) { model.info.name = read_text(fields); }
+  if (Message fields = *main_graph; fields.next(2, Wire::length_delimited)) {
+    model.info.name = read_text(fields);
+  }
 
   TensorReader tensors(model, path);
   Source source = {model, tensors, functions};
