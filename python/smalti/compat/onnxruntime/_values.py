@@ -49,7 +49,8 @@ def _array_at(address: int, element_type: DTypeLike | int, shape: Sequence[int])
     size = math.prod(shape) * dtype.itemsize
     if size and not address:
         raise InvalidInputError("the buffer's address is null")
-    return np.frombuffer((ctypes.c_byte * size).from_address(address), dtype).reshape(shape)
+    memory = memoryview((ctypes.c_byte * size).from_address(address))
+    return np.frombuffer(memory, dtype).reshape(shape)
 
 
 class OrtValue:
