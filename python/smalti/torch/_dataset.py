@@ -15,7 +15,7 @@ from smalti._reading import Item, Plan, Reader, ReadOptions, natural
 _DEFAULT_MEMORY_BUDGET = 512 << 20
 
 
-class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
+class IterableDataset(torch.utils.data.IterableDataset):
     """Rows, or batches if `batch_size` is given, as dicts of tensors that share Smalti's memory.
 
     Iterate over it directly: it decodes in parallel by itself. Under `torch.distributed` each rank
