@@ -164,7 +164,7 @@ class ArrayCells final : public CellCursor {
     Cell cell = flatten(is_shaped_list(type) ? member("data") : values_, row);
     if (!cell.array || !layout_) return cell;
     if (is_shaped_list(type)) {
-      const Cell sizes = flatten(member("shape"), row);
+      Cell sizes = flatten(member("shape"), row);
       if (!sizes.array) return sizes;
       const auto wide = value_of(arrow::compute::Cast(
           *std::static_pointer_cast<const arrow::Array>(sizes.owner), arrow::int64()));

@@ -28,6 +28,7 @@ struct Key {
   Key() = default;
   Key(long double value) : kind(kNumber), number(value) {}
   Key(std::string_view value) : kind(kText), text(value) {}
+  // NOLINTNEXTLINE(modernize-use-nullptr): it sees the 0 that the comparison is made with
   auto operator<=>(const Key&) const = default;
 };
 
