@@ -1,7 +1,11 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
+
+# PyTorch loads Triton if it can, whose copy of LLVM aborts a process that has TensorFlow's.
+sys.modules["triton"] = None
 
 
 @pytest.fixture(scope="session")

@@ -171,7 +171,7 @@ View Lowering::packed_input(size_t index, const std::string& key, int64_t floats
                             std::function<void(const void*, float*)> pack) {
   if (const graph::Constant* weights = constant(index)) {
     const auto make = [&](const void* elements) {
-      const auto packed = std::static_pointer_cast<float>(
+      auto packed = std::static_pointer_cast<float>(
           state_.weights.allocate(checked_bytes(DType::kFloat32, {floats})));
       pack(elements, packed.get());
       return packed;
