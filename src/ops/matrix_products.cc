@@ -191,7 +191,7 @@ void lower_plain_matmul(Lowering& op) {
       T* sums = call.at<T>(2) + row * width;
       std::fill_n(sums, width, T{0});
       for (int64_t k = 0; k < height; ++k, b += width) {
-        const auto a = static_cast<Wrapping<T>>(call.at<T>(0)[row * height + k]);
+        const auto a = convert<Wrapping<T>>(call.at<T>(0)[row * height + k]);
         for (int64_t j = 0; j < width; ++j) sums[j] = static_cast<T>(sums[j] + a * b[j]);
       }
     };

@@ -109,8 +109,8 @@ struct Running {
       for (int64_t j = 0; j < inner; ++j) y[j] = self.exclusive ? T(self.multiplies) : x[j];
       for (int64_t i = 1; i < length; ++i) {
         for (int64_t at = i * step; at < i * step + inner; ++at) {
-          const auto total = static_cast<Wrapping<T>>(y[at - step]);
-          const auto term = static_cast<Wrapping<T>>(x[self.exclusive ? at - step : at]);
+          const auto total = convert<Wrapping<T>>(y[at - step]);
+          const auto term = convert<Wrapping<T>>(x[self.exclusive ? at - step : at]);
           y[at] = static_cast<T>(self.multiplies ? total * term : total + term);
         }
       }

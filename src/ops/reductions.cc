@@ -55,7 +55,7 @@ T reduce_one(const T* x, int64_t length, int64_t stride) {
   } else {
     Wrapping<T> total = kReduction == Reduction::kProduct ? 1 : 0;
     for (int64_t i = 0; i < length; ++i) {
-      const auto term = static_cast<Wrapping<T>>(x[i * stride]);
+      const auto term = convert<Wrapping<T>>(x[i * stride]);
       total = kReduction == Reduction::kProduct ? total * term : total + term;
     }
     if (kReduction != Reduction::kMean) return static_cast<T>(total);
