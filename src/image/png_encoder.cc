@@ -40,7 +40,7 @@ class RowFilter {
   int64_t filtered_bytes() const { return bytes_ + 1; }
 
   /// Rows must come in order. It may write kMargin bytes too many.
-  void filter(int64_t y, uint8_t* out) {
+  HWY_ATTR void filter(int64_t y, uint8_t* out) {
     std::swap(row_, above_);
     uint8_t* row = row_.data() + kMargin;
     const uint8_t* above = above_.data() + kMargin;
@@ -49,9 +49,8 @@ class RowFilter {
 
     // Below zeros the two filters agree, and Sub does not look at the strip above.
     *out++ = y == 0 ? kPngSub : kPngPaeth;
-    const auto load = [](const uint8_t* at) {
-      return hn::PromoteTo(kWide, hn::LoadU(kNarrow, at));
-    };
+    const auto load = [](const uint8_t* at)
+                          HWY_ATTR { return hn::PromoteTo(kWide, hn::LoadU(kNarrow, at)); };
     const int64_t back = pixels_.x_step;
     for (int64_t x = 0, end = bytes_; x < end; x += kLanes) {
       const auto left = load(row + x - back);

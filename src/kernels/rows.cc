@@ -41,9 +41,9 @@ void with_width(int64_t bytes, Body body) {
   }
 }
 
-void copy_by_vectors(std::byte* to, const std::byte* from, int64_t bytes) {
+HWY_ATTR void copy_by_vectors(std::byte* to, const std::byte* from, int64_t bytes) {
   const hn::Full128<uint8_t> vector;
-  const auto copy_line = [&](int64_t line) {
+  const auto copy_line = [&](int64_t line) HWY_ATTR {
 #pragma GCC unroll 4
     for (int64_t at = line; at < line + 64; at += kVectorBytes) {
       hn::StoreU(hn::LoadU(vector, reinterpret_cast<const uint8_t*>(from + at)), vector,
@@ -65,7 +65,7 @@ HWY_INLINE void put(std::byte* to, const std::byte* from, int64_t bytes) {
 
 /// The same, without first reading the destination into cache. It is aligned, in whole vectors.
 /// The source of the next row is fetched meanwhile, as the processor cannot foresee it.
-void stream(std::byte* to, const std::byte* from, const std::byte* next, int64_t bytes) {
+HWY_ATTR void stream(std::byte* to, const std::byte* from, const std::byte* next, int64_t bytes) {
   constexpr int64_t kFetchedBytes = 4096;
   const hn::Full128<uint32_t> words;
   const int64_t fetched = next != nullptr ? kFetchedBytes : 0;

@@ -53,9 +53,16 @@ HWY_INLINE void store_first(Vec value, float* to, int64_t count) {
 #endif
 }
 
-// x86 returns the second operand if either is NaN, so this order lets NaN through everywhere.
+// These let NaN through.
+#if HWY_ARCH_ARM
+// Highway would choose the instructions that drop it.
+HWY_INLINE Vec at_least(Vec low, Vec x) { return Vec(vmaxq_f32(low.raw, x.raw)); }
+HWY_INLINE Vec at_most(Vec high, Vec x) { return Vec(vminq_f32(high.raw, x.raw)); }
+#else
+// x86 returns the second operand if either is NaN.
 HWY_INLINE Vec at_least(Vec low, Vec x) { return hn::Max(low, x); }
 HWY_INLINE Vec at_most(Vec high, Vec x) { return hn::Min(high, x); }
+#endif
 HWY_INLINE Vec clamp(Vec x, Vec low, Vec high) { return at_most(high, at_least(low, x)); }
 
 /// Where vector `index` starts among `count` >= kLanes floats. The last one overlaps its
