@@ -15,8 +15,11 @@ namespace {
 
 constexpr int kMaxRows = 6;
 constexpr int kMaxVectors = kRegisters == 32 ? 4 : 3;
-/// A panel's block of this many floats stays in L1 while the rows pass over it.
-constexpr int64_t kPanelBlockFloats = 512 * 16;
+/// A panel's block of this depth stays in L1 while the rows pass over it. AVX-512's panels are too
+/// wide for that to pay, and are read from L2.
+constexpr int64_t kBlockDepth = kLanes == 16 ? 512 : 8192 / ((kRegisters == 32 ? 4 : 2) * kLanes);
+/// The most bytes of the next block that are fetched in two steps of depth.
+constexpr int64_t kMostPrefetch = kLanes == 16 ? 256 : 64;
 
 /// The sums, one row of B and one broadcast must all fit in registers.
 constexpr int max_rows(int vectors) {
@@ -79,6 +82,19 @@ HWY_INLINE void prefetch_tile(Rows<const float> matrix) {
   }
 }
 
+/// Where wide panels meet few tiles, main memory sets the pace, and a line at a time is too slow.
+template <int64_t kWidth>
+HWY_INLINE void prefetch_more(const char* next_block, int64_t step, const float* b) {
+  if (step <= 64) return;
+  SMALTI_UNROLL
+  for (int64_t i = 64; i < kMostPrefetch; i += 64) __builtin_prefetch(next_block + i, 0, 2);
+  if (step < kMostPrefetch) return;
+  // Even that leaves part of a block unfetched, so this one is read ahead too.
+  constexpr int64_t kFloatsAhead = 512;
+  SMALTI_UNROLL
+  for (int64_t i = 0; i < 2 * kWidth; i += 16) __builtin_prefetch(b + kFloatsAhead + i);
+}
+
 /// Computes the strip's next `tiles` tiles, and moves it past them.
 template <int kRows, int kVectors>
 void run_tiles(Strip& strip, int64_t tiles) {
@@ -106,6 +122,7 @@ void run_tiles(Strip& strip, int64_t tiles) {
       int64_t k = strip.a.offset;
       for (const int64_t last = strip.last_in_run; k < last; k += 2, b += 2 * kWidth) {
         __builtin_prefetch(prefetch, 0, 2);
+        if constexpr (kMostPrefetch > 64) prefetch_more<kWidth>(prefetch, strip.prefetch_step, b);
         prefetch += strip.prefetch_step;
         multiply_add(a, k, b, sums);
         multiply_add(a, k + 1, b + kWidth, sums);
@@ -159,7 +176,7 @@ struct Tiling {
         tiles(ceil_div(rows, max_rows(static_cast<int>(width / kLanes)))),
         height(rows / tiles),
         taller(rows % tiles),
-        prefetch_step(std::min<int64_t>(64, ceil_div(2 * width * 4, tiles))) {}
+        prefetch_step(std::min(kMostPrefetch, ceil_div(2 * width * 4, tiles))) {}
 
   int64_t width;
   int64_t tiles;
@@ -260,11 +277,10 @@ void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth
 
 /// The end of the block of depth that starts at `begin`: whole runs, or an even part of one.
 int64_t block_end(int64_t begin, int64_t depth, int64_t run_length) {
-  constexpr int64_t kMost = kPanelBlockFloats / ((kRegisters == 32 ? 4 : 2) * kLanes);
-  if (depth - begin <= kMost && (begin == 0 || begin % run_length == 0)) return depth;
-  if (run_length <= kMost) return begin + kMost / run_length * run_length;
+  if (depth - begin <= kBlockDepth && (begin == 0 || begin % run_length == 0)) return depth;
+  if (run_length <= kBlockDepth) return begin + kBlockDepth / run_length * run_length;
   const int64_t left = run_length - begin % run_length;
-  return begin + left / ceil_div(left, kMost);
+  return begin + left / ceil_div(left, kBlockDepth);
 }
 
 void gemm(const Gemm& product) {

@@ -14,13 +14,10 @@ namespace {
 struct TargetFacts {
   std::string_view name;
   int64_t highway_bit;
-  bool opt_in;
 };
 
-constexpr std::array<TargetFacts, 4> kTargets = {{{"avx512", HWY_AVX3, true},
-                                                  {"avx2", HWY_AVX2, false},
-                                                  {"ssse3", HWY_SSSE3, false},
-                                                  {"neon", HWY_NEON, false}}};
+constexpr std::array<TargetFacts, 4> kTargets = {
+    {{"avx512", HWY_AVX3}, {"avx2", HWY_AVX2}, {"ssse3", HWY_SSSE3}, {"neon", HWY_NEON}}};
 
 const TargetFacts& facts_of(Target target) { return kTargets[static_cast<size_t>(target)]; }
 
@@ -29,7 +26,7 @@ Target choose() {
   const std::string_view wanted = set == nullptr ? "" : set;
   std::string names;
   for (const Target target : available_targets()) {
-    if (wanted.empty() ? !facts_of(target).opt_in : wanted == name_of(target)) return target;
+    if (wanted.empty() || wanted == name_of(target)) return target;
     names += fmt::format(" {}", name_of(target));
   }
   fail<UnsupportedError>("SMALTI_ISA is \"{}\", but the choices on this CPU are:{}", wanted, names);

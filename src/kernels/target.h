@@ -1,7 +1,5 @@
-// The instruction set that kernels run on, chosen once for the process.
-//
-// The default is the best one that the CPU has among those that the kernel tests have run on.
-// SMALTI_ISA names another.
+// The instruction set that kernels run on, chosen once for the process: the best that the CPU has,
+// unless SMALTI_ISA names another.
 #pragma once
 
 #include <string_view>
@@ -30,7 +28,7 @@ Function for_current_target(Function avx512, Function avx2, Function baseline) {
 }  // namespace smalti::kernels
 
 /// The current target's version of a function in HWY_NAMESPACE. Highway's own dispatch keeps one
-/// choice for all its users in the process, and has no notion of an opt-in target.
+/// choice for all its users in the process, which another library could change under our weights.
 #define SMALTI_DISPATCH(function)                                                  \
   ::smalti::kernels::for_current_target<decltype(&HWY_STATIC_DISPATCH(function))>( \
       HWY_CHOOSE_AVX3(function), HWY_CHOOSE_AVX2(function), &HWY_STATIC_DISPATCH(function))

@@ -45,7 +45,8 @@ int Winograd::best_tile(const Window& window, int64_t in_channels, int64_t out_c
 Winograd::Winograd(int tile, const Window& window, int64_t in_channels, int64_t out_channels)
     : tile_(tile), window_(window), layout_(in_channels, out_channels) {
   // Every block streams all the weights, so blocks grow with them, even beyond L2.
-  block_ = packed_size() <= (256 << 10) ? 12 : packed_size() <= (1 << 20) ? 30 : 66;
+  const int64_t least = lanes() == 16 ? 18 : 12;  // CPUs with AVX-512 have at least 1 MB of it
+  block_ = packed_size() <= (256 << 10) ? least : packed_size() <= (1 << 20) ? 30 : 66;
 }
 
 void Winograd::pack(const void* filters, const float* scale, float* packed) const {
