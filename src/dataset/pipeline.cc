@@ -14,11 +14,15 @@ namespace {
 constexpr int64_t kRowsAheadPerLane = 16;
 /// Lanes stop this far ahead of a caller that is slow, or has lost interest.
 constexpr int64_t kResultRowsPerLane = 512;
-/// Results are handed over once they are this large, however few they are.
-constexpr int64_t kHandOverBytes = int64_t{4} << 20;
 constexpr std::chrono::milliseconds kCallerPatience{80};
 /// A lane then goes to the back of the pool's queue, so that other users of the pool get a turn.
 constexpr double kLaneSeconds = 0.05;
+
+/// Results are handed over once they are this large, however few they are. Several large frames go
+/// together, as the caller's code finds its caches cold each time that it wakes.
+int64_t hand_over_bytes(const PipelineOptions& options) {
+  return std::clamp<int64_t>(options.memory_budget / 16, 1, int64_t{16} << 20);
+}
 
 int64_t bytes_of(const Row& row) {
   size_t bytes = row.error.size();
@@ -86,7 +90,7 @@ bool Pipeline::can_start_parcel() const {
 bool Pipeline::can_hand_over() const {
   if (failure_ || (all_read_ && parcels_.empty())) return true;
   return !ready_.empty() && (std::ssize(ready_) >= wanted_rows_ ||
-                             result_bytes_ >= kHandOverBytes || results_are_full());
+                             result_bytes_ >= hand_over_bytes(options_) || results_are_full());
 }
 
 void Pipeline::charge_stalls() {
@@ -207,7 +211,8 @@ std::vector<Row> Pipeline::take(int64_t max_rows) {
 
   charge_stalls();
   std::vector<Row> rows;
-  for (int64_t bytes = 0; !ready_.empty() && std::ssize(rows) < max_rows && bytes < kHandOverBytes;
+  const int64_t max_bytes = hand_over_bytes(options_);
+  for (int64_t bytes = 0; !ready_.empty() && std::ssize(rows) < max_rows && bytes < max_bytes;
        ready_.pop_front()) {
     const int64_t row_bytes = bytes_of(rows.emplace_back(std::move(ready_.front())));
     bytes += row_bytes;
