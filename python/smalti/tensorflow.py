@@ -64,9 +64,13 @@ def _from_generator(kind: Any, generator: Callable[[], Iterator[Any]], specs: An
     def is_news(record: logging.LogRecord) -> bool:
         return "output_signature" not in record.getMessage()
 
+    # On busy cores the autotuner can miss the end of a pass, which then waits for it to wake.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+
     tf.get_logger().addFilter(is_news)
     try:
-        return kind.from_generator(generator, types, shapes)
+        return kind.from_generator(generator, types, shapes).with_options(options)
     finally:
         tf.get_logger().removeFilter(is_news)
 

@@ -44,6 +44,16 @@ def test_rows_have_static_types_and_shapes(tf, url):
         assert read["time"] == 1000 * row["id"]
 
 
+def test_the_autotuner_is_off_until_it_is_asked_for(tf, url):
+    rows = smalti.tensorflow.make_dataset(url, columns=["id"])
+    dataset = rows.map(lambda row: row["id"], tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE)
+    options = tf.data.Options()
+    options.autotune.enabled = True
+    for tuned, enabled in [(dataset, False), (dataset.with_options(options), True)]:
+        assert tuned.options().autotune.enabled is enabled
+        assert list(tuned.as_numpy_iterator()) == [row["id"] for row in ROWS]
+
+
 def test_batches_with_a_ragged_field(tf, url):
     columns = ["frame", "boxes", "raw"]
     dataset = smalti.tensorflow.make_dataset(url, 4, columns=columns, drop_last=True)
