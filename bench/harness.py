@@ -45,6 +45,8 @@ class Contestant:
     # Tells apart the settings under which one name competes. The fastest counts.
     variant: str = ""
     tolerance: float = TOLERANCE
+    # For a race between CPU counts. Otherwise all have the same.
+    cpus: int | None = None
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ def in_new_process(function: Callable[[], T], cpus: int = len(CPUS)) -> T:
 def race(contestants: Sequence[Contestant], cpus: int, pace: Pace) -> list[Result]:
     """Times the contestants, having checked that they agree. The fastest comes first."""
     with contextlib.ExitStack() as stack:
-        processes = [stack.enter_context(new_process(cpus)) for _ in contestants]
+        processes = [stack.enter_context(new_process(c.cpus or cpus)) for c in contestants]
         outputs = []
         for contestant, process in zip(contestants, processes, strict=True):
             stack.callback(_dismiss, process)

@@ -113,15 +113,21 @@ def reading(options: Options) -> Table:
     for kind in options.chosen(["frames", "frames_pillow"]):
         path, rows = _frames(kind, options.cpus, options.size(128 << 20, 4 << 20))
         petastorm_env.python()
+        ways = names[2:] if kind == "frames" else [SMALTI]
+        contestants = []
         for cpus in options.threads:
-            ways = names[2:] if kind == "frames" else [SMALTI]
-            contestants = [Contestant(way, partial(_smalti, way, path)) for way in ways]
+            set_ups = {way: partial(_smalti, way, path) for way in ways}
             # Its pool of processes is slower than its threads, as it has to copy each frame.
-            contestants.append(Contestant(PETASTORM, partial(_petastorm, path, "thread", cpus)))
+            set_ups[PETASTORM] = partial(_petastorm, path, "thread", cpus)
             if cpus == 1:
-                contestants.append(Contestant(OPENCV, partial(_opencv, _files(kind, rows, "png"))))
-            results = best_of_each(race(contestants, cpus, options.pace(3)))
-            rates = {name: rows / result.median for name, result in results.items()}
+                set_ups[OPENCV] = partial(_opencv, _files(kind, rows, "png"))
+            contestants += [Contestant(*entry, cpus=cpus) for entry in set_ups.items()]
+        # One race for all the worker counts, so that those can be compared too.
+        results = race(contestants, options.cpus, options.pace(3))
+        for cpus in options.threads:
+            rates = {
+                r.contestant.name: rows / r.median for r in results if r.contestant.cpus == cpus
+            }
             ratios = [rates[SMALTI] / rates[p] if p in rates else None for p in (OPENCV, PETASTORM)]
             table.rows.append([kind, cpus, *map(rates.get, names), *ratios])
             best_peer = max(rates.get(OPENCV, 0), rates[PETASTORM])
