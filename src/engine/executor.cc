@@ -33,13 +33,12 @@ class Executor::Run final : public ops::SubgraphRunner {
 
   std::vector<Tensor> run(const GraphPtr& graph, std::span<const Tensor> inputs) override {
     std::vector<Tensor> carried;
-    for (GraphPtr segment = graph;;) {
-      const std::shared_ptr<const Plan> plan = executor_.plans_.plan_for(segment, inputs);
+    for (std::shared_ptr<const Plan> plan = executor_.plans_.plan_for(graph, inputs);;) {
       std::vector<Tensor> outputs = plan->run(inputs, max_threads_, workspace_.front(), recorder_);
       if (!plan->remainder()) return outputs;
       outputs.insert(outputs.begin(), inputs.begin(), inputs.end());
       inputs = carried = evaluate_unplanned(*plan, outputs);
-      segment = plan->remainder()->rest;
+      plan = executor_.plans_.plan_for(plan->remainder()->rest, inputs);
     }
   }
 

@@ -31,7 +31,8 @@ std::optional<int> override_for(const ops::Step& step, const ThreadPolicy& polic
 
 size_t footprint_of(const graph::Graph& graph, uint64_t first_own_constant) {
   constexpr size_t kBytesPerNode = 2048;
-  size_t bytes = (graph.nodes.size() + 1) * kBytesPerNode;
+  size_t bytes =
+      (graph.nodes.size() + 1) * kBytesPerNode + graph.values.size() * sizeof(graph::Value);
   for (const graph::Value& value : graph.values) {
     if (value.constant && value.constant->id() >= first_own_constant) {
       bytes += checked_bytes(value.dtype, value.shape);
@@ -45,9 +46,8 @@ uint64_t next_constant_id() { return graph::Constant(Tensor()).id(); }
 }  // namespace
 
 // Braces, as they evaluate in order.
-Plan::Plan(const graph::Graph& graph, std::span<const Shape> input_shapes,
-           const ThreadPolicy& policy)
-    : Plan{next_constant_id(), passes::specialize(graph, input_shapes), policy} {}
+Plan::Plan(FunctionRef<passes::Segment()> specialize, const ThreadPolicy& policy)
+    : Plan{next_constant_id(), specialize(), policy} {}
 
 Plan::Plan(uint64_t first_own_constant, passes::Segment segment, const ThreadPolicy& policy)
     : remainder_(std::move(segment.remainder)),
@@ -55,7 +55,7 @@ Plan::Plan(uint64_t first_own_constant, passes::Segment segment, const ThreadPol
       layout_(schedule_),
       footprint_(footprint_of(segment.planned, first_own_constant)),
       max_threads_(policy.max_threads) {
-  if (remainder_) footprint_ += footprint_of(*remainder_->rest, first_own_constant);
+  if (remainder_) footprint_ += footprint_of(remainder_->rest->frame, first_own_constant);
   const graph::Graph& graph = segment.planned;
   for (size_t output = 0; output < graph.outputs.size(); ++output) {
     const graph::ValueId id = graph.outputs[output];

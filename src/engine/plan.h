@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include "base/function_ref.h"
 #include "base/memory.h"
 #include "engine/arena_layout.h"
 #include "engine/thread_tuner.h"
@@ -30,7 +31,8 @@ struct Workspace {
 
 class Plan : public std::enable_shared_from_this<Plan> {
  public:
-  Plan(const graph::Graph& graph, std::span<const Shape> input_shapes, const ThreadPolicy& policy);
+  /// Constants that `specialize` makes count as the plan's own.
+  Plan(FunctionRef<passes::Segment()> specialize, const ThreadPolicy& policy);
 
   const std::vector<ops::Step>& steps() const { return schedule_.steps; }
   const std::optional<passes::Segment::Remainder>& remainder() const { return remainder_; }

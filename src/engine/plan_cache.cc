@@ -12,8 +12,8 @@ constexpr size_t kMaxFootprint = size_t{32} << 20;
 /// These many stay whatever their size, so that a model of several segments does not thrash.
 constexpr size_t kAlwaysKept = 8;
 
-uint64_t hash_of(const GraphPtr& graph, std::span<const Tensor> inputs) {
-  auto hash = reinterpret_cast<uintptr_t>(graph.get());
+uint64_t hash_of(const void* graph, std::span<const Tensor> inputs) {
+  auto hash = reinterpret_cast<uintptr_t>(graph);
   for (const Tensor& input : inputs) {
     for (const int64_t size : input.shape()) hash = (hash ^ size) * 0x9E3779B97F4A7C15;
   }
@@ -22,7 +22,7 @@ uint64_t hash_of(const GraphPtr& graph, std::span<const Tensor> inputs) {
 
 }  // namespace
 
-std::shared_ptr<const Plan> PlanCache::find(uint64_t hash, const GraphPtr& graph,
+std::shared_ptr<const Plan> PlanCache::find(uint64_t hash, const void* graph,
                                             std::span<const Tensor> inputs) {
   const auto has_shape = [](const Tensor& input, const Shape& shape) {
     return input.shape() == shape;
@@ -30,7 +30,7 @@ std::shared_ptr<const Plan> PlanCache::find(uint64_t hash, const GraphPtr& graph
   const BriefLock lock;
   for (auto [found, end] = by_hash_.equal_range(hash); found != end; ++found) {
     const Entry& entry = *found->second;
-    if (entry.graph == graph &&
+    if (entry.graph.get() == graph &&
         std::equal(inputs.begin(), inputs.end(), entry.shapes.begin(), has_shape)) {
       by_recency_.splice(by_recency_.begin(), by_recency_, found->second);
       return entry.plan;
@@ -55,20 +55,32 @@ void PlanCache::insert(Entry entry) {
   }
 }
 
-std::shared_ptr<const Plan> PlanCache::plan_for(const GraphPtr& graph,
-                                                std::span<const Tensor> inputs) {
-  const uint64_t hash = hash_of(graph, inputs);
-  if (auto plan = find(hash, graph, inputs)) return plan;
+template <class Pointer>
+std::shared_ptr<const Plan> PlanCache::find_or_make(const Pointer& graph,
+                                                    std::span<const Tensor> inputs) {
+  const uint64_t hash = hash_of(graph.get(), inputs);
+  if (auto plan = find(hash, graph.get(), inputs)) return plan;
   const std::lock_guard turn(planning_);
-  if (auto plan = find(hash, graph, inputs)) return plan;
+  if (auto plan = find(hash, graph.get(), inputs)) return plan;
 
   const threads::FloatModeScope mode(threads::kKernelFloatMode);
   std::vector<Shape> shapes;
   shapes.reserve(inputs.size());
   for (const Tensor& input : inputs) shapes.push_back(input.shape());
-  auto plan = std::make_shared<const Plan>(*graph, shapes, policy_);
+  const auto specialize = [&] { return passes::specialize(graph, shapes); };
+  auto plan = std::make_shared<const Plan>(specialize, policy_);
   insert({hash, graph, std::move(shapes), plan});
   return plan;
+}
+
+std::shared_ptr<const Plan> PlanCache::plan_for(const GraphPtr& graph,
+                                                std::span<const Tensor> inputs) {
+  return find_or_make(graph, inputs);
+}
+
+std::shared_ptr<const Plan> PlanCache::plan_for(const passes::TailPtr& tail,
+                                                std::span<const Tensor> inputs) {
+  return find_or_make(tail, inputs);
 }
 
 }  // namespace smalti::engine

@@ -11,7 +11,7 @@
 
 namespace smalti::engine {
 
-using GraphPtr = std::shared_ptr<const graph::Graph>;
+using passes::GraphPtr;
 
 class PlanCache {
  public:
@@ -19,17 +19,20 @@ class PlanCache {
 
   /// Allocates nothing if the plan is there.
   std::shared_ptr<const Plan> plan_for(const GraphPtr& graph, std::span<const Tensor> inputs);
+  std::shared_ptr<const Plan> plan_for(const passes::TailPtr& tail, std::span<const Tensor> inputs);
 
  private:
   struct Entry {
     uint64_t hash;
-    /// Held so that its address is not used again.
-    GraphPtr graph;
+    /// Or a tail. It is held so that its address is not used again.
+    std::shared_ptr<const void> graph;
     std::vector<Shape> shapes;
     std::shared_ptr<const Plan> plan;
   };
 
-  std::shared_ptr<const Plan> find(uint64_t hash, const GraphPtr& graph,
+  template <class Pointer>
+  std::shared_ptr<const Plan> find_or_make(const Pointer& graph, std::span<const Tensor> inputs);
+  std::shared_ptr<const Plan> find(uint64_t hash, const void* graph,
                                    std::span<const Tensor> inputs);
   void insert(Entry entry);
 

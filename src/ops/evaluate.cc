@@ -32,6 +32,11 @@ std::vector<Tensor> run_once(const Schedule& schedule) {
   return outputs;
 }
 
+/// These are a third of the arithmetic on shapes, which is folded anew for each plan.
+bool only_reshapes(const graph::Node& node) {
+  return node.op == "Unsqueeze" || node.op == "Reshape" || node.op == "Squeeze";
+}
+
 /// Names the node and its inputs in any error.
 template <class Work>
 auto at_node(const Args& args, Work work) {
@@ -86,6 +91,10 @@ void evaluate(graph::Graph& graph, const graph::Node& node, SubgraphRunner* subg
   std::vector<Tensor> results;
   if (compute != nullptr) {
     results = at_node(args, [&] { return compute(args, subgraphs); });
+  } else if (only_reshapes(node)) {
+    infer(graph, node);
+    const graph::ConstantPtr& source = graph.values[node.inputs[0]].constant;
+    results.emplace_back(source->dtype(), args.output_shape(), source->tensor().data(), source);
   } else {
     infer(graph, node);
     const Schedule schedule = lower(graph, node);

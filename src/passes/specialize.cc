@@ -29,17 +29,16 @@ bool has_static_inputs(const ops::Args& args) {
 /// Goes through the nodes in order. Each is folded, replaced by others, or given a stage.
 class Sorter {
  public:
-  explicit Sorter(graph::Graph& graph)
-      : graph_(graph), stages_(graph.values.size(), Stage::kInput) {
-    put_first(std::move(graph.nodes));
-  }
+  Sorter(graph::Graph& frame, const std::vector<NodePtr>& nodes)
+      : graph_(frame),
+        pending_(nodes.rbegin(), nodes.rend()),
+        stages_(frame.values.size(), Stage::kInput) {}
 
   void run() {
     while (!pending_.empty()) {
-      Node node = std::move(pending_.back());
+      NodePtr node = std::move(pending_.back());
       pending_.pop_back();
-      redirect(node.inputs);
-      place(std::move(node));
+      place(redirected(std::move(node)));
     }
     redirect(graph_.outputs);
   }
@@ -47,7 +46,7 @@ class Sorter {
   Stage stage_of(ValueId id) const {
     return id < std::ssize(stages_) ? stages_[id] : Stage::kInput;
   }
-  std::vector<Node>& nodes(Stage stage) { return nodes_[static_cast<size_t>(stage)]; }
+  std::vector<NodePtr>& nodes(Stage stage) { return nodes_[static_cast<size_t>(stage)]; }
 
   /// Absent until run() has come to it, and for ever if it depends on data.
   std::optional<Shape> shape_of(ValueId id) const {
@@ -60,8 +59,9 @@ class Sorter {
 
  private:
   void put_first(std::vector<Node> nodes) {
-    pending_.insert(pending_.end(), std::make_move_iterator(nodes.rbegin()),
-                    std::make_move_iterator(nodes.rend()));
+    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+      pending_.push_back(std::make_shared<const Node>(std::move(*node)));
+    }
   }
 
   void redirect(std::vector<ValueId>& ids) const {
@@ -70,7 +70,16 @@ class Sorter {
     }
   }
 
-  void place(Node node) {
+  NodePtr redirected(NodePtr node) const {
+    const auto is_alias = [&](ValueId id) { return sources_.contains(id); };
+    if (std::none_of(node->inputs.begin(), node->inputs.end(), is_alias)) return node;
+    auto copy = std::make_shared<Node>(*node);
+    redirect(copy->inputs);
+    return copy;
+  }
+
+  void place(NodePtr shared) {
+    const Node& node = *shared;
     if (node.op == "Identity") {
       sources_[node.outputs[0]] = node.inputs[0];
       return;
@@ -99,50 +108,74 @@ class Sorter {
     for (const ValueId id : node.outputs) {
       if (id != kAbsent) stages_[id] = stage;
     }
-    nodes(stage).push_back(std::move(node));
+    nodes(stage).push_back(std::move(shared));
   }
 
   graph::Graph& graph_;
   /// The next one is last.
-  std::vector<Node> pending_;
+  std::vector<NodePtr> pending_;
   std::vector<Stage> stages_;
-  std::array<std::vector<Node>, 4> nodes_;
+  std::array<std::vector<NodePtr>, 4> nodes_;
   /// What the output of each Identity is another name for.
   std::unordered_map<ValueId, ValueId> sources_;
 };
 
-void set_input_shapes(graph::Graph& graph, std::span<const Shape> shapes) {
-  for (size_t i = 0; i < graph.inputs.size(); ++i) graph.values[graph.inputs[i]].shape = shapes[i];
-}
-
-}  // namespace
-
-std::vector<std::optional<Shape>> infer_shapes(graph::Graph graph,
-                                               std::span<const Shape> input_shapes) {
-  set_input_shapes(graph, input_shapes);
-  std::vector<std::optional<Shape>> shapes(graph.values.size());
-  Sorter sorter(graph);
-  try {
-    sorter.run();
-  } catch (const Error&) {
-    // What came before the node that these shapes do not suit still holds.
+graph::Graph frame_of(const graph::Graph& graph, std::span<const Shape> input_shapes) {
+  graph::Graph frame = {.values = graph.values, .inputs = graph.inputs, .outputs = graph.outputs};
+  for (size_t i = 0; i < frame.inputs.size(); ++i) {
+    frame.values[frame.inputs[i]].shape = input_shapes[i];
   }
-  for (ValueId id = 0; id < std::ssize(shapes); ++id) shapes[id] = sorter.shape_of(id);
-  return shapes;
+  return frame;
 }
 
-Segment specialize(graph::Graph graph, std::span<const Shape> input_shapes) {
-  set_input_shapes(graph, input_shapes);
-  Sorter sorter(graph);
+std::vector<NodePtr> shared_nodes(const GraphPtr& graph) {
+  std::vector<NodePtr> nodes;
+  nodes.reserve(graph->nodes.size());
+  for (const Node& node : graph->nodes) nodes.emplace_back(graph, &node);
+  return nodes;
+}
+
+std::vector<Node> copies_of(const std::vector<NodePtr>& nodes) {
+  std::vector<Node> copies;
+  copies.reserve(nodes.size());
+  for (const NodePtr& node : nodes) copies.push_back(*node);
+  return copies;
+}
+
+/// Values that the nodes do not use are left blank, and only inputs and outputs keep their names.
+TailPtr tail_of(const graph::Graph& graph, std::vector<NodePtr> nodes,
+                std::vector<ValueId> inputs) {
+  std::vector<graph::Value> values(graph.values.size());
+  const auto keep_unnamed = [&](const std::vector<ValueId>& ids) {
+    for (const ValueId id : ids) {
+      if (id == kAbsent) continue;
+      const auto& [name, dtype, shape, constant, is_sequence, is_guessed] = graph.values[id];
+      values[id] = {{}, dtype, shape, constant, is_sequence, is_guessed};
+    }
+  };
+  for (const NodePtr& node : nodes) {
+    keep_unnamed(node->inputs);
+    keep_unnamed(node->outputs);
+  }
+  for (const ValueId id : inputs) values[id] = graph.values[id];
+  for (const ValueId id : graph.outputs) values[id] = graph.values[id];
+  return std::make_shared<const Tail>(
+      Tail{{.values = std::move(values), .inputs = std::move(inputs), .outputs = graph.outputs},
+           std::move(nodes)});
+}
+
+Segment cut(graph::Graph graph, const std::vector<NodePtr>& nodes) {
+  Sorter sorter(graph, nodes);
   sorter.run();
-  std::vector<Node>& unplanned = sorter.nodes(Stage::kUnplanned);
-  std::vector<Node>& rest = sorter.nodes(Stage::kRest);
+  const std::vector<NodePtr>& unplanned = sorter.nodes(Stage::kUnplanned);
+  std::vector<NodePtr>& rest = sorter.nodes(Stage::kRest);
 
   // The values that `readers` or `also` need from the stages [first, last].
-  const auto needed = [&](const std::vector<Node>& readers, std::vector<ValueId> also, Stage first,
-                          Stage last) {
-    for (const Node& node : readers)
-      also.insert(also.end(), node.inputs.begin(), node.inputs.end());
+  const auto needed = [&](const std::vector<NodePtr>& readers, std::vector<ValueId> also,
+                          Stage first, Stage last) {
+    for (const NodePtr& node : readers) {
+      also.insert(also.end(), node->inputs.begin(), node->inputs.end());
+    }
     std::erase_if(also, [&](ValueId id) {
       return id == kAbsent || graph.values[id].constant || sorter.stage_of(id) < first ||
              sorter.stage_of(id) > last;
@@ -160,15 +193,38 @@ Segment specialize(graph::Graph graph, std::span<const Shape> input_shapes) {
     outputs = needed(unplanned, carried, Stage::kPlanned, Stage::kPlanned);
     std::vector<ValueId> available = graph.inputs;
     available.insert(available.end(), outputs.begin(), outputs.end());
-    segment.remainder = {graph::extract(graph, std::move(unplanned), available, carried),
-                         std::make_shared<const graph::Graph>(
-                             graph::extract(graph, std::move(rest), carried, graph.outputs))};
+    segment.remainder = {graph::extract(graph, copies_of(unplanned), available, carried),
+                         tail_of(graph, std::move(rest), carried)};
   }
-  graph.nodes = std::move(sorter.nodes(Stage::kPlanned));
+  graph.nodes = copies_of(sorter.nodes(Stage::kPlanned));
   graph.outputs = std::move(outputs);
   remove_dead_nodes(graph);
   segment.planned = std::move(graph);
   return segment;
+}
+
+}  // namespace
+
+std::vector<std::optional<Shape>> infer_shapes(graph::Graph graph,
+                                               std::span<const Shape> input_shapes) {
+  graph::Graph frame = frame_of(graph, input_shapes);
+  std::vector<std::optional<Shape>> shapes(frame.values.size());
+  Sorter sorter(frame, shared_nodes(std::make_shared<const graph::Graph>(std::move(graph))));
+  try {
+    sorter.run();
+  } catch (const Error&) {
+    // What came before the node that these shapes do not suit still holds.
+  }
+  for (ValueId id = 0; id < std::ssize(shapes); ++id) shapes[id] = sorter.shape_of(id);
+  return shapes;
+}
+
+Segment specialize(const GraphPtr& graph, std::span<const Shape> input_shapes) {
+  return cut(frame_of(*graph, input_shapes), shared_nodes(graph));
+}
+
+Segment specialize(const TailPtr& tail, std::span<const Shape> input_shapes) {
+  return cut(frame_of(tail->frame, input_shapes), tail->nodes);
 }
 
 }  // namespace smalti::passes

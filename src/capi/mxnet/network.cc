@@ -96,7 +96,8 @@ std::vector<Shape> Network::output_shapes(std::span<const Tensor> inputs) const 
   for (const Tensor& input : inputs) given.push_back(input.shape());
   try {
     // No shape in MXNet depends on data, so the first segment is the whole graph.
-    const graph::Graph known = passes::specialize(graph_, given).planned;
+    const graph::Graph known =
+        passes::specialize(std::make_shared<const graph::Graph>(graph_), given).planned;
     std::vector<Shape> shapes;
     shapes.reserve(known.outputs.size());
     for (const graph::ValueId id : known.outputs) shapes.push_back(known.values[id].shape);
