@@ -59,7 +59,7 @@ def main() -> None:
             print(report.markdown(table), flush=True)
             arguments.json.write_text(json.dumps([asdict(t) for t in tables], indent=1) + "\n")
     if len(tables) == 1:
-        sys.exit(f"No workload matches {' '.join(options.only)}")
+        sys.exit(f"No workload matches {' '.join(options.only)}" if options.only else "Nothing ran")
     print(f"Saved the results as {arguments.json}", file=sys.stderr)
 
     if arguments.chart:

@@ -85,9 +85,10 @@ class Predictor:
         outputs: Sequence[str] = (),
         dtypes: Mapping[str, np.dtype[Any]] | None = None,
         device: int = 1,
+        device_id: int = 0,
     ) -> Self:
         handle = c_void_p()
-        common = (symbol, params, len(params), device, 0, *_shapes(shapes))
+        common = (symbol, params, len(params), device, device_id, *_shapes(shapes))
         if outputs:
             call("MXPredCreatePartialOut", *common, *_keys(outputs), byref(handle))
         elif dtypes:

@@ -4,7 +4,7 @@ include(LocateArrow)
 find_package(CLI11 2.1 REQUIRED)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libjpeg libdeflate spng libwebp libwebpdemux zlib)
 
-smalti_shared_library(smalti_data src/image src/dataset src/predict src/mosaic src/cli)
+smalti_shared_library(smalti_data src/image src/dataset src/predict src/mosaic src/checkup src/cli)
 target_link_libraries(smalti_data
   PUBLIC smalti
   PRIVATE smalti_arrow PkgConfig::codecs nlohmann_json::nlohmann_json CLI11::CLI11)
@@ -19,7 +19,7 @@ set(library_versions
   "{\"libspng\", \"${codecs_spng_VERSION}\"}" "{\"libwebp\", \"${codecs_libwebp_VERSION}\"}"
   "{\"highway\", \"${hwy_VERSION}\"}" "{\"fmt\", \"${fmt_VERSION}\"}")
 list(JOIN library_versions "," library_versions)
-set_property(SOURCE src/cli/inspect.cc PROPERTY COMPILE_DEFINITIONS "SMALTI_LIBRARY_VERSIONS=${library_versions}")
+set_property(SOURCE src/cli/doctor.cc PROPERTY COMPILE_DEFINITIONS "SMALTI_LIBRARY_VERSIONS=${library_versions}")
 
 # All of the command but `main` is in the library, where the Python package's entry point finds it.
 get_target_property(data_sources smalti_data SOURCES)

@@ -24,7 +24,11 @@ function(smalti_python_module name library)
 endfunction()
 
 smalti_python_module(engine smalti)
-add_dependencies(_engine mxnet_predict)  # The package carries it.
+# The package carries these.
+add_dependencies(_engine mxnet_predict)
+if(TARGET smalti_cuda)
+  add_dependencies(_engine smalti_cuda)
+endif()
 if(SMALTI_DATA)
   smalti_python_module(data smalti_data)
   set_property(TARGET smalti_data APPEND PROPERTY INSTALL_RPATH $ORIGIN/../../pyarrow)

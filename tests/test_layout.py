@@ -24,6 +24,8 @@ FOLDERS = {
     "dataset": ["arrow", "parquet", "nlohmann", "libdeflate"],
     "predict": ["arrow", "parquet", "nlohmann"],
     "mosaic": ["hwy", "arrow", "nlohmann"],
+    "cuda": ["cuda_runtime", "cublas_v2"],
+    "checkup": [],
     "cli": ["CLI", "arrow", "nlohmann"],
     "bindings": ["nanobind"],
 }
@@ -53,7 +55,7 @@ def includes(folder):
     found = [
         (path.relative_to(ROOT), name, opening == '"' or name.startswith("smalti/"))
         for path in sorted(folder.rglob("*"))
-        if path.suffix in (".cc", ".h")
+        if path.suffix in (".cc", ".h", ".cu", ".cuh")
         for opening, name in re.findall(
             r'^\s*#\s*include\s*([<"])(.+?)[>"]', path.read_text(), re.M
         )

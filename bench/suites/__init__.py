@@ -4,7 +4,17 @@ from collections.abc import Callable
 
 from bench.options import Options
 from bench.report import Table
-from bench.suites import datasets, engine, images, index_copy, mosaic, mxnet, pipeline, pretrained
+from bench.suites import (
+    datasets,
+    engine,
+    gpu,
+    images,
+    index_copy,
+    mosaic,
+    mxnet,
+    pipeline,
+    pretrained,
+)
 
 SUITES: dict[str, Callable[[Options], Table]] = {
     "models": engine.models,
@@ -28,4 +38,6 @@ SUITES: dict[str, Callable[[Options], Table]] = {
     "mxnet": mxnet.models,
     "interfaces": mxnet.interfaces,
     "index-copy": index_copy.index_copy,
+    "gpu": gpu.models,
+    "gpu-mosaic": gpu.mosaic,
 }

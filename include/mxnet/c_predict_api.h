@@ -34,7 +34,7 @@ typedef void (*PredMonitorCallback)(const char* name, NDArrayHandle array, void*
 MXNET_DLL const char* MXGetLastError(void);
 
 /* Copies the symbol's JSON and the bytes of the .params file, and pays every first-call cost.
- * dev_type 1 is the CPU. Labels need no shape. */
+ * dev_type 1 is the CPU, and 2 is the GPU dev_id. Labels need no shape. */
 MXNET_DLL int MXPredCreate(const char* json, const void* params, int params_size, int dev_type,
                            int dev_id, uint32_t count, const char** keys, const uint32_t* starts,
                            const uint32_t* dims, PredictorHandle* out);

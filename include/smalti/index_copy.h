@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "smalti/tensor.h"
 
@@ -29,5 +30,11 @@ struct Gradient {
 /// overwrote gets zero. `of_old` may be `grad` itself.
 void index_copy_backward(Gradient of_old, Gradient of_rows, const Tensor& grad, const Tensor& index,
                          int64_t axis = 0);
+
+// The same on a device, which is named as for a model. The tensors stay in the host's memory.
+void index_copy(Tensor& out, const Tensor& old, const Tensor& index, const Tensor& rows,
+                int64_t axis, std::string_view device);
+void index_copy_backward(Gradient of_old, Gradient of_rows, const Tensor& grad, const Tensor& index,
+                         int64_t axis, std::string_view device);
 
 }  // namespace smalti

@@ -32,6 +32,7 @@ struct LoadOptions {
   int threads = 0;
   /// Fixes the threads of the steps that cover an operator type or a node name; 0 means all.
   std::map<std::string, int> op_threads;
+  /// "cpu" or "cuda". ":N" may follow the latter to choose a GPU, and then "+tf32" to allow that.
   std::string device = "cpu";
   /// An MXNet model's .params file. By default it is looked for beside the symbol.
   std::filesystem::path weights;
@@ -47,7 +48,7 @@ struct RunOptions {
   Profile* profile = nullptr;
 };
 
-/// Where the time of a submitted run went, in seconds.
+/// Where the time of a submitted run went, in seconds. A GPU measures its work with events.
 struct Timing {
   double queued = 0;
   double compute = 0;
@@ -93,6 +94,8 @@ class Model {
   std::vector<ValueInfo> values(const std::map<std::string, Shape>& shapes = {}) const;
   /// The same model, sharing its weights, with any of its values as the outputs.
   Model with_outputs(const std::vector<std::string>& names) const;
+  /// As LoadOptions named it.
+  const std::string& device() const;
   /// The most threads that one run uses.
   int threads() const;
   /// A hash of the model's files. The first call reads them all.
@@ -114,6 +117,8 @@ class Model {
   Profile profile(std::span<const Tensor> inputs, int runs = 10) const;
 
  private:
+  std::vector<Tensor> timed_run(std::span<const Tensor> inputs, Timing& timing) const;
+
   struct Impl;
   std::shared_ptr<Impl> impl_;
 };

@@ -3,7 +3,7 @@
 //   const mosaic::TileLibrary library(Dataset::open("my-pictures/"));
 //   library.generate(mosaic::read_photo("photo.jpg")).save("mosaic.jpg");
 //
-// The search is exact, and the result is the same on any threads and instruction set.
+// The search is exact, and the result is the same on any threads, instruction set and device.
 // docs/mosaic.md describes the options.
 #pragma once
 
@@ -222,6 +222,9 @@ class TileLibrary {
   /// Throws if the dataset has no image that can be read.
   explicit TileLibrary(const Dataset& source, const LibraryOptions& options = {},
                        const SourceOptions& reading = {}, const Control& control = {});
+  /// The same on a device, which is named as for a model. The tiles stay in its memory.
+  TileLibrary(const Dataset& source, const LibraryOptions& options, const SourceOptions& reading,
+              const Control& control, std::string_view device);
 
   /// Returns how many tiles were added.
   int64_t add(const Dataset& source, const SourceOptions& reading = {},

@@ -19,7 +19,8 @@ namespace smalti {
 
 namespace image {
 class Pipeline;
-}
+struct PreprocessInternals;
+}  // namespace image
 
 /// Where the upright original lies in the tensor: tensor coordinate = original * scale + offset.
 struct Geometry {
@@ -78,6 +79,7 @@ class Preprocess {
   size_t working_bytes(std::span<const std::byte> encoded) const;
 
  private:
+  friend struct image::PreprocessInternals;
   explicit Preprocess(std::shared_ptr<const image::Pipeline> pipeline);
 
   std::shared_ptr<const image::Pipeline> pipeline_;

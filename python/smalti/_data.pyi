@@ -204,6 +204,7 @@ class TileLibrary:
         crop: str,
         image: str,
         originals: Dataset | None,
+        device: str,
         manner: _Manner,
         /,
     ) -> None: ...

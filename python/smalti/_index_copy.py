@@ -16,27 +16,34 @@ _COMPLEX = frozenset(np.dtype(code) for code in "FD")
 
 
 def index_copy(
-    old: ArrayLike, index: ArrayLike, new: ArrayLike, *, axis: int = 0, out: Array | None = None
+    old: ArrayLike,
+    index: ArrayLike,
+    new: ArrayLike,
+    *,
+    axis: int = 0,
+    out: Array | None = None,
+    device: str = "cpu",
 ) -> Array:
     """Returns `old` with slice `index[i]` along `axis` replaced by slice `i` of `new`.
 
     Negative indices count from the end, and of duplicates the last wins. The result goes into
     `out` if that is given; `out=old` works in place. A call that raises changes nothing.
+    With `device="cuda"`, the arrays go to the GPU and the result comes back.
     """
     old = np.asarray(old)
     new = np.asarray(new, None if hasattr(new, "dtype") else old.dtype)
     result = np.empty(old.shape, old.dtype) if out is None else _dense_target(out, "out")
     if old.dtype in _PLAIN and result.dtype in _PLAIN:
-        _engine.index_copy(result, old, index, new, axis)
+        _engine.index_copy(result, old, index, new, axis, device)
     else:
         views = [_as_plain(array, old.dtype) for array in (result, old, new)]
-        _engine.index_copy(views[0], views[1], index, views[2], _from_start(axis, old))
+        _engine.index_copy(views[0], views[1], index, views[2], _from_start(axis, old), device)
     return result if out is None else _written_back(result, out)
 
 
 @overload
 def index_copy_backward(
-    grad: ArrayLike, index: ArrayLike, *, axis: int = 0
+    grad: ArrayLike, index: ArrayLike, *, axis: int = 0, device: str = "cpu"
 ) -> tuple[Array, Array]: ...
 @overload
 def index_copy_backward(
@@ -46,6 +53,7 @@ def index_copy_backward(
     axis: int = 0,
     out: tuple[Array | None, Array | None],
     accumulate: bool | tuple[bool, bool] = False,
+    device: str = "cpu",
 ) -> tuple[Array | None, Array | None]: ...
 def index_copy_backward(
     grad: ArrayLike,
@@ -54,6 +62,7 @@ def index_copy_backward(
     axis: int = 0,
     out: tuple[Array | None, Array | None] | None = None,
     accumulate: bool | tuple[bool, bool] = False,
+    device: str = "cpu",
 ) -> tuple[Array | None, Array | None]:
     """Returns the gradients of `old` and `new`, given that of the result of `index_copy`.
 
@@ -79,7 +88,7 @@ def index_copy_backward(
         raise UnsupportedError(f"cannot accumulate gradients of {grad.dtype}")
     of_old, of_new = [None if one is None else _as_plain(one, grad.dtype) for one in targets]
     whole = _as_plain(grad, grad.dtype)
-    _engine.index_copy_backward(of_old, adds_old, of_new, adds_new, whole, index, first)
+    _engine.index_copy_backward(of_old, adds_old, of_new, adds_new, whole, index, first, device)
     for target, array in zip(targets, out, strict=True):
         if target is not None and array is not None:
             _written_back(target, array)

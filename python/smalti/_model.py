@@ -79,6 +79,11 @@ class Model:
         self._variant = functools.lru_cache(8)(lambda names: Model(native.with_outputs(names)))
 
     @property
+    def device(self) -> str:
+        """As it was named to `load`."""
+        return self._native.device()
+
+    @property
     def threads(self) -> int:
         """The most threads that one run uses."""
         return self._native.threads()
@@ -145,6 +150,8 @@ def load(
 
     `threads` caps one run; by default it may use the whole pool. `op_threads` fixes the threads of
     the steps that cover an operator type or a node name, where 0 means all.
+
+    `device` is "cpu" or "cuda". "cuda:1" chooses a GPU, and "cuda+tf32" allows TF32 products.
 
     Raises UnsupportedError with a list of all that the model needs and Smalti lacks.
     """

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from smalti._dataset import Dataset, Location, open_dataset
-from smalti._engine import InvalidInputError, UnsupportedError
+from smalti._engine import InvalidInputError
 from smalti._native import data as _native
 from smalti.image import decode
 
@@ -139,7 +139,8 @@ class TileLibrary:
 
     `size` is that of the stored tiles: one side, or the width and height. `image` names the column
     if there are several, and `originals` the photos that a saved library was made from. Photos that
-    cannot be read are skipped with a warning. Calls from several threads take turns.
+    cannot be read are skipped with a warning. Calls from several threads take turns. With
+    `device="cuda"` the tiles stay on the GPU, which makes the very same mosaics.
     """
 
     def __init__(
@@ -154,12 +155,10 @@ class TileLibrary:
         threads: int | None = None,
         progress: bool = False,
     ) -> None:
-        if device != "cpu":
-            raise UnsupportedError(f'device: expected "cpu", but got {device!r}')
         self._manner = (threads or 0, bool(progress))
         sides = (size, size) if isinstance(size, int | np.integer) else size
         self._native = _native.TileLibrary(
-            _dataset(source), sides, crop, image or "", _originals(originals), self._manner
+            _dataset(source), sides, crop, image or "", _originals(originals), device, self._manner
         )
         self._warn(0)
 

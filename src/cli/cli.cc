@@ -7,6 +7,7 @@
 #include <charconv>
 
 #include "base/fail.h"
+#include "base/gpu.h"
 #include "base/terminal.h"
 #include "cli/commands.h"
 #include "cli/mosaic_command.h"
@@ -73,7 +74,7 @@ class Parser {
     add_bench();
     add_profile();
     add_mosaic();
-    add_command("doctor", "Show the version, CPUs, instruction set and libraries in use",
+    add_command("doctor", "Show the CPUs, GPUs and libraries, and check each GPU against the CPU",
                 [] { return doctor; });
   }
 
@@ -137,6 +138,17 @@ class Parser {
     text("--weights", "FILE", "An MXNet model's .params file; by default, the one beside it",
          arguments_.weights)
         ->group(kModelGroup);
+  }
+
+  CLI::Option* add_device() {
+    return option("--device", "NAME", "cpu or cuda, or such as cuda:1 or cuda+tf32 [cpu]",
+                  [this](const std::string& given) {
+                    try {
+                      gpu_named(arguments_.device = given);
+                    } catch (const Error& error) {
+                      throw CLI::ValidationError("--device", error.what());
+                    }
+                  });
   }
 
   void add_threads(bool sweep) {
@@ -238,6 +250,7 @@ class Parser {
     paths("DATASET", "Parquet, tar or image files: a file, folder, pattern or URI, or several")
         ->required();
     add_weights();
+    add_device()->group(kModelGroup);
     add_threads(/*sweep=*/false);
     add_loading();
     add_results(".parquet, .jsonl or .csv; by default, JSON Lines on standard output");
@@ -293,6 +306,7 @@ class Parser {
                 [this] { return take_model() ? bench_model : bench_dataset; });
     paths("PATH", "A model or a dataset")->required();
     add_weights();
+    add_device()->group(kModelGroup);
     add_threads(/*sweep=*/true);
     add_timing();
     add_loading();
@@ -313,6 +327,7 @@ class Parser {
     paths("DATASET", "Profiles the whole predict job over this dataset");
     text("--trace", "FILE", "Write a Chrome trace, which Perfetto opens", arguments_.trace);
     add_weights();
+    add_device()->group(kModelGroup);
     add_threads(/*sweep=*/false);
     add_timing();
     add_loading();
@@ -345,6 +360,7 @@ class Parser {
             ->required(spec.name[0] != '-');
       }
     }
+    add_device();
     paths("TILES", "The photos to build it from: any dataset, or a saved library")->required();
   }
 

@@ -23,6 +23,7 @@ struct Arguments {
   /// The counts to try, where 0 means all. Only `bench` takes more than one.
   std::vector<int> threads = {0};
   std::map<std::string, int> op_threads;
+  std::string device = "cpu";
   bool json = false;
 
   std::string preprocess;
@@ -42,6 +43,7 @@ struct Arguments {
   Model load_model(int thread_count) const {
     return Model::load(model, {.threads = thread_count,
                                .op_threads = op_threads,
+                               .device = device,
                                .weights = weights,
                                .outputs = predict.outputs});
   }

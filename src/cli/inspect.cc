@@ -1,15 +1,12 @@
-// `inspect` and `doctor`: what a model, a dataset or this installation is.
+// `inspect`: what a model or a dataset is.
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
 #include "cli/report.h"
-#include "dataset/arrow_version.h"
 #include "dataset/columns.h"
 #include "dataset/fields.h"
-#include "kernels/target.h"
-#include "threads/cpu_budget.h"
 
 namespace smalti::cli {
 namespace {
@@ -115,33 +112,6 @@ void inspect_dataset(const Arguments& arguments) {
               {"rows", dataset.size()},
               {"columns", columns},
               {"image_columns", images}});
-}
-
-void doctor(const Arguments& arguments) {
-  std::vector<std::string_view> available;
-  for (const kernels::Target target : kernels::available_targets()) {
-    available.push_back(name_of(target));
-  }
-  const std::string_view target = name_of(kernels::current_target());
-  const std::optional<int> quota = threads::cgroup_quota();
-  // Arrow is whichever copy the process has loaded; the rest are those of the build.
-  std::map<std::string, std::string> libraries = {SMALTI_LIBRARY_VERSIONS};
-  libraries["arrow"] = dataset::arrow_version();
-  if (arguments.json) {
-    return print_json({{"version", SMALTI_VERSION},
-                       {"cpu_budget", threads::cpu_budget()},
-                       {"cgroup_quota", quota ? Json(*quota) : Json()},
-                       {"instruction_set", target},
-                       {"available_instruction_sets", available},
-                       {"libraries", libraries}});
-  }
-  Table table("<<");
-  table.add({"smalti", SMALTI_VERSION});
-  table.add({"CPU budget", fmt::format("{} (cgroup quota: {})", threads::cpu_budget(),
-                                       quota ? fmt::to_string(*quota) : "none")});
-  table.add({"instruction set", fmt::format("{} (of {})", target, fmt::join(available, ", "))});
-  for (const auto& [name, version] : libraries) table.add({name, version});
-  table.print();
 }
 
 }  // namespace smalti::cli

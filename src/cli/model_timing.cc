@@ -147,6 +147,9 @@ void profile_model(const Arguments& arguments) {
       model.profile(inputs.tensors, arguments.runs > 0 ? runs : std::min(runs, kMostTracedRuns));
   if (!arguments.trace.empty()) write_trace(arguments.trace, profile.trace);
   const double peak = kernels::peak_flops();
+  // A GPU has neither the CPU's threads nor its peak.
+  const bool is_cpu = model.device() == "cpu";
+  const auto on_cpu = [&](const std::string& text) { return is_cpu ? text : ""; };
 
   Json steps = Json::array();
   Table table(">>>>>><<<");
@@ -159,9 +162,9 @@ void profile_model(const Arguments& arguments) {
     step_seconds += step.seconds;
     flops += step.flops;
     table.add({fmt::to_string(steps.size()), duration(step.seconds),
-               percent(step.seconds, profile.seconds), fmt::to_string(step.threads),
+               percent(step.seconds, profile.seconds), on_cpu(fmt::to_string(step.threads)),
                rate > 0 ? fmt::format("{:.1f}", rate / 1e9) : "",
-               rate > 0 ? percent(rate, peak * step.threads) : "", step.kernel,
+               rate > 0 && is_cpu ? percent(rate, peak * step.threads) : "", step.kernel,
                fmt::to_string(fmt::join(step.operators, "+")),
                fmt::to_string(fmt::join(step.nodes, " "))});
     steps.push_back({{"nodes", step.nodes},
@@ -172,23 +175,26 @@ void profile_model(const Arguments& arguments) {
                      {"share", step.seconds / profile.seconds},
                      {"flops", step.flops},
                      {"flops_per_second", rate},
-                     {"fraction_of_peak", rate / (peak * step.threads)}});
+                     {"fraction_of_peak", is_cpu ? Json(rate / (peak * step.threads)) : Json()}});
   }
   if (arguments.json) {
-    return print_json({{"threads", model.threads()},
+    return print_json({{"device", model.device()},
+                       {"threads", model.threads()},
                        {"shapes", inputs.shapes},
                        {"runs", profile.runs},
                        {"seconds", profile.seconds},
-                       {"peak_flops_per_core", peak},
+                       {"peak_flops_per_core", is_cpu ? Json(peak) : Json()},
                        {"steps", steps}});
   }
   const double between = std::max(profile.seconds - step_seconds, 0.0);
   const double rate = flops / profile.seconds;
   table.add({"other", duration(between), percent(between, profile.seconds)});
-  table.add({"run", duration(profile.seconds), percent(1, 1), fmt::to_string(model.threads()),
-             fmt::format("{:.1f}", rate / 1e9), percent(rate, peak * model.threads())});
-  fmt::print("inputs: {}\nmean of {}; one core's peak is {:.0f} GFLOP/s\n\n", inputs.text,
-             counted(profile.runs, "run"), peak / 1e9);
+  table.add({"run", duration(profile.seconds), percent(1, 1),
+             on_cpu(fmt::to_string(model.threads())), fmt::format("{:.1f}", rate / 1e9),
+             on_cpu(percent(rate, peak * model.threads()))});
+  fmt::print("inputs: {}\nmean of {}; {}\n\n", inputs.text, counted(profile.runs, "run"),
+             is_cpu ? fmt::format("one core's peak is {:.0f} GFLOP/s", peak / 1e9)
+                    : "timed by events on " + model.device());
   table.print();
 }
 

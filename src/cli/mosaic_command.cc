@@ -59,8 +59,9 @@ void check_ahead(const MosaicArguments& given, const mosaic::Options& options, c
   }
 }
 
-mosaic::TileLibrary load_library(const MosaicArguments& given, const mosaic::CellShape& shape,
+mosaic::TileLibrary load_library(const Arguments& arguments, const mosaic::CellShape& shape,
                                  const Dataset& source, const mosaic::Control& control) {
+  const MosaicArguments& given = *arguments.mosaic;
   mosaic::LibraryOptions options = {.crop = given.crop};
   mosaic::SourceOptions reading = {given.image};
   if (!given.originals.empty()) reading.originals = Dataset::open(given.originals);
@@ -68,7 +69,7 @@ mosaic::TileLibrary load_library(const MosaicArguments& given, const mosaic::Cel
   if (given.tile_size || !mosaic::saved_tile_size(mosaic::Photos(source, given.image))) {
     options.size = mosaic::tile_size_for(shape, given.tile_size.value_or(mosaic::kDefaultTileSide));
   }
-  return mosaic::TileLibrary(source, options, reading, control);
+  return mosaic::TileLibrary(source, options, reading, control, arguments.device);
 }
 
 void warn(const std::string& text) { fmt::print(stderr, "smalti: {}\n", printable(text)); }
@@ -140,7 +141,7 @@ void make_mosaic(const Arguments& arguments) {
                                      if (interrupts.interrupted()) throw CancelledError("stopped");
                                      bar.update(progress);
                                    }};
-  const mosaic::TileLibrary library = load_library(given, options.shape, source, control);
+  const mosaic::TileLibrary library = load_library(arguments, options.shape, source, control);
   if (!given.saved_library.empty())
     library.save(given.saved_library, given.file.overwrite, control);
   bar.erase();

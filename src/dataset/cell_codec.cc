@@ -137,15 +137,14 @@ int64_t decoding_bytes(const Field& field, const Cell& cell) {
   }
 }
 
-Geometry preprocess_cell(const Preprocess& recipe, const Cell& cell, void* out,
+Geometry preprocess_cell(const Preprocess& recipe, const Cell& cell, const image::Destination& out,
                          PreprocessTimes* times, const Draw& draw) {
   if (!cell.error.empty()) throw InvalidInputError(cell.error);
-  if (cell.array) {
-    return recipe.apply(Tensor(cell.array->dtype, cell.array->shape, cell.bytes.data()), out, times,
-                        draw);
-  }
-  if (is_array_file(cell)) return recipe.apply(pixels_in_array_file(cell), out, times, draw);
-  return recipe.apply(cell.bytes, out, times, draw);
+  const auto apply = [&](const auto& image) {
+    return image::PreprocessInternals::apply(recipe, image, out, times, draw);
+  };
+  if (cell.array) return apply(Tensor(cell.array->dtype, cell.array->shape, cell.bytes.data()));
+  return is_array_file(cell) ? apply(pixels_in_array_file(cell)) : apply(cell.bytes);
 }
 
 }  // namespace smalti::dataset

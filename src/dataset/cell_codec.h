@@ -4,6 +4,7 @@
 #include "base/function_ref.h"
 #include "dataset/cell.h"
 #include "dataset/field.h"
+#include "image/device.h"
 #include "smalti/preprocess.h"
 
 namespace smalti::dataset {
@@ -24,7 +25,7 @@ Tensor decode_image(const Cell& cell);
 int64_t decoding_bytes(const Field& field, const Cell& cell);
 
 /// Takes an image file, or an array of pixels in any form.
-Geometry preprocess_cell(const Preprocess& recipe, const Cell& cell, void* out,
+Geometry preprocess_cell(const Preprocess& recipe, const Cell& cell, const image::Destination& out,
                          PreprocessTimes* times = nullptr, const Draw& draw = {});
 
 }  // namespace smalti::dataset

@@ -67,7 +67,7 @@ Tensor Decoding::decode(const Output& output, const Cell& cell, const Tensor& pl
     // Only the field knows a flat list's shape.
     output.recipe->apply(decode_cell(output.field, cell), sample.data(), nullptr, draw);
   } else {
-    preprocess_cell(*output.recipe, cell, sample.data(), nullptr, draw);
+    preprocess_cell(*output.recipe, cell, {sample.data()}, nullptr, draw);
   }
   return sample;
 }

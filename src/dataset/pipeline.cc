@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "base/clock.h"
+#include "base/gpu.h"
 #include "smalti/error.h"
 #include "threads/pool.h"
 
@@ -40,6 +41,8 @@ std::string try_image(const Cell& cell, StageClock& clock,
   const double start = now();
   try {
     decode(times);
+  } catch (const GpuError&) {
+    throw;
   } catch (const Error& refusal) {
     error = refusal.what();
   }

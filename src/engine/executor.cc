@@ -42,6 +42,8 @@ class Executor::Run final : public ops::SubgraphRunner {
     }
   }
 
+  const Timing& timing() const { return workspace_.front().timing; }
+
  private:
   std::vector<Tensor> evaluate_unplanned(const Plan& plan, std::span<const Tensor> inputs) {
     const graph::Graph& graph = plan.remainder().value().unplanned;
@@ -74,10 +76,12 @@ class Executor::Run final : public ops::SubgraphRunner {
 };
 
 std::vector<Tensor> Executor::run(std::span<const Tensor> inputs, int max_threads,
-                                  Recorder* recorder) {
+                                  Recorder* recorder, Timing* timing) {
   const threads::BusyScope busy;
   const threads::FloatModeScope mode(threads::kKernelFloatMode);
-  std::vector<Tensor> outputs = Run(*this, max_threads, recorder).run(graph_, inputs);
+  Run run(*this, max_threads, recorder);
+  std::vector<Tensor> outputs = run.run(graph_, inputs);
+  if (timing != nullptr) *timing = run.timing();
   for (Tensor& output : outputs) {
     if (output.items() != nullptr) output = output.clone();  // its items may be inputs or weights
   }

@@ -9,12 +9,13 @@ namespace smalti::engine {
 
 class Executor {
  public:
-  Executor(graph::Graph graph, ThreadPolicy policy)
+  Executor(graph::Graph graph, PlanPolicy policy)
       : graph_(std::make_shared<const graph::Graph>(std::move(graph))), plans_(std::move(policy)) {}
 
-  /// The inputs must have the graph's types. Any number of threads may call this at once.
+  /// The inputs must have the graph's types. Any number of threads may call this at once. A device
+  /// fills in `timing`.
   std::vector<Tensor> run(std::span<const Tensor> inputs, int max_threads,
-                          Recorder* recorder = nullptr);
+                          Recorder* recorder = nullptr, Timing* timing = nullptr);
 
   /// Plans for inputs of these shapes, and runs on them, which may be stand-ins, to warm all else.
   void prepare(std::span<const Tensor> inputs, int max_threads);

@@ -41,12 +41,14 @@ Future Model::submit(std::vector<Tensor> inputs, std::function<void(const Future
     Future::State& state = *future.state_;
     if (state.claimed.exchange(true)) return;
     const double start = now();
+    Timing& timing = state.timing;
     try {
-      state.outputs = model.run(state.inputs);
+      state.outputs = model.timed_run(state.inputs, timing);
     } catch (...) {
       state.error = std::current_exception();
     }
-    state.timing = {.queued = start - state.submitted, .compute = now() - start};
+    if (timing.compute == 0) timing.compute = now() - start;  // no device has measured it
+    timing.queued += start - state.submitted;
     state.end(future);
   });
   return future;

@@ -92,8 +92,10 @@ struct Model::Impl {
       : model(std::move(imported)),
         options(std::move(given)),
         threads(threads::resolve_threads(options.threads)) {
-    if (options.device != "cpu") {
-      fail<UnsupportedError>("the device \"{}\" is not supported; only \"cpu\" is", options.device);
+    if (const std::optional<Gpu> gpu = gpu_named(options.device)) {
+      require(options.op_threads.empty(), "op_threads applies to the CPU, but the device is \"{}\"",
+              options.device);
+      device.reset(SMALTI_CUDA_FUNCTION(smalti_cuda_new_device)(*gpu));
     }
     if (!options.outputs.empty()) {
       engine::choose_outputs(model, std::exchange(options.outputs, {}));
@@ -105,7 +107,7 @@ struct Model::Impl {
   }
 
   Impl(const Impl& whole, const std::vector<std::string>& names)
-      : model(whole.model), options(whole.options), threads(whole.threads) {
+      : model(whole.model), options(whole.options), threads(whole.threads), device(whole.device) {
     engine::choose_outputs(model, names);
     start();
   }
@@ -118,8 +120,9 @@ struct Model::Impl {
     }
     passes::widen_halves(graph);
     passes::simplify(graph);
+    if (device) passes::check_for_device(graph);
     executor = std::make_unique<engine::Executor>(
-        std::move(graph), engine::ThreadPolicy{threads, options.op_threads});
+        std::move(graph), engine::PlanPolicy{threads, options.op_threads, device});
     for (graph::Value& value : model.graph.values) {
       // Weights that were folded away go back to the file.
       if (value.constant.use_count() != 1) continue;
@@ -149,6 +152,8 @@ struct Model::Impl {
   import::ImportedModel model;
   LoadOptions options;
   int threads;
+  /// Null for the CPU.
+  std::shared_ptr<engine::Device> device;
   std::unique_ptr<engine::Executor> executor;
   /// 0 until it is first asked for.
   std::atomic<uint64_t> fingerprint = 0;
@@ -174,6 +179,7 @@ Model Model::from_bytes(std::span<const std::byte> bytes, const LoadOptions& opt
 const std::vector<ValueInfo>& Model::inputs() const { return impl_->model.inputs; }
 const std::vector<ValueInfo>& Model::outputs() const { return impl_->model.outputs; }
 const ModelInfo& Model::info() const { return impl_->model.info; }
+const std::string& Model::device() const { return impl_->options.device; }
 int Model::threads() const { return impl_->threads; }
 
 std::vector<ValueInfo> Model::values(const std::map<std::string, Shape>& shapes) const {
@@ -228,6 +234,11 @@ std::vector<Tensor> Model::run(std::span<const Tensor> inputs, const RunOptions&
   std::vector<Tensor> outputs = impl_->executor->run(inputs, count, &recorder);
   *options.profile = recorder.finish(1, now() - start);
   return outputs;
+}
+
+std::vector<Tensor> Model::timed_run(std::span<const Tensor> inputs, Timing& timing) const {
+  impl_->check_inputs(inputs);
+  return impl_->executor->run(inputs, impl_->threads, nullptr, &timing);
 }
 
 Profile Model::profile(std::span<const Tensor> inputs, int runs) const {

@@ -12,13 +12,22 @@
 namespace smalti::engine {
 namespace {
 
-ops::Schedule fused_and_lowered(graph::Graph& graph) {
-  passes::fuse(graph);
-  return ops::lower(graph);
+ops::Schedule fused_and_lowered(graph::Graph& graph, const PlanPolicy& policy) {
+  const ops::Processor processor = policy.device ? ops::Processor::kDevice : ops::Processor::kCpu;
+  passes::fuse(graph, processor);
+  return ops::lower(graph, processor);
+}
+
+ops::Step transfer(const graph::Graph& graph, const char* name,
+                   const std::vector<graph::ValueId>& values) {
+  const graph::Node node = {.inputs = values, .outputs = values};
+  return {.kernel = "transfer",
+          .origins = {{"Transfer", name}},
+          .signature = std::make_shared<const ops::Signature>(graph, node)};
 }
 
 /// A node's name beats an operator, and otherwise the first of the fused nodes wins.
-std::optional<int> override_for(const ops::Step& step, const ThreadPolicy& policy) {
+std::optional<int> override_for(const ops::Step& step, const PlanPolicy& policy) {
   for (const auto key : {&graph::Origin::name, &graph::Origin::op}) {
     for (const graph::Origin& origin : step.origins) {
       const auto found = policy.overrides.find(origin.*key);
@@ -46,17 +55,21 @@ uint64_t next_constant_id() { return graph::Constant(Tensor()).id(); }
 }  // namespace
 
 // Braces, as they evaluate in order.
-Plan::Plan(FunctionRef<passes::Segment()> specialize, const ThreadPolicy& policy)
+Plan::Plan(FunctionRef<passes::Segment()> specialize, const PlanPolicy& policy)
     : Plan{next_constant_id(), specialize(), policy} {}
 
-Plan::Plan(uint64_t first_own_constant, passes::Segment segment, const ThreadPolicy& policy)
+Plan::Plan(uint64_t first_own_constant, passes::Segment segment, const PlanPolicy& policy)
     : remainder_(std::move(segment.remainder)),
-      schedule_(fused_and_lowered(segment.planned)),
+      schedule_(fused_and_lowered(segment.planned, policy)),
       layout_(schedule_),
       footprint_(footprint_of(segment.planned, first_own_constant)),
       max_threads_(policy.max_threads) {
   if (remainder_) footprint_ += footprint_of(remainder_->rest->frame, first_own_constant);
   const graph::Graph& graph = segment.planned;
+  if (policy.device) {
+    load_onto(*policy.device, graph);
+    return;
+  }
   for (size_t output = 0; output < graph.outputs.size(); ++output) {
     const graph::ValueId id = graph.outputs[output];
     if (!graph.values[id].is_sequence) continue;
@@ -71,6 +84,38 @@ Plan::Plan(uint64_t first_own_constant, passes::Segment segment, const ThreadPol
     estimated_.push_back(chosen.value_or(estimate_threads(step.cost, max_threads_)));
   }
   if (max_threads_ > 1) tuner_.emplace(estimated_, std::move(fixed), max_threads_);
+}
+
+void Plan::load_onto(Device& device, const graph::Graph& graph) {
+  if (remainder_) {
+    const std::vector<graph::Node>& unplanned = remainder_->unplanned.nodes;
+    fail<UnsupportedError>("the device \"cuda\" cannot run {}, whose shape depends on data",
+                           unplanned.empty() ? "this model" : describe(unplanned[0].origins[0]));
+  }
+  on_device_ = device.load(schedule_);
+  footprint_ += on_device_->footprint();
+  device_steps_.push_back(transfer(graph, "upload", graph.inputs));
+  device_steps_.insert(device_steps_.end(), schedule_.steps.begin(), schedule_.steps.end());
+  device_steps_.push_back(transfer(graph, "download", graph.outputs));
+}
+
+std::vector<Tensor> Plan::run_on_device(std::span<const Tensor> inputs, Timing& timing,
+                                        Recorder* recorder) const {
+  std::vector<Tensor> outputs;
+  outputs.reserve(schedule_.outputs.size());
+  for (const ops::View& view : schedule_.outputs) outputs.emplace_back(view.dtype, view.shape);
+  std::vector<double> step_seconds(recorder != nullptr ? device_steps_.size() : 0);
+  double start = now();
+  timing = on_device_->run(inputs, outputs, step_seconds);
+  if (recorder == nullptr) return outputs;
+
+  // The GPU has a clock of its own, so its steps are laid end to end from the call on.
+  start += timing.queued;
+  for (int name = recorder->names_for(*this); const double seconds : step_seconds) {
+    recorder->record(name++, 1, start, start + seconds);
+    start += seconds;
+  }
+  return outputs;
 }
 
 std::vector<Tensor> Plan::bind(std::span<const Tensor> inputs, int max_threads,
@@ -131,6 +176,7 @@ void Plan::run_steps(const ThreadCounts& threads, int max_threads, Workspace& wo
 
 std::vector<Tensor> Plan::run(std::span<const Tensor> inputs, int max_threads, Workspace& workspace,
                               Recorder* recorder) const {
+  if (on_device_) return run_on_device(inputs, workspace.timing, recorder);
   std::vector<Tensor> outputs = bind(inputs, max_threads, workspace);
   // Times mean little while other callers hold some of the CPUs.
   max_threads = std::min(max_threads, threads::fair_share());

@@ -10,6 +10,7 @@
 #include "base/function_ref.h"
 #include "base/memory.h"
 #include "engine/arena_layout.h"
+#include "engine/device.h"
 #include "engine/thread_tuner.h"
 #include "passes/specialize.h"
 
@@ -17,24 +18,31 @@ namespace smalti::engine {
 
 class Recorder;
 
-struct ThreadPolicy {
+struct PlanPolicy {
   int max_threads = 1;
   /// By operator or node name; 0 means all.
   std::map<std::string, int> overrides;
+  /// Null for the CPU.
+  std::shared_ptr<Device> device;
 };
 
 /// The memory of one run at a time. It grows to fit each plan, and is then used again.
 struct Workspace {
   Memory arena;
   std::vector<std::byte*> buffers;
+  /// Of the last run on a device.
+  Timing timing;
 };
 
 class Plan : public std::enable_shared_from_this<Plan> {
  public:
   /// Constants that `specialize` makes count as the plan's own.
-  Plan(FunctionRef<passes::Segment()> specialize, const ThreadPolicy& policy);
+  Plan(FunctionRef<passes::Segment()> specialize, const PlanPolicy& policy);
 
-  const std::vector<ops::Step>& steps() const { return schedule_.steps; }
+  /// As a profile lists them.
+  const std::vector<ops::Step>& steps() const {
+    return on_device_ ? device_steps_ : schedule_.steps;
+  }
   const std::optional<passes::Segment::Remainder>& remainder() const { return remainder_; }
   /// Roughly what the plan holds beyond the weights that it shares.
   size_t footprint() const { return footprint_; }
@@ -47,7 +55,11 @@ class Plan : public std::enable_shared_from_this<Plan> {
                           Recorder* recorder) const;
 
  private:
-  Plan(uint64_t first_own_constant, passes::Segment segment, const ThreadPolicy& policy);
+  Plan(uint64_t first_own_constant, passes::Segment segment, const PlanPolicy& policy);
+
+  void load_onto(Device& device, const graph::Graph& graph);
+  std::vector<Tensor> run_on_device(std::span<const Tensor> inputs, Timing& timing,
+                                    Recorder* recorder) const;
 
   std::vector<Tensor> bind(std::span<const Tensor> inputs, int max_threads,
                            Workspace& workspace) const;
@@ -71,6 +83,10 @@ class Plan : public std::enable_shared_from_this<Plan> {
   mutable std::optional<ThreadTuner> tuner_;
   mutable std::atomic<bool> tuner_taken_{false};
   mutable std::atomic<bool> is_tuning_{false};
+
+  std::unique_ptr<DevicePlan> on_device_;
+  /// The schedule's, between an upload and a download.
+  std::vector<ops::Step> device_steps_;
 };
 
 }  // namespace smalti::engine

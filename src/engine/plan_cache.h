@@ -15,7 +15,7 @@ using passes::GraphPtr;
 
 class PlanCache {
  public:
-  explicit PlanCache(ThreadPolicy policy) : policy_(std::move(policy)) {}
+  explicit PlanCache(PlanPolicy policy) : policy_(std::move(policy)) {}
 
   /// Allocates nothing if the plan is there.
   std::shared_ptr<const Plan> plan_for(const GraphPtr& graph, std::span<const Tensor> inputs);
@@ -36,7 +36,7 @@ class PlanCache {
                                    std::span<const Tensor> inputs);
   void insert(Entry entry);
 
-  ThreadPolicy policy_;
+  PlanPolicy policy_;
   /// Keeps callers who arrive together from each packing the weights.
   Turnstile planning_;
   // Under BriefLock.

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/fail.h"
+#include "image/grey.h"
 
 namespace smalti::image {
 
@@ -54,11 +55,7 @@ void copy_as_grey(const Pixels& pixels, uint8_t* out) {
   const int64_t x_step = pixels.x_step;
   for (int64_t y = 0; y < height; ++y) {
     const uint8_t* row = pixels.at(0, y);
-    for (int64_t x = 0; x < width; ++x) {
-      // The luma of ITU-R BT.601, in 16-bit fixed point.
-      const uint8_t* rgb = row + x * x_step;
-      *out++ = (rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16;
-    }
+    for (int64_t x = 0; x < width; ++x) *out++ = grey_of(row + x * x_step);
   }
 }
 

@@ -7,6 +7,7 @@
 #include "image/augmentation.h"
 #include "image/bytes.h"
 #include "image/decoder.h"
+#include "image/device.h"
 #include "image/placement.h"
 #include "image/recipe_source.h"
 #include "image/resampler.h"
@@ -30,9 +31,11 @@ class Pipeline {
     Augmentation chosen;
   };
 
-  explicit Pipeline(Recipe recipe) : recipe_(std::move(recipe)), writer_(recipe_) {}
+  explicit Pipeline(Recipe recipe)
+      : recipe_(std::move(recipe)), format_(tensor_format_of(recipe_)) {}
 
   const Recipe& recipe() const { return recipe_; }
+  const TensorFormat& format() const { return format_; }
 
   Opened open(std::span<const std::byte> encoded, const Draw& draw) const {
     std::unique_ptr<Decoder> decoder = open_image(as_chars(encoded));
@@ -50,26 +53,33 @@ class Pipeline {
   }
 
   Geometry run(Size stored, Orientation orientation, const Augmentation& chosen, Fetch fetch,
-               void* out) const {
+               const Destination& out) const {
     const Region crop = chosen.crop_of(orientation.turn(stored));
     const Region part = orientation.stored_part(crop, stored);
     const Placement placement(recipe_, crop.size());
     const Resampler resampler(part.size(), orientation, placement.resized, placement.kept,
                               recipe_.filter);
     Workspace workspace;
-    Pixels pixels = fetch(resampler.source().moved(part.x.begin, part.y.begin), workspace);
-    if (recipe_.channels == Channels::kGray && pixels.has_colour()) {
-      uint8_t* grey = workspace.buffer(Workspace::kGrey, pixels.size.width * pixels.size.height);
-      copy_as_grey(pixels, grey);
-      pixels = {grey, pixels.size, 1};
-    }
-    const Orientation flip{.mirror_x = chosen.flip};
-    writer_.write(flip.turn(resampler.run(pixels, workspace)),
-                  flip.stored_part(placement.covered, recipe_.size), out);
+    const Pixels pixels = fetch(resampler.source().moved(part.x.begin, part.y.begin), workspace);
+    const Unfinished image = {pixels, recipe_.channels == Channels::kGray && pixels.has_colour(),
+                              resampler, placement.covered, chosen.flip};
+    out.batch != nullptr ? out.batch->write(out.row, image) : finish(image, workspace, out.memory);
     return geometry_of(chosen, placement);
   }
 
  private:
+  void finish(const Unfinished& image, Workspace& workspace, void* out) const {
+    Pixels pixels = image.pixels;
+    if (image.greys) {
+      uint8_t* grey = workspace.buffer(Workspace::kGrey, pixels.size.width * pixels.size.height);
+      copy_as_grey(pixels, grey);
+      pixels = {grey, pixels.size, 1};
+    }
+    const Orientation flip{.mirror_x = image.flips};
+    write_tensor(format_, flip.turn(image.resampler.run(pixels, workspace)),
+                 flip.stored_part(image.covered, recipe_.size), out);
+  }
+
   Geometry geometry_of(const Augmentation& chosen, const Placement& placement) const {
     const auto axis = [](int64_t resized, Range crop, Range covered, Range kept) {
       const double scale = static_cast<double>(resized) / static_cast<double>(crop.size());
@@ -88,7 +98,7 @@ class Pipeline {
   }
 
   Recipe recipe_;
-  TensorWriter writer_;
+  TensorFormat format_;
 };
 
 namespace {
@@ -103,10 +113,47 @@ Tensor batch_of_one(const Preprocess& recipe, const Image& image) {
 }
 
 }  // namespace
-}  // namespace image
 
-using image::Region;
-using image::Workspace;
+std::unique_ptr<DeviceBatch> PreprocessInternals::new_batch(const Preprocess& recipe,
+                                                            const Gpu& gpu, int64_t rows) {
+  return std::unique_ptr<DeviceBatch>(
+      SMALTI_CUDA_FUNCTION(smalti_cuda_new_batch)(gpu, recipe.pipeline_->format(), rows));
+}
+
+Geometry PreprocessInternals::apply(const Preprocess& recipe, std::span<const std::byte> encoded,
+                                    const Destination& out, PreprocessTimes* times,
+                                    const Draw& draw) {
+  const double start = now();
+  const Pipeline::Opened file = recipe.pipeline_->open(encoded, draw);
+  double decoding = now() - start;
+  const auto decode = [&](const Region& region, Workspace& workspace) {
+    const double before = now();
+    const Pixels pixels = file.decoder->decode(region, workspace);
+    decoding += now() - before;
+    return pixels;
+  };
+  const Geometry geometry =
+      recipe.pipeline_->run(file.decoder->size(), file.orientation, file.chosen, decode, out);
+  if (times != nullptr) {
+    times->decode += decoding;
+    times->preprocess += now() - start - decoding;
+  }
+  return geometry;
+}
+
+Geometry PreprocessInternals::apply(const Preprocess& recipe, const Tensor& pixels,
+                                    const Destination& out, PreprocessTimes* times,
+                                    const Draw& draw) {
+  const double start = now();
+  const Pixels source = pixels_of(pixels);
+  const auto crop = [&](const Region& region, Workspace&) { return source.crop(region); };
+  const Augmentation chosen(recipe.pipeline_->recipe(), source.size, draw);
+  const Geometry geometry = recipe.pipeline_->run(source.size, {}, chosen, crop, out);
+  if (times != nullptr) times->preprocess += now() - start;
+  return geometry;
+}
+
+}  // namespace image
 
 Preprocess::Preprocess(std::shared_ptr<const image::Pipeline> pipeline)
     : pipeline_(std::move(pipeline)) {}
@@ -138,33 +185,12 @@ Tensor Preprocess::operator()(const Tensor& pixels) const {
 
 Geometry Preprocess::apply(std::span<const std::byte> encoded, void* out, PreprocessTimes* times,
                            const Draw& draw) const {
-  const double start = now();
-  const image::Pipeline::Opened file = pipeline_->open(encoded, draw);
-  double decoding = now() - start;
-  const auto decode = [&](const Region& region, Workspace& workspace) {
-    const double before = now();
-    const image::Pixels pixels = file.decoder->decode(region, workspace);
-    decoding += now() - before;
-    return pixels;
-  };
-  const Geometry geometry =
-      pipeline_->run(file.decoder->size(), file.orientation, file.chosen, decode, out);
-  if (times != nullptr) {
-    times->decode += decoding;
-    times->preprocess += now() - start - decoding;
-  }
-  return geometry;
+  return image::PreprocessInternals::apply(*this, encoded, {out}, times, draw);
 }
 
 Geometry Preprocess::apply(const Tensor& pixels, void* out, PreprocessTimes* times,
                            const Draw& draw) const {
-  const double start = now();
-  const image::Pixels source = image::pixels_of(pixels);
-  const auto crop = [&](const Region& region, Workspace&) { return source.crop(region); };
-  const image::Augmentation chosen(pipeline_->recipe(), source.size, draw);
-  const Geometry geometry = pipeline_->run(source.size, {}, chosen, crop, out);
-  if (times != nullptr) times->preprocess += now() - start;
-  return geometry;
+  return image::PreprocessInternals::apply(*this, pixels, {out}, times, draw);
 }
 
 size_t Preprocess::working_bytes(std::span<const std::byte> encoded) const {

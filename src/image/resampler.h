@@ -24,6 +24,12 @@ class Resampler {
   /// source and the workspace are.
   Pixels run(Pixels pixels, Workspace& workspace) const;
 
+  // For a device that does the same.
+  const Taps& x_taps() const { return *x_; }
+  const Taps& y_taps() const { return *y_; }
+  bool y_goes_first() const { return y_first_; }
+  bool transposes() const { return transpose_; }
+
  private:
   // All along the stored axes.
   std::shared_ptr<const Taps> x_;

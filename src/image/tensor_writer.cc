@@ -39,49 +39,55 @@ void look_up(const uint32_t* table, const uint8_t* from, int64_t from_step, Bits
   for (int64_t i = 0; i < count; ++i) to[i * to_step] = table[from[i * from_step]];
 }
 
+template <class Bits>
+void write_as(const TensorFormat& format, const Pixels& pixels, const Region& covered, Bits* out) {
+  const int64_t step = format.pixel_step;
+  for (int64_t y = 0; y < format.height; ++y) {
+    const Range shown = y >= covered.y.begin && y < covered.y.end ? covered.x : Range{};
+    Bits* row = out + y * format.width * step;
+    for (int c = 0; c < format.channel_count; ++c) {
+      const TensorFormat::Channel& channel = format.channels[c];
+      Bits* to = row + c * format.channel_step;
+      for (const Range margin : {Range{0, shown.begin}, Range{shown.end, format.width}}) {
+        for (int64_t x = margin.begin; x < margin.end; ++x) to[x * step] = channel.fill;
+      }
+      if (shown.size() == 0) continue;
+      const uint8_t* from = pixels.at(0, y - covered.y.begin);
+      look_up(channel.values, pixels.has_colour() ? from + channel.source : from, pixels.x_step,
+              to + shown.begin * step, step, shown.size());
+    }
+  }
+}
+
 }  // namespace
 
-TensorWriter::TensorWriter(const Recipe& recipe)
-    : size_(recipe.size),
-      dtype_(recipe.dtype),
-      channels_(recipe.channel_count()),
-      channel_step_(recipe.layout == Layout::kNchw ? size_.width * size_.height : 1),
-      pixel_step_(recipe.layout == Layout::kNchw ? 1 : recipe.channel_count()) {
+TensorFormat tensor_format_of(const Recipe& recipe) {
+  const auto [width, height] = recipe.size;
+  const bool is_planar = recipe.layout == Layout::kNchw;
+  TensorFormat format = {.width = width,
+                         .height = height,
+                         .channel_count = recipe.channel_count(),
+                         .element_bytes = static_cast<int>(size_of(recipe.dtype)),
+                         .channel_step = is_planar ? width * height : 1,
+                         .pixel_step = is_planar ? 1 : recipe.channel_count()};
   const threads::FloatModeScope exact(threads::kDefaultFloatMode);
   for (int c = 0; c < recipe.channel_count(); ++c) {
-    Channel& channel = channels_[c];
+    TensorFormat::Channel& channel = format.channels[c];
     channel.source = recipe.channels == Channels::kBgr ? 2 - c : c;
     for (int pixel = 0; pixel < 256; ++pixel)
       channel.values[pixel] = element_bits(recipe, c, pixel);
     channel.fill =
         recipe.fill.empty() ? 0 : channel.values[static_cast<int>(for_channel(recipe.fill, c))];
   }
+  return format;
 }
 
-void TensorWriter::write(const Pixels& pixels, const Region& covered, void* out) const {
-  switch (size_of(dtype_)) {
-    case 1: return write_as(pixels, covered, static_cast<uint8_t*>(out));
-    case 2: return write_as(pixels, covered, static_cast<uint16_t*>(out));
-    default: return write_as(pixels, covered, static_cast<uint32_t*>(out));
-  }
-}
-
-template <class Bits>
-void TensorWriter::write_as(const Pixels& pixels, const Region& covered, Bits* out) const {
-  for (int64_t y = 0; y < size_.height; ++y) {
-    const Range shown = y >= covered.y.begin && y < covered.y.end ? covered.x : Range{};
-    Bits* row = out + y * size_.width * pixel_step_;
-    for (size_t c = 0; c < channels_.size(); ++c) {
-      const Channel& channel = channels_[c];
-      Bits* to = row + c * channel_step_;
-      for (const Range margin : {Range{0, shown.begin}, Range{shown.end, size_.width}}) {
-        for (int64_t x = margin.begin; x < margin.end; ++x) to[x * pixel_step_] = channel.fill;
-      }
-      if (shown.size() == 0) continue;
-      const uint8_t* from = pixels.at(0, y - covered.y.begin);
-      look_up(channel.values.data(), pixels.has_colour() ? from + channel.source : from,
-              pixels.x_step, to + shown.begin * pixel_step_, pixel_step_, shown.size());
-    }
+void write_tensor(const TensorFormat& format, const Pixels& pixels, const Region& covered,
+                  void* out) {
+  switch (format.element_bytes) {
+    case 1: return write_as(format, pixels, covered, static_cast<uint8_t*>(out));
+    case 2: return write_as(format, pixels, covered, static_cast<uint16_t*>(out));
+    default: return write_as(format, pixels, covered, static_cast<uint32_t*>(out));
   }
 }
 

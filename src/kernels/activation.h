@@ -46,7 +46,7 @@ struct Rows {
   T* data = nullptr;
   int64_t stride = 0;
 
-  T* row(int64_t index) const { return data + index * stride; }
+  constexpr T* row(int64_t index) const { return data + index * stride; }
   /// The part from this row and column on. Absent rows stay absent.
   Rows from(int64_t first_row, int64_t first_column) const {
     return {data == nullptr ? nullptr : row(first_row) + first_column, stride};

@@ -43,10 +43,6 @@ HWY_INLINE void pool_channels(const Patch& patch, int64_t channel, int64_t count
   }
 }
 
-int64_t padded_taps(const WindowAxis& axis, int64_t out) {
-  return axis.taps_within(out, -axis.pad_before, axis.input + axis.pad_after).size();
-}
-
 template <bool kIsMax>
 void pool_rows(bool counts_padding, const Window& window, int64_t channels, Rows<const float> input,
                Rows<float> output, Range rows) {
@@ -65,7 +61,8 @@ void pool_rows(bool counts_padding, const Window& window, int64_t channels, Rows
           y.dilation * x.input * input.stride,
           taps_x.size(),
           x.dilation * input.stride,
-          static_cast<float>(counts_padding ? padded_taps(y, out_y) * padded_taps(x, out_x)
+          static_cast<float>(counts_padding ? y.taps_with_padding(out_y).size() *
+                                                  x.taps_with_padding(out_x).size()
                                             : inside)};
       float* to = output.row(row * x.output + out_x);
       int64_t channel = 0;

@@ -5,6 +5,8 @@
 
 namespace smalti::kernels {
 
+enum class Reduction : uint8_t { kSum, kMean, kProduct, kMax, kMin };
+
 // These two add in the same order, so a sum does not depend on how its tensor is laid out: term i
 // goes to partial sum i % 8, and the partial sums are added as a tree.
 

@@ -17,11 +17,11 @@ struct WindowAxis {
   int64_t pad_after = 0;
 
   /// The input position, perhaps in the padding, under a tap of an output.
-  int64_t position(int64_t out, int64_t tap) const {
+  constexpr int64_t position(int64_t out, int64_t tap) const {
     return out * stride + tap * dilation - pad_before;
   }
   /// The taps of an output that lie within [low, high).
-  Range taps_within(int64_t out, int64_t low, int64_t high) const {
+  constexpr Range taps_within(int64_t out, int64_t low, int64_t high) const {
     const int64_t first = position(out, 0);
     const auto taps_below = [&](int64_t bound) {
       const int64_t distance = std::max<int64_t>(bound - first, 0);
@@ -29,7 +29,10 @@ struct WindowAxis {
     };
     return {taps_below(low), taps_below(high)};
   }
-  Range taps_inside(int64_t out) const { return taps_within(out, 0, input); }
+  constexpr Range taps_inside(int64_t out) const { return taps_within(out, 0, input); }
+  constexpr Range taps_with_padding(int64_t out) const {
+    return taps_within(out, -pad_before, input + pad_after);
+  }
   bool is_pointwise() const {
     return kernel == 1 && stride == 1 && pad_before == 0 && output == input;
   }

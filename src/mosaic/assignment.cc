@@ -68,10 +68,20 @@ void Assigner::choose_in_order(const Job& job) {
     std::ranges::sort(order_, {}, [&](int32_t cell) { return std::pair(wave_of(cell), cell); });
     for (std::vector<int32_t>& times : times_) times.assign(job.rules.tiles, 0);
   }
+  // Of one tile more than a cell has earlier neighbours, at least one is free of penalty.
+  const int64_t wanted =
+      std::min({2 * range * (range + 1) + 1, std::ssize(order_), job.rules.tiles});
+  constexpr int64_t kMostExpectedTiles = 1 << 24;
+  int64_t expected = 0;
   for (std::span<const int32_t> left = order_; !left.empty();) {
     const auto end = std::ranges::upper_bound(left, wave_of(left.front()), {}, wave_of);
-    job.ticker.for_each(end - left.begin(),
-                        [&](int64_t index, int slot) { choose(job, left[index], slot); });
+    const int64_t wave = end - left.begin();
+    if (expected < wave) {
+      expected = std::clamp(kMostExpectedTiles / wanted, wave, std::ssize(left));
+      job.matcher.expect(left.first(expected), {}, wanted);
+    }
+    expected -= wave;
+    job.ticker.for_each(wave, [&](int64_t index, int slot) { choose(job, left[index], slot); });
     left = {end, left.end()};
   }
 }

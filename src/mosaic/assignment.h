@@ -15,6 +15,11 @@ class Matcher {
  public:
   virtual ~Matcher() = default;
 
+  /// Names the cells that will be asked for until the next call, so that a device can search them
+  /// all at once. Their answers lie among the `wanted` cheapest tiles that `bars` allows.
+  virtual void expect(std::span<const int32_t> /*cells*/, std::span<const int32_t> /*bars*/,
+                      int64_t /*wanted*/) {}
+
   /// As Searcher::find, where `times` counts repeat penalties. Threads of different slots may call
   /// it at once. Returns how many samples the cell has.
   virtual int64_t find(int slot, Site site, const int32_t* times, std::span<Candidate> best) = 0;

@@ -4,31 +4,10 @@
 #include <cmath>
 
 #include "mosaic/entropy.h"
+#include "mosaic/hue.h"
 
 namespace smalti::mosaic {
 namespace {
-
-/// In degrees.
-std::span<const int> turns_of(Scheme scheme) {
-  static const std::array<std::vector<int>, 6> kTurns = {
-      {{}, {180}, {120, 240}, {150, 210}, {90, 180, 270}, {30, 60, 90}}};
-  return kTurns.at(static_cast<size_t>(scheme));
-}
-
-/// Turns the hue of HSV, which walks round six edges of the colour cube, each `chroma` levels long.
-void turn_hue(const uint8_t* rgb, int degrees, uint8_t* out) {
-  const int red = rgb[0], green = rgb[1], blue = rgb[2];
-  const auto [low, high] = std::minmax({red, green, blue});
-  const int chroma = high - low;
-  const int hue = high == red     ? 6 * chroma + green - blue
-                  : high == green ? 2 * chroma + blue - red
-                                  : 4 * chroma + red - green;
-  const int turned = hue + (degrees * chroma + 30) / 60;
-  for (int channel = 0; channel < 3; ++channel) {
-    const int along = chroma == 0 ? 0 : (turned + (5 - 2 * channel) * chroma) % (6 * chroma);
-    out[channel] = high - std::clamp(std::min(along, 4 * chroma - along), 0, chroma);
-  }
-}
 
 /// Where a part of a cell's box falls, once the box has this length. It is at least a pixel.
 Range part_within(Range part, Range box, int64_t length) {
@@ -70,14 +49,27 @@ void CellMatcher::prepare(std::span<const Site> sites, const Tiles& tiles, Index
   }
 }
 
-Region CellMatcher::cut(Site site, std::vector<uint8_t>& rgb) const {
+std::span<const int> CellMatcher::turns() const {
+  static const std::array<std::vector<int>, 6> kTurns = {
+      {{}, {180}, {120, 240}, {150, 210}, {90, 180, 270}, {30, 60, 90}}};
+  return kTurns.at(static_cast<size_t>(options_.scheme));
+}
+
+Region CellMatcher::part_of(Site site) const {
   const Outline& outline = forms_[form_of(site)].outline;
   const Size size = outline.size();
   const Region box = grid_.box(site);
   const Region shown = grid_.shown(site);
-  Region part = {part_within(shown.x, box.x, size.width), part_within(shown.y, box.y, size.height)};
+  const Region part = {part_within(shown.x, box.x, size.width),
+                       part_within(shown.y, box.y, size.height)};
   // A sliver may miss every sample, and still needs a tile of its colour.
-  if (!outline.meets(part)) part = Region::all_of(size);
+  return outline.meets(part) ? part : Region::all_of(size);
+}
+
+Region CellMatcher::cut(Site site, std::vector<uint8_t>& rgb) const {
+  const Size size = forms_[form_of(site)].outline.size();
+  const Region shown = grid_.shown(site);
+  const Region part = part_of(site);
   rgb.resize(size.width * size.height * 3);
   resize_into(target_.crop(shown), part.size(), Region::all_of(part.size()), image::Filter::kBox,
               &rgb[(part.y.begin * size.width + part.x.begin) * 3], size.width * 3);
@@ -102,9 +94,9 @@ double CellMatcher::entropy(int slot, Site site) const {
 int64_t CellMatcher::find(int slot, Site site, const int32_t* times, std::span<Candidate> best) {
   const double start = now();
   MatchScratch& scratch = scratch_[slot];
-  const TileIndex& index = *forms_[form_of(site)].index;
+  const TileIndex& index = index_for(site);
   const Sampler& sampler = index.sampler();
-  const std::span<const int> turns = turns_of(options_.scheme);
+  const std::span<const int> turns = this->turns();
   if (scratch.patches.size() <= turns.size()) scratch.patches.resize(turns.size() + 1);
   const std::span patches = std::span(scratch.patches).first(turns.size() + 1);
 

@@ -32,6 +32,12 @@ class CellMatcher final : public Matcher {
 
   int64_t find(int slot, Site site, const int32_t* times, std::span<Candidate> best) override;
 
+  const TileIndex& index_for(Site site) const { return *forms_[form_of(site)].index; }
+  /// The part of a cell's samples that the target reaches.
+  Region part_of(Site site) const;
+  /// The scheme's other hues, in degrees.
+  std::span<const int> turns() const;
+
  private:
   /// A step and a flip.
   struct Form {
@@ -41,7 +47,7 @@ class CellMatcher final : public Matcher {
   };
 
   size_t form_of(Site site) const { return site.step * Grid::kFlips + grid_.flip_of(site); }
-  /// Returns the part of `rgb` that the target reaches.
+  /// Returns the part of `rgb` that it wrote.
   Region cut(Site site, std::vector<uint8_t>& rgb) const;
 
   Pixels target_;

@@ -1,13 +1,19 @@
-// From a target to a tile for each cell.
+// From a target to a tile for each cell, on the CPU or a GPU. It needs no dataset.
 #include <algorithm>
 
 #include "base/fail.h"
+#include "mosaic/device_matcher.h"
 #include "mosaic/library.h"
 #include "mosaic/plan.h"
 #include "mosaic/shape.h"
 
 namespace smalti::mosaic {
 namespace {
+
+DeviceLibrary* library_on(std::string_view device) {
+  const std::optional<Gpu> gpu = gpu_named(device);
+  return gpu ? SMALTI_CUDA_FUNCTION(smalti_cuda_new_library)(*gpu, image::lab_tables()) : nullptr;
+}
 
 /// A cell with enough entropy gives way to the smaller ones that cover it.
 void lay_sites(Library& library, const Grid& grid, const CellMatcher& matcher, double entropy,
@@ -61,36 +67,52 @@ void share_out_time(std::span<const MatchScratch> scratch, double seconds, Gener
 
 }  // namespace
 
-Mosaic TileLibrary::generate(const Tensor& target, const Options& options,
-                             const Control& control) const {
-  Library& library = *library_;
-  const std::lock_guard lock(library.mutex);
+Library::Library(std::string_view device_name) : device(library_on(device_name)) {}
+
+void Library::set_tiles(std::shared_ptr<const Tiles> changed) {
+  if (device) {
+    std::vector<const uint8_t*> pixels;
+    pixels.reserve(changed->size());
+    for (const auto& tile : *changed) pixels.push_back(tile->rgb.data());
+    device->set_tiles(tile_size, pixels);
+  }
+  tiles = std::move(changed);
+  indexes.clear();
+}
+
+Arrangement Library::arrange(const Tensor& target, const Options& options, const Control& control) {
   const double start = now();
-  require(!library.tiles->empty(), "the library has no tiles left");
-  auto made = std::make_shared<Arrangement>(Arrangement{
-      target, plan_grid(target, options), options.metric, library.tiles, library.studio});
-  const Rules rules = {std::ssize(*library.tiles),
-                       options.repeat_penalty > 0 ? options.repeat_range : 0,
+  require(!tiles->empty(), "the library has no tiles left");
+  Arrangement made = {target, plan_grid(target, options), options.metric, tiles, studio};
+  const Rules rules = {std::ssize(*tiles), options.repeat_penalty > 0 ? options.repeat_range : 0,
                        options.repeat_penalty, options.max_uses, options.use_all};
   Ticker ticker(control);
-  library.scratch.resize(std::max<size_t>(library.scratch.size(), ticker.threads()));
-  for (MatchScratch& one : library.scratch) one.cut_seconds = one.match_seconds = 0;
+  scratch.resize(std::max<size_t>(scratch.size(), ticker.threads()));
+  for (MatchScratch& one : scratch) one.cut_seconds = one.match_seconds = 0;
 
-  CellMatcher matcher(image::pixels_of(target), made->grid, options, rules, library.tile_size,
-                      library.scratch);
-  lay_sites(library, made->grid, matcher, options.entropy, ticker, made->sites);
-  if (options.omit.size() > 0) omit_sites(made->grid, as_mask(options.omit, "omit"), made->sites);
-  rules.check_feasible(std::ssize(made->sites));
+  const Pixels pixels = image::pixels_of(target);
+  CellMatcher matcher(pixels, made.grid, options, rules, tile_size, scratch);
+  lay_sites(*this, made.grid, matcher, options.entropy, ticker, made.sites);
+  if (options.omit.size() > 0) omit_sites(made.grid, as_mask(options.omit, "omit"), made.sites);
+  rules.check_feasible(std::ssize(made.sites));
   const double laid = now();
 
-  matcher.prepare(made->sites, *library.tiles, library.indexes, ticker);
+  matcher.prepare(made.sites, *tiles, indexes, ticker);
   const double indexed = now();
 
-  made->choices.resize(made->sites.size());
-  made->approximate = library.assigner.assign(made->sites, rules, matcher, ticker, made->choices);
-  made->times = {.index = indexed - laid, .cut = laid - start};
-  share_out_time(library.scratch, now() - indexed, made->times);
-  return Mosaic(std::move(made));
+  made.choices.resize(made.sites.size());
+  made.times = {.index = indexed - laid, .cut = laid - start};
+  if (device) {
+    DeviceMatcher on_device(
+        {*device, matcher, made.grid, made.sites, rules, !options.exhaustive, ticker}, pixels);
+    made.approximate = assigner.assign(made.sites, rules, on_device, ticker, made.choices);
+    made.times.match = on_device.seconds();
+    made.times.assign = now() - indexed - on_device.seconds();
+  } else {
+    made.approximate = assigner.assign(made.sites, rules, matcher, ticker, made.choices);
+    share_out_time(scratch, now() - indexed, made.times);
+  }
+  return made;
 }
 
 }  // namespace smalti::mosaic

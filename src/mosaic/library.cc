@@ -1,4 +1,4 @@
-// Filling and changing a library.
+// The public face of a library: filling, changing and using it.
 #include "mosaic/library.h"
 
 #include <fmt/format.h>
@@ -54,8 +54,7 @@ int64_t add_photos(Library& library, const std::shared_ptr<const Photos>& photos
     }
   }
   const int64_t added = std::ssize(*tiles) - std::ssize(*library.tiles);
-  library.tiles = std::move(tiles);
-  if (added > 0) library.indexes.clear();
+  if (added > 0) library.set_tiles(std::move(tiles));
   return added;
 }
 
@@ -63,7 +62,12 @@ int64_t add_photos(Library& library, const std::shared_ptr<const Photos>& photos
 
 TileLibrary::TileLibrary(const Dataset& source, const LibraryOptions& options,
                          const SourceOptions& reading, const Control& control)
-    : library_(std::make_shared<Library>()) {
+    : TileLibrary(source, options, reading, control, "cpu") {}
+
+TileLibrary::TileLibrary(const Dataset& source, const LibraryOptions& options,
+                         const SourceOptions& reading, const Control& control,
+                         std::string_view device)
+    : library_(std::make_shared<Library>(device)) {
   const auto photos = std::make_shared<const Photos>(source, reading.image);
   library_->tile_size = options.size.value_or(saved_tile_size(*photos).value_or(kDefaultTileSize));
   library_->crop = options.crop;
@@ -93,8 +97,7 @@ void TileLibrary::remove(const std::vector<std::string>& names) {
     if (!unwanted.contains(tile->name)) tiles->push_back(tile);
   }
   if (!unseen.empty()) fail("the library has no tile named \"{}\"", *unseen.begin());
-  library_->tiles = std::move(tiles);
-  if (!names.empty()) library_->indexes.clear();
+  if (!names.empty()) library_->set_tiles(std::move(tiles));
 }
 
 int64_t TileLibrary::size() const {
@@ -122,6 +125,12 @@ void TileLibrary::save(const std::filesystem::path& path, bool overwrite,
   const std::lock_guard lock(library_->mutex);
   Ticker ticker(control);
   write_library(path, overwrite, *library_->tiles, library_->tile_size, ticker);
+}
+
+Mosaic TileLibrary::generate(const Tensor& target, const Options& options,
+                             const Control& control) const {
+  const std::lock_guard lock(library_->mutex);
+  return Mosaic(std::make_shared<Arrangement>(library_->arrange(target, options, control)));
 }
 
 }  // namespace smalti::mosaic

@@ -9,6 +9,16 @@ namespace smalti::mosaic {
 
 /// What a TileLibrary is.
 struct Library {
+  /// Throws if the device is not there.
+  explicit Library(std::string_view device_name);
+
+  /// If it throws, the old tiles stay.
+  void set_tiles(std::shared_ptr<const Tiles> changed);
+  /// Needs the mutex held.
+  Arrangement arrange(const Tensor& target, const Options& options, const Control& control);
+
+  /// Null for the CPU.
+  std::unique_ptr<DeviceLibrary> device;
   std::mutex mutex;
   Size tile_size;
   Crop crop = Crop::kCenter;
@@ -17,7 +27,7 @@ struct Library {
   std::vector<Skipped> skipped;
 
   // Working memory, which stays for the next mosaic.
-  IndexCache indexes;
+  IndexCache indexes{device.get()};
   std::vector<MatchScratch> scratch;
   std::vector<Site> pending;
   std::vector<Site> children;

@@ -70,6 +70,7 @@ void Assigner::solve_group(const Job& job, std::span<const int32_t> cells, int64
   edges_.resize(cells.size() * row);
   chosen_.resize(cells.size());
   candidates_.resize(times_.size());
+  job.matcher.expect(cells, times_[0], row);
   job.ticker.for_each(std::ssize(cells), [&](int64_t member, int slot) {
     std::vector<Candidate>& best = candidates_[slot];
     best.resize(row);

@@ -1,6 +1,7 @@
 // From a cell's or tile's RGB to the bundles that are compared (see bundle.h).
 #pragma once
 
+#include "mosaic/device.h"
 #include "mosaic/outline.h"
 #include "mosaic/search.h"
 #include "smalti/mosaic.h"
@@ -19,6 +20,11 @@ class Sampler {
   int64_t depth() const { return depth_; }
   int64_t bundles() const { return kSegments * depth_; }
   int64_t block_bundles() const { return mosaic::block_bundles(metric_ == Metric::kCiede2000); }
+
+  DeviceForm for_device() const {
+    return {outline_.size(), metric_ != Metric::kRgb, metric_ == Metric::kCiede2000, offsets_,
+            masks_};
+  }
 
   /// Takes dense RGB of the outline's size.
   void convert(const uint8_t* rgb, Bundle* pixels) const;

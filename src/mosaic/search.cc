@@ -4,17 +4,15 @@
 #include <bit>
 #include <functional>
 
+#include "mosaic/bounds.h"
+
 namespace smalti::mosaic {
 namespace {
 
 constexpr int64_t kUnbounded = Candidate().cost;
 
-/// What rounding can hide in a bundle. A lane's distance is off by up to 1/2, the means behind it
-/// by sqrt(3) together, and the distance of each pixel that it stands for by 1/2.
-constexpr int64_t kSlack = 3 * kLanes;
-/// The same for a signature, whose rounding adds up to 4 in each channel.
+/// As kSlack, for a signature, whose rounding adds up to 4 in each channel.
 constexpr int64_t kSignatureSlack = 10;
-constexpr int kMostPatches = 4;
 
 /// A tile or node that waits to be refined, packed so that the lowest bound is the lowest number.
 struct Waiting {
@@ -109,11 +107,8 @@ class Search {
     return lowest;
   }
 
-  /// From a sum of Euclidean distances, less its slack, each of which stands for so many pixels.
   int64_t bound_from(int64_t sum, int64_t pixels) const {
-    const int64_t bound = std::max<int64_t>(sum, 0) * pixels;
-    // CIEDE2000 divides a difference of lightness by less than 1.75, and adds to it.
-    return tiles_.is_ciede2000 ? bound * 4 / 7 : bound;
+    return mosaic::bound_from(sum, pixels, tiles_.is_ciede2000);
   }
 
   /// The greatest sum whose bound is within the limit, or a little more.

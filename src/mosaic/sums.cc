@@ -1,5 +1,7 @@
 #include "mosaic/sums.h"
 
+#include "mosaic/bounds.h"
+
 #include "kernels/target.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -116,9 +118,7 @@ void find_extents(const Bundle* pixels, const LaneMask* masks, int64_t depth, Bu
       }
     }
     for (int lane = 0; lane < kLanes; ++lane) {
-      const float chroma = std::sqrt(static_cast<float>(squared_chroma[lane])) + 1;
-      extents[segment].set(lane, {static_cast<int16_t>(off_grey[lane]),
-                                  static_cast<int16_t>(chroma), static_cast<int16_t>(blue[lane])});
+      extents[segment].set(lane, extent_from(off_grey[lane], squared_chroma[lane], blue[lane]));
     }
   }
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "image/resampler.h"
 #include "mosaic/entropy.h"
 
 namespace smalti::mosaic {
@@ -109,6 +108,11 @@ void Tile::fill(const Photo& photo, Size tile_size, Crop crop) {
 void Tile::draw(Size out, Filter filter, uint8_t* to) const {
   const Framing framing(size, size, 0, out);
   resize_into(pixels(), framing.resized, framing.kept, filter, to, out.width * 3);
+}
+
+image::Resampler Tile::resampler(Size out, Filter filter) const {
+  const Framing framing(size, size, 0, out);
+  return {size, {}, framing.resized, framing.kept, filter};
 }
 
 void Tile::draw_from_original(const Photo& photo, Size out, uint8_t* to) const {

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "image/resampler.h"
 #include "mosaic/outline.h"
 #include "mosaic/photos.h"
 
@@ -34,6 +35,8 @@ struct Tile {
   /// Each writes dense RGB: the largest part of that shape in the middle of the tile, resized.
   void draw(Size out, image::Filter filter, uint8_t* to) const;
   void draw_from_original(const Photo& photo, Size out, uint8_t* to) const;
+  /// What `draw` applies to the pixels.
+  image::Resampler resampler(Size out, image::Filter filter) const;
 
   std::string name;
   Size size;

@@ -39,6 +39,11 @@ TileIndex::TileIndex(const Tiles& tiles, Sampler sampler, Ticker& ticker)
   tree_.emplace(segments).describe(arrays_);
 }
 
+TileIndex::TileIndex(const Tiles& tiles, Sampler sampler, DeviceLibrary& device)
+    : sampler_(std::move(sampler)),
+      on_device_(device.index(sampler_.for_device(), tiles[0]->resampler(sampler_.outline().size(),
+                                                                         image::Filter::kBox))) {}
+
 const TileIndex& IndexCache::get(const Tiles& tiles, Outline outline, Metric metric,
                                  Ticker& ticker) {
   const auto found = std::ranges::find_if(latest_, [&](const TileIndex& index) {
@@ -55,7 +60,9 @@ const TileIndex& IndexCache::get(const Tiles& tiles, Outline outline, Metric met
     if (bytes > kSpareBytes) break;
   }
   latest_.erase(kept, latest_.end());
-  latest_.emplace_front(tiles, Sampler(std::move(outline), metric), ticker);
+  Sampler sampler(std::move(outline), metric);
+  device_ != nullptr ? latest_.emplace_front(tiles, std::move(sampler), *device_)
+                     : latest_.emplace_front(tiles, std::move(sampler), ticker);
   ++in_use_;
   return latest_.front();
 }

@@ -47,6 +47,11 @@ View cast(Lowering& op, const View& x, DType to) {
     if (y.size() > 0) emit_scalar_loop(op, loop, y, from);
     return y;
   };
+  if (op.is_for_device() && x.dtype == DType::kUint8 && to == DType::kFloat32) {
+    View y = op.temporary(to, x.shape, x.order());
+    op.emit({.kernel = "cast", .operands = {y, x}, .work = work::WidenBytes{}});
+    return y;
+  }
   if (x.dtype == DType::kFloat16) {
     return cast(op, through(scalar_loop<FromHalf, float, uint16_t>, x, DType::kFloat32), to);
   }

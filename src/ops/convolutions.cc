@@ -1,5 +1,7 @@
 #include "ops/convolutions.h"
 
+#include <cstring>
+
 #include "kernels/depthwise.h"
 #include "kernels/winograd.h"
 #include "ops/expansion.h"
@@ -35,13 +37,24 @@ kernels::Winograd winograd_of(const ConvShape& shape) {
   return {shape.winograd_tile, shape.window, shape.in_channels, shape.out_channels};
 }
 
+/// A factor for each filter, or none. Only constant weights are given one, and are packed at once.
+struct Scale {
+  explicit Scale(const Args& args) {
+    if (args.constant(kScale)) factors = args.tensor(kScale).values<float>();
+  }
+  /// By the factors' bytes, as each choice of a model's outputs folds them anew.
+  std::string_view key() const {
+    return {reinterpret_cast<const char*>(factors.data()), factors.size_bytes()};
+  }
+
+  std::span<const float> factors;
+};
+
 View packed_weights(Lowering& op, const ConvShape& shape) {
-  // Only constant weights are given a scale, and they are packed at once.
-  const graph::Constant* scale = op.constant(kScale);
-  const float* factors = scale ? scale->tensor().values<float>().data() : nullptr;
-  // By the factors' bytes, as each choice of a model's outputs folds them anew.
-  std::string key = fmt::format("conv {} {} ", shape.winograd_tile, shape.groups);
-  if (scale) key.append(reinterpret_cast<const char*>(factors), scale->tensor().size_bytes());
+  const Scale scale(op);
+  const float* factors = scale.factors.data();
+  const std::string key =
+      fmt::format("conv {} {} {}", shape.winograd_tile, shape.groups, scale.key());
   const auto pack_for = [&](auto conv) {
     return op.packed_input(1, key, conv.packed_size(), [=](const void* filters, float* to) {
       conv.pack(filters, factors, to);
@@ -118,8 +131,49 @@ void plan_depthwise(const ConvShape& shape, const ConvCall& io, Step& step) {
   };
 }
 
+/// As work::Convolve has them, which is ONNX's layout with its last two axes swapped.
+View device_weights(Lowering& op, const ConvShape& shape, bool is_depthwise) {
+  const int64_t filters = shape.out_channels;
+  const int64_t channels = shape.in_channels / shape.groups;
+  const int64_t taps = shape.window.taps();
+  if (!op.constant(1)) {
+    const View given = op.reshape(op.input(1), {filters, channels, taps});
+    return op.copy(given, is_depthwise ? Order{2, 0, 1} : Order{0, 2, 1});
+  }
+  const Scale scale(op);
+  const std::string key = fmt::format("device conv {} {}", is_depthwise, scale.key());
+  return op.packed_input(1, key, filters * channels * taps, [=](const void* given, float* to) {
+    const auto* from = static_cast<const std::byte*>(given);
+    for (int64_t filter = 0; filter < filters; ++filter) {
+      for (int64_t i = 0; i < channels * taps; ++i, from += sizeof(float)) {
+        const int64_t tap = i % taps;
+        float& weight =
+            to[is_depthwise ? tap * filters + filter : (filter * taps + tap) * channels + i / taps];
+        std::memcpy(&weight, from, sizeof weight);
+        if (!scale.factors.empty()) weight *= scale.factors[filter];
+      }
+    }
+  });
+}
+
+void lower_conv_for_device(Lowering& op, const ConvShape& shape) {
+  const Order order = channels_last(op.rank(0));
+  // BLAS cannot read rows that overlap or run backwards.
+  View x = op.pitched_input(0, order);
+  if (x.pitch(order) < shape.in_channels) x = op.dense_input(0, order);
+  const bool is_depthwise = shape.groups == shape.in_channels && shape.groups == shape.out_channels;
+  op.emit({.kernel = is_depthwise                  ? "depthwise"
+                     : shape.window.is_pointwise() ? "cublas"
+                                                   : "gather and cublas",
+           .operands = {x, op.pitched_output(order), device_weights(op, shape, is_depthwise),
+                        op.dense_input(kBias), op.pitched_input(kResidual, order)},
+           .cost = {shape.flops()},
+           .work = work::Convolve{shape.window, shape.groups, is_depthwise, op.node().activation}});
+}
+
 void lower_conv(Lowering& op) {
   const ConvShape shape(op);
+  if (op.is_for_device()) return lower_conv_for_device(op, shape);
   const Order order = channels_last(op.rank(0));
   Step step = {.operands = {op.pitched_input(0, order), op.pitched_output(order)},
                .cost = {shape.flops()}};

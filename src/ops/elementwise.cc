@@ -16,7 +16,7 @@ double flops_of(const kernels::Activation& activation, const View& y) {
 /// The view broadcast to y, and first copied if it is not contiguous or constant along y's rows.
 View along_rows(Lowering& op, const View& x, const View& y, bool may_repeat) {
   View wide = x.broadcast_to(y.shape);
-  if (y.size() == 1) return wide;
+  if (y.size() == 1 || op.is_for_device()) return wide;
   const Order order = y.order();
   const int64_t stride = wide.strides[order.back()];
   if (stride == 1 || (stride == 0 && may_repeat)) return wide;
@@ -50,6 +50,7 @@ void emit_activation(Lowering& op, const kernels::Activation& activation, View x
   op.emit({.kernel = "activation",
            .operands = {y, x},
            .cost = {flops_of(activation, y)},
+           .work = work::Activate{activation},
            .run = [=](const Call& call) {
              nest.run(call, [&](const LoopNest::Tile& tile) {
                kernels::activate(activation, {tile.at(1), nest.strides(1).row},
@@ -68,6 +69,7 @@ void emit_arithmetic(Lowering& op, kernels::Arithmetic arithmetic, View a, View 
   op.emit({.kernel = "arithmetic",
            .operands = {y, a, b, addend},
            .cost = {flops_of(activation, y), bytes},
+           .work = work::Combine{arithmetic, activation},
            .run = [=](const Call& call) {
              nest.run(call, [&](const LoopNest::Tile& tile) {
                const auto operand = [&](size_t i) {

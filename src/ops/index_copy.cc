@@ -8,6 +8,7 @@
 #include "base/shape.h"
 #include "kernels/rows.h"
 #include "ops/args.h"
+#include "ops/device_rows.h"
 #include "ops/scatter.h"
 #include "ops/visit.h"
 #include "threads/pool.h"
@@ -127,6 +128,12 @@ void accumulate(const kernels::IndexedRows& at, ops::Combine add, int64_t width,
   });
 }
 
+std::unique_ptr<ops::DeviceRows> copy_to(const Gpu& gpu, const kernels::IndexedRows& at,
+                                         const std::byte* whole, bool adds_to_rest) {
+  return std::unique_ptr<ops::DeviceRows>(
+      SMALTI_CUDA_FUNCTION(smalti_cuda_new_rows)(gpu, at, whole, adds_to_rest));
+}
+
 }  // namespace
 
 Tensor index_copy(const Tensor& old, const Tensor& index, const Tensor& rows, int64_t axis) {
@@ -142,9 +149,18 @@ Tensor index_copy(const Tensor& old, const Tensor& index, const Tensor& rows, in
 
 void index_copy(Tensor& out, const Tensor& old, const Tensor& index, const Tensor& rows,
                 int64_t axis) {
+  index_copy(out, old, index, rows, axis, "cpu");
+}
+
+void index_copy(Tensor& out, const Tensor& old, const Tensor& index, const Tensor& rows,
+                int64_t axis, std::string_view device) {
   const Selection selection(old, index, axis, overlap(index, &out));
   selection.expect_rows(rows, "the new array");
   selection.expect_whole(out, "the output");
+  if (const std::optional<Gpu> gpu = gpu_named(device)) {
+    return copy_to(*gpu, selection.at(), bytes_of(old), false)
+        ->replace(bytes_of(rows), bytes_of(out));
+  }
   const bool in_place = out.data() == old.data();
   kernels::replace_rows(selection.at(), Source(old, !in_place && overlap(old, &out)).data(),
                         Source(rows, overlap(rows, &out)).data(), bytes_of(out),
@@ -153,6 +169,11 @@ void index_copy(Tensor& out, const Tensor& old, const Tensor& index, const Tenso
 
 void index_copy_backward(Gradient of_old, Gradient of_rows, const Tensor& grad, const Tensor& index,
                          int64_t axis) {
+  index_copy_backward(of_old, of_rows, grad, index, axis, "cpu");
+}
+
+void index_copy_backward(Gradient of_old, Gradient of_rows, const Tensor& grad, const Tensor& index,
+                         int64_t axis, std::string_view device) {
   const Selection selection(grad, index, axis,
                             overlap(index, of_old.tensor) || overlap(index, of_rows.tensor));
   if (of_old.tensor != nullptr) {
@@ -160,7 +181,6 @@ void index_copy_backward(Gradient of_old, Gradient of_rows, const Tensor& grad, 
     require(!overlap(*of_old.tensor, of_rows.tensor), "the two gradients must not overlap");
   }
   if (of_rows.tensor != nullptr) selection.expect_rows(*of_rows.tensor, "the new array's gradient");
-  if (grad.size() == 0) return;
 
   const auto target = [](Gradient gradient, bool accumulated) {
     return gradient.tensor != nullptr && gradient.accumulate == accumulated
@@ -168,6 +188,16 @@ void index_copy_backward(Gradient of_old, Gradient of_rows, const Tensor& grad, 
                : nullptr;
   };
   const bool adds = target(of_old, true) != nullptr || target(of_rows, true) != nullptr;
+  if (const std::optional<Gpu> gpu = gpu_named(device)) {
+    const auto rows =
+        copy_to(*gpu, selection.at(), bytes_of(grad), target(of_old, true) != nullptr);
+    if (std::byte* picked = target(of_rows, false)) rows->pick(picked);
+    if (adds) rows->add_to(grad.dtype(), target(of_old, true), target(of_rows, true));
+    if (std::byte* rest = target(of_old, false)) rows->replace(nullptr, rest);
+    return;
+  }
+  if (grad.size() == 0) return;
+
   const ops::Combine add = adds ? ops::combine_for(grad.dtype(), ops::Combination::kAdd) : nullptr;
   const bool in_place = of_old.tensor != nullptr && of_old.tensor->data() == grad.data();
   const Source source(grad,

@@ -25,6 +25,8 @@ void lower_gather(Lowering& op) {
   if (op.constant(1) && element_count(op.shape(1)) == 1) {
     const int64_t index = checked_index(op.ints(1)[0], picked.shape[axis]);
     picked = picked.sliced(axis, {index, index + 1});
+  } else if (op.constant(1) && op.is_for_device()) {
+    picked = take(op, picked, axis, op.ints(1));
   } else {
     picked = take(op, picked, axis, cast(op, op.dense_input(1), DType::kInt64));
   }
@@ -203,9 +205,17 @@ View take(Lowering& op, const View& x, int axis, const View& indices) {
   View y = op.temporary(x.dtype, shape, order);
   const AroundAxes sizes(x.shape, order, axis, axis);
   const int64_t bytes = sizes.inner * static_cast<int64_t>(size_of(x.dtype));
+  // A device cannot report a bad index, so it takes only those that are known now.
+  Work work;
+  const auto* known = static_cast<const int64_t*>(op.known_elements(indices));
+  if (op.is_for_device() && known != nullptr && x.dtype == DType::kFloat32) {
+    for (const int64_t index : std::span(known, count)) checked_index(index, sizes.length);
+    work = work::Take{sizes};
+  }
   op.emit({.kernel = "take",
            .operands = {from, indices, y},
            .cost = {0, 2 * y.bytes()},
+           .work = work,
            .run = [=](const Call& call) {
              const auto* source = call.at<std::byte>(0);
              const auto* picks = call.at<int64_t>(1);

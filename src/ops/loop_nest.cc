@@ -11,23 +11,29 @@ constexpr int64_t kTransposedRows = 16;
 
 }  // namespace
 
-LoopNest::LoopNest(std::initializer_list<View> views) : operands_(views.size()) {
-  const View& output = *views.begin();
+std::vector<LoopNest::Axis> LoopNest::joined_axes(std::span<const View> views) {
+  std::vector<Axis> axes;
+  const View& output = views[0];
   const Order order = output.order();
   for (auto index = order.rbegin(); index != order.rend(); ++index) {
     Axis axis = {output.shape[*index]};
     if (axis.size == 1) continue;
-    bool joins = !outer_.empty();
-    for (size_t i = 0; i < operands_; ++i) {
-      axis.strides[i] = views.begin()[i].strides[*index];
-      joins = joins && axis.strides[i] == outer_.back().strides[i] * outer_.back().size;
+    bool joins = !axes.empty();
+    for (size_t i = 0; i < views.size(); ++i) {
+      axis.strides[i] = views[i].strides[*index];
+      joins = joins && axis.strides[i] == axes.back().strides[i] * axes.back().size;
     }
     if (joins) {
-      outer_.back().size *= axis.size;
+      axes.back().size *= axis.size;
     } else {
-      outer_.push_back(axis);
+      axes.push_back(axis);
     }
   }
+  return axes;
+}
+
+LoopNest::LoopNest(std::initializer_list<View> views)
+    : operands_(views.size()), outer_(joined_axes(views)) {
   const auto take = [&](auto axis) {
     if (axis == outer_.end()) return Axis{};
     const Axis taken = *axis;

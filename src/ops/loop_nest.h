@@ -24,8 +24,17 @@ class LoopNest {
     }
   };
 
+  struct Axis {
+    int64_t size = 1;
+    std::array<int64_t, kMaxOperands> strides{};
+  };
+
+  /// The first view's axes, innermost first, without those of size 1. Axes that all the views cross
+  /// evenly are joined.
+  static std::vector<Axis> joined_axes(std::span<const View> views);
+
   /// The views must be a step's first operands, with the output first. Columns run along its
-  /// innermost axis, and axes that all the views cross evenly are joined.
+  /// innermost axis.
   explicit LoopNest(std::initializer_list<View> views);
 
   kernels::Strides2d strides(size_t operand) const {
@@ -35,11 +44,6 @@ class LoopNest {
   void run(const Call& call, FunctionRef<void(const Tile&)> body) const;
 
  private:
-  struct Axis {
-    int64_t size = 1;
-    std::array<int64_t, kMaxOperands> strides{};
-  };
-
   size_t operands_;
   std::vector<Axis> outer_;  // innermost first
   Axis rows_;

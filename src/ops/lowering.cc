@@ -27,6 +27,7 @@ struct LoweringState {
   };
 
   const Graph& graph;
+  Processor processor = Processor::kCpu;
   Schedule schedule;
   std::unordered_map<ValueId, View> views;
   std::map<std::pair<ValueId, Order>, View> copies;
@@ -120,8 +121,8 @@ struct LoweringState {
   }
 };
 
-Schedule lower(const Graph& graph) {
-  LoweringState state{graph};
+Schedule lower(const Graph& graph, Processor processor) {
+  LoweringState state{graph, processor};
   for (size_t index = 0; index < graph.inputs.size(); ++index) {
     const graph::Value& value = graph.values[graph.inputs[index]];
     state.views[graph.inputs[index]] =
@@ -142,6 +143,8 @@ Schedule lower(const Graph& graph, const Node& node) {
   }
   return std::move(state.schedule);
 }
+
+bool Lowering::is_for_device() const { return state_.processor == Processor::kDevice; }
 
 View Lowering::input(size_t index) {
   return has(index) ? state_.view_of(node_.inputs[index]) : View{};
@@ -213,7 +216,16 @@ View Lowering::constant_view(Tensor tensor) {
   return state_.add_constant({kept, kept->data()}, kept->dtype(), kept->shape());
 }
 
+const void* Lowering::known_elements(const View& view) const {
+  const auto* first =
+      static_cast<const std::byte*>(state_.schedule.buffers[view.buffer].data.get());
+  return first == nullptr ? nullptr : first + view.offset * size_of(view.dtype);
+}
+
 void Lowering::emit(Step step) {
+  if (is_for_device() && std::holds_alternative<std::monostate>(step.work)) {
+    fail<UnsupportedError>("the device \"cuda\" lacks this form of {}", node_.origins[0].op);
+  }
   if (step.cost.bytes == 0) {
     for (const View& operand : step.operands) step.cost.bytes += operand.bytes();
   }
@@ -228,7 +240,10 @@ void Lowering::copy(const View& from, const View& to) {
   if (to.size() == 0) return;
   const LoopNest nest({to, from});
   const auto size = static_cast<int64_t>(size_of(to.dtype));
-  emit({.kernel = "copy", .operands = {to, from}, .run = [=](const Call& call) {
+  emit({.kernel = "copy",
+        .operands = {to, from},
+        .work = work::Copy{},
+        .run = [=](const Call& call) {
           nest.run(call, [&](const LoopNest::Tile& tile) {
             kernels::copy_matrix(size, tile.at<void>(1), nest.strides(1), tile.at<void>(0),
                                  nest.strides(0), tile.rows, tile.columns);

@@ -8,12 +8,13 @@
 #include <functional>
 
 #include "ops/args.h"
+#include "ops/processor.h"
 #include "ops/schedule.h"
 
 namespace smalti::ops {
 
 /// Lowers a whole graph.
-Schedule lower(const graph::Graph& graph);
+Schedule lower(const graph::Graph& graph, Processor processor);
 /// Lowers one node, whose inputs are constants. Its absent outputs are left out.
 Schedule lower(const graph::Graph& graph, const graph::Node& node);
 
@@ -24,6 +25,8 @@ class Lowering : public Args {
  public:
   Lowering(const graph::Graph& graph, const graph::Node& node, LoweringState& state)
       : Args(graph, node), state_(state) {}
+
+  bool is_for_device() const;
 
   /// For one of the node's stages.
   Lowering stage(size_t index) const { return {graph_, node_.stages[index], state_}; }
@@ -50,6 +53,8 @@ class Lowering : public Args {
 
   View temporary(DType dtype, const Shape& shape, const Order& order);
   View constant_view(Tensor tensor);
+  /// The first element of a view of a constant, and null for any other.
+  const void* known_elements(const View& view) const;
 
   void emit(Step step);
   /// Emits a copy between views of one shape and type.

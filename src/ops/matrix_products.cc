@@ -21,9 +21,35 @@ struct Product {
   kernels::Activation activation;
 };
 
-void emit_product(Lowering& op, Product product) {
-  const Shape batch(product.y.shape.begin(), product.y.shape.end() - 2);
+/// Whether B is a constant that the CPU packs once. BLAS reads it as it lies.
+bool is_prepacked(const Lowering& op) { return op.constant(1) && !op.is_for_device(); }
 
+void emit_product_for_device(Lowering& op, const Product& product) {
+  const int64_t rows = product.y.shape.end()[-2];
+  const int64_t columns = product.y.shape.back();
+  const int64_t count = product.y.size() / (rows * columns);
+  const auto matrices = [&](const View& view) {
+    const Shape shape = {count, view.shape.end()[-2], view.shape.back()};
+    const std::optional<View> flat = view.reshaped(shape);
+    if (flat && (work::lies_by_rows(*flat) || work::lies_by_rows(flat->permuted({0, 2, 1})))) {
+      return *flat;
+    }
+    return op.copy(view, row_major(view.rank())).reshaped(shape).value();
+  };
+  View residual = product.residual;
+  if (residual.present()) {
+    residual = op.with_contiguous_rows(op.reshape(residual, {count * rows, columns}));
+  }
+  op.emit({.kernel = "cublas",
+           .operands = {matrices(product.a), matrices(product.b), matrices(product.y), product.bias,
+                        residual},
+           .cost = {2.0 * static_cast<double>(product.y.size()) * product.a.shape.back()},
+           .work = work::Multiply{product.activation}});
+}
+
+void emit_product(Lowering& op, Product product) {
+  if (op.is_for_device()) return emit_product_for_device(op, product);
+  const Shape batch(product.y.shape.begin(), product.y.shape.end() - 2);
   const int64_t matrices = element_count(batch);
   const int64_t rows = product.y.shape[batch.size()];
   const kernels::Panels layout(product.a.shape.back(), product.y.shape.back());
@@ -107,7 +133,7 @@ void lower_matmul(Lowering& op) {
   if (shapes.b.size() == 2) {  // all rows meet the same B, so they form one matrix
     result = {element_count(result) / columns, columns};
     product.a = op.with_contiguous_rows(op.reshape(op.input(0), {result[0], depth}));
-    if (!op.constant(1)) product.b = op.reshape(op.input(1), shapes.b);
+    if (!is_prepacked(op)) product.b = op.reshape(op.input(1), shapes.b);
     product.constant_strides = {columns, 1};
   } else {
     product.a = op.with_contiguous_rows(op.reshape(op.input(0), shapes.a))
@@ -142,7 +168,7 @@ void lower_gemm(Lowering& op) {
   const View y = op.output(0, row_major(2));
   const int64_t stride = op.shape(1)[1];
   Product product = {.a = op.with_contiguous_rows(matrix(0, "transA")),
-                     .b = op.constant(1) ? View{} : matrix(1, "transB"),
+                     .b = is_prepacked(op) ? View{} : matrix(1, "transB"),
                      .constant_strides = op.flag("transB") ? kernels::Strides2d{1, stride}
                                                            : kernels::Strides2d{stride, 1},
                      .y = y};

@@ -33,10 +33,12 @@ void lower_batch_norm(Lowering& op) {
   per_channel[0] = channels;
   const View scale = op.temporary(DType::kFloat32, per_channel, row_major(per_channel.size()));
   const View shift = op.temporary(DType::kFloat32, per_channel, row_major(per_channel.size()));
+  const float epsilon = op.real("epsilon", 1e-5F);
   op.emit({.kernel = "statistics",
            .operands = {scale, shift, op.dense_input(1), op.dense_input(2), op.dense_input(3),
                         op.dense_input(4)},
-           .run = [channels, epsilon = op.real("epsilon", 1e-5F)](const Call& call) {
+           .work = work::FoldStatistics{epsilon},
+           .run = [channels, epsilon](const Call& call) {
              const auto [scales, shifts, gamma, beta, mean, variance] =
                  std::array{call.at(0), call.at(1), call.at(2), call.at(3), call.at(4), call.at(5)};
              for (int64_t c = 0; c < channels; ++c) {
@@ -79,6 +81,7 @@ void lower_softmax(Lowering& op) {
   op.emit({.kernel = "softmax",
            .operands = {io.x, io.y},
            .cost = {25.0 * static_cast<double>(io.y.size())},
+           .work = work::Softmax{io.columns},
            .run = [width = io.columns, rows = io.y.size() / io.columns](const Call& call) {
              call.split(rows, [&](Range range) {
                kernels::softmax({call.at(0) + range.begin * width, width},
@@ -112,11 +115,12 @@ void lower_layer_norm(Lowering& op) {
   };
   const auto rank = static_cast<int>(op.rank(0));
   const AlongRows io(op, rank - static_cast<int>(row.size()), rank - 1);
+  const float epsilon = op.real("epsilon", 1e-5F);
   op.emit({.kernel = "layer norm",
            .operands = {io.x, io.y, parameter(1), parameter(2)},
            .cost = {8.0 * static_cast<double>(io.y.size())},
-           .run = [width = io.columns, rows = io.y.size() / io.columns,
-                   epsilon = op.real("epsilon", 1e-5F)](const Call& call) {
+           .work = work::LayerNorm{io.columns, epsilon},
+           .run = [width = io.columns, rows = io.y.size() / io.columns, epsilon](const Call& call) {
              call.split(rows, [&](Range range) {
                kernels::layer_norm({call.at(0) + range.begin * width, width}, call.at(2),
                                    call.at(3), epsilon, {call.at(1) + range.begin * width, width},

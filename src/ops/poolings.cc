@@ -31,6 +31,7 @@ void lower_pool(Lowering& op) {
   op.emit({.kernel = "pool",
            .operands = {x, y},
            .cost = {static_cast<double>(y.size()) * static_cast<double>(window.taps())},
+           .work = work::Pool{kind, window},
            .run = [=, input = Images(0, x), output = Images(1, y), channels = x.shape[1],
                    rows = x.shape[0] * window.y.output](const Call& call) {
              call.split(rows, [&](Range range) {

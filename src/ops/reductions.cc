@@ -10,7 +10,7 @@
 namespace smalti::ops {
 namespace {
 
-enum class Reduction { kSum, kMean, kProduct, kMax, kMin };
+using kernels::Reduction;
 
 /// In ascending order.
 std::vector<int> reduced_axes(const Args& args) {
@@ -108,6 +108,7 @@ void lower_reduce(Lowering& op) {
   const View y = op.temporary(x.dtype, kept, order);
   const AroundAxes sizes(x.shape, order, axes.front(), axes.back());
   Step step = {.kernel = "reduce", .operands = {x, y}, .cost = {static_cast<double>(x.size())}};
+  if (x.dtype == DType::kFloat32) step.work = work::Reduce{kReduction, sizes};
   if (x.dtype == DType::kFloat32 && kReduction <= Reduction::kMean) {
     const float divisor = kReduction == Reduction::kMean ? static_cast<float>(sizes.length) : 1;
     step.run = [=](const Call& call) { run_sum(call, sizes, divisor); };

@@ -197,6 +197,7 @@ View interpolate(Lowering& op, const View& x, int index, const Method& method, c
            .operands = {x.is_dense(order) ? x : op.copy(x, order), op.constant_view(sources),
                         op.constant_view(weights), y},
            .cost = {2.0 * static_cast<double>(y.size()) * taps},
+           .work = work::Interpolate{sizes, taps},
            .run = [=, outputs = axis.output](const Call& call) {
              call.split(sizes.outer * outputs, [&](Range range) {
                for (int64_t i = range.begin; i < range.end; ++i) {

@@ -27,11 +27,10 @@ void combine(std::byte* to, const std::byte* from, int64_t count) {
                  [](T x, T y) { return combined<T, kCombination>(x, y); });
 }
 
-void add_halves(std::byte* to, const std::byte* from, int64_t count) {
+void add_all_halves(std::byte* to, const std::byte* from, int64_t count) {
   auto* a = reinterpret_cast<uint16_t*>(to);
-  std::transform(
-      a, a + count, reinterpret_cast<const uint16_t*>(from), a,
-      [](uint16_t x, uint16_t y) { return ToHalf()(double{FromHalf()(x)} + FromHalf()(y)); });
+  std::transform(a, a + count, reinterpret_cast<const uint16_t*>(from), a,
+                 [](uint16_t x, uint16_t y) { return add_halves(x, y); });
 }
 
 size_t reduction_of(const Args& args) {
@@ -101,7 +100,7 @@ void lower_scatter(Lowering& op) {
 Combine combine_for(DType dtype, Combination combination) {
   if (dtype == DType::kBool && combination == Combination::kAdd) combination = Combination::kMax;
   // For index_copy. A model's float16 has been widened by now.
-  if (dtype == DType::kFloat16 && combination == Combination::kAdd) return add_halves;
+  if (dtype == DType::kFloat16 && combination == Combination::kAdd) return add_all_halves;
   return visit(dtype, [&]<class T>(T /*zero*/) -> Combine {
     switch (combination) {
       case Combination::kAdd: return combine<T, Combination::kAdd>;

@@ -11,6 +11,7 @@
 #include "base/function_ref.h"
 #include "graph/graph.h"
 #include "ops/view.h"
+#include "ops/work.h"
 
 namespace smalti::threads {
 class Trace;
@@ -81,6 +82,7 @@ struct Step {
   /// Bytes default to the sum of the operands'.
   Cost cost;
   size_t scratch_bytes = 0;
+  Work work;
   std::function<void(const Call&)> run;
   std::vector<graph::Origin> origins;
   std::shared_ptr<const Signature> signature;

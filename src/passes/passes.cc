@@ -20,15 +20,17 @@ void simplify(graph::Graph& graph) {
   load_constants(graph);
 }
 
-void fuse(graph::Graph& graph) {
+void fuse(graph::Graph& graph, ops::Processor processor) {
+  // Two of these keep data in a core's cache, with kernels that only the CPU has.
+  const bool is_for_cpu = processor == ops::Processor::kCpu;
   recognize_activations(graph);
   recognize_layer_norms(graph);
-  fuse_attention(graph);
+  if (is_for_cpu) fuse_attention(graph);
   fuse_padding(graph);
   fuse_cropping(graph);
   fuse_additions(graph);
   fuse_activations(graph);
-  chain_convolutions(graph);
+  if (is_for_cpu) chain_convolutions(graph);
 }
 
 }  // namespace smalti::passes

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "graph/graph.h"
+#include "ops/processor.h"
 
 namespace smalti::passes {
 
@@ -23,7 +24,7 @@ void remove_dead_nodes(graph::Graph& graph);
 void load_constants(graph::Graph& graph);
 
 /// Runs the rewrites that need shapes, once for each plan.
-void fuse(graph::Graph& graph);
+void fuse(graph::Graph& graph, ops::Processor processor);
 
 void recognize_activations(graph::Graph& graph);
 void recognize_layer_norms(graph::Graph& graph);

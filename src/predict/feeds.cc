@@ -221,15 +221,21 @@ void Feeds::put_numbers(const Feed& feed, const Cell& cell, Tensor& input, int64
           static_cast<std::byte*>(input.data()) + row * feed.sample_bytes.value_or(0));
 }
 
-std::string Feeds::fill(std::span<const Cell> cells, std::vector<Tensor>& inputs, int64_t row,
-                        Geometry& geometry, dataset::StageClock& clock) const {
+std::unique_ptr<image::DeviceBatch> Feeds::new_device_batch(const Gpu& gpu, int64_t batch) const {
+  return recipe_ ? image::PreprocessInternals::new_batch(*recipe_, gpu, batch) : nullptr;
+}
+
+std::string Feeds::fill(std::span<const Cell> cells, Batch& batch, int64_t row, Geometry& geometry,
+                        dataset::StageClock& clock) const {
+  std::vector<Tensor>& inputs = batch.inputs;
   for (size_t i = 0; i < feeds_.size(); ++i) {
     const Feed& feed = feeds_[i];
     std::string error = dataset::try_image(cells[i], clock, [&](PreprocessTimes& times) {
       if (image_ != i) return put_numbers(feed, cells[i], inputs[i], row);
       std::byte* sample =
           static_cast<std::byte*>(inputs[i].data()) + row * feed.sample_bytes.value();
-      geometry = dataset::preprocess_cell(recipe_.value(), cells[i], sample, &times);
+      geometry =
+          dataset::preprocess_cell(recipe_.value(), cells[i], {sample, batch.images, row}, &times);
     });
     if (error.empty()) continue;
     if (is_images_alone()) return error;
@@ -239,17 +245,29 @@ std::string Feeds::fill(std::span<const Cell> cells, std::vector<Tensor>& inputs
   return "";
 }
 
-void Feeds::fill_with_zeros(std::vector<Tensor>& inputs, int64_t row) const {
+void Feeds::fill_with_zeros(Batch& batch, int64_t row) const {
   for (size_t i = 0; i < feeds_.size(); ++i) {
     const size_t bytes = feeds_[i].sample_bytes.value_or(0);
-    std::fill_n(static_cast<std::byte*>(inputs[i].data()) + row * bytes, bytes, std::byte{0});
+    if (image_ == i && batch.images != nullptr) {
+      batch.images->clear(row);
+    } else {
+      std::fill_n(static_cast<std::byte*>(batch.inputs[i].data()) + row * bytes, bytes,
+                  std::byte{0});
+    }
   }
+}
+
+void Feeds::finish(Batch& batch) const {
+  if (batch.images == nullptr) return;
+  Tensor& input = batch.inputs[image_.value()];
+  input = {input.dtype(), input.shape(), batch.images->finish()};
 }
 
 std::vector<Tensor> Feeds::examples(int64_t batch) const {
   constexpr int64_t kRowsToTry = 64;
-  std::vector<Tensor> inputs = new_inputs(batch);
-  for (int64_t row = 0; row < batch; ++row) fill_with_zeros(inputs, row);
+  Batch blank = {new_inputs(batch)};
+  for (int64_t row = 0; row < batch; ++row) fill_with_zeros(blank, row);
+  std::vector<Tensor> inputs = std::move(blank.inputs);
   dataset::BufferPool pool;
   const dataset::Source& whole = source_.whole();
   for (int64_t row = 0; row < std::min(whole.rows(), kRowsToTry); ++row) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "dataset/pipeline.h"
+#include "image/device.h"
 #include "smalti/error.h"
 #include "smalti/predict.h"
 
@@ -38,10 +39,20 @@ class Feeds {
 
   /// Room for `batch` rows. An input whose size varies takes one row, and is made by `fill`.
   std::vector<Tensor> new_inputs(int64_t batch) const;
-  /// Puts one row's cells into the inputs. Returns the row's error, if it has one.
-  std::string fill(std::span<const dataset::Cell> cells, std::vector<Tensor>& inputs, int64_t row,
+  /// Null if no input takes images.
+  std::unique_ptr<image::DeviceBatch> new_device_batch(const Gpu& gpu, int64_t batch) const;
+
+  /// Inputs that are being filled. If there is a device's batch, the images go there.
+  struct Batch {
+    std::vector<Tensor> inputs;
+    image::DeviceBatch* images = nullptr;
+  };
+  /// Puts one row's cells into the batch. Returns the row's error, if it has one.
+  std::string fill(std::span<const dataset::Cell> cells, Batch& batch, int64_t row,
                    Geometry& geometry, dataset::StageClock& clock) const;
-  void fill_with_zeros(std::vector<Tensor>& inputs, int64_t row) const;
+  void fill_with_zeros(Batch& batch, int64_t row) const;
+  /// Waits for the device, and makes the images' input point into its memory.
+  void finish(Batch& batch) const;
   /// Inputs to try the model on: blank images, and the dataset's first good numbers.
   std::vector<Tensor> examples(int64_t batch) const;
 

@@ -21,6 +21,8 @@ namespace {
 constexpr int64_t kTinySampleBytes = 16 << 10;
 constexpr int64_t kTinySampleBatch = 16;
 constexpr int64_t kLeastParcelsPerThread = 8;
+/// cuBLAS's last bits depend on the batch, so it must not depend on the threads or the dataset.
+constexpr int64_t kDeviceBatch = 16;
 
 Model with_chosen_outputs(const Model& model, const std::vector<std::string>& names) {
   const bool same = std::ranges::equal(model.outputs(), names, {}, &ValueInfo::name);
@@ -48,6 +50,7 @@ Tensor tensor_of(const Geometry& at) {
 Inference::Inference(const Model& model, const dataset::Source& source,
                      std::optional<Preprocess> recipe, const PredictOptions& options)
     : model_(with_chosen_outputs(model, options.outputs)),
+      gpu_(gpu_named(model_.device())),
       feeds_(model_, source, std::move(recipe), options),
       threads_(options.threads == 0 ? model_.threads() : threads::resolve_threads(options.threads)),
       softmax_(options.softmax),
@@ -57,7 +60,7 @@ Inference::Inference(const Model& model, const dataset::Source& source,
           "softmax and labels apply to the top scores, so they need top_k");
   const int64_t rows = source.rows();
   choose_batch(rows);
-  if (const int64_t parcels = ceil_div(rows, batch_); parcels > 0 && parcels < threads_) {
+  if (const int64_t parcels = ceil_div(rows, batch_); !gpu_ && parcels > 0 && parcels < threads_) {
     threads_per_run_ = std::min(threads_ / static_cast<int>(parcels), model_.threads());
   }
   add_outputs();
@@ -73,8 +76,12 @@ void Inference::choose_batch(int64_t rows) {
     batch_ = *axis->size;
     require(batch_ > 0, "the model's batch size is {}", batch_);
     checked_bytes(DType::kUint8, {batch_, feeds_.fixed_bytes()});
-  } else if (feeds_.is_images_alone() && feeds_.fixed_bytes() <= kTinySampleBytes &&
-             std::ranges::all_of(model_.outputs(), has_rows)) {
+    return;
+  }
+  if (!feeds_.is_images_alone() || !std::ranges::all_of(model_.outputs(), has_rows)) return;
+  if (gpu_) {
+    batch_ = kDeviceBatch;
+  } else if (feeds_.fixed_bytes() <= kTinySampleBytes) {
     batch_ = std::clamp<int64_t>(rows / (threads_ * kLeastParcelsPerThread), 1, kTinySampleBatch);
   }
 }
@@ -152,6 +159,20 @@ const Tensor& Inference::probe(size_t output) {
   return probed_[output];
 }
 
+std::shared_ptr<image::DeviceBatch> Inference::borrow_device_batch() const {
+  if (!gpu_) return nullptr;
+  std::unique_ptr<image::DeviceBatch> batch;
+  if (const std::lock_guard lock(mutex_); !idle_batches_.empty()) {
+    batch = std::move(idle_batches_.back());
+    idle_batches_.pop_back();
+  }
+  if (!batch) batch = feeds_.new_device_batch(*gpu_, batch_);
+  return {batch.release(), [this](image::DeviceBatch* used) {
+            const std::lock_guard lock(mutex_);
+            idle_batches_.emplace_back(used);
+          }};
+}
+
 std::vector<Tensor> Inference::run(std::span<const Tensor> inputs) const {
   return model_.run(inputs, {.threads = threads_per_run_});
 }
@@ -176,19 +197,20 @@ int64_t Inference::working_bytes(std::span<const dataset::Cell> cells) const {
 
 std::vector<Row> Inference::process(std::span<const dataset::Cell> cells, Range /*positions*/,
                                     StageClock& clock) const {
-  std::vector<Tensor> inputs = feeds_.new_inputs(batch_);
-  const size_t width = inputs.size();
+  const std::shared_ptr<image::DeviceBatch> images = borrow_device_batch();
+  Feeds::Batch batch = {feeds_.new_inputs(batch_), images.get()};
+  const size_t width = batch.inputs.size();
   std::vector<Row> rows(cells.size() / width);
   std::vector<Geometry> geometries(rows.size());
   bool any_good = false;
   for (int64_t row = 0; row < batch_; ++row) {
     if (row < std::ssize(rows)) {
       rows[row].error =
-          feeds_.fill(cells.subspan(row * width, width), inputs, row, geometries[row], clock);
+          feeds_.fill(cells.subspan(row * width, width), batch, row, geometries[row], clock);
     }
     // A blank stands in for a failed or missing row, so that the model sees only one shape.
     const bool good = row < std::ssize(rows) && rows[row].error.empty();
-    if (!good) feeds_.fill_with_zeros(inputs, row);
+    if (!good) feeds_.fill_with_zeros(batch, row);
     any_good |= good;
   }
   if (!any_good) return rows;
@@ -196,7 +218,8 @@ std::vector<Row> Inference::process(std::span<const dataset::Cell> cells, Range 
   const double start = now();
   std::vector<Tensor> results;
   try {
-    results = run(inputs);
+    feeds_.finish(batch);
+    results = run(batch.inputs);
   } catch (const InvalidInputError& error) {
     // Numbers, unlike pixels, can be wrong for a model: too few, or an index out of range.
     if (feeds_.is_images_alone() || batch_ > 1) throw;

@@ -1,6 +1,7 @@
 // The work of the predict job: rows through a model.
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -55,11 +56,14 @@ class Inference final : public dataset::Work {
   void reduce_to_top_k(const PredictOptions& options);
   const Tensor& probe(size_t output);
 
+  /// The loan of a device's batch to one parcel. It is null on the CPU.
+  std::shared_ptr<image::DeviceBatch> borrow_device_batch() const;
   std::vector<Tensor> run(std::span<const Tensor> inputs) const;
   /// One row's part of an output.
   Tensor part_of(const Tensor& tensor, const Output& output, int64_t row) const;
 
   Model model_;
+  std::optional<Gpu> gpu_;
   Feeds feeds_;
   int threads_;
   int threads_per_run_ = 1;
@@ -73,6 +77,9 @@ class Inference final : public dataset::Work {
   std::vector<RowValue> values_;
   /// The outputs for an example, if what the model declares has left a question open.
   std::vector<Tensor> probed_;
+
+  mutable std::mutex mutex_;
+  mutable std::vector<std::unique_ptr<image::DeviceBatch>> idle_batches_;
 };
 
 }  // namespace smalti::job

@@ -49,8 +49,11 @@ Identity identify(const Job& job, const Model& model, const Dataset& dataset,
   for (const auto& column : job.feeds().columns()) columns.add(dataset::dotted(column));
   columns.add(job.schema()->ToString());
   for (const std::string& name : options.outputs) columns.add(name);
+  // A GPU's results differ in their last bits, and one file should not mix the two.
+  const std::optional<Gpu> gpu = gpu_named(model.device());
+  const char* device = !gpu ? "" : gpu->allows_tf32 ? " cuda+tf32" : " cuda";
   return {{"version of Smalti", SMALTI_VERSION},
-          {"model", fmt::format("{:016x}", model.fingerprint())},
+          {"model", fmt::format("{:016x}{}", model.fingerprint(), device)},
           {"dataset", fmt::format("{} rows, {}", dataset.size(), files.text())},
           {"preprocessing", Digest().add(recipe ? recipe->to_json() : "").text()},
           {"list of labels", labels.text()},

@@ -123,8 +123,8 @@ def test_op_threads_by_operator_and_by_name(g):
 
 
 def test_other_devices_and_negative_threads_are_refused(g):
-    with pytest.raises(smalti.UnsupportedError, match='"cuda"'):
-        g.load(g.output, device="cuda")
+    with pytest.raises(smalti.UnsupportedError, match='"tpu" is unknown'):
+        g.load(g.output, device="tpu")
     with pytest.raises(smalti.InvalidInputError, match="threads must be"):
         g.load(g.output, threads=-1)
 

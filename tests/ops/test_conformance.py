@@ -1,43 +1,18 @@
 """ONNX's own cases. Each is either refused by name or right; none may give a wrong number."""
 
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx.backend.test
 import pytest
 import smalti
 from onnx import numpy_helper
+from support.conformance import CASES, assert_matches, values
 
 from tools import operator_table
 
-DATA = Path(onnx.backend.test.__file__).parent / "data"
-CASES = sorted(path.parent for path in DATA.glob("*/*/model.onnx"))
-
 # So that refusing more is a failure too.
 MUST_PASS = {"node": 1487, "model": 122}
-
-
-def read(path, declared):
-    if declared.is_sequence:
-        return numpy_helper.to_list(onnx.SequenceProto.FromString(path.read_bytes()))
-    return numpy_helper.to_array(onnx.load_tensor(path))
-
-
-def values(folder, kind, declared):
-    paths = (folder / f"test_data_set_0/{kind}_{index}.pb" for index in range(len(declared)))
-    return {value.name: read(path, value) for path, value in zip(paths, declared, strict=True)}
-
-
-def assert_matches(actual, expected):
-    if isinstance(expected, list):
-        for pair in zip(actual, expected, strict=True):
-            assert_matches(*pair)
-    elif expected.dtype.kind == "f":
-        np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-7, strict=True)
-    else:
-        np.testing.assert_array_equal(actual, expected, strict=True)
 
 
 def outcome(folder, constant_weights):

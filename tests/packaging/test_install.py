@@ -132,9 +132,16 @@ def test_only_the_wheel_carries_its_system_libraries(installed, request):
     carried = {path.name.split("-")[0] for path in installed.glob("lib/*/*/smalti.libs/*")}
     if request.node.callspec.params["installed"] == "wheel":
         assert carried >= {"libdeflate", "libhwy", "libjpeg", "libspng", "libwebp"}
-        assert carried.isdisjoint({"libarrow", "libparquet"})
+        assert carried.isdisjoint({"libarrow", "libparquet", "libcublas", "libcublasLt"})
     else:
         assert carried == set()
+
+
+def test_cuda_module_loads_if_there_was_nvcc(installed):
+    report = json.loads(run(installed / "bin/smalti", "doctor", "--json", CUDA_VISIBLE_DEVICES=""))
+    was_built = (Path(smalti.get_library_dir()) / "libsmalti_cuda.so").exists()
+    expected = "driver is missing|no CUDA-capable device" if was_built else "built without it"
+    assert re.search(expected, report["no_gpu_because"])
 
 
 def test_package_is_typed(installed):
@@ -152,7 +159,8 @@ def test_cpp_program_links_the_package(installed, mean_colour_model, tmp_path):
 def test_engine_builds_alone(mean_colour_model, tmp_path):
     source, prefix = copy_checkout(tmp_path / "source"), tmp_path / "prefix"
     build = source / "build/engine"
-    options = ["-DSMALTI_DATA=OFF", "-DCMAKE_DISABLE_FIND_PACKAGE_Python=ON", werror_option()]
+    options = ["-DSMALTI_DATA=OFF", "-DSMALTI_CUDA=OFF", werror_option()]
+    options.append("-DCMAKE_DISABLE_FIND_PACKAGE_Python=ON")
     run("cmake", "-S", source, "-B", build, "-G", "Ninja", *options)
     run("cmake", "--build", build)
     run("cmake", "--install", build, "--prefix", prefix)
@@ -162,3 +170,14 @@ def test_engine_builds_alone(mean_colour_model, tmp_path):
     assert libraries == {"libsmalti.so", "libmxnet_predict.so"}
     printed = run_example(tmp_path, prefix / "include", prefix / "lib", mean_colour_model)
     assert printed == "colour: 1 1 1\n"
+
+    script = """if True:
+        import ctypes, sys
+        smalti, options, model = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p(), ctypes.c_void_p()
+        smalti.smalti_options_create(ctypes.byref(options))
+        smalti.smalti_options_set_device(options, b"cuda")
+        smalti.smalti_model_load(sys.argv[2].encode(), options, ctypes.byref(model))
+        smalti.smalti_last_error.restype = ctypes.c_char_p
+        print(smalti.smalti_last_error())"""
+    printed = run(sys.executable, "-c", script, prefix / "lib/libsmalti.so", mean_colour_model)
+    assert "built without it" in printed

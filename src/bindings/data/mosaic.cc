@@ -117,11 +117,12 @@ void bind_result(nb::module_& module) {
 
 void make_library(TileLibrary* self, const Dataset& source, std::optional<Pair> size,
                   std::string_view crop, const std::string& image,
-                  const std::optional<Dataset>& originals, Manner manner) {
+                  const std::optional<Dataset>& originals, const std::string& device,
+                  Manner manner) {
   LibraryOptions options = {.crop = crop_named(crop)};
   if (size) options.size = {size->first, size->second};
   run(manner, [&](const Control& control) {
-    new (self) TileLibrary(source, options, {image, originals}, control);
+    new (self) TileLibrary(source, options, {image, originals}, control, device);
   });
 }
 

@@ -170,6 +170,7 @@ void bind_model(nb::module_& module) {
                                    info.version);
            })
       .def("metadata", [](const Model& model) { return model.info().metadata; })
+      .def("device", &Model::device)
       .def("threads", &Model::threads)
       .def("prepare", &Model::prepare, WithoutGil())
       .def("run", [](const Model& model, const nb::dict& arrays) { return run(model, arrays); })

@@ -18,11 +18,12 @@ std::shared_ptr<const MappedFile> copy_of(const void* bytes, int size) {
       array_at(static_cast<const std::byte*>(bytes), size, "the buffer of weights"));
 }
 
-Blueprint read_model(const char* json, const void* params, int params_size, int device_type) {
+Blueprint read_model(const char* json, const void* params, int params_size, int dev_type,
+                     int dev_id) {
   Blueprint blueprint = {.symbol = std::make_shared<const mxnet::Symbol>(
                              mxnet::read_symbol(present(json, "the symbol's JSON"))),
                          .weights = {.likely_cause = "no weights were given"},
-                         .device_type = device_type};
+                         .device = device_named(dev_type, dev_id)};
   blueprint.heads = blueprint.symbol->heads;
   if (params_size == 0) return blueprint;
   try {
@@ -91,12 +92,12 @@ int MXPredCreate(const char* json, const void* params, int params_size, int dev_
                                  dims, 1, out);
 }
 
-int MXPredCreateEx(const char* json, const void* params, int params_size, int dev_type,
-                   int /*dev_id*/, uint32_t count, const char** keys, const uint32_t* starts,
-                   const uint32_t* dims, uint32_t type_count, const char** type_keys,
-                   const int* types, PredictorHandle* out) {
+int MXPredCreateEx(const char* json, const void* params, int params_size, int dev_type, int dev_id,
+                   uint32_t count, const char** keys, const uint32_t* starts, const uint32_t* dims,
+                   uint32_t type_count, const char** type_keys, const int* types,
+                   PredictorHandle* out) {
   return create(out, [&] {
-    Blueprint blueprint = read_model(json, params, params_size, dev_type);
+    Blueprint blueprint = read_model(json, params, params_size, dev_type, dev_id);
     for (uint32_t i = 0; i < type_count; ++i) {
       blueprint.fed[present(present(type_keys, "the array of keys")[i], "a key")] =
           mxnet::dtype_of_code(present(types, "the array of types")[i]);
@@ -106,11 +107,11 @@ int MXPredCreateEx(const char* json, const void* params, int params_size, int de
 }
 
 int MXPredCreatePartialOut(const char* json, const void* params, int params_size, int dev_type,
-                           int /*dev_id*/, uint32_t count, const char** keys,
-                           const uint32_t* starts, const uint32_t* dims, uint32_t output_count,
-                           const char** output_keys, PredictorHandle* out) {
+                           int dev_id, uint32_t count, const char** keys, const uint32_t* starts,
+                           const uint32_t* dims, uint32_t output_count, const char** output_keys,
+                           PredictorHandle* out) {
   return create(out, [&] {
-    Blueprint blueprint = read_model(json, params, params_size, dev_type);
+    Blueprint blueprint = read_model(json, params, params_size, dev_type, dev_id);
     if (output_count > 0) blueprint.heads.clear();
     for (const char* key : array_at(output_keys, output_count, "the array of outputs")) {
       blueprint.heads.push_back(blueprint.symbol->find(present(key, "an output's key")));
@@ -120,15 +121,15 @@ int MXPredCreatePartialOut(const char* json, const void* params, int params_size
 }
 
 int MXPredCreateMultiThread(const char* json, const void* params, int params_size, int dev_type,
-                            int /*dev_id*/, uint32_t count, const char** keys,
-                            const uint32_t* starts, const uint32_t* dims, int handle_count,
-                            PredictorHandle* out) {
+                            int dev_id, uint32_t count, const char** keys, const uint32_t* starts,
+                            const uint32_t* dims, int handle_count, PredictorHandle* out) {
   return status_of([&] {
     present(out, "the place for the handle");
     require(handle_count >= 1, "the number of handles must be 1 or more, but is {}", handle_count);
     std::vector<std::unique_ptr<Predictor>> made;
-    made.push_back(std::make_unique<Predictor>(read_model(json, params, params_size, dev_type),
-                                               read_shapes(count, keys, starts, dims)));
+    made.push_back(
+        std::make_unique<Predictor>(read_model(json, params, params_size, dev_type, dev_id),
+                                    read_shapes(count, keys, starts, dims)));
     while (std::ssize(made) < handle_count) {
       made.push_back(std::make_unique<Predictor>(made[0]->reshaped({})));
     }

@@ -34,7 +34,7 @@ struct Executor::State {
         .heads = Symbol::State::of(symbol).heads,
         .weights = {.likely_cause = "it is not among the arrays that are bound, whose names must "
                                     "have lost their \"arg:\" or \"aux:\""},
-        .device_type = context.GetDeviceType()};
+        .device = capi::device_named(context.GetDeviceType(), context.GetDeviceId())};
     for (const auto& node : blueprint.symbol->nodes) {
       const Symbol::Arrays& arrays = node.is_auxiliary ? auxiliaries : arguments;
       if (!node.is_variable() || !arrays.contains(node.name)) continue;

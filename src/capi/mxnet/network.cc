@@ -14,20 +14,13 @@
 namespace smalti::capi {
 namespace {
 
-std::string device_named(int type) {
-  enum : int { kCpu = 1, kGpu = 2, kPinned = 3, kShared = 5 };
-  require(type == kCpu || type == kGpu || type == kPinned || type == kShared,
-          "the device type {} is unknown; the CPU is 1", type);
-  return type == kGpu ? "cuda" : "cpu";
-}
-
 Model build(const Blueprint& blueprint, graph::Graph& checked) {
   auto imported =
       mxnet::convert(*blueprint.symbol, blueprint.weights, blueprint.heads, blueprint.fed);
   checked = imported.graph;
   passes::check(checked, imported.lacks);
   passes::widen_halves(checked);
-  return Model(std::move(imported), {.device = device_named(blueprint.device_type)});
+  return Model(std::move(imported), {.device = blueprint.device});
 }
 
 /// The shape that the first input demands of another, if the node is a layer with weights.
@@ -75,6 +68,13 @@ void check_size(const Tensor& tensor, const void* data, size_t size, std::string
 }
 
 }  // namespace
+
+std::string device_named(int type, int id) {
+  enum : int { kCpu = 1, kGpu = 2, kPinned = 3, kShared = 5 };
+  require(type == kCpu || type == kGpu || type == kPinned || type == kShared,
+          "the device type {} is unknown; the CPU is 1, and a GPU is 2", type);
+  return type == kGpu ? fmt::format("cuda:{}", id) : "cpu";
+}
 
 Network::Network(Blueprint blueprint)
     : blueprint_(std::move(blueprint)), model_(build(blueprint_, graph_)) {}

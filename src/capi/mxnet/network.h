@@ -18,14 +18,16 @@ namespace mxnet = import::mxnet;
 
 using NamedTensors = std::map<std::string, Tensor>;
 
+/// From MXNet's numbers for it.
+std::string device_named(int type, int id);
+
 struct Blueprint {
   std::shared_ptr<const mxnet::Symbol> symbol;
   std::vector<mxnet::Entry> heads;
   mxnet::Weights weights;
   /// The variables that get a value on each run.
   std::map<std::string, DType> fed;
-  /// MXNet's number for it.
-  int device_type = 1;
+  std::string device = "cpu";
 };
 
 /// It never changes, so any number of handles and threads share one.

@@ -1,0 +1,171 @@
+#include "cuda/steps.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "cuda/kernels/axes.h"
+#include "cuda/kernels/elementwise.h"
+#include "cuda/kernels/windows.h"
+#include "ops/loop_nest.h"
+#include "ops/windows.h"
+
+namespace smalti::cuda {
+namespace {
+
+namespace work = ops::work;
+using ops::View;
+
+/// The plan has checked that every array has fewer than 2^31 elements.
+uint32_t narrow(int64_t size) { return static_cast<uint32_t>(size); }
+
+/// How a convolution that is neither pointwise nor depthwise is unfolded, some pixels at a time.
+struct Patches {
+  Patches(const work::Convolve& conv, std::span<const View> operands)
+      : length(conv.window.taps() * operands[0].shape[1]),
+        pixels(std::clamp<int64_t>(kMostFloats / std::max<int64_t>(length, 1), 1,
+                                   operands[1].size() / operands[1].shape[1])) {}
+
+  static constexpr int64_t kMostFloats = int64_t{1} << 25;
+  int64_t length;
+  int64_t pixels;
+};
+
+class Enqueuer {
+ public:
+  Enqueuer(const ops::Step& step, const ops::Call& call, const Stream& stream, const Blas& blas)
+      : operands_(step.operands), call_(call), stream_(stream), blas_(blas) {}
+
+  void operator()(std::monostate /*none*/) const { fail<Error>("the step has no form for a GPU"); }
+
+  void operator()(const work::Copy& /*copy*/) const {
+    copy_elements(stream_, strided(), size_of(operands_[0].dtype));
+  }
+  void operator()(const work::WidenBytes& /*cast*/) const { widen_bytes(stream_, strided()); }
+  void operator()(const work::Activate& job) const { activate(stream_, strided(), job.activation); }
+  void operator()(const work::Combine& job) const {
+    combine(stream_, strided(), job.arithmetic, job.activation);
+  }
+  void operator()(const work::FoldStatistics& job) const {
+    fold_statistics(stream_, {call_.at(0), call_.at(1), call_.at(2), call_.at(3), call_.at(4),
+                              call_.at(5), job.epsilon, narrow(operands_[0].size())});
+  }
+
+  void operator()(const work::Pool& job) const { pool(stream_, sliding(job.window), job.kind); }
+
+  void operator()(const work::Convolve& conv) const {
+    const Sliding whole = sliding(conv.window);
+    const kernels::Epilogue epilogue = {call_.at(3), images(4), conv.activation};
+    if (conv.is_depthwise) return depthwise(stream_, whole, call_.at(2), epilogue);
+
+    const int64_t depth = conv.window.taps() * whole.channels / conv.groups;
+    const int64_t filters = operands_[1].shape[1] / conv.groups;
+    const auto multiply = [&](kernels::Rows<float> rows, int64_t first, int64_t count) {
+      blas_.multiply({.a = {rows.data, rows.stride, false, depth},
+                      .b = {call_.at(2), depth, true, filters * depth},
+                      .y = {whole.output.row(first), whole.output.stride, false, filters},
+                      .rows = count,
+                      .columns = filters,
+                      .depth = depth,
+                      .count = conv.groups});
+    };
+    if (conv.window.is_pointwise()) {
+      multiply(images(0), 0, whole.pixels);
+    } else {
+      const Patches patches(conv, operands_);
+      Sliding part = whole;
+      part.output = {reinterpret_cast<float*>(call_.scratch), patches.length};
+      for (; part.first_pixel < whole.pixels; part.first_pixel += part.pixels) {
+        part.pixels = std::min(narrow(patches.pixels), whole.pixels - part.first_pixel);
+        gather_patches(stream_, part, narrow(conv.groups));
+        multiply(part.output, part.first_pixel, part.pixels);
+      }
+    }
+    finish(stream_, epilogue, whole.output, whole.pixels, narrow(operands_[1].shape[1]));
+  }
+
+  void operator()(const work::Multiply& job) const {
+    const Shape& shape = operands_[2].shape;
+    blas_.multiply({matrices(0), matrices(1), matrices(2), shape[1], shape[2],
+                    operands_[0].shape[2], shape[0]});
+    finish(stream_, {call_.at(3), call_.matrix(4, 0), job.activation}, {call_.at(2), shape[2]},
+           narrow(shape[0] * shape[1]), narrow(shape[2]));
+  }
+
+  void operator()(const work::Reduce& job) const {
+    reduce(stream_, along(job.sizes, 1), job.reduction);
+  }
+  void operator()(const work::Softmax& job) const { softmax(stream_, along_rows(job.columns)); }
+  void operator()(const work::LayerNorm& job) const {
+    layer_norm(stream_, along_rows(job.columns), call_.at(2), call_.at(3), job.epsilon);
+  }
+  void operator()(const work::Take& job) const {
+    blend(stream_,
+          {along(job.sizes, 2), call_.at<int64_t>(1), nullptr, narrow(operands_[1].size()), 1});
+  }
+  void operator()(const work::Interpolate& job) const {
+    blend(stream_, {along(job.sizes, 3), call_.at<int64_t>(1), call_.at(2),
+                    narrow(operands_[1].size() / job.taps), narrow(job.taps)});
+  }
+
+ private:
+  Strided strided() const {
+    Strided result;
+    for (size_t i = 0; i < operands_.size(); ++i) result.data[i] = call_.at<void>(i);
+    for (const ops::LoopNest::Axis& axis : ops::LoopNest::joined_axes(operands_)) {
+      ops::require_support(result.rank < Strided::kMostAxes, "so many axes on a GPU");
+      Strided::Axis& to = result.axes[result.rank++];
+      result.count *= to.size = narrow(axis.size);
+      std::ranges::copy(axis.strides, to.strides);
+    }
+    return result;
+  }
+
+  kernels::Rows<float> images(size_t operand) const {
+    return ops::Images(operand, operands_[operand]).in(call_);
+  }
+
+  Sliding sliding(const kernels::Window& window) const {
+    const Shape& shape = operands_[0].shape;
+    return {window,    narrow(shape[1]),
+            images(0), images(1),
+            0,         narrow(shape[0] * window.output_pixels())};
+  }
+
+  Matrices matrices(size_t operand) const {
+    const View& view = operands_[operand];
+    const bool is_transposed = !work::lies_by_rows(view);
+    return {call_.at(operand), view.strides[is_transposed ? 2 : 1], is_transposed, view.strides[0]};
+  }
+
+  AlongAxis along(const ops::AroundAxes& sizes, size_t output) const {
+    return {call_.at(0), call_.at(output), narrow(sizes.outer), narrow(sizes.length),
+            narrow(sizes.inner)};
+  }
+
+  AlongAxis along_rows(int64_t columns) const {
+    return {call_.at(0), call_.at(1), narrow(operands_[0].size() / columns), narrow(columns), 1};
+  }
+
+  std::span<const View> operands_;
+  const ops::Call& call_;
+  const Stream& stream_;
+  const Blas& blas_;
+};
+
+}  // namespace
+
+size_t scratch_bytes_for(const ops::Step& step) {
+  const auto* conv = std::get_if<work::Convolve>(&step.work);
+  if (conv == nullptr || conv->is_depthwise || conv->window.is_pointwise()) return 0;
+  const Patches patches(*conv, step.operands);
+  if (patches.length > INT32_MAX) {
+    fail<LimitError>("a window of {} numbers is too large for a GPU", patches.length);
+  }
+  return patches.length * patches.pixels * sizeof(float);
+}
+
+void enqueue(const ops::Step& step, const ops::Call& call, const Stream& stream, const Blas& blas) {
+  std::visit(Enqueuer(step, call, stream, blas), step.work);
+}
+
+}  // namespace smalti::cuda

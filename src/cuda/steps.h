@@ -1,0 +1,15 @@
+// From a schedule's steps to kernels and products.
+#pragma once
+
+#include "cuda/blas.h"
+#include "ops/schedule.h"
+
+namespace smalti::cuda {
+
+/// The memory that a step needs beside its operands.
+size_t scratch_bytes_for(const ops::Step& step);
+
+/// Queues a step. The call's buffers and scratch are on the GPU.
+void enqueue(const ops::Step& step, const ops::Call& call, const Stream& stream, const Blas& blas);
+
+}  // namespace smalti::cuda

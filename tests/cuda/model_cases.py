@@ -1,0 +1,139 @@
+"""Operators on the device "cuda", against the CPU and ONNX Runtime. test_cuda.py runs it."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import smalti
+from onnx import numpy_helper
+from support.conformance import CASES, assert_matches, values
+from support.graphs import Graph, assert_close, check, oracle
+from support.networks import Network
+
+MANUAL = (Path(__file__).parents[2] / "docs/gpu.md").read_text()
+
+
+def outcome(folder, constant_weights):
+    proto = onnx.load(folder / "model.onnx")
+    try:
+        inputs = smalti.load(proto.SerializeToString()).inputs
+    except smalti.UnsupportedError:
+        return "refused"
+    feeds = values(folder, "input", inputs)
+    for name in [value.name for value in inputs[1:] if constant_weights and not value.is_sequence]:
+        proto.graph.initializer.append(numpy_helper.from_array(feeds.pop(name), name))
+    try:
+        model = smalti.load(proto.SerializeToString(), device="cuda")
+    except smalti.UnsupportedError as error:
+        if 'the device "cuda" lacks' not in str(error):
+            raise
+        return "refused"
+    # The CPU is held to the stored answers, some of which have only four digits.
+    expected = smalti.load(proto.SerializeToString()).run(feeds)
+    for actual, wanted in zip(model.run(feeds).values(), expected.values(), strict=True):
+        if wanted.dtype == np.float32:
+            bound = 1e-4 * np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+            np.testing.assert_allclose(actual, wanted, rtol=0, atol=bound, strict=True)
+        else:
+            assert_matches(actual, wanted)
+    return "passed"
+
+
+@pytest.mark.parametrize(("constant_weights", "must_pass"), [(False, 434), (True, 612)])
+def test_each_of_onnxs_cases_is_right_or_refused_at_load(constant_weights, must_pass):
+    outcomes, wrong = Counter(), []
+    for folder in CASES:
+        try:
+            outcomes[outcome(folder, constant_weights)] += 1
+        except (AssertionError, smalti.Error) as error:
+            wrong.append(f"{folder.name}: {' '.join(str(error).split())[:300]}")
+    assert not wrong, "\n".join(wrong)
+    assert outcomes["passed"] >= must_pass
+
+
+@pytest.mark.parametrize("first_seed", range(0, 300, 100))
+def test_random_networks_match_onnx_runtime(first_seed):
+    for seed in range(first_seed, first_seed + 100):
+        print("seed", seed)
+        net = Network(seed)
+        feeds = {"x": net.g.normal(1 + seed % 3, *net.shape)}
+        outputs = net.g.load(*net.outputs, device="cuda").run(feeds)
+        assert_close(outputs, oracle(net.g.model(*net.outputs)).run(None, feeds), 1e-4)
+
+
+def test_products_take_any_strides():
+    g = Graph()
+    x = g.input("x", [2, 3, 4, 5])
+    backwards = g.Slice(x, [-1, -1], [-9, -9], [1, 2], [-1, -1])
+    repeated = g.Expand(g.Slice(x, [0], [1], [2]), [2, 3, 4, 5])
+    swapped = g.Transpose(x, perm=[1, 0, 3, 2])
+    outputs = [g.MatMul(a, g.normal(*b)) for a in (backwards, repeated) for b in [(5,), (3, 5, 2)]]
+    outputs += [
+        g.MatMul(swapped, g.normal(4, 6)),
+        g.MatMul(swapped, g.Transpose(swapped, perm=[0, 1, 3, 2])),
+    ]
+    outputs += [
+        g.conv(g.Transpose(a, perm=[0, 3, 1, 2]), 5, 4, 1, 1) for a in (backwards, repeated)
+    ]
+    check(g, outputs, {"x": g.normal(2, 3, 4, 5)}, device="cuda")
+
+
+def test_patches_that_outgrow_their_buffer_go_in_parts():
+    g = Graph()
+    y = g.conv(g.input("x", [2, 8, 104, 100]), 8, 2, 15, 15, pads=[7] * 4)
+    check(g, y, {"x": g.normal(2, 8, 104, 100)}, device="cuda")
+
+
+def test_bytes_are_widened_and_empty_batches_work():
+    g = Graph()
+    pixels = g.Cast(g.input("x", ["n", 5, 6, 3], np.uint8), to=onnx.TensorProto.FLOAT)
+    y = g.conv(g.Transpose(pixels, perm=[0, 3, 1, 2]), 3, 4, 3, 3)
+    model = check(g, y, {"x": g.random.integers(0, 256, (2, 5, 6, 3), np.uint8)}, device="cuda")
+    assert model.run({"x": np.zeros((0, 5, 6, 3), np.uint8)})[y].shape == (0, 4, 3, 4)
+
+
+def test_all_that_is_lacking_is_named_at_load():
+    g = Graph()
+    x, index = g.input("x", [4, 4]), g.input("index", [2], np.int64)
+    outputs = g.Sin(x), g.NonZero(x), g.Gather(x, index), g.Add(index, index), g.Reshape(x, index)
+    with pytest.raises(smalti.UnsupportedError) as refusal:
+        g.load(*outputs, device="cuda")
+    assert re.findall("the operator (.*)", str(refusal.value)) == [
+        "Add on int64",
+        "Gather with input 1 computed from data",
+        "NonZero",
+        "Reshape with input 1 computed from data",
+        "Sin",
+    ]
+
+
+def test_shapes_and_weights_may_use_any_operator():
+    g = Graph()
+    x = g.input("x", ["n", 4])
+    rows = g.Cast(g.Gather(g.Shape(x), 0), to=onnx.TensorProto.FLOAT)
+    check(g, g.Mul(g.Add(x, g.Sin(g.normal(4))), g.Cos(rows)), {"x": g.normal(3, 4)}, device="cuda")
+
+
+def test_a_constant_index_out_of_range_is_refused():
+    g = Graph()
+    y = g.Gather(g.input("x", [3]), [0, 3])
+    with pytest.raises(smalti.InvalidInputError, match="index 3 is out of range"):
+        g.load(y, device="cuda").run({"x": g.normal(3)})
+
+
+def test_an_array_of_too_many_elements_is_refused():
+    g = Graph()
+    y = g.Expand(g.input("x", [1], np.uint8), [1 << 31])
+    with pytest.raises(smalti.LimitError, match=r"fewer than 2\^31"):
+        g.load(y, device="cuda").prepare()
+
+
+def test_the_manual_lists_the_operators():
+    source = (Path(__file__).parents[2] / "src/passes/check_for_device.cc").read_text()
+    tables = source[source.index("kMoves") : source.index("bool is_among")]
+    names = re.findall(r'"(\w+)"', tables)
+    assert len(names) > 40
+    assert [name for name in names if not re.search(rf"\b{name}\b", MANUAL)] == []
