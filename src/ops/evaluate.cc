@@ -93,8 +93,9 @@ void evaluate(graph::Graph& graph, const graph::Node& node, SubgraphRunner* subg
     results = at_node(args, [&] { return compute(args, subgraphs); });
   } else if (only_reshapes(node)) {
     infer(graph, node);
-    const graph::ConstantPtr& source = graph.values[node.inputs[0]].constant;
-    results.emplace_back(source->dtype(), args.output_shape(), source->tensor().data(), source);
+    // It holds the elements but not their constant, which may come to hold it in turn.
+    const auto source = std::make_shared<const Tensor>(args.tensor(0));
+    results.emplace_back(source->dtype(), args.output_shape(), source->data(), source);
   } else {
     infer(graph, node);
     const Schedule schedule = lower(graph, node);
