@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
+#include <locale>
 
 #include "base/fail.h"
 
@@ -32,7 +32,7 @@ const Capacity& capacity_of(Encoding encoding) {
 Encoding encoding_of(const std::filesystem::path& path) {
   std::string extension = path.extension();
   std::ranges::transform(extension, extension.begin(),
-                         [](unsigned char letter) { return std::tolower(letter); });
+                         [](char letter) { return std::tolower(letter, std::locale::classic()); });
   if (extension == ".png") return Encoding::kPng;
   if (extension == ".jpg" || extension == ".jpeg") return Encoding::kJpeg;
   if (extension == ".webp") return Encoding::kWebp;

@@ -11,6 +11,7 @@
 
 #include "base/fail.h"
 #include "base/function_ref.h"
+#include "base/limits.h"
 #include "image/bytes.h"
 #include "image/decoder.h"
 
@@ -19,6 +20,12 @@ namespace {
 
 /// Encoders write about ten. Each costs a sweep over the image, however few bytes it has.
 constexpr int kMostScans = 500;
+/// The library makes up the rest of a scan that stops early, so a few bytes could declare any size
+/// and cost seconds. Huffman coding spends at least a bit on each block of 64 pixels, and twice
+/// that many allows for any subsampling.
+constexpr int64_t kMostPixelsInAByte = 2 * 64 * 8;
+/// Up to this size that costs little, and damage shows only in the pixels.
+constexpr int64_t kCheapPixels = 1 << 24;
 /// Chroma is interpolated from its neighbours, so the columns at the edge of a crop come out wrong.
 constexpr int64_t kCropMargin = 8;
 
@@ -114,6 +121,11 @@ class JpegDecoder final : public Decoder {
     });
     require(jpeg_.out_color_space != JCS_UNKNOWN,
             "damaged JPEG: expected 1, 3 or 4 channels, but got {}", jpeg_.num_components);
+    const int64_t pixels = int64_t{jpeg_.image_width} * jpeg_.image_height;
+    require(pixels <= std::max(kCheapPixels, std::ssize(file) * kMostPixelsInAByte) ||
+                pixels > limit_of(Limit::kPixels),  // which has a message of its own
+            "truncated JPEG: {} bytes cannot hold {}x{} pixels", file.size(), jpeg_.image_width,
+            jpeg_.image_height);
   }
 
   Size size() const override { return {jpeg_.output_width, jpeg_.output_height}; }

@@ -10,7 +10,7 @@ import pytest
 import smalti
 from PIL import Image
 from smalti.mosaic import Shape, TileLibrary
-from support.pictures import assert_same_bits, encode, picture
+from support.pictures import assert_same_bits, encode, mcs, picture
 
 # No tile has a channel at zero, so black shows only where no cell is.
 TRIANGLE = np.tri(20, dtype=bool)
@@ -18,15 +18,6 @@ TRIANGLE = np.tri(20, dtype=bool)
 
 def holes(pixels):
     return (pixels == 0).all(axis=-1)
-
-
-def mcs(version, mask, numbers, flips):
-    """The numbers are the rows' and then the columns' spacing, alternate spacing and offset."""
-    grey = mask * np.uint8(255)
-    data = encode(Image.fromarray(grey), "PNG") if version == 8 else grey.tobytes()
-    lead = b"" if version == 8 else struct.pack(">3I", 0, *mask.shape)
-    head = struct.pack(">3I2s", 0x87AECFB1, version, 2, b"\0x")
-    return head + lead + struct.pack(f">I{len(data)}s6i4?", len(data), data, *numbers, *flips)
 
 
 def test_the_picture_is_the_chosen_tiles(library, tiles, target):

@@ -1,6 +1,7 @@
 """Seeded pictures and files, and Pillow's reading of them."""
 
 import io
+import struct
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -35,3 +36,12 @@ def upright(data):
 
 def assert_same_bits(actual, expected, note=""):
     np.testing.assert_array_equal(actual, np.asarray(expected), str(note), strict=True)
+
+
+def mcs(version, mask, numbers, flips):
+    """The numbers are the rows' and then the columns' spacing, alternate spacing and offset."""
+    grey = mask * np.uint8(255)
+    data = encode(Image.fromarray(grey), "PNG") if version == 8 else grey.tobytes()
+    lead = b"" if version == 8 else struct.pack(">3I", 0, *mask.shape)
+    head = struct.pack(">3I2s", 0x87AECFB1, version, 2, b"\0x")
+    return head + lead + struct.pack(f">I{len(data)}s6i4?", len(data), data, *numbers, *flips)

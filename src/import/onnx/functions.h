@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "import/onnx/wire.h"
 
@@ -17,6 +18,8 @@ struct Function {
   Bindings defaults;
   /// 0 if it names none.
   int64_t opset = 0;
+  /// Once it has been counted: its nodes, with those of each function that it calls.
+  mutable std::optional<int64_t> inlined_nodes;
 };
 
 /// By qualified_name.
@@ -30,6 +33,9 @@ std::string qualified_name(const std::string& domain, const std::string& name,
 void read_opset(Message message, int64_t& version);
 
 void read_function(Message message, Functions& functions);
+
+/// At least so many nodes come of one call. It takes no time to find, even if they are billions.
+int64_t inlined_nodes(const Function& function, const Functions& functions, int64_t depth = 0);
 
 /// Adds an AttributeProto. One that refers to an attribute of the enclosing function stands for
 /// what that is bound to, or is left out.

@@ -113,6 +113,8 @@ GraphReader::PendingNode GraphReader::read_node(Message message, size_t index) {
   node.origins = {
       {node.op, scope_.prefix + (name.empty() ? fmt::format("{}_{}", node.op, index) : name)}};
   if (const auto called = source_.functions.find(node.op); called != source_.functions.end()) {
+    check_limit(Limit::kNodes, source_.nodes + inlined_nodes(called->second, source_.functions),
+                "the model");
     pending.function = &called->second;
     return pending;
   }
