@@ -7,7 +7,10 @@ import os
 import sys
 
 os.environ.update(
-    ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1", AWS_EC2_METADATA_DISABLED="true"
+    ORT_DISABLE_TELEMETRY="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    AWS_EC2_METADATA_DISABLED="true",
+    RAY_USAGE_STATS_ENABLED="0",
 )
 
 # OpenVINO's converter sends an event as it is imported. The runtime works without it.

@@ -58,6 +58,9 @@ class Dataset {
   int64_t size() const;
   std::vector<ColumnInfo> columns() const;
 
+  /// Run `index`, from 0, of `count` runs of rows whose lengths differ by at most one.
+  Dataset shard(int64_t index, int64_t count) const;
+
   /// For Smalti's own use.
   explicit Dataset(std::shared_ptr<const dataset::Source> source) : source_(std::move(source)) {}
   const dataset::Source& source() const { return *source_; }

@@ -122,6 +122,9 @@ class PredictStream {
   PredictStream(const Model& model, const Dataset& dataset, const std::optional<Preprocess>& recipe,
                 const PredictOptions& options = {});
 
+  /// A batch that has the columns and no rows. It starts no work.
+  ArrowBatch no_rows() const;
+
   /// The next 1 to `max_rows` rows, or nothing at the end.
   std::optional<ArrowBatch> next(int64_t max_rows);
 

@@ -75,6 +75,10 @@ class Dataset(data.Dataset):
         )
         return rest, part
 
+    def shard(self, index: int, count: int) -> Dataset:
+        """Run `index`, from 0, of `count` runs of rows whose lengths differ by at most one."""
+        return self._derived(self._shard(index, count), (Dataset.shard, (self, index, count)))
+
     def _derived(self, native: data.Dataset, remake: tuple[Callable[..., Dataset], Any]) -> Dataset:
         derived = Dataset(native, remake)
         derived._known_fields = self._known_fields
@@ -93,7 +97,7 @@ class Dataset(data.Dataset):
 
 
 def open_dataset(
-    source: Location | Iterable[Location],
+    source: Location | Iterable[Location] | pa.Table | pa.RecordBatch,
     *,
     split: str | None = None,
     schema: Mapping[str, Field] | None = None,
@@ -101,18 +105,26 @@ def open_dataset(
 ) -> Dataset:
     """Opens Parquet, tar or image files: a file, folder, glob pattern or URI, or a list of those.
 
+    An Arrow table or record batch is used where it lies in memory.
+
     Args:
         split: Needed for a folder that holds several, such as `train-*` and `test-*`.
         schema: What some columns hold, where the files do not say: that the images all have one
             size, that they are masks, or that they are wanted as bytes.
         image_root: A folder, besides the dataset's own, where a column of paths may lead.
     """
+    again = functools.partial(open_dataset, split=split, schema=schema, image_root=image_root)
+    fields = _fields.to_json(schema or {})
+    if isinstance(source, pa.Table | pa.RecordBatch):
+        if split:
+            raise InvalidInputError("a table has no splits")
+        batches = source.to_batches() if isinstance(source, pa.Table) else [source]
+        no_rows = pa.RecordBatch.from_pylist([], source.schema)
+        native = data.open_table(batches or [no_rows], image_root or "", fields)
+        return Dataset(native, (again, (source,)))
     given = [source] if isinstance(source, str | bytes | os.PathLike) else list(source)
     locations = [os.fspath(location) for location in given]
-    native = data.open_dataset(
-        locations, split or "", image_root or "", _fields.to_json(schema or {})
-    )
-    again = functools.partial(open_dataset, split=split, schema=schema, image_root=image_root)
+    native = data.open_dataset(locations, split or "", image_root or "", fields)
     return Dataset(native, (again, (locations,)))
 
 

@@ -79,7 +79,7 @@ def predict(
     """
     if not os.fspath(output):
         raise InvalidInputError("expected the path of an output file, but it is empty")
-    job = _job(model, dataset, preprocess, options)
+    job = native_job(model, dataset, preprocess, options)
     return PredictSummary(**data.predict(*job, output, overwrite, resume, progress))
 
 
@@ -99,7 +99,9 @@ def predict_batches(
     if batch_size < 1:
         raise InvalidInputError(f"batch_size must be 1 or more, but is {batch_size}")
     # Not a generator itself, so that a job that cannot work is refused by this call.
-    return _batches(data.PredictStream(*_job(model, dataset, preprocess, options)), batch_size)
+    return _batches(
+        data.PredictStream(*native_job(model, dataset, preprocess, options)), batch_size
+    )
 
 
 def _batches(
@@ -118,12 +120,21 @@ def _batches(
         stream.close()
 
 
-def _job(
+def native_job(
     model: Model | Location,
     dataset: Dataset | Location | Iterable[Location],
     preprocess: Preprocess | Location | None,
     options: Options,
 ) -> tuple[Any, Dataset, Preprocess | None, data.PredictOptions]:
+    return (
+        (model if isinstance(model, Model) else load(model))._native,
+        dataset if isinstance(dataset, Dataset) else open_dataset(dataset),
+        preprocess if isinstance(preprocess, Preprocess | None) else Preprocess(preprocess),
+        native_options(options),
+    )
+
+
+def native_options(options: Options) -> data.PredictOptions:
     native = data.PredictOptions()
     for name, value in options.items():
         if name not in Options.__annotations__:
@@ -136,12 +147,7 @@ def _job(
             setattr(native, name, _native_option(name, value))
         except TypeError:
             raise TypeError(f"{name} cannot be {value!r}") from None
-    return (
-        (model if isinstance(model, Model) else load(model))._native,
-        dataset if isinstance(dataset, Dataset) else open_dataset(dataset),
-        preprocess if isinstance(preprocess, Preprocess | None) else Preprocess(preprocess),
-        native,
-    )
+    return native
 
 
 def _native_option(name: str, value: Any) -> Any:

@@ -116,7 +116,7 @@ class _Gatherer:
             try:
                 if name not in self.fields:
                     raise ValueError("the schema has no such field")
-                value = _checked(self.fields[name], row.get(name), self.types.get(name))
+                value = checked_value(self.fields[name], row.get(name), self.types.get(name))
             except (ValueError, TypeError, OverflowError, pa.ArrowException) as error:
                 raise InvalidInputError(f'row {self.rows}, field "{name}": {error}') from None
             plain.get(name, cells).append(value)
@@ -140,7 +140,7 @@ def _arrow_type(name: str, field: Field) -> pa.DataType:
     raise InvalidInputError(f'field "{name}": the type {field.dtype} cannot be written')
 
 
-def _checked(field: Field, value: Any, kind: pa.DataType | None) -> Any:
+def checked_value(field: Field, value: Any, kind: pa.DataType | None) -> Any:
     if value is None:
         if not field.nullable:
             raise ValueError("it is None or missing, but the field is not nullable")

@@ -63,6 +63,16 @@ std::pair<std::string, std::string> assignment(const std::string& option, const 
   return {text.substr(0, sign), text.substr(sign + 1)};
 }
 
+std::pair<int64_t, int64_t> shard_of(const std::string& text) {
+  if (const size_t slash = text.find('/'); slash != std::string::npos) {
+    const auto index = whole_number<int64_t>("--shard", text.substr(0, slash), 0);
+    const auto count = whole_number<int64_t>("--shard", text.substr(slash + 1), 1);
+    if (index < count) return {index, count};
+  }
+  throw CLI::ValidationError(
+      "--shard", fmt::format("expected I/N with I from 0 to N - 1, but got \"{}\"", text));
+}
+
 class Parser {
  public:
   Parser() {
@@ -253,6 +263,8 @@ class Parser {
     add_device()->group(kModelGroup);
     add_threads(/*sweep=*/false);
     add_loading();
+    option("--shard", "I/N", "Take run I, from 0, of N equal runs of rows",
+           [this](const std::string& given) { arguments_.shard = shard_of(given); });
     add_results(".parquet, .jsonl or .csv; by default, JSON Lines on standard output");
     current_->add_flag("--resume", arguments_.output.resume, "Go on with a job that was stopped")
         ->needs("--output");

@@ -20,6 +20,8 @@ struct Arguments {
   std::filesystem::path weights;
   std::vector<std::filesystem::path> dataset;
   DatasetOptions dataset_options;
+  /// Its number, and how many there are.
+  std::optional<std::pair<int64_t, int64_t>> shard;
   /// The counts to try, where 0 means all. Only `bench` takes more than one.
   std::vector<int> threads = {0};
   std::map<std::string, int> op_threads;
@@ -47,7 +49,10 @@ struct Arguments {
                                .weights = weights,
                                .outputs = predict.outputs});
   }
-  Dataset open_dataset() const { return Dataset::open_all(dataset, dataset_options); }
+  Dataset open_dataset() const {
+    const Dataset whole = Dataset::open_all(dataset, dataset_options);
+    return shard ? whole.shard(shard->first, shard->second) : whole;
+  }
 };
 
 void run_predict(const Arguments& arguments);

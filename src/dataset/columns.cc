@@ -1,7 +1,9 @@
 #include "dataset/columns.h"
 
 #include <arrow/array/array_base.h>
+#include <arrow/array/array_nested.h>
 #include <arrow/extension_type.h>
+#include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <fmt/format.h>
 
@@ -11,6 +13,7 @@
 
 #include "base/fail.h"
 #include "dataset/array_cells.h"
+#include "dataset/arrow_errors.h"
 #include "dataset/buffer_pool.h"
 #include "dataset/listing.h"
 #include "dataset/value_text.h"
@@ -78,6 +81,17 @@ std::shared_ptr<arrow::Field> unique_field_at(const arrow::Schema& schema, const
   std::shared_ptr<arrow::Field> field = field_at(schema, path);
   require(field != nullptr, "the dataset has several columns named \"{}\"", dotted(path));
   return field;
+}
+
+std::shared_ptr<arrow::Array> array_at(const arrow::RecordBatch& batch, const ColumnPath& path) {
+  std::shared_ptr<arrow::Array> array = batch.GetColumnByName(path.front());
+  for (size_t depth = 1; array && depth < path.size(); ++depth) {
+    if (array->type_id() != arrow::Type::STRUCT) return nullptr;
+    const auto& parent = static_cast<const arrow::StructArray&>(*array);
+    const int child = parent.struct_type()->GetFieldIndex(path[depth]);
+    array = child < 0 ? nullptr : value_of(parent.GetFlattenedField(child));
+  }
+  return array;
 }
 
 const arrow::DataType& plain_type(const arrow::DataType& type) {

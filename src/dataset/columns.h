@@ -20,6 +20,9 @@ std::shared_ptr<arrow::Field> field_at(const arrow::Schema& schema, const Column
 /// The same for a column that is known to be there, so that only a repeated name can hide it.
 std::shared_ptr<arrow::Field> unique_field_at(const arrow::Schema& schema, const ColumnPath& path);
 
+/// The values at `path`, which are null where a parent is. Null if there is no such column.
+std::shared_ptr<arrow::Array> array_at(const arrow::RecordBatch& batch, const ColumnPath& path);
+
 /// The type that values have beneath any dictionary or extension.
 const arrow::DataType& plain_type(const arrow::DataType& type);
 /// Whether values are bytes of any length, and not text.

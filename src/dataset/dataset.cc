@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "dataset/columns.h"
 #include "dataset/listing.h"
+#include "dataset/selection.h"
 #include "dataset/source.h"
 #include "dataset/text.h"
 
@@ -61,7 +62,9 @@ class Classes {
   std::vector<std::string> of_images_;
 };
 
-void declare(const std::string& schema, dataset::Contents& contents) {
+}  // namespace
+
+void dataset::declare_fields(const std::string& schema, dataset::Contents& contents) {
   for (dataset::Field& field : dataset::fields_from_json(schema)) {
     dataset::find_column(*contents.schema, field.name);
     const auto known = std::ranges::find(contents.declared, field.name, &dataset::Field::name);
@@ -73,8 +76,6 @@ void declare(const std::string& schema, dataset::Contents& contents) {
     *known = std::move(field);
   }
 }
-
-}  // namespace
 
 Dataset Dataset::open(const std::filesystem::path& location, const DatasetOptions& options) {
   return open_all({location}, options);
@@ -114,11 +115,15 @@ Dataset Dataset::open_all(const std::vector<std::filesystem::path>& locations,
   const auto source = layout == &Listing::parquet ? dataset::open_parquet(contents)
                       : layout == &Listing::tars  ? dataset::open_tars(contents)
                                                   : classes.open(contents);
-  if (!options.schema.empty()) declare(options.schema, *contents);
+  if (!options.schema.empty()) dataset::declare_fields(options.schema, *contents);
   return Dataset(source);
 }
 
 int64_t Dataset::size() const { return source_->rows(); }
+
+Dataset Dataset::shard(int64_t index, int64_t count) const {
+  return Dataset(dataset::shard_rows(source_, index, count));
+}
 
 std::vector<ColumnInfo> Dataset::columns() const {
   std::vector<ColumnInfo> columns;

@@ -1,6 +1,5 @@
 #include "dataset/parquet_cursors.h"
 
-#include <arrow/array/array_nested.h>
 #include <arrow/array/util.h>
 #include <arrow/compute/cast.h>
 #include <arrow/record_batch.h>
@@ -175,20 +174,8 @@ class ParquetColumns final : public ColumnCursor {
       }
     }
     for (size_t column = 0; column < paths_.size(); ++column) {
-      batch_.arrays.push_back(conform(read ? find(*read, paths_[column]) : nullptr, column));
+      batch_.arrays.push_back(conform(read ? array_at(*read, paths_[column]) : nullptr, column));
     }
-  }
-
-  static std::shared_ptr<arrow::Array> find(const arrow::RecordBatch& batch,
-                                            const ColumnPath& path) {
-    std::shared_ptr<arrow::Array> array = batch.GetColumnByName(path.front());
-    for (size_t depth = 1; array && depth < path.size(); ++depth) {
-      if (array->type_id() != arrow::Type::STRUCT) return nullptr;
-      const auto& parent = static_cast<const arrow::StructArray&>(*array);
-      const int child = parent.struct_type()->GetFieldIndex(path[depth]);
-      array = child < 0 ? nullptr : value_of(parent.GetFlattenedField(child));
-    }
-    return array;
   }
 
   /// Gives one file's values the type that the whole dataset has.

@@ -86,6 +86,25 @@ std::shared_ptr<const Source> select_rows(std::shared_ptr<const Source> source,
   return std::make_shared<Selection>(std::move(source), std::move(rows));
 }
 
+std::shared_ptr<const Source> shard_rows(const std::shared_ptr<const Source>& source, int64_t index,
+                                         int64_t count) {
+  require(index >= 0 && index < count,
+          "a shard's number counts from 0 and is below the number of shards, but got {} of {}",
+          index, count);
+  const auto start_of = [&](int64_t shard) {
+    return shard * (source->rows() / count) + std::min(shard, source->rows() % count);
+  };
+  std::vector<Range> rows;
+  int64_t before = 0;
+  for (const Range run : source->selected()) {
+    const int64_t begin = std::max<int64_t>(start_of(index) - before, 0);
+    const int64_t end = std::min(start_of(index + 1) - before, run.size());
+    if (begin < end) rows.push_back({run.begin + begin, run.begin + end});
+    before += run.size();
+  }
+  return select_rows(source, std::move(rows));
+}
+
 std::pair<std::shared_ptr<const Source>, std::shared_ptr<const Source>> split_rows(
     const std::shared_ptr<const Source>& source, double fraction, uint64_t seed) {
   require(fraction >= 0 && fraction <= 1, "the fraction must be from 0 to 1, but is {}", fraction);

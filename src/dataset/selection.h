@@ -17,6 +17,10 @@ inline void append_row(std::vector<Range>& rows, int64_t row) {
 std::shared_ptr<const Source> select_rows(std::shared_ptr<const Source> source,
                                           std::vector<Range> rows);
 
+/// As Dataset::shard.
+std::shared_ptr<const Source> shard_rows(const std::shared_ptr<const Source>& source, int64_t index,
+                                         int64_t count);
+
 /// The rest, and a random `fraction` of the rows, rounded to the nearest count.
 std::pair<std::shared_ptr<const Source>, std::shared_ptr<const Source>> split_rows(
     const std::shared_ptr<const Source>& source, double fraction, uint64_t seed);

@@ -152,6 +152,12 @@ std::shared_ptr<Source> open_image_files(const std::shared_ptr<Contents>& conten
                                          std::vector<int64_t> labels,
                                          std::vector<std::string> classes);
 
+/// Completes contents that have their schema, which must be the batches'. Nothing is copied.
+std::shared_ptr<Source> open_batches(const std::shared_ptr<Contents>& contents,
+                                     arrow::RecordBatchVector batches);
+/// Takes DatasetOptions::schema.
+void declare_fields(const std::string& schema, Contents& contents);
+
 /// A whole file as a cell.
 Cell read_file(const DataFile& file, arrow::MemoryPool* pool);
 /// Reads the file that a row names: relative to its table, to the dataset's folder or to

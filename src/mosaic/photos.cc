@@ -90,7 +90,10 @@ std::optional<std::filesystem::path> Photos::file_of(int64_t row) const {
   return place;
 }
 
-std::filesystem::path Photos::first_file() const { return dataset_.source().files().front().path; }
+std::filesystem::path Photos::first_file() const {
+  const std::vector<dataset::DataFile>& files = dataset_.source().files();
+  return files.empty() ? "" : files.front().path;
+}
 
 std::vector<std::string> Photos::texts(const std::vector<std::string>& column) const {
   const dataset::Source& source = dataset_.source();

@@ -145,6 +145,11 @@ void PredictStream::Stop::operator()(job::Job* job) const {
   if (!job->is_inherited()) delete job;
 }
 
+ArrowBatch PredictStream::no_rows() const {
+  require(job_ != nullptr, "the stream has stopped after an error");
+  return dataset::export_schema(job_->schema());
+}
+
 std::optional<ArrowBatch> PredictStream::next(int64_t max_rows) {
   require(max_rows > 0, "a batch must have 1 row or more, but {} were asked for", max_rows);
   require(job_ != nullptr, "the stream has stopped after an error");

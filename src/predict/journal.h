@@ -22,6 +22,9 @@ namespace smalti::job {
 /// All that decides a job's rows, each part under the name that a message should give it.
 using Identity = std::map<std::string, std::string>;
 
+Identity identify(const Model& model, const Dataset& dataset,
+                  const std::optional<Preprocess>& recipe, const PredictOptions& options);
+
 class Journal {
  public:
   /// Claims the output. Throws if it exists, if another job is writing it, or if a stopped job's

@@ -34,8 +34,8 @@ class Digest {
 };
 
 /// Threads and the memory budget are left out, as no row depends on them.
-Identity identify(const Job& job, const Model& model, const Dataset& dataset,
-                  const std::optional<Preprocess>& recipe, const PredictOptions& options) {
+Identity identity_of(const Job& job, const Model& model, const Dataset& dataset,
+                     const std::optional<Preprocess>& recipe, const PredictOptions& options) {
   Digest files;
   for (const dataset::DataFile& file : dataset.source().files()) {
     // The folder is left out, so that it may be spelled another way, or moved.
@@ -98,6 +98,11 @@ void write_rows(Job& job, dataset::TableFormat format, File& file, Journal* jour
 
 }  // namespace
 
+Identity identify(const Model& model, const Dataset& dataset,
+                  const std::optional<Preprocess>& recipe, const PredictOptions& options) {
+  return identity_of(Job(model, dataset, recipe, options), model, dataset, recipe, options);
+}
+
 PredictSummary predict_to_file(const Model& model, const Dataset& dataset,
                                const std::optional<Preprocess>& recipe, const PredictOutput& output,
                                const PredictOptions& options, threads::Trace* trace) {
@@ -109,7 +114,9 @@ PredictSummary predict_to_file(const Model& model, const Dataset& dataset,
   } else {
     const dataset::TableFormat format = dataset::table_format_of(output.path);
     refuse_an_input(output.path, dataset);
-    Journal journal(output, identify(job, model, dataset, recipe, options), job.result_schema());
+    require(!output.resume || !dataset.source().files().empty(),
+            "a job over a table in memory cannot be resumed, as nothing shows it to be the same");
+    Journal journal(output, identity_of(job, model, dataset, recipe, options), job.result_schema());
     const bool resuming = journal.has_rows();
     try {
       write_rows(job, format, journal.staged(), &journal);

@@ -15,7 +15,6 @@ from smalti.compat.petastorm import (
 from smalti.compat.petastorm.codecs import CompressedImageCodec, NdarrayCodec, ScalarCodec
 from smalti.compat.petastorm.etl.dataset_metadata import (
     get_schema_from_dataset_url,
-    materialize_dataset,
 )
 from smalti.compat.petastorm.ngram import NGram
 from smalti.compat.petastorm.predicates import in_intersection, in_lambda, in_reduce, in_set
@@ -172,9 +171,7 @@ def test_what_is_not_supported_says_so(url):
         lambda: make_reader(url, cache_type="local-disk"),
         lambda: make_reader(url, storage_options={"key": "a"}),
         lambda: make_batch_reader(url, NGram({0: ["id"]}, 1, "id")),
-        lambda: materialize_dataset(None, url, SCHEMA),
         lambda: make_spark_converter(None),
-        SCHEMA.as_spark_schema,
     ]:
         with pytest.raises(smalti.UnsupportedError, match="does not support"):
             call()

@@ -1,10 +1,7 @@
 """Reading from S3, served by moto on loopback. test_s3.py runs these in their own namespace."""
 
-import fcntl
 import logging
 import os
-import socket
-import struct
 import tarfile
 import threading
 import time
@@ -16,17 +13,11 @@ import pytest
 import smalti
 from moto.server import create_backend_app
 from support.datasets import column, ids, marked, numbered
+from support.isolated import bring_up_loopback
 from support.jobs import RECIPE, identity, report, run, write
 from werkzeug.serving import make_server
 
 SECRET = "a-secret-key"
-
-
-def bring_up_loopback():
-    assert [name for _, name in socket.if_nameindex() if name.startswith("e")] == []
-    set_flags, up = 0x8914, 1
-    with socket.socket() as handle:
-        fcntl.ioctl(handle, set_flags, struct.pack("16sH22x", b"lo", up))
 
 
 class Server:

@@ -12,6 +12,7 @@
 #include "bindings/common/arrays.h"
 #include "bindings/data/capsules.h"
 #include "dataset/cell_codec.h"
+#include "dataset/cell_encoder.h"
 #include "dataset/columns.h"
 #include "dataset/exchange.h"
 #include "dataset/fields.h"
@@ -52,6 +53,22 @@ Dataset filtered(
   return Dataset(filter_rows(dataset.shared_source(), any_of));
 }
 
+/// The first batch gives the schema.
+Dataset open_table(const nb::list& batches, const std::filesystem::path& image_root,
+                   const std::string& fields) {
+  const auto contents = std::make_shared<Contents>();
+  contents->image_root = image_root;
+  contents->schema = import_schema(ArrowExport(batches[0]).schema);
+  arrow::RecordBatchVector imported;
+  for (const nb::handle batch : batches) {
+    const ArrowExport exported(batch);
+    imported.push_back(import_batch(exported.schema, exported.array));
+  }
+  Dataset dataset(open_batches(contents, std::move(imported)));
+  declare_fields(fields, *contents);
+  return dataset;
+}
+
 std::vector<std::pair<int64_t, int64_t>> pairs_of(const std::vector<Range>& ranges) {
   std::vector<std::pair<int64_t, int64_t>> pairs;
   pairs.reserve(ranges.size());
@@ -71,6 +88,7 @@ void bind_opening(nb::module_& module) {
           },
           Unlocked())
       .def("_filter", &filtered)
+      .def("_shard", &Dataset::shard)
       .def(
           "_split",
           [](const Dataset& self, double fraction, uint64_t seed) {
@@ -82,6 +100,7 @@ void bind_opening(nb::module_& module) {
            [](const Dataset& self) {
              return to_capsules(export_schema(self.source().contents().schema));
            })
+      .def("_has_files", [](const Dataset& self) { return !self.source().files().empty(); })
       .def("_fingerprint", [](const Dataset& self) { return self.source().fingerprint(); })
       .def("_window", [](const Dataset& self) { return default_shuffle_window(self.source()); })
       .def("_selected", [](const Dataset& self) { return pairs_of(self.source().selected()); })
@@ -104,6 +123,7 @@ void bind_opening(nb::module_& module) {
         return Dataset::open_all(locations, {split, image_root, schema});
       },
       Unlocked());
+  module.def("open_table", &open_table);
   module.def("pool_size", &threads::pool_size);
 }
 
@@ -258,6 +278,21 @@ void bind_writing(nb::module_& module) {
       const nb::gil_scoped_release unlocked;
       return decode_cell(fields_from_json(field).at(0), cell);
     }());
+  });
+  module.def("encode_cell", [](const std::string& json, nb::handle value) {
+    const Field field = fields_from_json(json).at(0);
+    const Cell cell = cell_of(value);
+    check_writable(field);
+    if (cell.array) field.check_value(name_of(cell.array->dtype), cell.array->shape);
+    const Tensor file = encode_cell(field, cell);
+    return nb::bytes(file.data(), file.size_bytes());
+  });
+  module.def("petastorm_metadata", [](const std::string& fields, const std::string& row_groups) {
+    const std::string pickle = pickle_unischema(fields_from_json(fields));
+    nb::dict pairs;
+    pairs[kUnischemaKey] = nb::bytes(pickle.data(), pickle.size());
+    pairs[kRowGroupsKey] = row_groups;
+    return pairs;
   });
   module.def(
       "pack",

@@ -9,6 +9,7 @@
 #include "bindings/data/capsules.h"
 #include "cli/progress_bar.h"
 #include "dataset/text.h"
+#include "predict/journal.h"
 #include "predict/stages.h"
 #include "smalti/predict.h"
 
@@ -86,12 +87,14 @@ void bind_predict(nb::module_& module) {
             new (self) PredictStream(model, dataset, recipe, options);
           },
           Unlocked())
+      .def("no_rows", [](const PredictStream& self) { return to_capsules(self.no_rows()); })
       .def("next", &next_batch)
       .def(
           "close", [](PredictStream& self) { const PredictStream stopped = std::move(self); },
           Unlocked());
 
   module.def("predict", &run_predict);
+  module.def("identify", &job::identify, Unlocked());
   module.def("read_labels", &read_labels);
 }
 

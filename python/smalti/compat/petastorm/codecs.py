@@ -1,21 +1,42 @@
-"""Petastorm's codecs. They name an encoding; the reader and the writer do the work."""
+"""Petastorm's codecs. Readers use them only to name an encoding."""
 
 import io
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from smalti import _fields
+from smalti import _fields, _writing
+from smalti._engine import InvalidInputError
 from smalti._native import data
 from smalti.compat.petastorm.errors import refuse
+
+# By the name of Spark's type.
+_PYTHON_TYPES: dict[str, type] = {
+    **dict.fromkeys(["byte", "short", "integer", "long"], int),
+    **dict.fromkeys(["float", "double"], float),
+    "boolean": bool,
+    "string": str,
+}
 
 
 class DataframeColumnCodec:
     # As smalti.Field names it.
     _codec: str | None = None
 
-    def encode(self, unischema_field: Any, value: Any) -> NoReturn:
-        refuse("encoding single values", "use smalti.write_dataset")
+    def encode(self, unischema_field: Any, value: Any) -> Any:
+        if self._codec is None:
+            refuse(f"encoding with {type(self).__name__}", "use one of the usual codecs")
+        field = unischema_field._replace(codec=self)._as_smalti_field()
+        try:
+            checked = _writing.checked_value(field, value, None)
+            return bytearray(data.encode_cell(_fields.to_json({"": field}), checked))
+        except (ValueError, TypeError) as error:
+            raise InvalidInputError(f'field "{unischema_field.name}": {error}') from None
+
+    def spark_dtype(self) -> Any:
+        from pyspark.sql.types import BinaryType
+
+        return BinaryType()
 
     def decode(self, unischema_field: Any, value: bytes) -> Any:
         refuse(f"decoding with {type(self).__name__}", "make_reader decodes the usual codecs")
@@ -52,10 +73,25 @@ class CompressedNdarrayCodec(DataframeColumnCodec):
 
 
 class ScalarCodec(DataframeColumnCodec):
-    """`spark_type` is needed only for a decimal's precision and scale, when writing."""
+    """`spark_type` is needed only for a decimal. Otherwise it follows from the field's type."""
 
     def __init__(self, spark_type: Any = None) -> None:
         self._spark_type = spark_type
+
+    def encode(self, unischema_field: Any, value: Any) -> Any:
+        """As the plain Python value that Spark takes."""
+        if np.ndim(value) != 0 or unischema_field.shape:
+            raise InvalidInputError(f'field "{unischema_field.name}": expected a single value')
+        if isinstance(value, np.datetime64):
+            value = value.astype("datetime64[us]")
+        value = value.item() if isinstance(value, np.generic | np.ndarray) else value
+        kind = unischema_field._replace(codec=self)._spark_type().typeName()
+        if kind == "string" and isinstance(value, bytes):
+            return value.decode()
+        return _PYTHON_TYPES[kind](value) if kind in _PYTHON_TYPES else value
+
+    def spark_dtype(self) -> Any:
+        return self._spark_type
 
     def decode(self, unischema_field: Any, value: Any) -> Any:
         return unischema_field.numpy_dtype(value)

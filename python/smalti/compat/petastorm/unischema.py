@@ -8,7 +8,22 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, NoReturn
 
 from smalti._fields import Field
+from smalti.compat.petastorm.codecs import ScalarCodec
 from smalti.compat.petastorm.errors import refuse
+
+# For a scalar whose codec names none. An unsigned number takes the next type that holds it.
+_SPARK_TYPES = {
+    "bool": "BooleanType",
+    "int8": "ByteType",
+    **dict.fromkeys(["uint8", "int16"], "ShortType"),
+    **dict.fromkeys(["uint16", "int32"], "IntegerType"),
+    **dict.fromkeys(["uint32", "int64"], "LongType"),
+    **dict.fromkeys(["float16", "float32"], "FloatType"),
+    "float64": "DoubleType",
+    "str": "StringType",
+    "bytes": "BinaryType",
+    "datetime64": "TimestampNTZType",
+}
 
 
 class UnischemaField(NamedTuple):
@@ -30,6 +45,16 @@ class UnischemaField(NamedTuple):
 
     def __hash__(self) -> int:
         return hash(self.name)
+
+    def _spark_type(self) -> Any:
+        from pyspark.sql import types
+
+        if self.codec is not None and (named := self.codec.spark_dtype()) is not None:
+            return named
+        name = _SPARK_TYPES.get(self._as_smalti_field().dtype)
+        if self.shape or name is None:
+            raise ValueError(f"field {self.name} needs a codec that names its type in Spark")
+        return getattr(types, name)()
 
     def _as_smalti_field(self) -> Field:
         dtype = self.numpy_dtype
@@ -91,8 +116,11 @@ class Unischema:
         """For `smalti.write_dataset`."""
         return {name: field._as_smalti_field() for name, field in self._fields.items()}
 
-    def as_spark_schema(self) -> NoReturn:
-        refuse("Spark", "use smalti.write_dataset with as_smalti_schema()")
+    def as_spark_schema(self) -> Any:
+        from pyspark.sql.types import StructField, StructType
+
+        fields = self._fields.values()
+        return StructType([StructField(f.name, f._spark_type(), f.nullable) for f in fields])
 
     @classmethod
     def from_arrow_schema(cls, *arguments: Any, **options: Any) -> NoReturn:
@@ -118,5 +146,18 @@ def insert_explicit_nulls(unischema: Unischema, row_dict: dict[str, Any]) -> Non
         row_dict.setdefault(name, None)
 
 
-def dict_to_spark_row(unischema: Unischema, row_dict: dict[str, Any]) -> NoReturn:
-    refuse("Spark", "pass the rows as they are to smalti.write_dataset")
+def dict_to_spark_row(unischema: Unischema, row_dict: dict[str, Any]) -> Any:
+    """A Row of encoded values, in the schema's order."""
+    from pyspark import Row
+
+    row = dict(row_dict)
+    insert_explicit_nulls(unischema, row)
+    if unknown := [name for name in row if name not in unischema.fields]:
+        raise ValueError(f"the schema has no field {', '.join(map(str, unknown))}")
+    encoded = []
+    for name, field in unischema.fields.items():
+        if row[name] is None and not field.nullable:
+            raise ValueError(f"field {name} is None, but is not nullable")
+        codec = field.codec or ScalarCodec()
+        encoded.append(None if row[name] is None else codec.encode(field, row[name]))
+    return Row(*unischema.fields)(*encoded)

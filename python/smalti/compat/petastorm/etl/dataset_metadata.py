@@ -1,10 +1,23 @@
-"""The schema that a dataset was written with."""
+"""The schema that a dataset was written with, and writing it beside Spark's files."""
 
-from typing import Any, NoReturn
+import contextlib
+import json
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
 
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+from pyarrow import fs
+
+from smalti import _fields
+from smalti._native import data
 from smalti.compat.petastorm._store import Store
-from smalti.compat.petastorm.errors import refuse
 from smalti.compat.petastorm.unischema import Unischema
+
+_ROW_GROUP_BYTES = "parquet.block.size"
 
 
 class PetastormMetadataError(Exception):
@@ -23,8 +36,42 @@ def get_schema_from_dataset_url(
     return schema
 
 
-def materialize_dataset(*arguments: Any, **options: Any) -> NoReturn:
-    refuse(
-        "writing through Spark",
-        "use smalti.write_dataset(path, rows, schema=unischema.as_smalti_schema())",
-    )
+@contextlib.contextmanager
+def materialize_dataset(
+    spark: Any,
+    dataset_url: str,
+    schema: Unischema,
+    row_group_size_mb: int | None = None,
+    use_summary_metadata: bool = False,
+    filesystem_factory: Callable[[], Any] | None = None,
+) -> Iterator[None]:
+    """Adds Petastorm's metadata to the Parquet files that Spark writes within the block."""
+    fields = _fields.to_json(schema.as_smalti_schema())
+    earlier = spark.conf.get(_ROW_GROUP_BYTES, None)
+    if row_group_size_mb:
+        spark.conf.set(_ROW_GROUP_BYTES, str(row_group_size_mb << 20))
+    try:
+        yield
+    finally:
+        if earlier is None:
+            spark.conf.unset(_ROW_GROUP_BYTES)
+        else:
+            spark.conf.set(_ROW_GROUP_BYTES, earlier)
+
+    url = re.sub("^s3[an]:", "s3:", dataset_url)
+    storage, folder = fs.FileSystem.from_uri(url if "://" in url else os.path.abspath(url))
+    _write_metadata(filesystem_factory() if filesystem_factory else storage, folder, fields)
+
+
+def _write_metadata(storage: Any, folder: str, fields: str) -> None:
+    written = ds.dataset(folder, filesystem=storage, format="parquet")
+    row_groups = {
+        posixpath.relpath(file.path, folder): file.num_row_groups
+        for file in written.get_fragments()
+    }
+    if not row_groups:
+        raise PetastormMetadataError(f"no Parquet file was written in {folder}")
+    pairs = data.petastorm_metadata(fields, json.dumps(row_groups))
+    staged = posixpath.join(folder, "_common_metadata.partial")
+    pq.write_metadata(written.schema.with_metadata(pairs), staged, filesystem=written.filesystem)
+    written.filesystem.move(staged, staged.removesuffix(".partial"))

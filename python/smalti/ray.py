@@ -1,0 +1,173 @@
+"""The predict job on a Ray cluster."""
+
+import contextlib
+import functools
+import os
+import pickle
+import time
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, Unpack
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import ray
+
+from smalti._cluster import PortableJob
+from smalti._dataset import Dataset, Location, open_dataset
+from smalti._engine import Error, InvalidInputError
+from smalti._native import data
+from smalti._parts import PartsFolder
+from smalti._predict import Options
+from smalti._preprocess import Preprocess
+
+__all__ = ["Predictor", "Summary", "predict"]
+
+# Enough parts that no worker waits long for the last, and none so small that starting it counts.
+_PARTS_FOR_EACH_TASK_AT_ONCE = 8
+_LEAST_ROWS_IN_A_PART = 256
+
+
+class Predictor(PortableJob):
+    """A callable for Ray Data's `map_batches`, which gives the columns that `smalti.predict` would.
+
+    It takes a model's path or bytes, and the options of `smalti.predict`. Each worker loads the
+    model once, and uses the CPUs that Ray granted to it.
+    """
+
+    def __call__(self, batch: Any) -> pa.Table:
+        if not isinstance(batch, pa.Table):
+            from ray.data.block import BlockAccessor
+
+            batch = BlockAccessor.for_block(BlockAccessor.batch_to_block(batch)).to_arrow()
+        return self._apply(batch, _granted_cpus())
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a job did. `resumed` counts the rows that a stopped job or lost worker finished."""
+
+    rows: int
+    failed: int
+    resumed: int
+    parts: int
+    seconds: float
+
+
+def predict(
+    model: Location | bytes,
+    dataset: Dataset | Location | Iterable[Location],
+    output: Location,
+    *,
+    preprocess: Preprocess | Location | None = None,
+    device: str = "cpu",
+    parts: int | None = None,
+    task_options: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    **options: Unpack[Options],
+) -> Summary:
+    """Writes the rows of `smalti.predict` as a folder of Parquet files, one from each Ray task.
+
+    The folder appears once it is whole. Every node must see the dataset, the model and the output
+    at the same paths.
+
+    Args:
+        parts: How many files and tasks there are. By default, eight for each that can run at once.
+        task_options: For `ray.remote`, such as `num_cpus`. By default a task has one CPU, and with
+            the device "cuda", one GPU.
+        overwrite: Replace the output of an earlier job, once the new one is whole.
+        resume: Go on from the rows that a stopped job left.
+    """
+    start = time.monotonic()
+    if "://" in os.fspath(output) or not os.fspath(output):
+        raise InvalidInputError(f"expected the path of a shared folder, but got {output!r}")
+    if parts is not None and parts < 1:
+        raise InvalidInputError(f"parts must be 1 or more, but is {parts}")
+    job = PortableJob(model, preprocess=preprocess, device=device, **options)
+    dataset = dataset if isinstance(dataset, Dataset) else open_dataset(dataset)
+    if not dataset._has_files():
+        raise InvalidInputError("expected a dataset in files; for tables, use Predictor")
+    identity = data.identify(*job._trial(dataset)) | {"device": device}
+    resources = {"num_cpus": 1, "num_gpus": int(device != "cpu"), **(task_options or {})}
+
+    if not ray.is_initialized():
+        ray.init()
+    count = parts or _default_parts(len(dataset), resources["num_cpus"])
+    with PartsFolder(output, identity, count, overwrite=overwrite, resume=resume) as folder:
+        paths = folder.parts
+        shared = ray.put((job, _PortableDataset.of(dataset)))
+        task = ray.remote(_write_part).options(**resources)
+        results = _gather([task.remote(shared, i, len(paths), p) for i, p in enumerate(paths)])
+    rows, failed, resumed = map(sum, zip(*results, strict=True))
+    if rows > 0 and failed == rows:
+        raise InvalidInputError(f"every row failed ({rows} in all); see the column `error`")
+    return Summary(rows, failed, resumed, len(paths), time.monotonic() - start)
+
+
+def _default_parts(rows: int, cpus_each: float) -> int:
+    at_once = max(ray.cluster_resources().get("CPU", 1) / (cpus_each or 1), 1)
+    return max(min(int(_PARTS_FOR_EACH_TASK_AT_ONCE * at_once), rows // _LEAST_ROWS_IN_A_PART), 1)
+
+
+def _gather(tasks: list[Any]) -> list[tuple[int, int, int]]:
+    """Whatever stops one task stops all, so that none writes once the caller has gone on."""
+    try:
+        return list(ray.get(tasks))
+    except BaseException as error:
+        for task in tasks:
+            ray.cancel(task, force=True)
+        ray.wait(tasks, num_returns=len(tasks), timeout=30)
+        if isinstance(cause := getattr(error, "cause", None), Error):
+            raise cause from None
+        raise
+
+
+def _granted_cpus() -> float:
+    context = ray.get_runtime_context()
+    is_worker = ray.is_initialized() and (context.get_task_id() or context.get_actor_id())
+    return float(context.get_assigned_resources().get("CPU", 1)) if is_worker else 1
+
+
+@dataclass(frozen=True)
+class _PortableDataset:
+    pickled: bytes
+    fingerprint: int
+    # Where its relative paths start.
+    folder: str
+    # A later job must list the files again.
+    job: uuid.UUID
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        return cls(pickle.dumps(dataset), dataset._fingerprint(), os.getcwd(), uuid.uuid4())
+
+
+@functools.lru_cache(1)
+def _opened(sent: _PortableDataset) -> Dataset:
+    """Once for each worker and job, as opening lists every file."""
+    dataset: Dataset = pickle.loads(sent.pickled)
+    if dataset._fingerprint() != sent.fingerprint:
+        raise InvalidInputError("a worker finds other files in the dataset than the driver did")
+    return dataset
+
+
+def _write_part(
+    shared: tuple[PortableJob, _PortableDataset], index: int, count: int, path: Path
+) -> tuple[int, int, int]:
+    """Returns the rows, the failed ones and the resumed ones. Ray calls it again if it is lost."""
+    job, sent = shared
+    resumed = None
+    if not path.exists():
+        with contextlib.chdir(sent.folder if os.path.isdir(sent.folder) else "."):
+            arguments = job._arguments(_opened(sent).shard(index, count), _granted_cpus())
+            try:
+                resumed = data.predict(*arguments, path, False, True, False)["resumed"]
+            except InvalidInputError:
+                if not path.exists():  # Otherwise each of its rows failed, which a part may bear.
+                    raise
+                resumed = 0
+    errors = pq.read_table(path, columns=["error"], use_threads=False)["error"]
+    return len(errors), len(errors) - errors.null_count, len(errors) if resumed is None else resumed
