@@ -5,6 +5,7 @@ option(SMALTI_DATA "Build the data library and the command (needs Arrow and imag
 option(SMALTI_CUDA "Build the CUDA module, if nvcc is found" ON)
 option(SMALTI_PYTHON "Build the Python package" OFF)
 option(SMALTI_TESTS "Build the C++ tests" OFF)
+option(SMALTI_FUZZ "Build the fuzzers too, and instrument everything for them (needs Clang)" OFF)
 option(SMALTI_WERROR "Treat warnings as errors" OFF)
 set(SMALTI_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 

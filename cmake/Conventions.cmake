@@ -24,8 +24,11 @@ endif()
 # Results must not depend on where the compiler chooses to fuse a multiply and an add.
 add_compile_options(-ffp-contract=off -fno-semantic-interposition)
 if(SMALTI_SANITIZE)
-  add_compile_options(-fsanitize=${SMALTI_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_compile_options(-fsanitize=${SMALTI_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
   add_link_options(-fsanitize=${SMALTI_SANITIZE})
+endif()
+if(SMALTI_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 find_package(Threads REQUIRED)

@@ -19,8 +19,10 @@ constexpr size_t kWorthMapping = size_t{128} << 10;
 constexpr std::align_val_t kAlignment{kCacheLine};
 
 // AddressSanitizer guards only the heap.
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__)
 constexpr bool kHeapOnly = true;
+#elif defined(__has_feature)
+constexpr bool kHeapOnly = __has_feature(address_sanitizer);
 #else
 constexpr bool kHeapOnly = false;
 #endif

@@ -1,0 +1,78 @@
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <numeric>
+
+#include "dataset/buffer_pool.h"
+#include "dataset/cell_codec.h"
+#include "dataset/fields.h"
+#include "dataset/npy.h"
+#include "dataset/petastorm.h"
+#include "dataset/source.h"
+#include "fuzz/targets.h"
+#include "smalti/error.h"
+
+namespace smalti::fuzz {
+namespace {
+
+/// Makes the checksum of each block right that is marked as a header.
+std::string mended_tar(std::string_view file) {
+  constexpr size_t kBlock = 512, kChecksum = 148, kMagic = 257;
+  std::string mended(file);
+  for (size_t at = 0; at + kBlock <= mended.size(); at += kBlock) {
+    if (mended.compare(at + kMagic, 5, "ustar") != 0) continue;
+    mended.replace(at + kChecksum, 8, 8, ' ');
+    const auto* block = reinterpret_cast<const uint8_t*>(&mended[at]);
+    mended.replace(at + kChecksum, 7,
+                   fmt::format("{:06o}{}", std::accumulate(block, block + kBlock, 0), '\0'));
+  }
+  return mended;
+}
+
+void read_all(decltype(&dataset::open_tars) open, std::string_view file) {
+  constexpr int64_t kMostRows = 100;
+  static const int descriptor = memfd_create("dataset", 0);
+  if (ftruncate(descriptor, 0) != 0 || pwrite(descriptor, file.data(), file.size(), 0) < 0)
+    std::abort();
+  const std::string path = fmt::format("/proc/self/fd/{}", descriptor);
+  const auto contents = std::make_shared<dataset::Contents>();
+  contents->files = {{.path = path, .name = path, .stamp = stamp_of(path)}};
+  const auto source = open(contents);
+  for (const dataset::Field& field : dataset::fields_of(*source)) {
+    dataset::BufferPool pool;
+    const auto plain = source->read_columns({{field.name}});
+    const auto cells = field.kind() == dataset::Field::Kind::kPlain
+                           ? nullptr
+                           : source->read_cells({field.name}, &pool);
+    for (int64_t row = 0; row < std::min(source->rows(), kMostRows); ++row) {
+      cells ? void(cells->at(row)) : void(plain->at(row, 1));
+    }
+  }
+}
+
+}  // namespace
+
+void pickle(std::string_view bytes) {
+  try {
+    dataset::indexes_to_json(bytes);
+  } catch (const Error&) {
+    dataset::unischema_to_json(bytes);
+    dataset::fields_of_unischema(bytes);
+  }
+}
+
+void npy(std::string_view bytes) {
+  const std::string unpacked = dataset::is_npz(bytes) ? dataset::from_npz(bytes) : "";
+  const dataset::NpyArray array(dataset::is_npz(bytes) ? unpacked : bytes);
+  const dataset::Field field = {"", array.dtype, std::nullopt, "ndarray"};
+  const dataset::Cell cell = {std::as_bytes(std::span(bytes))};
+  dataset::decoding_bytes(field, cell);
+  dataset::decode_cell(field, cell);
+}
+
+void tar(std::string_view bytes) { read_all(dataset::open_tars, mended_tar(bytes)); }
+
+void parquet(std::string_view bytes) { read_all(dataset::open_parquet, bytes); }
+
+}  // namespace smalti::fuzz
