@@ -18,6 +18,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+SOURCES = (".cc", ".cu")
+PROGRAM = os.environ.get("CLANG_TIDY", "clang-tidy")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "smalti" / "clang-tidy"
 
 
@@ -43,8 +45,8 @@ class Source:
     def receipt(self, files_read: list[Path]) -> Path:
         """The file whose existence says that this source, as it now is, was clean."""
         parts = [
-            output_of("clang-tidy", "--version"),
-            output_of("clang-tidy", "--dump-config", self.path, "--"),
+            output_of(PROGRAM, "--version"),
+            output_of(PROGRAM, "--dump-config", self.path, "--"),
             *self.flags,
             *(f"{path} {digest(path)}" for path in files_read),
         ]
@@ -57,8 +59,10 @@ def read_sources(build: Path) -> dict[Path, Source]:
     sources = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         path = Path(entry["file"]).resolve()
-        if path.is_relative_to(ROOT) and path.suffix == ".cc":
-            compiler, *words = shlex.split(entry["command"])
+        compiler, *words = shlex.split(entry["command"])
+        # The CUDA module is checked as the tests compile it, against their double.
+        is_cuda = "nvcc" in compiler or "smalti_cuda.dir" in entry["command"]
+        if path.is_relative_to(ROOT) and path.suffix in SOURCES and not is_cuda:
             flags = [word for word in words[: words.index("-o")] if word != "-Werror"]
             sources[path] = Source(path, compiler, flags)
     return sources
@@ -78,7 +82,7 @@ def check(source: Source, wanted: set[Path]) -> bool:
     receipt = source.receipt(files_read)
     if receipt.exists():
         return True
-    command = ["clang-tidy", "--quiet", str(source.path), "--", *source.flags]
+    command = [PROGRAM, "--quiet", str(source.path), "--", *source.flags]
     result = subprocess.run(command, capture_output=True, text=True)
     print(f"clang-tidy {source.path.relative_to(ROOT)}", flush=True)
     if result.returncode != 0:
@@ -91,7 +95,7 @@ def check(source: Source, wanted: set[Path]) -> bool:
 def main(build: str, *names: str) -> int:
     wanted = {Path(name).resolve() for name in names}
     built = read_sources(Path(build))
-    sources = {p: built.get(p) or borrow_flags(p, built) for p in wanted if p.suffix == ".cc"}
+    sources = {p: built.get(p) or borrow_flags(p, built) for p in wanted if p.suffix in SOURCES}
     if len(sources) < len(wanted):
         sources |= built
     CACHE.mkdir(parents=True, exist_ok=True)
