@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <iostream>
 #include <memory>
+#include <string>
 
 using namespace mxnet::cpp;
 
@@ -21,7 +22,7 @@ int main(int argc, char** argv) try {
     auto& kind = stored.first.substr(0, 4) == "aux:" ? auxiliaries : arguments;
     kind[stored.first.substr(4)] = stored.second.Copy(context);
   }
-  const int size = std::atoi(argv[3]);
+  const int size = std::stoi(argv[3]);
   arguments["data"] = NDArray(Shape(1, 3, size, size), context, false);
   const std::unique_ptr<Executor> executor(
       Symbol::Load(argv[1]).SimpleBind(context, arguments, {}, {}, auxiliaries));

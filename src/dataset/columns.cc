@@ -101,7 +101,7 @@ const arrow::DataType& plain_type(const arrow::DataType& type) {
   if (type.id() == arrow::Type::EXTENSION) {
     return plain_type(*static_cast<const arrow::ExtensionType&>(type).storage_type());
   }
-  return type;
+  return type;  // NOLINT(bugprone-return-const-ref-from-parameter): types are never temporaries
 }
 
 bool is_blob(const arrow::DataType& type) {

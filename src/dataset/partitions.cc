@@ -61,7 +61,7 @@ fs::path folder_above_partitions(const DataFile& file) {
   // A dataset's own folder may have such a name too.
   const bool has_root = file.name != file.path;
   while (is_partition(folder.filename()) &&
-         !(has_root && folder.native().size() < file.root_length)) {
+         (!has_root || folder.native().size() >= file.root_length)) {
     folder = folder.parent_path();
   }
   return folder;

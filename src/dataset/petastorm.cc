@@ -131,7 +131,7 @@ Json read_unischema(std::string_view pickle) {
 template <class T>
 T from_bytes(std::string_view bytes) {
   T value{};
-  std::memcpy(&value, bytes.data(), std::min(bytes.size(), sizeof value));
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 

@@ -14,6 +14,7 @@ size_t in_whole_lines(size_t bytes) { return round_up(static_cast<int64_t>(bytes
 
 ArenaLayout::ArenaLayout(const ops::Schedule& schedule) : offsets(schedule.buffers.size()) {
   std::vector<bool> unplaced;
+  unplaced.reserve(schedule.buffers.size());
   for (const ops::Buffer& buffer : schedule.buffers) {
     unplaced.push_back(buffer.kind == ops::Buffer::Kind::kTemporary && buffer.bytes > 0);
   }

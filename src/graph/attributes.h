@@ -54,8 +54,8 @@ class Attributes {
 
   template <class T>
   T get(std::string_view name, std::type_identity_t<T> otherwise) const {
-    const T* value = find<T>(name);
-    return value != nullptr ? *value : std::move(otherwise);
+    if (const T* value = find<T>(name)) return *value;
+    return otherwise;
   }
 
   auto begin() const { return entries_.begin(); }

@@ -34,7 +34,8 @@ Region random_crop(const Recipe& recipe, Size image, KeyedRandom& random) {
     const double aspect = narrowest * power(widest / narrowest, random.fraction());
     const double across = std::rint(std::sqrt(width * height * share * aspect));
     const double down = std::rint(std::sqrt(width * height * share / aspect));
-    if (!(across >= 1 && across <= width && down >= 1 && down <= height)) continue;
+    const bool fits = across >= 1 && across <= width && down >= 1 && down <= height;
+    if (!fits) continue;
     const Size size{static_cast<int64_t>(across), static_cast<int64_t>(down)};
     const int64_t left = random.below(image.width - size.width + 1);
     return Region::all_of(size).moved(left, random.below(image.height - size.height + 1));

@@ -103,7 +103,9 @@ void read_bounds(const JsonValue& options, std::string_view key, double most, co
           R"({}: only the fit "random_crop" takes it, but the fit is "{}")", key,
           name_in(kFits, recipe.fit));
   const std::vector<double> given = value->numbers();
-  if (given.size() != 2 || !(given[0] > 0 && given[0] <= given[1] && given[1] <= most)) {
+  const bool is_range =
+      given.size() == 2 && given[0] > 0 && given[0] <= given[1] && given[1] <= most;
+  if (!is_range) {
     value->reject(fmt::format("[least, most], above 0 and up to {}", most));
   }
   bounds = {given[0], given[1]};
@@ -114,7 +116,8 @@ void read_augmentation(const JsonValue& options, Recipe& recipe) {
   read_bounds(options, "aspect", kLongestSide, recipe, recipe.aspect);
   if (const auto flip = options.find("flip")) {
     recipe.flip = flip->number();
-    if (!(recipe.flip >= 0 && recipe.flip <= 1)) flip->reject("a probability from 0 to 1");
+    const bool is_probability = recipe.flip >= 0 && recipe.flip <= 1;
+    if (!is_probability) flip->reject("a probability from 0 to 1");
   }
 }
 

@@ -54,7 +54,7 @@ class Selection {
     at_ = {element_count(shape.first(axis_)), shape[axis_],
            element_count(shape.subspan(axis_ + 1)) * static_cast<int64_t>(size_of(whole.dtype()))};
     const bool is_whole = index.dtype() > DType::kBool && index.dtype() < DType::kFloat16;
-    if (index.shape().size() != 1 || !(is_whole || index.size() == 0)) {
+    if (index.shape().size() != 1 || (!is_whole && index.size() != 0)) {
       fail("the index must be a vector of integers, but is {}",
            describe(index.dtype(), index.shape()));
     }

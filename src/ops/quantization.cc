@@ -184,6 +184,7 @@ Term dequantized_input(Expansion& op, size_t first) {
 template <size_t kOperands>
 void expand_wrapped(Expansion& op) {
   std::vector<Term> operands;
+  operands.reserve(kOperands);
   for (size_t i = 0; i < kOperands; ++i) operands.push_back(dequantized_input(op, 3 * i));
   const bool channels_last = op.flag("channels_last");
   if (channels_last) operands[0] = operands[0].move_axis(-1, 1);

@@ -102,7 +102,7 @@ void Feeds::choose_columns(const Model& model, const PredictOptions& options) {
     Feed& feed = feeds_.emplace_back(Feed{input});
     if (const auto named = options.inputs.find(input.name); named != options.inputs.end()) {
       feed.column = dataset::find_column(schema, named->second);
-    } else if (schema.GetFieldByName(input.name) && !(recipe_ && inputs.size() == 1)) {
+    } else if (schema.GetFieldByName(input.name) && (!recipe_ || inputs.size() != 1)) {
       feed.column = {input.name};
     }
     if (!feed.column.empty() && feed.column != images) {

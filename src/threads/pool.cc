@@ -36,7 +36,8 @@ template <class Predicate>
 bool spin_until(Predicate ready) {
   if (ready()) return true;
   const double start = now();
-  for (double waited = 0; waited < kSpinSeconds; waited = now() - start) {
+  double waited = 0;
+  while (waited < kSpinSeconds) {
     for (int look = 0; look < 16; ++look) {
       if (ready()) return true;
 #if defined(__x86_64__)
@@ -46,6 +47,7 @@ bool spin_until(Predicate ready) {
 #endif
     }
     if (waited > kPoliteAfterSeconds) sched_yield();
+    waited = now() - start;
   }
   return false;
 }

@@ -1,5 +1,4 @@
-// Counts allocations by replacing operator new, which sanitizers need for themselves.
-#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
+// Counts allocations by replacing operator new.
 
 #include <gtest/gtest.h>
 
@@ -56,5 +55,3 @@ TEST(Model, AWarmRunAllocatesOnlyItsOutputs) {
 
 }  // namespace
 }  // namespace smalti
-
-#endif

@@ -99,7 +99,8 @@ void expect_no_host_pointer(const void* argument, size_t bytes) {
   constexpr uintptr_t kLeastAddress = uintptr_t{1} << 40;  // below which numbers are just numbers
   for (size_t at = 0; at + sizeof(void*) <= bytes; at += sizeof(void*)) {
     std::byte* word = nullptr;
-    std::memcpy(&word, static_cast<const std::byte*>(argument) + at, sizeof word);
+    std::memcpy(static_cast<void*>(&word), static_cast<const std::byte*>(argument) + at,
+                sizeof word);
     const auto number = reinterpret_cast<uintptr_t>(word);
     if (number < kLeastAddress || type_of(word, 0) == cudaMemoryTypeDevice) continue;
     const bool is_mapped = msync(word - number % kPage, 1, MS_ASYNC) == 0;
