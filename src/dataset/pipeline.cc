@@ -85,7 +85,9 @@ bool Pipeline::results_are_full() const {
 
 bool Pipeline::can_start_parcel() const {
   if (stopping_ || failure_ || waiting_parcels() == 0 || results_are_full()) return false;
-  const int64_t held = std::min(cell_bytes_ + result_bytes_, options_.memory_budget / 4 * 3);
+  const int64_t cells = std::max(cell_bytes_, kept_for_cells_);
+  const int64_t held =
+      std::min(cells + result_bytes_ + taken_bytes_, options_.memory_budget / 4 * 3);
   const int64_t left = options_.memory_budget - held;
   return running_ == 0 || working_bytes_ + parcels_[started_].working_bytes <= left;
 }
@@ -154,6 +156,7 @@ void Pipeline::read() {
       cell_bytes_ += parcel.cell_bytes;
       all_read_ |= parcels_.emplace_back(std::move(parcel)).failure != nullptr;
     }
+    kept_for_cells_ = std::max(kept_for_cells_, std::min(cell_bytes_, options_.memory_budget / 2));
     // The next chunk is read as soon as lanes reach this one, so that there are never three.
     if (!all_read_) refill_at_ = parcels.empty() ? waiting_parcels() : std::ssize(parcels) - 1;
     wake();
@@ -215,10 +218,10 @@ std::vector<Row> Pipeline::take(int64_t max_rows) {
   charge_stalls();
   std::vector<Row> rows;
   const int64_t max_bytes = hand_over_bytes(options_);
-  for (int64_t bytes = 0; !ready_.empty() && std::ssize(rows) < max_rows && bytes < max_bytes;
+  for (taken_bytes_ = 0; !ready_.empty() && std::ssize(rows) < max_rows && taken_bytes_ < max_bytes;
        ready_.pop_front()) {
     const int64_t row_bytes = bytes_of(rows.emplace_back(std::move(ready_.front())));
-    bytes += row_bytes;
+    taken_bytes_ += row_bytes;
     result_bytes_ -= row_bytes;
     --result_rows_;
   }

@@ -127,7 +127,11 @@ class Pipeline {
   int running_ = 0;
   int64_t working_bytes_ = 0;
   int64_t cell_bytes_ = 0;
+  /// Blocks that cells have left wait for the next ones, so lanes cannot have that memory.
+  int64_t kept_for_cells_ = 0;
   int64_t result_bytes_ = 0;
+  /// Of the rows that were taken last, which the caller is still going through.
+  int64_t taken_bytes_ = 0;
   int64_t result_rows_ = 0;
   int64_t wanted_rows_ = 0;
   /// The reader sleeps until no more parcels than this are waiting. It is -1 while it reads.
