@@ -16,8 +16,9 @@ int64_t groups_in_a_vector(int64_t groups, int64_t out_channels) {
 }  // namespace
 
 Convolution::Convolution(const Window& window, int64_t groups, int64_t in_channels,
-                         int64_t out_channels)
+                         int64_t out_channels, int64_t ring_rows)
     : window_(window),
+      ring_rows_(ring_rows),
       merged_(groups_in_a_vector(groups, out_channels)),
       groups_(groups / merged_),
       in_channels_(in_channels * merged_),
@@ -73,30 +74,35 @@ LeftMatrix Convolution::gather(Rows<const float> input, Range pixels, void* scra
     const int64_t length = std::min(x.output - first_x, pixels.end - pixel);
     for (int64_t tap_y = 0; tap_y < y.kernel; ++tap_y) {
       const int64_t in_y = y.position(row % y.output, tap_y);
+      const int64_t in_row = row / y.output * y.input + in_y;
       for (int64_t tap_x = 0; tap_x < runs_in_row; ++tap_x) {
         const float** entry = table + (tap_y * runs_in_row + tap_x) * count + pixel - pixels.begin;
         if (in_y < 0 || in_y >= y.input) {
           std::fill_n(entry, length, zeros);
           continue;
         }
-        const Rows<const float> line = input.from((row / y.output * y.input + in_y) * x.input, 0);
+        const Rows<const float> line =
+            input.from((ring_rows_ > 0 ? in_row % ring_rows_ : in_row) * x.input, 0);
         // A run is read in place if it starts before this position.
         const int64_t end = !joins_taps_                   ? x.input
                             : input.stride == in_channels_ ? x.input - x.kernel + 1
                                                            : 0;
-        for (int64_t i = 0, in_x = x.position(first_x, tap_x); i < length; ++i, in_x += x.stride) {
-          if (in_x >= 0 && in_x < end) {
-            entry[i] = line.row(in_x);
-          } else if (!joins_taps_) {
-            entry[i] = zeros;
-          } else {
-            entry[i] = assembled;
-            for (int64_t at = in_x; at < in_x + x.kernel; ++at) {
-              assembled = std::copy_n(at >= 0 && at < x.input ? line.row(at) : zeros, in_channels_,
-                                      assembled);
-            }
+        const int64_t start = x.position(first_x, tap_x);
+        const auto at_edge = [&](int64_t i) {
+          entry[i] = joins_taps_ ? assembled : zeros;
+          for (int64_t tap = 0, at = start + i * x.stride; joins_taps_ && tap < x.kernel;
+               ++tap, ++at) {
+            assembled = std::copy_n(at >= 0 && at < x.input ? line.row(at) : zeros, in_channels_,
+                                    assembled);
           }
-        }
+        };
+        Range inside = {0, length};
+        while (inside.size() > 0 && start + inside.begin * x.stride < 0) at_edge(inside.begin++);
+        while (inside.size() > 0 && start + (inside.end - 1) * x.stride >= end)
+          at_edge(--inside.end);
+        // With no branch left in it, this loop is vectorised.
+        for (int64_t i = inside.begin; i < inside.end; ++i)
+          entry[i] = line.row(start + i * x.stride);
       }
     }
     pixel += length;
@@ -107,7 +113,7 @@ LeftMatrix Convolution::gather(Rows<const float> input, Range pixels, void* scra
 void Convolution::run(Rows<const float> input, const float* packed, const Epilogue& epilogue,
                       Rows<float> output, Range pixels, Range groups, Range panels,
                       void* scratch) const {
-  const bool plain = window_.is_pointwise();
+  const bool plain = window_.is_pointwise() && ring_rows_ == 0;
   const int64_t blocks = plain && groups_ == 1 ? 1 : ceil_div(pixels.size(), block_);
   const int64_t step =
       std::min(blocks == 1 ? pixels.size() : block_, round_up(ceil_div(pixels.size(), blocks), 6));

@@ -9,8 +9,10 @@ namespace smalti::kernels {
 
 class Convolution {
  public:
-  /// The channel counts are those of one group.
-  Convolution(const Window& window, int64_t groups, int64_t in_channels, int64_t out_channels);
+  /// The channel counts are those of one group. With `ring_rows`, the input holds only that many
+  /// rows, and row i of the batch lies at i % ring_rows.
+  Convolution(const Window& window, int64_t groups, int64_t in_channels, int64_t out_channels,
+              int64_t ring_rows = 0);
 
   /// Groups of a few filters are merged until they fill a vector, with zeros between them.
   int64_t groups() const { return groups_; }
@@ -32,6 +34,7 @@ class Convolution {
   LeftMatrix gather(Rows<const float> input, Range pixels, void* scratch) const;
 
   Window window_;
+  int64_t ring_rows_;
   int64_t merged_;
   int64_t groups_;
   int64_t in_channels_;

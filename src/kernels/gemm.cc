@@ -315,8 +315,9 @@ HWY_AFTER_NAMESPACE();
 namespace smalti::kernels {
 
 int64_t row_block(const Panels& layout) {
-  // While all of B fits in L2, short blocks keep A in L1 and write C nearly in order.
-  return layout.size() <= (32 << 10) ? 48 : 132;
+  // While all of B fits in L2, short blocks keep A in L1 and write C nearly in order. A narrow
+  // C is written in order anyway, and would leave a short block too little work.
+  return layout.size() <= (32 << 10) && layout.columns() > 32 ? 48 : 132;
 }
 
 void gemm(const Gemm& product) { SMALTI_DISPATCH(gemm)(product); }

@@ -1,6 +1,6 @@
-// A direct convolution and the depthwise one after it as one step, as in an inverted-residual
-// block. The wide tensor between them never exists whole: each piece is used by the thread that
-// made it, while it is in cache.
+// A direct convolution and the one after it as one step, as in an inverted-residual block or a
+// detector's stem. The wide tensor between them never exists whole: each piece is used by the
+// thread that made it, while it is in cache.
 #include "base/memory.h"
 #include "kernels/depthwise.h"
 #include "ops/convolutions.h"
@@ -14,7 +14,7 @@ struct Stage {
   ConvOperands fused;
 };
 
-/// For large images: a row at a time, through a ring of as many rows as the depthwise window spans.
+/// For large images: a row at a time, through a ring of as many rows as the second window spans.
 /// A pointwise convolution may follow.
 class RowChain {
  public:
@@ -26,12 +26,16 @@ class RowChain {
         output_(1, output),
         expand_(stages_[0].shape.direct()),
         window_(stages_[1].shape.window),
-        channels_(stages_[1].shape.out_channels),
+        channels_(stages_[1].shape.in_channels),
         ring_rows_((window_.y.kernel - 1) * window_.y.dilation + 1) {
+    if (stages_[1].shape.is_direct()) direct_ = stages_[1].shape.direct(ring_rows_);
     if (stages_.size() == 3) project_ = stages_[2].shape.direct();
   }
 
-  size_t scratch_bytes() const { return row_buffers_bytes() + expand_.scratch_bytes(); }
+  size_t scratch_bytes() const {
+    return row_buffers_bytes() +
+           std::max(expand_.scratch_bytes(), direct_ ? direct_->scratch_bytes() : 0);
+  }
 
   void operator()(const Call& call) const {
     // Each band computes the rows at its edges again, so bands are few.
@@ -46,14 +50,16 @@ class RowChain {
 
  private:
   size_t row_buffers_bytes() const {
-    const int64_t pixels = ring_rows_ * window_.x.input + window_.x.output;
-    return round_up(pixels * channels_ * 4, kCacheLine);
+    const int64_t middle = window_.x.output * stages_[1].shape.out_channels;
+    return round_up((ring_rows_ * window_.x.input * channels_ + middle) * 4, kCacheLine);
   }
 
   void run_band(const Call& call, Range rows, std::byte* scratch) const {
     const auto& [y, x] = window_;
     const kernels::Rows<float> ring = {reinterpret_cast<float*>(scratch), channels_};
-    const kernels::Rows<float> middle = ring.from(ring_rows_ * x.input, 0);
+    const kernels::Rows<float> middle = {ring.row(ring_rows_ * x.input),
+                                         stages_[1].shape.out_channels};
+    std::byte* kernel_scratch = scratch + row_buffers_bytes();
     int64_t expanded_end = 0;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const int64_t top = y.position(row % y.output, 0);
@@ -64,25 +70,37 @@ class RowChain {
         expand_.run(input_.in(call), stages_[0].fused.weights(call),
                     stages_[0].fused.epilogue(call, in * x.input),
                     ring.from(in % ring_rows_ * x.input, 0), {in * x.input, (in + 1) * x.input},
-                    {0, expand_.groups()}, expand_.layout().all(), scratch + row_buffers_bytes());
+                    {0, expand_.groups()}, expand_.layout().all(), kernel_scratch);
         expanded_end = in + 1;
       }
 
       const int64_t pixel = row * x.output;
       const kernels::Rows<float> output = output_.in(call).from(pixel, 0);
-      kernels::depthwise({.window = window_,
-                          .channels = channels_,
-                          .input = ring,
-                          .ring_rows = ring_rows_,
-                          .packed = stages_[1].fused.weights(call),
-                          .epilogue = stages_[1].fused.epilogue(call, pixel),
-                          .output = project_ ? middle : output},
-                         {row, row + 1});
+      run_second(call, ring, row, project_ ? middle : output, kernel_scratch);
       if (!project_) continue;
       project_->run(middle, stages_[2].fused.weights(call), stages_[2].fused.epilogue(call, pixel),
                     output, {0, x.output}, {0, project_->groups()}, project_->layout().all(),
                     nullptr);
     }
+  }
+
+  void run_second(const Call& call, kernels::Rows<const float> ring, int64_t row,
+                  kernels::Rows<float> output, void* scratch) const {
+    const Range pixels = {row * window_.x.output, (row + 1) * window_.x.output};
+    const float* weights = stages_[1].fused.weights(call);
+    const kernels::Epilogue epilogue = stages_[1].fused.epilogue(call, pixels.begin);
+    if (direct_) {
+      return direct_->run(ring, weights, epilogue, output, pixels, {0, direct_->groups()},
+                          direct_->layout().all(), scratch);
+    }
+    kernels::depthwise({.window = window_,
+                        .channels = channels_,
+                        .input = ring,
+                        .ring_rows = ring_rows_,
+                        .packed = weights,
+                        .epilogue = epilogue,
+                        .output = output},
+                       {row, row + 1});
   }
 
   std::vector<Stage> stages_;
@@ -92,6 +110,8 @@ class RowChain {
   kernels::Window window_;
   int64_t channels_;
   int64_t ring_rows_;
+  /// The second convolution, unless it is depthwise.
+  std::optional<kernels::Convolution> direct_;
   std::optional<kernels::Convolution> project_;
 };
 

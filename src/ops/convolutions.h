@@ -12,8 +12,8 @@ struct ConvShape {
   explicit ConvShape(const Args& args);
 
   bool is_direct() const { return !is_depthwise && winograd_tile == 0; }
-  kernels::Convolution direct() const {
-    return {window, groups, in_channels / groups, out_channels / groups};
+  kernels::Convolution direct(int64_t ring_rows = 0) const {
+    return {window, groups, in_channels / groups, out_channels / groups, ring_rows};
   }
   double flops() const;
 

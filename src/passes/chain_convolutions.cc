@@ -1,5 +1,5 @@
-// Joins a depthwise Conv to the one before it and, on large images, to a pointwise one after it.
-// The same kernels run, so no bit changes.
+// Joins a depthwise Conv to the one before it. On large images a direct one is joined too, and
+// then a pointwise one after either. The same kernels run, so no bit changes.
 #include "base/shape.h"
 #include "ops/convolutions.h"
 #include "passes/editor.h"
@@ -12,6 +12,8 @@ using graph::Node;
 
 /// In floats.
 constexpr int64_t kLargeImage = 128 << 10;
+/// A direct convolution does so much with each value that only main memory holds it up.
+constexpr int64_t kHugeImage = 512 << 10;
 constexpr int64_t kSmallWeights = 24 << 10;
 /// A row must fill a few register tiles.
 constexpr int64_t kWideRow = 12;
@@ -23,10 +25,13 @@ bool suits_rows(const ops::Args& conv) {
          shape.window.x.output >= kWideRow;
 }
 
-bool is_large_depthwise(const ops::ConvShape& shape) {
+bool pays_to_read_a_ring(const ops::Args& conv) {
+  const ops::ConvShape shape(conv);
   const kernels::WindowAxis& y = shape.window.y;
-  return shape.is_depthwise && shape.in_channels * shape.window.input_pixels() >= kLargeImage &&
-         2 * y.kernel * y.dilation <= y.input;
+  if (2 * y.kernel * y.dilation > y.input) return false;
+  const int64_t input = shape.in_channels * shape.window.input_pixels();
+  if (shape.is_depthwise) return input >= kLargeImage;
+  return input >= kHugeImage && !shape.window.is_pointwise() && suits_rows(conv);
 }
 
 bool suits_channels(const ops::ConvShape& shape) {
@@ -54,8 +59,8 @@ void chain_convolutions(graph::Graph& graph) {
     Node* producer = node.op == "Conv" ? editor.private_producer(node.inputs[0]) : nullptr;
     if (producer == nullptr) continue;
     const ops::ConvShape shape({graph, node});
-    const bool starts =
-        producer->op == "Conv" && is_large_depthwise(shape) && suits_rows({graph, *producer});
+    const bool starts = producer->op == "Conv" && pays_to_read_a_ring({graph, node}) &&
+                        suits_rows({graph, *producer});
     const bool ends = producer->op == "RowChain" && producer->stages.size() == 2 &&
                       shape.window.is_pointwise() && suits_rows({graph, node});
     if (starts || ends) {

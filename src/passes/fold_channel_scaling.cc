@@ -4,27 +4,18 @@
 
 #include "base/shape.h"
 #include "ops/operator.h"
+#include "passes/channels.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
 
 namespace smalti::passes {
 namespace {
 
-using Channels = std::vector<double>;
-
 /// y = x * scale + shift
 struct Scaling {
   Channels scale;
   Channels shift;
 };
-
-/// For a constant vector, or `otherwise` throughout if the input is absent.
-std::optional<Channels> vector_input(const ops::Args& args, size_t input, int64_t channels,
-                                     double otherwise = 0) {
-  if (!args.has(input)) return Channels(channels, otherwise);
-  if (!args.constant(input) || args.shape(input) != Shape{channels}) return std::nullopt;
-  return args.reals(input);
-}
 
 std::optional<Scaling> of_batch_norm(const ops::Args& args, int64_t channels) {
   const auto gamma = vector_input(args, 1, channels);
@@ -52,12 +43,6 @@ std::optional<Scaling> of_arithmetic(const ops::Args& args, size_t input, const 
   values.resize(channels, double{values[0]});
   if (args.node().op == "Mul") return Scaling{values, Channels(channels, 0)};
   return Scaling{Channels(channels, 1), values};
-}
-
-graph::ValueId add_vector(graph::Graph& graph, const Channels& values) {
-  Tensor tensor(DType::kFloat32, {std::ssize(values)});
-  std::copy(values.begin(), values.end(), tensor.values<float>().begin());
-  return graph.add_constant(graph::make_constant(std::move(tensor)));
 }
 
 bool fold_into(graph::Graph& graph, graph::Node& conv, const ops::Args& reader, size_t side) {

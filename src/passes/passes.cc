@@ -16,6 +16,7 @@ void simplify(graph::Graph& graph) {
   remove_dead_nodes(graph);
   fold_constants(graph);
   fold_channel_scaling(graph);
+  fold_pixel_scaling(graph);
   remove_dead_nodes(graph);
   load_constants(graph);
 }

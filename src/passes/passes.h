@@ -19,6 +19,7 @@ void simplify(graph::Graph& graph);
 void remove_identities(graph::Graph& graph);
 void fold_constants(graph::Graph& graph);
 void fold_channel_scaling(graph::Graph& graph);
+void fold_pixel_scaling(graph::Graph& graph);
 /// Also drops the values that no node uses.
 void remove_dead_nodes(graph::Graph& graph);
 void load_constants(graph::Graph& graph);

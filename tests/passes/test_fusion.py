@@ -38,6 +38,32 @@ def test_shared_weights_keep_their_own_scales():
     assert steps(g, outputs, 1, 4, 5, 5) == ["Conv+BatchNormalization"] * 2
 
 
+@pytest.mark.parametrize(
+    ("normalised", "window", "expected"),
+    [
+        (lambda g, x: g.Div(g.Sub(x, 127.5), 128.0), {}, "Sub+Div+Conv"),
+        (lambda g, x: g.Add(-1.0, g.Mul(0.01, x)), {"auto_pad": "VALID"}, "Mul+Add+Conv"),
+        (lambda g, x: g.Div(g.Sub(x, 127.5), 128.0), {"pads": [0, 0, 0, 1]}, "Sub Div+Conv"),
+        (lambda g, x: g.Add(g.Mul(x, 0.01), 1.0), {"auto_pad": "SAME_LOWER"}, "Mul Add Conv"),
+        (lambda g, x: g.Div(9.0, g.Sub(-1.0, x)), {}, "Sub Div Conv"),
+        (lambda g, x: g.Mul(x, g.normal(3, 1, 1, scale=0.01)), {}, "Mul Conv"),
+        (lambda g, x: g.Mul(g.Div(x, 1e-30), 1e-32), {}, "Div Mul Conv"),
+        (lambda g, x: g.Div(g.Sub(g.Add(x, 1e7), 1e7), 255.0), {}, "Add Sub Div+Conv"),
+    ],
+)
+def test_normalising_pixels_joins_the_convolution_where_that_is_safe(normalised, window, expected):
+    g = Graph()
+    y = g.batch_norm(g.conv(normalised(g, g.input("x", [2, 3, 7, 7])), 3, 8, 3, 3, **window), 8)
+    feeds = {"x": np.random.default_rng(0).integers(0, 256, (2, 3, 7, 7)).astype(np.float32)}
+    assert " ".join(steps_of(check(g, y, feeds), feeds)) == f"{expected}+BatchNormalization"
+
+
+def test_a_factor_that_adds_an_axis_stays():
+    g = Graph()
+    y = g.conv(g.Mul(g.input("x", [3, 7, 7]), g.normal(1, 1, 1, 1)), 3, 8, 3, 3)
+    assert steps(g, y, 3, 7, 7) == ["Mul", "Conv"]
+
+
 def gate(g, x):
     return g.Add(g.Erf(g.Div(x, 2**0.5)), 1.0)
 
@@ -89,6 +115,29 @@ def test_an_inverted_residual_runs_as_one_step_with_the_same_bits(kernel, stride
     y = g.conv(middle, 68, 8, 1, 1)
     y = g.Add(x, y) if stride == 1 else y
     feeds = {"x": g.normal(3, 8, 47, 45)}
+    chained = check(g, y, feeds, op_threads={"Conv": 0})
+    assert len(steps_of(chained, feeds)) == 1
+    np.testing.assert_array_equal(chained.run(feeds)[y], g.load(y, wide, middle).run(feeds)[y])
+
+
+@pytest.mark.parametrize(
+    ("channels", "kernel", "window"),
+    [
+        (32, 3, {"strides": [2, 2]}),
+        (20, 3, {"strides": [2, 2], "pads": [1, 2, 0, 1]}),
+        (20, 5, {"dilations": [2, 1], "pads": [4, 2, 4, 2], "group": 2}),
+        (20, 1, {"strides": [3, 2]}),
+    ],
+)
+@pytest.mark.parametrize("is_projected", [False, True])
+def test_a_detectors_stem_runs_as_one_step_with_the_same_bits(
+    channels, kernel, window, is_projected
+):
+    g = Graph()
+    wide = g.Relu(g.conv(g.input("x", ["n", 3, 171, 167]), 3, channels, 3, 3))
+    middle = g.Tanh(g.conv(wide, channels, 42, kernel, kernel, **window))
+    y = g.conv(middle, 42, 9, 1, 1) if is_projected else g.Identity(middle)
+    feeds = {"x": g.normal(3, 3, 171, 167)}
     chained = check(g, y, feeds, op_threads={"Conv": 0})
     assert len(steps_of(chained, feeds)) == 1
     np.testing.assert_array_equal(chained.run(feeds)[y], g.load(y, wide, middle).run(feeds)[y])
