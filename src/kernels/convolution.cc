@@ -59,7 +59,8 @@ size_t Convolution::scratch_bytes() const {
 }
 
 LeftMatrix Convolution::gather(Rows<const float> input, Range pixels, void* scratch) const {
-  const auto [y, x] = window_;
+  const WindowAxis y = window_.y;
+  const WindowAxis x = window_.x;
   const int64_t count = pixels.size();
   const int64_t runs_in_row = joins_taps_ ? 1 : x.kernel;
   const int64_t zero_count = (joins_taps_ ? x.kernel : groups_) * in_channels_;
