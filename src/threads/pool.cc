@@ -217,11 +217,13 @@ class Pool {
   }
 
   void run_tasks() {
-    const BusyScope busy;
     while (std::function<void()> task = next_task()) {
-      task();
-      task = nullptr;
-      --unfinished_;
+      {
+        const BusyScope busy;
+        task();
+        task = nullptr;
+      }
+      --unfinished_;  // last, so that whoever waits for the task finds its CPU free
     }
   }
 

@@ -66,6 +66,15 @@ TEST(Pool, ServesNestedLoopsTasksAndManyCallersAtOnce) {
   EXPECT_EQ(total, 8 * 100 * 2 * 15);
 }
 
+TEST(Pool, FinishedTasksHoldNoCpu) {
+  const BusyScope mine;
+  for (int round = 0; round < 500; ++round) {
+    for (int task = 0; task < 3; ++task) post([] {});
+    wait_for_tasks(60);
+    ASSERT_EQ(fair_share(), 4);
+  }
+}
+
 TEST(Pool, SharesTheCpusAmongBusyCallers) {
   const BusyScope mine;
   EXPECT_EQ(fair_share(), 4);
