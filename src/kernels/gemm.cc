@@ -18,13 +18,30 @@ constexpr int kMaxVectors = kRegisters == 32 ? 4 : 3;
 /// A panel's block of this depth stays in L1 while the rows pass over it. AVX-512's panels are too
 /// wide for that to pay, and are read from L2.
 constexpr int64_t kBlockDepth = kLanes == 16 ? 512 : 8192 / ((kRegisters == 32 ? 4 : 2) * kLanes);
-/// The most bytes of the next block that are fetched in two steps of depth.
-constexpr int64_t kMostPrefetch = kLanes == 16 ? 256 : 64;
+/// Where wide panels meet few tiles, main memory sets the pace, and delivers more to several
+/// streams than to one.
+constexpr int kMostStreams = kLanes == 16 ? 4 : 1;
+constexpr int64_t kLine = 64;
 
 /// The sums, one row of B and one broadcast must all fit in registers.
 constexpr int max_rows(int vectors) {
   return std::min(kMaxRows, (kRegisters - 1 - vectors) / vectors);
 }
+
+/// Memory that is needed next, and is fetched a little at every two steps of depth.
+struct Prefetch {
+  /// Spreads `bytes` over as many `steps`, as far as a line for each stream and step goes.
+  static Prefetch of(const float* start, int64_t bytes, int64_t steps) {
+    const int streams = bytes > kLine * steps ? kMostStreams : 1;
+    return {reinterpret_cast<const char*>(start), streams, bytes / streams,
+            std::min(kLine, ceil_div(bytes, streams * steps))};
+  }
+
+  const char* next;
+  int streams;
+  int64_t between_streams;
+  int64_t step;
+};
 
 /// One block of depth of one panel: what a column of register tiles works on.
 struct Strip {
@@ -41,9 +58,7 @@ struct Strip {
   float low;
   float high;
   Rows<float> c;
-  /// The next block of B, which is fetched a little at each step to hide main memory.
-  const char* prefetch;
-  int64_t prefetch_step;
+  Prefetch prefetch;
 };
 
 template <int kRows, int kVectors>
@@ -82,13 +97,14 @@ HWY_INLINE void prefetch_tile(Rows<const float> matrix) {
   }
 }
 
-/// Where wide panels meet few tiles, main memory sets the pace, and a line at a time is too slow.
-template <int64_t kWidth>
-HWY_INLINE void prefetch_more(const char* next_block, int64_t step, const float* b) {
-  if (step <= 64) return;
+template <int kStreams, int64_t kWidth>
+HWY_INLINE void prefetch_lines(Prefetch& prefetch, const float* b) {
   SMALTI_UNROLL
-  for (int64_t i = 64; i < kMostPrefetch; i += 64) __builtin_prefetch(next_block + i, 0, 2);
-  if (step < kMostPrefetch) return;
+  for (int i = 0; i < kStreams; ++i) {
+    __builtin_prefetch(prefetch.next + i * prefetch.between_streams, 0, 2);
+  }
+  prefetch.next += prefetch.step;
+  if (kStreams == 1 || prefetch.step < kLine) return;
   // Even that leaves part of a block unfetched, so this one is read ahead too.
   constexpr int64_t kFloatsAhead = 512;
   SMALTI_UNROLL
@@ -96,10 +112,10 @@ HWY_INLINE void prefetch_more(const char* next_block, int64_t step, const float*
 }
 
 /// Computes the strip's next `tiles` tiles, and moves it past them.
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, int kStreams>
 void run_tiles(Strip& strip, int64_t tiles) {
   constexpr int64_t kWidth = kVectors * kLanes;
-  const char* prefetch = strip.prefetch;
+  Prefetch prefetch = strip.prefetch;
   for (; tiles > 0; --tiles) {
     Vec sums[kRows][kVectors];
     visit_tile(sums, strip.start, [](Vec& sum, const float* at) HWY_ATTR { sum = load(at); });
@@ -121,9 +137,7 @@ void run_tiles(Strip& strip, int64_t tiles) {
       }
       int64_t k = strip.a.offset;
       for (const int64_t last = strip.last_in_run; k < last; k += 2, b += 2 * kWidth) {
-        __builtin_prefetch(prefetch, 0, 2);
-        if constexpr (kMostPrefetch > 64) prefetch_more<kWidth>(prefetch, strip.prefetch_step, b);
-        prefetch += strip.prefetch_step;
+        prefetch_lines<kStreams, kWidth>(prefetch, b);
         multiply_add(a, k, b, sums);
         multiply_add(a, k + 1, b + kWidth, sums);
       }
@@ -150,45 +164,46 @@ void run_tiles(Strip& strip, int64_t tiles) {
       visit_tile(sums, strip.c, [](Vec sum, float* at) HWY_ATTR { store(sum, at); });
     }
   }
-  strip.prefetch = prefetch;
+  strip.prefetch.next = prefetch.next;
 }
 
 using TileFunction = void (*)(Strip&, int64_t);
 
-template <int... kIndices>
+template <int kStreams, int... kIndices>
 constexpr auto tile_table(std::integer_sequence<int, kIndices...> /*all*/) {
   return std::array<TileFunction, sizeof...(kIndices)>{
       &run_tiles<std::min(kIndices % kMaxRows + 1, max_rows(kIndices / kMaxRows + 1)),
-                 kIndices / kMaxRows + 1>...};
+                 kIndices / kMaxRows + 1, kStreams>...};
 }
 
-TileFunction tile_function(int64_t rows, int64_t vectors) {
-  static constexpr auto kTable =
-      tile_table(std::make_integer_sequence<int, kMaxRows * kMaxVectors>());
-  return kTable[(vectors - 1) * kMaxRows + rows - 1];
+void run_tiles(Strip& strip, int64_t tiles, int64_t rows, int64_t width) {
+  constexpr auto kShapes = std::make_integer_sequence<int, kMaxRows * kMaxVectors>();
+  static constexpr std::array kTables = {tile_table<1>(kShapes), tile_table<kMostStreams>(kShapes)};
+  kTables[strip.prefetch.streams > 1][(width / kLanes - 1) * kMaxRows + rows - 1](strip, tiles);
 }
 
 /// Covers a strip's rows with tiles that differ by at most one row, as a short last tile would be
 /// slow. It divides, so it is worked out once for all the panels of one width.
 struct Tiling {
-  Tiling(int64_t rows, int64_t panel_width)
+  Tiling(int64_t rows, int64_t depth, int64_t panel_width)
       : width(panel_width),
         tiles(ceil_div(rows, max_rows(static_cast<int>(width / kLanes)))),
         height(rows / tiles),
         taller(rows % tiles),
-        prefetch_step(std::min(kMostPrefetch, ceil_div(2 * width * 4, tiles))) {}
+        steps(tiles * std::max<int64_t>(depth / 2, 1)),
+        of_weights(Prefetch::of(nullptr, depth * width * 4, steps)) {}
 
   int64_t width;
   int64_t tiles;
   int64_t height;
   int64_t taller;
-  int64_t prefetch_step;
+  int64_t steps;
+  Prefetch of_weights;
 };
 
 void run_strip(Strip& strip, const Tiling& tiling) {
-  const int64_t vectors = tiling.width / kLanes;
-  if (tiling.taller > 0) tile_function(tiling.height + 1, vectors)(strip, tiling.taller);
-  tile_function(tiling.height, vectors)(strip, tiling.tiles - tiling.taller);
+  if (tiling.taller > 0) run_tiles(strip, tiling.taller, tiling.height + 1, tiling.width);
+  run_tiles(strip, tiling.tiles - tiling.taller, tiling.height, tiling.width);
 }
 
 /// The same where the last vector is partly outside C: each tile goes through buffers.
@@ -215,9 +230,24 @@ void run_ragged_strip(const Strip& strip, const Tiling& tiling, int64_t columns)
       tile.residual = {residual, kStride};
       copy(strip.residual.from(part.begin, 0), {residual, kStride}, true);
     }
-    tile_function(part.size(), tiling.width / kLanes)(tile, 1);
+    run_tiles(tile, 1, part.size(), tiling.width);
     copy({sums, kStride}, strip.c.from(part.begin, 0), false);
   }
+}
+
+/// Once the first rows have brought a small B into L2, the largest of the other matrices is what
+/// comes from afar. Returns it, or nothing if the next block of B is the thing to fetch.
+Rows<const float> streamed_rows(const Gemm& product, Range rows) {
+  const Panels& layout = product.layout;
+  if (kLanes < 16 || rows.begin == 0 || rows.end == product.rows) return {};
+  const bool is_one_pass = layout.depth() <= kBlockDepth && product.panels.size() == layout.count();
+  if (!is_one_pass || product.a.gathered != nullptr || !layout.stays_in_l2()) return {};
+  const Rows<const float> residual = product.epilogue.residual;
+  const Rows<const float> largest = layout.depth() > layout.columns() ? product.a.plain
+                                    : residual.data != nullptr        ? residual
+                                                                      : product.c;
+  const bool is_dense = largest.stride == std::max(layout.depth(), layout.columns());
+  return is_dense ? largest : Rows<const float>{};
 }
 
 /// Multiplies `rows` rows, from `first_row` on, by the rows `depth` of B.
@@ -249,10 +279,12 @@ void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth
   strip.has_low = is_last && strip.low != -kInfinity;
   strip.has_high = is_last && strip.high != kInfinity;
 
-  Tiling tiling(rows, layout.width_of(product.panels.begin));
+  const Rows<const float> streamed = streamed_rows(product, {first_row, first_row + rows});
+  Tiling tiling(rows, depth.size(), layout.width_of(product.panels.begin));
   for (int64_t panel = product.panels.begin; panel < product.panels.end; ++panel) {
     const Range columns = layout.columns_of(panel);
-    if (layout.width_of(panel) != tiling.width) tiling = {rows, layout.width_of(panel)};
+    if (layout.width_of(panel) != tiling.width)
+      tiling = {rows, depth.size(), layout.width_of(panel)};
     const Epilogue epilogue = product.epilogue.from(first_row, columns.begin);
     strip.a = a;
     strip.b = block_of(panel, depth.begin);
@@ -261,11 +293,17 @@ void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth
                                   : Rows<const float>{epilogue.bias ? epilogue.bias : kZeros, 0};
     strip.residual = is_last ? epilogue.residual : Rows<const float>{};
 
-    const float* next = panel + 1 < product.panels.end ? block_of(panel + 1, depth.begin)
-                        : !is_last                     ? block_of(product.panels.begin, depth.end)
-                                                       : product.next_b;
-    strip.prefetch = reinterpret_cast<const char*>(next != nullptr ? next : strip.b);
-    strip.prefetch_step = tiling.prefetch_step;
+    if (streamed.data != nullptr) {
+      const int64_t floats = rows * streamed.stride / layout.count();
+      strip.prefetch =
+          Prefetch::of(streamed.row(first_row + rows) + panel * floats, floats * 4, tiling.steps);
+    } else {
+      const float* next = panel + 1 < product.panels.end ? block_of(panel + 1, depth.begin)
+                          : !is_last                     ? block_of(product.panels.begin, depth.end)
+                                                         : product.next_b;
+      strip.prefetch = tiling.of_weights;
+      strip.prefetch.next = reinterpret_cast<const char*>(next != nullptr ? next : strip.b);
+    }
 
     if (columns.size() == tiling.width) {
       run_strip(strip, tiling);
@@ -317,7 +355,7 @@ namespace smalti::kernels {
 int64_t row_block(const Panels& layout) {
   // While all of B fits in L2, short blocks keep A in L1 and write C nearly in order. A narrow
   // C is written in order anyway, and would leave a short block too little work.
-  return layout.size() <= (32 << 10) && layout.columns() > 32 ? 48 : 132;
+  return layout.stays_in_l2() && layout.columns() > 32 ? 48 : 132;
 }
 
 void gemm(const Gemm& product) { SMALTI_DISPATCH(gemm)(product); }

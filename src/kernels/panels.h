@@ -24,6 +24,8 @@ class Panels {
   /// Floats in the packed matrix.
   int64_t size() const { return depth_ * padded_columns_; }
   int64_t padded_columns() const { return padded_columns_; }
+  /// Whether it does so while rows stream past. CPUs with AVX-512 have at least 1 MB.
+  bool stays_in_l2() const { return size() <= (lanes() == 16 ? 128 << 10 : 32 << 10); }
 
   Range columns_of(Range panels) const {
     return {panels.begin * width_, panels.end == count_ ? columns_ : panels.end * width_};
