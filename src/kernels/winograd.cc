@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/memory.h"
-#include "kernels/winograd_transforms.h"
+#include "kernels/winograd_compact.h"
 
 namespace smalti::kernels {
 namespace {
@@ -15,7 +15,21 @@ int64_t count_tiles(const Window& window, int64_t tile) {
 /// An odd number of cache lines, so that the planes fall into different cache sets.
 int64_t plane_step(int64_t floats) { return round_up(floats, 32) + 16; }
 
+/// With compact weights, for each pair of channels: the products, and the filter's transform.
+int64_t compact_multiply_adds(int64_t tiles) {
+  return ceil_div(tiles, kCompactGroup) * (36 * kCompactGroup + 64);
+}
+
 }  // namespace
+
+bool Winograd::suits_compact(const Window& window, int64_t batch, int64_t in_channels,
+                             int64_t out_channels) {
+  // Only AVX-512 has the registers, and multiplies so much faster than memory delivers.
+  constexpr int64_t kMostTiles = 2 * kCompactGroup;
+  constexpr int64_t kLeastPairs = 128 * 128;
+  return lanes() == 16 && in_channels % 16 == 0 && out_channels % 16 == 0 &&
+         in_channels * out_channels >= kLeastPairs && batch * count_tiles(window, 4) <= kMostTiles;
+}
 
 int Winograd::best_tile(const Window& window, int64_t in_channels, int64_t out_channels) {
   for (const WindowAxis& axis : {window.y, window.x}) {
@@ -30,10 +44,14 @@ int Winograd::best_tile(const Window& window, int64_t in_channels, int64_t out_c
   int best = 0;
   double least = 9 * pairs * std::max<double>(window.output_pixels(), kToFetchAWeight);
   for (const int tile : {2, 4}) {
-    const auto tiles = static_cast<double>(count_tiles(window, tile));
-    const double cost = (tile + 2) * (tile + 2) *
-                        (pairs * std::max(tiles, kToFetchAWeight) +
-                         kToTransformAValue * tiles * (in_channels + out_channels));
+    const int64_t tiles = count_tiles(window, tile);
+    const double points = (tile + 2) * (tile + 2);
+    double each = points * std::max<double>(tiles, kToFetchAWeight);
+    if (tile == 4 && suits_compact(window, 1, in_channels, out_channels)) {
+      each = std::min<double>(each, compact_multiply_adds(tiles));
+    }
+    const double cost =
+        pairs * each + kToTransformAValue * points * tiles * (in_channels + out_channels);
     if (cost < least) {
       least = cost;
       best = tile;
@@ -42,11 +60,13 @@ int Winograd::best_tile(const Window& window, int64_t in_channels, int64_t out_c
   return best;
 }
 
-Winograd::Winograd(int tile, const Window& window, int64_t in_channels, int64_t out_channels)
-    : tile_(tile), window_(window), layout_(in_channels, out_channels) {
+Winograd::Winograd(int tile, bool is_compact, const Window& window, int64_t in_channels,
+                   int64_t out_channels)
+    : tile_(tile), is_compact_(is_compact), window_(window), layout_(in_channels, out_channels) {
   // Every block streams all the weights, so blocks grow with them, even beyond L2.
   const int64_t least = lanes() == 16 ? 18 : 12;  // CPUs with AVX-512 have at least 1 MB of it
   block_ = packed_size() <= (256 << 10) ? least : packed_size() <= (1 << 20) ? 30 : 66;
+  if (is_compact) block_ = 2 * kCompactGroup;
 }
 
 void Winograd::pack(const void* filters, const float* scale, float* packed) const {
@@ -55,8 +75,20 @@ void Winograd::pack(const void* filters, const float* scale, float* packed) cons
   const Memory taps(direct.depth() * widest * sizeof(float));
   for (int64_t panel = 0; panel < layout_.count(); ++panel) {
     direct.pack_filters(filters, 9, scale, panel, taps.data<float>());
-    transform_filters(tile_, taps.data<float>(), layout_.depth() * layout_.width_of(panel),
-                      packed + layout_.offset_of(panel), layout_.size());
+    const int64_t depth = layout_.depth();
+    const int64_t width = layout_.width_of(panel);
+    if (!is_compact_) {
+      transform_filters(tile_, taps.data<float>(), depth * width, packed + layout_.offset_of(panel),
+                        layout_.size());
+      continue;
+    }
+    for (int64_t column = 0; column < width; column += lanes()) {
+      float* to = packed + 9 * (layout_.offset_of(panel) + column * depth);
+      for (int64_t tap = 0; tap < 9; ++tap) {
+        copy_matrix(4, taps.data<float>() + tap * depth * width + column, {width, 1},
+                    to + tap * lanes(), {9 * lanes(), 1}, depth, lanes());
+      }
+    }
   }
 }
 
@@ -68,31 +100,63 @@ size_t Winograd::scratch_bytes() const {
   return (points() * planes + layout_.depth()) * sizeof(float);
 }
 
+void Winograd::multiply(Rows<const float> input, const float* zeros, const float* packed,
+                        Range tiles, Range panels, float* scratch, Planes products) const {
+  const Planes inputs = {{scratch, layout_.depth()}, plane_step(tiles.size() * layout_.depth())};
+  transform_input(tile_, window_, input, layout_.depth(), zeros, tiles, inputs);
+  for (int64_t point = 0; point < points(); ++point) {
+    gemm({.a = {inputs.first.from(0, point * inputs.step)},
+          .rows = tiles.size(),
+          .layout = layout_,
+          .packed_b = packed + point * layout_.size(),
+          .panels = panels,
+          .c = products.first.from(0, point * products.step),
+          .next_b =
+              packed + (point + 1) % points() * layout_.size() + layout_.offset_of(panels.begin)});
+  }
+}
+
+void Winograd::multiply_in_groups(Rows<const float> input, const float* zeros, const float* packed,
+                                  Range tiles, Range panels, float* scratch,
+                                  Planes products) const {
+  const int64_t depth = layout_.depth();
+  for (int64_t first = 0; first < tiles.size(); first += kCompactGroup) {
+    float* inputs = scratch + first * points() * depth;
+    const int64_t count = std::min(kCompactGroup, tiles.size() - first);
+    if (count < kCompactGroup) std::fill_n(inputs, kCompactGroup * points() * depth, 0.0F);
+    transform_input(tile_, window_, input, depth, zeros,
+                    {tiles.begin + first, tiles.begin + first + count}, compact_inputs(inputs));
+  }
+  multiply_compact({.inputs = scratch,
+                    .groups = ceil_div(tiles.size(), kCompactGroup),
+                    .depth = depth,
+                    .columns = layout_.columns_of(panels),
+                    .filters = packed,
+                    .products = products});
+}
+
 void Winograd::run(Rows<const float> input, const float* packed, const Epilogue& epilogue,
                    Rows<float> output, Range tiles, Range panels, void* scratch) const {
-  const int64_t channels = layout_.depth();
   const Range columns = layout_.columns_of(panels);
+  const int64_t unit = is_compact_ ? kCompactGroup : 1;
+  const int64_t units = ceil_div(tiles.size(), unit);
   const int64_t blocks = ceil_div(tiles.size(), block_);
-  const int64_t most = ceil_div(tiles.size(), blocks);
-  const Planes inputs = {{static_cast<float*>(scratch), channels}, plane_step(most * channels)};
-  const Planes products = {{inputs.first.data + points() * inputs.step, layout_.padded_columns()},
-                           plane_step(most * layout_.padded_columns())};
+  const int64_t most = ceil_div(units, blocks) * unit;
+  auto* inputs = static_cast<float*>(scratch);
+  const Planes products = {
+      {inputs + points() * plane_step(most * layout_.depth()), layout_.padded_columns()},
+      plane_step(most * layout_.padded_columns())};
   float* zeros = products.first.data + points() * products.step;
-  std::fill_n(zeros, channels, 0.0F);
+  std::fill_n(zeros, layout_.depth(), 0.0F);
 
   for (int64_t index = 0; index < blocks; ++index) {
-    const Range part = share(tiles.size(), blocks, index);
-    const Range block = {tiles.begin + part.begin, tiles.begin + part.end};
-    transform_input(tile_, window_, input, channels, zeros, block, inputs);
-    for (int64_t point = 0; point < points(); ++point) {
-      gemm({.a = {inputs.first.from(0, point * inputs.step)},
-            .rows = block.size(),
-            .layout = layout_,
-            .packed_b = packed + point * layout_.size(),
-            .panels = panels,
-            .c = products.first.from(0, point * products.step),
-            .next_b = packed + (point + 1) % points() * layout_.size() +
-                      layout_.offset_of(panels.begin)});
+    const Range part = share(units, blocks, index);
+    const Range block = {tiles.begin + part.begin * unit,
+                         std::min(tiles.begin + part.end * unit, tiles.end)};
+    if (is_compact_) {
+      multiply_in_groups(input, zeros, packed, block, panels, inputs, products);
+    } else {
+      multiply(input, zeros, packed, block, panels, inputs, products);
     }
     transform_output(tile_, window_, {products.first.from(0, columns.begin), products.step},
                      columns.size(), block, epilogue.from(0, columns.begin),

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "kernels/gemm.h"
-#include "kernels/window.h"
+#include "kernels/winograd_transforms.h"
 
 namespace smalti::kernels {
 
@@ -16,12 +16,17 @@ class Winograd {
   /// The tile size m that pays best for one image, or 0 if direct convolution does.
   static int best_tile(const Window& window, int64_t in_channels, int64_t out_channels);
 
-  /// Both channel counts must be at least lanes().
-  Winograd(int tile, const Window& window, int64_t in_channels, int64_t out_channels);
+  /// Whether a batch has so few tiles of 4 that compact weights pay. They change no bit.
+  static bool suits_compact(const Window& window, int64_t batch, int64_t in_channels,
+                            int64_t out_channels);
+
+  /// Both channel counts must be at least lanes(), and multiples of it for compact weights.
+  Winograd(int tile, bool is_compact, const Window& window, int64_t in_channels,
+           int64_t out_channels);
 
   /// Of the weights for one of the (m + 2)^2 points.
   const Panels& layout() const { return layout_; }
-  int64_t packed_size() const { return points() * layout_.size(); }
+  int64_t packed_size() const { return (is_compact_ ? 9 : points()) * layout_.size(); }
   /// As Convolution::pack.
   void pack(const void* filters, const float* scale, float* packed) const;
 
@@ -36,8 +41,14 @@ class Winograd {
 
  private:
   int64_t points() const { return (tile_ + 2) * (tile_ + 2); }
+  /// Each transforms the inputs of a block of tiles into `scratch`, and multiplies them.
+  void multiply(Rows<const float> input, const float* zeros, const float* packed, Range tiles,
+                Range panels, float* scratch, Planes products) const;
+  void multiply_in_groups(Rows<const float> input, const float* zeros, const float* packed,
+                          Range tiles, Range panels, float* scratch, Planes products) const;
 
   int tile_;
+  bool is_compact_;
   Window window_;
   Panels layout_;
   int64_t block_;

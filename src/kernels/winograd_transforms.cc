@@ -4,76 +4,11 @@
 #define HWY_TARGET_INCLUDE "kernels/winograd_transforms.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "kernels/winograd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE {
 namespace {
-
-template <int kTile>
-struct Transform;
-
-/// Points 0, 1, -1 and infinity.
-template <>
-struct Transform<2> {
-  static HWY_INLINE void filter(const Vec (&g)[3], Vec (&u)[4]) {
-    u[0] = g[0];
-    u[1] = splat(0.5F) * (g[0] + g[2] + g[1]);
-    u[2] = splat(0.5F) * (g[0] + g[2] - g[1]);
-    u[3] = g[2];
-  }
-  static HWY_INLINE void input(const Vec (&d)[4], Vec (&v)[4]) {
-    v[0] = d[0] - d[2];
-    v[1] = d[1] + d[2];
-    v[2] = d[2] - d[1];
-    v[3] = d[3] - d[1];
-  }
-  static HWY_INLINE void output(const Vec (&m)[4], Vec (&y)[2]) {
-    y[0] = m[0] + m[1] + m[2];
-    y[1] = m[1] - m[2] + m[3];
-  }
-};
-
-/// Points 0, a, -a, b, -b and infinity, with b = 1 / a = sqrt(2). Their worst error is a fifth of
-/// that of the textbook's 1 and 2.
-template <>
-struct Transform<4> {
-  static constexpr float kA = 0.707106781F;
-  static constexpr float kB = 1.41421356F;
-
-  static HWY_INLINE void filter(const Vec (&g)[3], Vec (&u)[6]) {
-    const Vec even_a = hn::MulAdd(splat(0.5F), g[2], g[0]);
-    const Vec even_b = hn::MulAdd(splat(2), g[2], g[0]);
-    u[0] = g[0];
-    u[1] = splat(-2.0F / 3) * hn::MulAdd(splat(kA), g[1], even_a);
-    u[2] = splat(-2.0F / 3) * hn::NegMulAdd(splat(kA), g[1], even_a);
-    u[3] = splat(1.0F / 6) * hn::MulAdd(splat(kB), g[1], even_b);
-    u[4] = splat(1.0F / 6) * hn::NegMulAdd(splat(kB), g[1], even_b);
-    u[5] = g[2];
-  }
-  static HWY_INLINE void input(const Vec (&d)[6], Vec (&v)[6]) {
-    const Vec even_a = hn::NegMulAdd(splat(2), d[2], d[4]);
-    const Vec odd_a = hn::NegMulAdd(splat(2), d[1], d[3]);
-    const Vec even_b = hn::NegMulAdd(splat(0.5F), d[2], d[4]);
-    const Vec odd_b = hn::NegMulAdd(splat(0.5F), d[1], d[3]);
-    v[0] = hn::NegMulAdd(splat(2.5F), d[2], d[0] + d[4]);
-    v[1] = hn::MulAdd(splat(kA), odd_a, even_a);
-    v[2] = hn::NegMulAdd(splat(kA), odd_a, even_a);
-    v[3] = hn::MulAdd(splat(kB), odd_b, even_b);
-    v[4] = hn::NegMulAdd(splat(kB), odd_b, even_b);
-    v[5] = hn::NegMulAdd(splat(2.5F), d[3], d[1] + d[5]);
-  }
-  static HWY_INLINE void output(const Vec (&m)[6], Vec (&y)[4]) {
-    const Vec even_a = m[1] + m[2];
-    const Vec odd_a = m[1] - m[2];
-    const Vec even_b = m[3] + m[4];
-    const Vec odd_b = m[3] - m[4];
-    y[0] = m[0] + even_a + even_b;
-    y[1] = hn::MulAdd(splat(kA), odd_a, splat(kB) * odd_b);
-    y[2] = hn::MulAdd(splat(0.5F), even_a, even_b + even_b);
-    y[3] = hn::MulAdd(splat(kA / 2), odd_a, hn::MulAdd(splat(kB * 2), odd_b, m[5]));
-  }
-};
 
 /// Applies a map of kFrom to kTo values down the columns of a square, then along its rows.
 template <int kFrom, int kTo, auto kMap, class Read, class Write>
@@ -143,7 +78,7 @@ void transform_input(const Window& window, Rows<const float> input, int64_t chan
     }
     for (int64_t vector = 0; vector * kLanes < channels; ++vector) {
       const int64_t channel = overlapping_start(vector, channels);
-      float* to = planes.first.row(tile - tiles.begin) + channel;
+      float* to = planes.first.row(tile - tiles.begin) + channel * planes.spread;
       map_square<kSide, kSide, Transform<kTile>::input>(
           [&](int i, int j) HWY_ATTR { return load(pixels[i][j] + channel); },
           [&](int i, int j, Vec v) HWY_ATTR { store(v, to + (i * kSide + j) * planes.step); });
@@ -170,7 +105,7 @@ void transform_output(const Window& window, Planes planes, int64_t channels, Ran
     const int64_t first = (corner.image * window.y.output + corner.y) * width + corner.x;
     for (int64_t vector = 0; vector * kLanes < channels; ++vector) {
       const int64_t channel = overlapping_start(vector, channels);
-      const float* from = planes.first.row(tile - tiles.begin) + channel;
+      const float* from = planes.first.row(tile - tiles.begin) + channel * planes.spread;
       const Vec bias = epilogue.bias != nullptr ? load(epilogue.bias + channel) : splat(0);
       const Rows<const float> residual = epilogue.residual.from(first, channel);
       const Rows<float> to = output.from(first, channel);

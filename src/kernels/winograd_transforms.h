@@ -16,6 +16,8 @@ inline int64_t tiles_along(const WindowAxis& axis, int64_t tile) {
 struct Planes {
   Rows<float> first;
   int64_t step;
+  /// The vector that starts at channel c lies c * spread floats into its row.
+  int64_t spread = 1;
 };
 
 /// Nine planes of `count` floats, a multiple of lanes(), to one plane for each point.

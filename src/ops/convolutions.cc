@@ -34,7 +34,8 @@ Shapes infer_conv(const Args& args) {
 }
 
 kernels::Winograd winograd_of(const ConvShape& shape) {
-  return {shape.winograd_tile, shape.window, shape.in_channels, shape.out_channels};
+  return {shape.winograd_tile, shape.is_compact, shape.window, shape.in_channels,
+          shape.out_channels};
 }
 
 /// A factor for each filter, or none. Only constant weights are given one, and are packed at once.
@@ -53,8 +54,8 @@ struct Scale {
 View packed_weights(Lowering& op, const ConvShape& shape) {
   const Scale scale(op);
   const float* factors = scale.factors.data();
-  const std::string key =
-      fmt::format("conv {} {} {}", shape.winograd_tile, shape.groups, scale.key());
+  const std::string key = fmt::format("conv {} {} {} {}", shape.winograd_tile, shape.is_compact,
+                                      shape.groups, scale.key());
   const auto pack_for = [&](auto conv) {
     return op.packed_input(1, key, conv.packed_size(), [=](const void* filters, float* to) {
       conv.pack(filters, factors, to);
@@ -245,6 +246,8 @@ ConvShape::ConvShape(const Args& args)
   // Products of whole numbers stay exact only on the direct path.
   if (groups == 1 && args.constant(1) && !args.flag("exact")) {
     winograd_tile = kernels::Winograd::best_tile(window, in_channels, out_channels);
+    is_compact = winograd_tile == 4 &&
+                 kernels::Winograd::suits_compact(window, batch, in_channels, out_channels);
   }
 }
 

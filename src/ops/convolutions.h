@@ -25,6 +25,8 @@ struct ConvShape {
   /// The algorithm, chosen by the shape of one image.
   bool is_depthwise;
   int winograd_tile = 0;
+  /// The form of Winograd's weights, which may depend on the batch as it changes no bit.
+  bool is_compact = false;
 };
 
 /// One convolution's weights, bias and residual among a step's operands.

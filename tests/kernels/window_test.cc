@@ -82,6 +82,21 @@ class Windows : public Differential {
     expect_same_bits(whole, pieces);
     return whole;
   }
+
+  Matrix run_winograd(const Case& conv, int tile, bool is_compact) {
+    const Winograd kernel(tile, is_compact, conv.window, conv.input.columns, conv.filters.rows);
+    const Guarded packed(kernel.packed_size());
+    kernel.pack(conv.filters.floats.data(), conv.factors(), packed.data());
+    const Guarded scratch(static_cast<int64_t>(kernel.scratch_bytes()) / 4);
+    const int64_t all_tiles = conv.batch * kernel.tiles_per_image();
+    return run_whole_and_cut(conv, all_tiles, [&](const Matrix& y, Range tiles, bool in_pieces) {
+      const int64_t parts = in_pieces ? pick(1, kernel.layout().most_wide_shares()) : 1;
+      for (int64_t part = 0; part < parts; ++part) {
+        kernel.run(conv.input.view(), packed.data(), conv.end.epilogue, y.view(), tiles,
+                   kernel.layout().wide_share(parts, part), scratch.data());
+      }
+    });
+  }
 };
 SMALTI_ON_EVERY_TARGET(Windows);
 
@@ -115,20 +130,20 @@ TEST_P(Windows, Winograd) {
   for_seeds(60, [&] {
     const Window window = {random_axis(3, 1, pick(1, 2), 12), random_axis(3, 1, pick(1, 3), 20)};
     const Case conv = random_case(window, 1, pick(16, 40), pick(16, 40));
-    const Winograd kernel(coin() ? 2 : 4, window, conv.input.columns, conv.filters.rows);
-    const Guarded packed(kernel.packed_size());
-    kernel.pack(conv.filters.floats.data(), conv.factors(), packed.data());
-    const Guarded scratch(static_cast<int64_t>(kernel.scratch_bytes()) / 4);
-    const Matrix output = run_whole_and_cut(
-        conv, conv.batch * kernel.tiles_per_image(), [&](const Matrix& y, Range tiles, bool) {
-          kernel.run(conv.input.view(), packed.data(), conv.end.epilogue, y.view(), tiles,
-                     kernel.layout().all(), scratch.data());
-        });
+    const Matrix output = run_winograd(conv, coin() ? 2 : 4, false);
     // An output's error comes from its whole tile, even where its own taps are all padding.
     const auto typical = static_cast<double>(conv.filters.columns);
     expect_close(output, 30, [&](int64_t pixel, int64_t filter) {
       return Expected{conv.at(pixel, filter).value, typical};
     });
+  });
+}
+
+TEST_P(Windows, CompactWinogradWeightsChangeNoBit) {
+  for_seeds(30, [&] {
+    const Window window = {random_axis(3, 1, pick(1, 2), 9), random_axis(3, 1, pick(1, 2), 12)};
+    const Case conv = random_case(window, 1, 16 * pick(1, 5), 16 * pick(1, 6));
+    expect_same_bits(run_winograd(conv, 4, true), run_winograd(conv, 4, false));
   });
 }
 
