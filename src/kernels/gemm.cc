@@ -314,11 +314,11 @@ void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth
 }
 
 /// The end of the block of depth that starts at `begin`: whole runs, or an even part of one.
-int64_t block_end(int64_t begin, int64_t depth, int64_t run_length) {
-  if (depth - begin <= kBlockDepth && (begin == 0 || begin % run_length == 0)) return depth;
-  if (run_length <= kBlockDepth) return begin + kBlockDepth / run_length * run_length;
+int64_t block_end(int64_t begin, int64_t depth, int64_t run_length, int64_t most) {
+  if (depth - begin <= most && (begin == 0 || begin % run_length == 0)) return depth;
+  if (run_length <= most) return begin + most / run_length * run_length;
   const int64_t left = run_length - begin % run_length;
-  return begin + left / ceil_div(left, kBlockDepth);
+  return begin + left / ceil_div(left, most);
 }
 
 void gemm(const Gemm& product) {
@@ -326,6 +326,8 @@ void gemm(const Gemm& product) {
   const int64_t run_length = depth / product.a.runs;
   const int64_t blocks = ceil_div(product.rows, row_block(product.layout));
   const int64_t units = ceil_div(product.rows, kMaxRows);
+  // With few tiles, blocks that do fit in L1 leave the path from L2 to the prefetches.
+  const int64_t most_depth = kLanes == 16 && units <= 4 ? 128 : kBlockDepth;
   for (int64_t block = 0; block < blocks; ++block) {
     const Range part = blocks == 1 ? Range{0, units} : share(units, blocks, block);
     const int64_t first_row = part.begin * kMaxRows;
@@ -333,7 +335,7 @@ void gemm(const Gemm& product) {
     Range span;
     do {
       // One tile uses each weight once, so blocks would only break up the stream.
-      span = {span.end, units == 1 ? depth : block_end(span.end, depth, run_length)};
+      span = {span.end, units == 1 ? depth : block_end(span.end, depth, run_length, most_depth)};
       run_block(product, first_row, rows, span, run_length);
     } while (span.end < depth);
 
