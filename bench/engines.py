@@ -72,10 +72,14 @@ def openvino_engine(settings: Settings) -> Infer:
         config["ENABLE_CPU_PINNING"] = False  # Several processes would all choose the same CPU.
     compiled = core.compile_model(model, "CPU", config)
     caller = threading.local()
+    # Two first calls at once can deadlock its bindings, between the GIL and a static's guard.
+    first_call = threading.Lock()
 
     def infer(x: Array) -> Array:
         if not hasattr(caller, "request"):
-            caller.request = compiled.create_infer_request()
+            with first_call:
+                caller.request = compiled.create_infer_request()
+                return infer(x)
         return np.asarray(caller.request.infer([x], share_inputs=True)[0])
 
     return infer
