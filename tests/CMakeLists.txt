@@ -22,6 +22,7 @@ if(SMALTI_DATA)
   foreach(folder image mosaic)
     smalti_tests(${folder} smalti_data)
   endforeach()
+  smalti_tests(dataset smalti_data smalti_arrow)
 endif()
 
 if(SMALTI_DATA)

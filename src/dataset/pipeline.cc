@@ -25,6 +25,8 @@ int64_t hand_over_bytes(const PipelineOptions& options) {
   return std::clamp<int64_t>(options.memory_budget / 16, 1, int64_t{16} << 20);
 }
 
+int64_t chunk_bytes(const PipelineOptions& options) { return options.memory_budget / 4; }
+
 int64_t bytes_of(const Row& row) {
   size_t bytes = row.error.size();
   for (const Tensor& value : row.values) bytes += value.size_bytes();
@@ -63,7 +65,7 @@ Pipeline::Pipeline(const Source& source, const Work& work, StageClock& clock,
                        .first_position = options_.first_position,
                        .first_rows = work.batch(),
                        .least_rows = options_.lanes * std::max(kRowsAheadPerLane, work.batch()),
-                       .chunk_bytes = options_.memory_budget / 4}),
+                       .chunk_bytes = chunk_bytes(options_)}),
       charged_until_(now()),
       reader_([this] { read(); }) {}
 
@@ -92,6 +94,11 @@ bool Pipeline::can_start_parcel() const {
   return running_ == 0 || working_bytes_ + parcels_[started_].working_bytes <= left;
 }
 
+bool Pipeline::can_refill() const {
+  return refill_at_ && waiting_parcels() <= refill_at_->waiting_parcels &&
+         cell_bytes_ <= refill_at_->cell_bytes;
+}
+
 bool Pipeline::can_hand_over() const {
   if (failure_ || (all_read_ && parcels_.empty())) return true;
   return !ready_.empty() && (std::ssize(ready_) >= wanted_rows_ ||
@@ -114,7 +121,7 @@ void Pipeline::wake() {
     threads::post([this] { run_lane(); });
     ++lanes_;
   }
-  if (waiting_parcels() <= refill_at_) reader_wakeup_.notify_one();
+  if (can_refill()) reader_wakeup_.notify_one();
   if (stopping_ || (wanted_rows_ > 0 && can_hand_over())) caller_wakeup_.notify_one();
 }
 
@@ -152,18 +159,22 @@ void Pipeline::read() {
     charge_stalls();
     if (chunk.plain.rows > 0) plain_.push_back(std::move(chunk.plain));
     all_read_ = partial.positions.end >= options_.order.size();
+    const int64_t older_bytes = cell_bytes_;
     for (Parcel& parcel : parcels) {
       cell_bytes_ += parcel.cell_bytes;
       all_read_ |= parcels_.emplace_back(std::move(parcel)).failure != nullptr;
     }
     kept_for_cells_ = std::max(kept_for_cells_, std::min(cell_bytes_, options_.memory_budget / 2));
-    // The next chunk is read as soon as lanes reach this one, so that there are never three.
-    if (!all_read_) refill_at_ = parcels.empty() ? waiting_parcels() : std::ssize(parcels) - 1;
+    // The next chunk is read once lanes have reached this one and left room. Many lanes can reach
+    // it while they still hold all of the one before.
+    const Level room{std::ssize(parcels) - 1,
+                     std::max(chunk_bytes(options_), cell_bytes_ - older_bytes)};
+    if (!all_read_) refill_at_ = parcels.empty() ? Level{waiting_parcels(), cell_bytes_} : room;
     wake();
     // The thread stays to the end, as Arrow's allocator takes locks when one exits, and fork may
     // come.
-    reader_wakeup_.wait(lock, [&] { return stopping_ || waiting_parcels() <= refill_at_; });
-    refill_at_ = -1;
+    reader_wakeup_.wait(lock, [&] { return stopping_ || can_refill(); });
+    refill_at_.reset();
     if (stopping_) return;
   }
 }

@@ -13,6 +13,7 @@
 #include <deque>
 #include <exception>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <thread>
 #include <vector>
@@ -91,6 +92,11 @@ class Pipeline {
     bool finished = false;
   };
 
+  struct Level {
+    int64_t waiting_parcels;
+    int64_t cell_bytes;
+  };
+
   void read();
   /// Cuts whole parcels from a chunk, and leaves the rest in `partial`.
   std::vector<Parcel> cut(Chunk& chunk, Parcel& partial) const;
@@ -101,6 +107,7 @@ class Pipeline {
   int64_t waiting_parcels() const { return std::ssize(parcels_) - started_; }
   bool results_are_full() const;
   bool can_start_parcel() const;
+  bool can_refill() const;
   bool can_hand_over() const;
   /// Charges the time that lanes have stood still to its cause. It comes before each change.
   void charge_stalls();
@@ -134,8 +141,8 @@ class Pipeline {
   int64_t taken_bytes_ = 0;
   int64_t result_rows_ = 0;
   int64_t wanted_rows_ = 0;
-  /// The reader sleeps until no more parcels than this are waiting. It is -1 while it reads.
-  int64_t refill_at_ = -1;
+  /// The reader sleeps until both have fallen to this. It is empty while the reader reads.
+  std::optional<Level> refill_at_;
   bool all_read_ = false;
   bool stopping_ = false;
   double charged_until_;
