@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 namespace smalti::engine {
@@ -34,7 +35,8 @@ int estimate_threads(const ops::Cost& cost, int max_threads) {
 }
 
 ThreadTuner::ThreadTuner(const ThreadCounts& initial, std::vector<bool> fixed, int max_threads)
-    : fixed_(std::move(fixed)),
+    : initial_(initial),
+      fixed_(std::move(fixed)),
       max_threads_(max_threads),
       choices_{initial, initial, initial, initial},
       samples_(max_threads > 1 ? sample_index(kMixed, 0) : 0) {}
@@ -136,14 +138,18 @@ void ThreadTuner::watch(double seconds) {
   const bool surprising =
       seconds > current_.seconds * kSurprise || seconds * kSurprise < current_.seconds;
   surprises_ = std::clamp(surprises_ + (surprising ? 1 : -1), 0, kEnoughSurprises);
-  // A core that has become free again does not show in runs that leave it alone.
-  const bool has_retreated =
-      current_.threads < fastest_.threads && current_.seconds > fastest_.seconds * kMargin;
   ++run_;
+  // A core that has become free again does not show in runs that leave it alone.
   if ((surprises_ == kEnoughSurprises && run_ >= patience_) ||
-      (has_retreated && run_ >= 4 * patience_)) {
+      (run_ == 4 * patience_ && has_retreated())) {
     start_survey();
   }
+}
+
+bool ThreadTuner::has_retreated() const {
+  // If the core was busy from the start, only the cost model knows of a faster choice.
+  return !std::ranges::equal(best(), initial_, std::greater_equal()) ||
+         (current_.threads < fastest_.threads && current_.seconds > fastest_.seconds * kMargin);
 }
 
 }  // namespace smalti::engine

@@ -5,7 +5,8 @@
 // the current choice, with fewer threads and with more, and each step is timed. Then the best
 // count of each step is put together, and in the duel it meets the survey's fastest whole choice.
 // Trials go on, in small strides and in large ones, until neither pays. They start again
-// when the time of a run has changed for good, as when a core becomes busy.
+// when the time of a run has changed for good, as when a core becomes busy, and ever more seldom
+// while a step has given up threads, in case the reason has passed.
 #pragma once
 
 #include <array>
@@ -49,11 +50,13 @@ class ThreadTuner {
   void finish_survey();
   void finish_duel();
   void watch(double seconds);
+  bool has_retreated() const;
   double total_of(Choice choice) const;
   size_t sample_index(Choice choice, int round) const {
     return (choice * kRounds + round) * fixed_.size();
   }
 
+  ThreadCounts initial_;
   std::vector<bool> fixed_;
   int max_threads_;
   std::array<ThreadCounts, kChoices> choices_;

@@ -81,12 +81,31 @@ TEST_P(Simulation, TheCostModelGivesThreadsOnlyToStepsThatPay) {
   EXPECT_EQ(estimate_threads({1e9, 1e6}, GetParam()), GetParam());
 }
 
-TEST_P(Simulation, BeatsTheBestGlobalCountAndThenRests) {
+TEST_P(Simulation, BeatsTheBestGlobalCountAndThenSeldomTriesAgain) {
   const Machine machine{GetParam()};
   ThreadTuner tuner = make_tuner();
   run(tuner, machine, 100);
   EXPECT_LT(total(machine, tuner.best()), best_global(machine));
-  EXPECT_EQ(run(tuner, machine, 1000), 0);
+  run(tuner, machine, 5000);
+  EXPECT_LT(run(tuner, machine, 20000), 200);
+  EXPECT_LT(total(machine, tuner.best()), best_global(machine));
+}
+
+TEST_P(Simulation, RestsWhereTheCostModelWasRight) {
+  steps_.assign(4, {1e11, 1e6});
+  const Machine machine{GetParam()};
+  ThreadTuner tuner = make_tuner();
+  run(tuner, machine, 100);
+  EXPECT_EQ(tuner.best(), ThreadCounts(4, GetParam()));
+  EXPECT_EQ(run(tuner, machine, 20000), 0);
+}
+
+TEST_P(Simulation, TakesCoresThatWereBusyAtTheStart) {
+  const Machine idle{GetParam()};
+  ThreadTuner tuner = make_tuner();
+  run(tuner, {GetParam(), 2}, 300);
+  run(tuner, idle, 5000);
+  EXPECT_LT(total(idle, tuner.best()), 1.05 * best_global(idle));
 }
 
 TEST_P(Simulation, RetreatsFromABusyCoreAndReturnsToAFreeOne) {
