@@ -9,6 +9,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/sanitizer.h"
 
 namespace smalti {
 namespace {
@@ -19,13 +20,7 @@ constexpr size_t kWorthMapping = size_t{128} << 10;
 constexpr std::align_val_t kAlignment{kCacheLine};
 
 // AddressSanitizer guards only the heap.
-#if defined(__SANITIZE_ADDRESS__)
-constexpr bool kHeapOnly = true;
-#elif defined(__has_feature)
-constexpr bool kHeapOnly = __has_feature(address_sanitizer);
-#else
-constexpr bool kHeapOnly = false;
-#endif
+constexpr bool kHeapOnly = kAddressSanitizer;
 
 [[noreturn]] void out_of_memory(size_t bytes) {
   fail<LimitError>("out of memory: cannot allocate {} bytes", bytes);

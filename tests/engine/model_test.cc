@@ -9,6 +9,7 @@
 #include <latch>
 #include <thread>
 
+#include "base/sanitizer.h"
 #include "engine/small_models.h"
 #include "smalti/error.h"
 #include "support/four_threads.h"
@@ -61,6 +62,7 @@ TEST(Model, FlushesDenormalsAndRestoresTheCallersMode) {
 }
 
 TEST(Model, AChildForkedDuringARunCanRunAndDestroyIt) {
+  if (kAddressSanitizer) GTEST_SKIP() << "the sanitizer's malloc can be left locked in the child";
   std::optional<Model> model = residual_model(2, {.op_threads = {{"Conv", 0}}});
   const Tensor input = random_tensor({1, 32, 24, 24});
   const Tensor expected = run(*model, input);
