@@ -72,22 +72,24 @@ def index_copy_backward(
     grad, index = np.asarray(grad), np.asarray(index)
     first = _from_start(axis, grad)
     adds_old, adds_new = accumulate if isinstance(accumulate, tuple) else (accumulate, accumulate)
-    targets: list[Array | None]
+    dtype = grad.dtype
     if out is None:
         if adds_old or adds_new:
             raise InvalidInputError("accumulate needs out, the arrays to add to")
-        shape = (*grad.shape[:first], index.size, *grad.shape[first + 1 :])
-        out = (np.empty(grad.shape, grad.dtype), np.empty(shape, grad.dtype))
-        targets = list(out)
-    elif isinstance(out, tuple | list) and len(out) == 2:
-        targets = [None if one is None else _dense_target(one, "each of out") for one in out]
-    else:
+        shape = list(grad.shape)
+        shape[first] = index.size
+        out = (np.empty(grad.shape, dtype), np.empty(shape, dtype))
+        if dtype in _PLAIN:  # For a small array, the steps below would cost as much as the work.
+            _engine.index_copy_backward(out[0], False, out[1], False, grad, index, first, device)
+            return out
+    elif not isinstance(out, tuple | list) or len(out) != 2:
         raise InvalidInputError("out must be a pair, with an array or None for each gradient")
 
-    if (adds_old or adds_new) and grad.dtype not in _PLAIN and grad.dtype not in _COMPLEX:
-        raise UnsupportedError(f"cannot accumulate gradients of {grad.dtype}")
-    of_old, of_new = [None if one is None else _as_plain(one, grad.dtype) for one in targets]
-    whole = _as_plain(grad, grad.dtype)
+    targets = [None if one is None else _dense_target(one, "each of out") for one in out]
+    if (adds_old or adds_new) and dtype not in _PLAIN and dtype not in _COMPLEX:
+        raise UnsupportedError(f"cannot accumulate gradients of {dtype}")
+    of_old, of_new = [None if one is None else _as_plain(one, dtype) for one in targets]
+    whole = _as_plain(grad, dtype)
     _engine.index_copy_backward(of_old, adds_old, of_new, adds_new, whole, index, first, device)
     for target, array in zip(targets, out, strict=True):
         if target is not None and array is not None:

@@ -78,6 +78,11 @@ def test_last_duplicate_wins_on_arrays_large_enough_for_threads(shape, axis):
     assert_all_forms(*problem(0, shape, axis, count=4000))
 
 
+@pytest.mark.parametrize("shape", [(5, 7001, 200), (9001, 3, 260), (3, 5, 450_000)])
+def test_several_matrices_too_large_for_the_cache(shape):
+    assert_all_forms(*problem(0, shape, 1, count=shape[1] // 2))
+
+
 def test_offsets_beyond_32_bits():
     old = np.zeros((5, 1 << 30), np.uint8)  # Only the pages that are touched exist.
     flat = old.reshape(-1, 16)
