@@ -88,11 +88,14 @@ def interfaces(options: Options) -> Table:
         ["Interface", "Time", "Above C++, %"],
     )
     for name in options.chosen([MOBILENET] if mxnet_peer.IS_AVAILABLE else []):
-        model, rounds = mxnet_peer.zoo_model(name), options.pace(100).turns
+        model, rounds = mxnet_peer.zoo_model(name), options.pace(20).turns
         with tempfile.TemporaryDirectory() as folder:
             compiled = fronts.compile_fronts(Path(folder))
-            times = in_new_process(partial(_time_fronts, compiled, model, rounds), cpus=1)
-        for front, seconds in times.items():
-            ratio = float(np.median(np.divide(seconds, times[fronts.CPP])))
+            measure = partial(_time_fronts, compiled, model, rounds)
+            # Where its weights land in memory moves each copy of the model by a few percent.
+            loads = [in_new_process(measure, cpus=1) for _ in range(options.size(15, 1))]
+        for front in loads[0]:
+            seconds = [times[front] for times in loads]
+            ratio = float(np.median(np.divide(seconds, [times[fronts.CPP] for times in loads])))
             table.rows.append([front, float(np.median(seconds)) * 1e3, 100 * (ratio - 1)])
     return table
