@@ -17,6 +17,13 @@ class Panels {
   /// For a matrix of `depth` rows, on the current target.
   Panels(int64_t depth, int64_t columns);
 
+  /// For `times` such matrices, one under another.
+  Panels deepened(int64_t times) const {
+    Panels result = *this;
+    result.depth_ *= times;
+    return result;
+  }
+
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
   int64_t count() const { return count_; }

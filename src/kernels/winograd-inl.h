@@ -11,7 +11,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE {
 
-template <int kTile>
+template <int kTile, int kStride = 1>
 struct Transform;
 
 /// Points 0, 1, -1 and infinity.
@@ -76,6 +76,30 @@ struct Transform<4> {
     y[1] = hn::MulAdd(splat(kAtA * kA), odd_a, splat(kAtB * kB) * odd_b);
     y[2] = hn::MulAdd(splat(kAtA / 2), even_a, splat(kAtB * 2) * even_b);
     y[3] = hn::MulAdd(splat(kAtA * kA / 2), odd_a, hn::MulAdd(splat(kAtB * kB * 2), odd_b, m[5]));
+  }
+};
+
+/// The even inputs meet two taps, which takes three products for two outputs. The odd ones meet the
+/// middle tap, and go as they are into the first sum and the last.
+template <>
+struct Transform<2, 2> {
+  static HWY_INLINE void filter(const Vec (&g)[3], Vec (&u)[5]) {
+    u[0] = g[0];
+    u[1] = g[1];
+    u[2] = g[0] + g[2];
+    u[3] = g[1];
+    u[4] = g[2];
+  }
+  static HWY_INLINE void input(const Vec (&d)[5], Vec (&v)[5]) {
+    v[0] = d[0] - d[2];
+    v[1] = d[1];
+    v[2] = d[2];
+    v[3] = d[3];
+    v[4] = d[4] - d[2];
+  }
+  static HWY_INLINE void output(const Vec (&m)[3], Vec (&y)[2]) {
+    y[0] = m[0] + m[1];
+    y[1] = m[2] + m[1];
   }
 };
 

@@ -14,8 +14,8 @@ struct Stage {
   ConvOperands fused;
 };
 
-/// For large images: a row at a time, through a ring of as many rows as the second window spans.
-/// A pointwise convolution may follow.
+/// For large images: a line at a time, which is a row of outputs or of Winograd's tiles, through a
+/// ring of as many rows as it reads. A pointwise convolution may follow.
 class RowChain {
  public:
   static constexpr const char* kName = "row chain";
@@ -27,43 +27,50 @@ class RowChain {
         expand_(stages_[0].shape.direct()),
         window_(stages_[1].shape.window),
         channels_(stages_[1].shape.in_channels),
-        ring_rows_((window_.y.kernel - 1) * window_.y.dilation + 1) {
+        line_rows_(std::max(stages_[1].shape.winograd_tile, 1)),
+        lines_per_image_(ceil_div(window_.y.output, line_rows_)),
+        ring_rows_((line_rows_ - 1) * window_.y.stride +
+                   (window_.y.kernel - 1) * window_.y.dilation + 1) {
+    if (stages_[1].shape.winograd_tile > 0) winograd_ = stages_[1].shape.winograd(ring_rows_);
     if (stages_[1].shape.is_direct()) direct_ = stages_[1].shape.direct(ring_rows_);
     if (stages_.size() == 3) project_ = stages_[2].shape.direct();
   }
 
   size_t scratch_bytes() const {
     return row_buffers_bytes() +
-           std::max(expand_.scratch_bytes(), direct_ ? direct_->scratch_bytes() : 0);
+           std::max({expand_.scratch_bytes(), direct_ ? direct_->scratch_bytes() : 0,
+                     winograd_ ? winograd_->scratch_bytes() : 0});
   }
 
   void operator()(const Call& call) const {
     // Each band computes the rows at its edges again, so bands are few.
-    const int64_t rows = stages_[1].shape.batch * window_.y.output;
+    const int64_t lines = stages_[1].shape.batch * lines_per_image_;
     const int64_t each =
-        call.threads == 1 ? 1 : std::clamp<int64_t>(rows / call.threads / 28, 1, 4);
-    const int64_t bands = std::min(rows, call.threads * each);
+        call.threads == 1 ? 1 : std::clamp<int64_t>(lines / call.threads / 28, 1, 4);
+    const int64_t bands = std::min(lines, call.threads * each);
     call.for_each(bands, [&](int64_t index, void* scratch) {
-      run_band(call, share(rows, bands, index), static_cast<std::byte*>(scratch));
+      run_band(call, share(lines, bands, index), static_cast<std::byte*>(scratch));
     });
   }
 
  private:
   size_t row_buffers_bytes() const {
-    const int64_t middle = window_.x.output * stages_[1].shape.out_channels;
+    const int64_t middle = line_rows_ * window_.x.output * stages_[1].shape.out_channels;
     return round_up((ring_rows_ * window_.x.input * channels_ + middle) * 4, kCacheLine);
   }
 
-  void run_band(const Call& call, Range rows, std::byte* scratch) const {
+  void run_band(const Call& call, Range lines, std::byte* scratch) const {
     const auto& [y, x] = window_;
     const kernels::Rows<float> ring = {reinterpret_cast<float*>(scratch), channels_};
     const kernels::Rows<float> middle = {ring.row(ring_rows_ * x.input),
                                          stages_[1].shape.out_channels};
     std::byte* kernel_scratch = scratch + row_buffers_bytes();
     int64_t expanded_end = 0;
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      const int64_t top = y.position(row % y.output, 0);
-      const int64_t image_start = row / y.output * y.input;
+    for (int64_t line = lines.begin; line < lines.end; ++line) {
+      const int64_t image = line / lines_per_image_;
+      const int64_t row = line % lines_per_image_ * line_rows_;
+      const int64_t top = y.position(row, 0);
+      const int64_t image_start = image * y.input;
       const Range needed = {image_start + std::max<int64_t>(top, 0),
                             image_start + std::min(top + ring_rows_, y.input)};
       for (int64_t in = std::max(expanded_end, needed.begin); in < needed.end; ++in) {
@@ -74,24 +81,29 @@ class RowChain {
         expanded_end = in + 1;
       }
 
-      const int64_t pixel = row * x.output;
+      const int64_t pixel = (image * y.output + row) * x.output;
+      const int64_t count = std::min(line_rows_, y.output - row) * x.output;
       const kernels::Rows<float> output = output_.in(call).from(pixel, 0);
-      run_second(call, ring, row, project_ ? middle : output, kernel_scratch);
+      run_second(call, ring, line, {pixel, pixel + count}, project_ ? middle : output,
+                 kernel_scratch);
       if (!project_) continue;
       project_->run(middle, stages_[2].fused.weights(call), stages_[2].fused.epilogue(call, pixel),
-                    output, {0, x.output}, {0, project_->groups()}, project_->layout().all(),
-                    nullptr);
+                    output, {0, count}, {0, project_->groups()}, project_->layout().all(), nullptr);
     }
   }
 
-  void run_second(const Call& call, kernels::Rows<const float> ring, int64_t row,
+  void run_second(const Call& call, kernels::Rows<const float> ring, int64_t line, Range pixels,
                   kernels::Rows<float> output, void* scratch) const {
-    const Range pixels = {row * window_.x.output, (row + 1) * window_.x.output};
     const float* weights = stages_[1].fused.weights(call);
     const kernels::Epilogue epilogue = stages_[1].fused.epilogue(call, pixels.begin);
     if (direct_) {
       return direct_->run(ring, weights, epilogue, output, pixels, {0, direct_->groups()},
                           direct_->layout().all(), scratch);
+    }
+    if (winograd_) {
+      const int64_t across = winograd_->tiles_per_image() / lines_per_image_;
+      return winograd_->run(ring, weights, epilogue, output, {line * across, (line + 1) * across},
+                            winograd_->layout().all(), scratch, pixels.begin);
     }
     kernels::depthwise({.window = window_,
                         .channels = channels_,
@@ -100,7 +112,7 @@ class RowChain {
                         .packed = weights,
                         .epilogue = epilogue,
                         .output = output},
-                       {row, row + 1});
+                       {line, line + 1});
   }
 
   std::vector<Stage> stages_;
@@ -109,9 +121,12 @@ class RowChain {
   kernels::Convolution expand_;
   kernels::Window window_;
   int64_t channels_;
+  int64_t line_rows_;
+  int64_t lines_per_image_;
   int64_t ring_rows_;
-  /// The second convolution, unless it is depthwise.
+  /// The second convolution is one of these, or else depthwise.
   std::optional<kernels::Convolution> direct_;
+  std::optional<kernels::Winograd> winograd_;
   std::optional<kernels::Convolution> project_;
 };
 

@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "kernels/depthwise.h"
-#include "kernels/winograd.h"
 #include "ops/expansion.h"
 #include "ops/families.h"
 #include "ops/partition.h"
@@ -33,11 +32,6 @@ Shapes infer_conv(const Args& args) {
   return {window_output_shape(args, window, weights[0])};
 }
 
-kernels::Winograd winograd_of(const ConvShape& shape) {
-  return {shape.winograd_tile, shape.is_compact, shape.window, shape.in_channels,
-          shape.out_channels};
-}
-
 /// A factor for each filter, or none. Only constant weights are given one, and are packed at once.
 struct Scale {
   explicit Scale(const Args& args) {
@@ -54,15 +48,16 @@ struct Scale {
 View packed_weights(Lowering& op, const ConvShape& shape) {
   const Scale scale(op);
   const float* factors = scale.factors.data();
-  const std::string key = fmt::format("conv {} {} {} {}", shape.winograd_tile, shape.is_compact,
-                                      shape.groups, scale.key());
+  const std::string key =
+      fmt::format("conv {} {} {} {} {}", shape.winograd_tile, shape.is_strided_winograd(),
+                  shape.is_compact, shape.groups, scale.key());
   const auto pack_for = [&](auto conv) {
     return op.packed_input(1, key, conv.packed_size(), [=](const void* filters, float* to) {
       conv.pack(filters, factors, to);
     });
   };
   if (shape.is_direct()) return pack_for(shape.direct());
-  if (shape.winograd_tile > 0) return pack_for(winograd_of(shape));
+  if (shape.winograd_tile > 0) return pack_for(shape.winograd());
   const int64_t channels = shape.out_channels;
   const int64_t taps = shape.window.taps();
   return op.packed_input(1, key, kernels::depthwise_packed_size(channels, taps),
@@ -96,7 +91,7 @@ void plan_direct(const ConvShape& shape, const ConvCall& io, Step& step) {
 }
 
 void plan_winograd(const ConvShape& shape, const ConvCall& io, Step& step) {
-  const kernels::Winograd conv = winograd_of(shape);
+  const kernels::Winograd conv = shape.winograd();
   const int64_t tiles = shape.batch * conv.tiles_per_image();
   const int64_t blocks = ceil_div(tiles, conv.block());
 

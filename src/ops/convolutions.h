@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/convolution.h"
+#include "kernels/winograd.h"
 #include "ops/lowering.h"
 #include "ops/windows.h"
 
@@ -12,8 +13,12 @@ struct ConvShape {
   explicit ConvShape(const Args& args);
 
   bool is_direct() const { return !is_depthwise && winograd_tile == 0; }
+  bool is_strided_winograd() const { return winograd_tile > 0 && window.x.stride > 1; }
   kernels::Convolution direct(int64_t ring_rows = 0) const {
     return {window, groups, in_channels / groups, out_channels / groups, ring_rows};
+  }
+  kernels::Winograd winograd(int64_t ring_rows = 0) const {
+    return {winograd_tile, is_compact, window, in_channels, out_channels, ring_rows};
   }
   double flops() const;
 

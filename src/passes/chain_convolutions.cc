@@ -1,5 +1,5 @@
-// Joins a depthwise Conv to the one before it. On large images a direct one is joined too, and
-// then a pointwise one after either. The same kernels run, so no bit changes.
+// Joins a depthwise Conv to the one before it. On large images a direct or strided one is joined
+// too, and then a pointwise one after either. The same kernels run, so no bit changes.
 #include "base/shape.h"
 #include "ops/convolutions.h"
 #include "passes/editor.h"
@@ -19,10 +19,13 @@ constexpr int64_t kSmallWeights = 24 << 10;
 constexpr int64_t kWideRow = 12;
 
 /// Every row reads all the weights, so they must stay in cache beside the ring.
+bool is_thin_and_wide(const ops::Args& conv) {
+  return element_count(conv.shape(1)) <= kSmallWeights &&
+         ops::ConvShape(conv).window.x.output >= kWideRow;
+}
+
 bool suits_rows(const ops::Args& conv) {
-  const ops::ConvShape shape(conv);
-  return shape.is_direct() && element_count(conv.shape(1)) <= kSmallWeights &&
-         shape.window.x.output >= kWideRow;
+  return ops::ConvShape(conv).is_direct() && is_thin_and_wide(conv);
 }
 
 bool pays_to_read_a_ring(const ops::Args& conv) {
@@ -31,7 +34,8 @@ bool pays_to_read_a_ring(const ops::Args& conv) {
   if (2 * y.kernel * y.dilation > y.input) return false;
   const int64_t input = shape.in_channels * shape.window.input_pixels();
   if (shape.is_depthwise) return input >= kLargeImage;
-  return input >= kHugeImage && !shape.window.is_pointwise() && suits_rows(conv);
+  return input >= kHugeImage && !shape.window.is_pointwise() &&
+         (shape.is_direct() || shape.is_strided_winograd()) && is_thin_and_wide(conv);
 }
 
 bool suits_channels(const ops::ConvShape& shape) {

@@ -139,6 +139,18 @@ TEST_P(Windows, Winograd) {
   });
 }
 
+TEST_P(Windows, WinogradWithStride2) {
+  for_seeds(60, [&] {
+    const Window window = {random_axis(3, 2, 1, 14), random_axis(3, 2, 1, 40)};
+    const Case conv = random_case(window, 1, pick(16, coin() ? 40 : 150), pick(16, 70));
+    // Each output is made only of inputs in its own window, but meets the outer taps' sum.
+    const auto typical = static_cast<double>(conv.filters.columns);
+    expect_close(run_winograd(conv, 2, false), 10, [&](int64_t pixel, int64_t filter) {
+      return Expected{conv.at(pixel, filter).value, typical};
+    });
+  });
+}
+
 TEST_P(Windows, CompactWinogradWeightsChangeNoBit) {
   for_seeds(30, [&] {
     const Window window = {random_axis(3, 1, pick(1, 2), 9), random_axis(3, 1, pick(1, 2), 12)};

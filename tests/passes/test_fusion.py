@@ -38,6 +38,18 @@ def test_shared_weights_keep_their_own_scales():
     assert steps(g, outputs, 1, 4, 5, 5) == ["Conv+BatchNormalization"] * 2
 
 
+def test_shared_weights_are_packed_for_each_stride():
+    g = Graph()
+    small, large = g.input("small", [1, 64, 6, 6]), g.input("large", [1, 64, 24, 24])
+    weights = g.constant(g.normal(64, 64, 3, 3))
+    # Winograd's tiles have the same size in both.
+    outputs = [
+        g.Conv(x, weights, pads=[1] * 4, strides=[s, s]) for x, s in [(small, 1), (large, 2)]
+    ]
+    feeds = {"small": g.normal(1, 64, 6, 6), "large": g.normal(1, 64, 24, 24)}
+    assert steps_of(check(g, outputs, feeds), feeds) == ["Conv"] * 2
+
+
 @pytest.mark.parametrize(
     ("normalised", "window", "expected"),
     [
@@ -124,6 +136,8 @@ def test_an_inverted_residual_runs_as_one_step_with_the_same_bits(kernel, stride
     ("channels", "kernel", "window"),
     [
         (32, 3, {"strides": [2, 2]}),
+        (36, 3, {"strides": [2, 2], "pads": [1, 2, 2, 1]}),  # an odd number of rows
+        (36, 3, {"strides": [2, 2], "pads": [4, 0, 5, 3]}),  # some read only padding
         (20, 3, {"strides": [2, 2], "pads": [1, 2, 0, 1]}),
         (20, 5, {"dilations": [2, 1], "pads": [4, 2, 4, 2], "group": 2}),
         (20, 1, {"strides": [3, 2]}),
