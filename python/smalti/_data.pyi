@@ -1,6 +1,6 @@
 import enum
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -143,6 +143,7 @@ def predict(
     overwrite: bool,
     resume: bool,
     progress: bool,
+    poll: Callable[[], None] | None,
     /,
 ) -> dict[str, Any]: ...
 def identify(

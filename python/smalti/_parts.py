@@ -5,6 +5,8 @@ import json
 import os
 import re
 import shutil
+import time
+import uuid
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +16,38 @@ from smalti._engine import FileError, InvalidInputError, UnsupportedError
 # Readers of Parquet pass over names that start with an underscore.
 _MANIFEST = "_smalti_job.json"
 _FORMAT_VERSION = 1
-_OWN_NAME = re.compile(rf"{_MANIFEST}|part-\d+\.parquet(\.partial)?")
+_OWN_NAME = re.compile(rf"{_MANIFEST}|_running-[0-9a-f]+|part-\d+\.parquet(\.partial)?")
+_SECONDS_BETWEEN_LOOKS = 0.1
+
+
+class Lease:
+    """A file that exists for as long as one job's workers may write."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / f"_running-{uuid.uuid4().hex}"
+        self._last_look = -_SECONDS_BETWEEN_LOOKS
+
+    def grant(self) -> None:
+        """Ends those of earlier jobs, whose workers may have outlived them."""
+        for earlier in self._path.parent.glob("_running-*"):
+            earlier.unlink()
+        self._path.touch()
+
+    def end(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+    def check(self) -> None:
+        self._last_look = time.monotonic()
+        try:
+            self._path.open("rb").close()  # NFS would answer a stat from its cache.
+        except OSError as error:
+            raise FileError(
+                f"the job has stopped, or a worker cannot see {self._path.parent}: {error.strerror}"
+            ) from None
+
+    def check_now_and_then(self) -> None:
+        if time.monotonic() - self._last_look >= _SECONDS_BETWEEN_LOOKS:
+            self.check()
 
 
 class PartsFolder:
@@ -33,6 +66,7 @@ class PartsFolder:
         self._staging = self._output.with_name(f"{self._output.name}.partial")
         self._identity, self._count = identity, count
         self._overwrite, self._resume = overwrite, resume
+        self.lease = Lease(self._staging)
 
     @property
     def parts(self) -> list[Path]:
@@ -50,6 +84,7 @@ class PartsFolder:
             raise FileError(f"cannot create {self._staging}: {error.strerror}") from None
         try:
             self._claim()
+            self.lease.grant()
         except BaseException:
             self._manifest.close()
             raise
@@ -57,6 +92,7 @@ class PartsFolder:
 
     def __exit__(self, kind: object, *details: object) -> None:
         with self._manifest:
+            self.lease.end()
             if kind is None:
                 self._commit()
             elif not any(self._staging.glob("part-*")):

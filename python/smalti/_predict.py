@@ -80,7 +80,7 @@ def predict(
     if not os.fspath(output):
         raise InvalidInputError("expected the path of an output file, but it is empty")
     job = native_job(model, dataset, preprocess, options)
-    return PredictSummary(**data.predict(*job, output, overwrite, resume, progress))
+    return PredictSummary(**data.predict(*job, output, overwrite, resume, progress, None))
 
 
 def predict_batches(

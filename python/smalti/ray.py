@@ -19,7 +19,7 @@ from smalti._cluster import PortableJob
 from smalti._dataset import Dataset, Location, open_dataset
 from smalti._engine import Error, InvalidInputError
 from smalti._native import data
-from smalti._parts import PartsFolder
+from smalti._parts import Lease, PartsFolder
 from smalti._predict import Options
 from smalti._preprocess import Preprocess
 
@@ -28,6 +28,7 @@ __all__ = ["Predictor", "Summary", "predict"]
 # Enough parts that no worker waits long for the last, and none so small that starting it counts.
 _PARTS_FOR_EACH_TASK_AT_ONCE = 8
 _LEAST_ROWS_IN_A_PART = 256
+_SECONDS_TO_STOP = 10
 
 
 class Predictor(PortableJob):
@@ -98,9 +99,10 @@ def predict(
     count = parts or _default_parts(len(dataset), resources["num_cpus"])
     with PartsFolder(output, identity, count, overwrite=overwrite, resume=resume) as folder:
         paths = folder.parts
-        shared = ray.put((job, _PortableDataset.of(dataset)))
+        shared = ray.put((job, _PortableDataset.of(dataset), folder.lease))
         task = ray.remote(_write_part).options(**resources)
-        results = _gather([task.remote(shared, i, len(paths), p) for i, p in enumerate(paths)])
+        tasks = [task.remote(shared, i, len(paths), p) for i, p in enumerate(paths)]
+        results = _gather(tasks, folder.lease)
     rows, failed, resumed = map(sum, zip(*results, strict=True))
     if rows > 0 and failed == rows:
         raise InvalidInputError(f"every row failed ({rows} in all); see the column `error`")
@@ -112,12 +114,16 @@ def _default_parts(rows: int, cpus_each: float) -> int:
     return max(min(int(_PARTS_FOR_EACH_TASK_AT_ONCE * at_once), rows // _LEAST_ROWS_IN_A_PART), 1)
 
 
-def _gather(tasks: list[Any]) -> list[tuple[int, int, int]]:
+def _gather(tasks: list[Any], lease: Lease) -> list[tuple[int, int, int]]:
     """Whatever stops one task stops all, so that none writes once the caller has gone on."""
     try:
         return list(ray.get(tasks))
     except BaseException as error:
-        for task in tasks:
+        # Ray can abort this process if a task is cancelled just as it starts. So tasks stop by
+        # themselves, and only those that are stuck, or have no node to run on, are cancelled.
+        lease.end()
+        _, stuck = ray.wait(tasks, num_returns=len(tasks), timeout=_SECONDS_TO_STOP)
+        for task in stuck:
             ray.cancel(task, force=True)
         ray.wait(tasks, num_returns=len(tasks), timeout=30)
         if isinstance(cause := getattr(error, "cause", None), Error):
@@ -155,16 +161,18 @@ def _opened(sent: _PortableDataset) -> Dataset:
 
 
 def _write_part(
-    shared: tuple[PortableJob, _PortableDataset], index: int, count: int, path: Path
+    shared: tuple[PortableJob, _PortableDataset, Lease], index: int, count: int, path: Path
 ) -> tuple[int, int, int]:
     """Returns the rows, the failed ones and the resumed ones. Ray calls it again if it is lost."""
-    job, sent = shared
+    job, sent, lease = shared
+    lease.check()
     resumed = None
     if not path.exists():
         with contextlib.chdir(sent.folder if os.path.isdir(sent.folder) else "."):
             arguments = job._arguments(_opened(sent).shard(index, count), _granted_cpus())
             try:
-                resumed = data.predict(*arguments, path, False, True, False)["resumed"]
+                done = data.predict(*arguments, path, False, True, False, lease.check_now_and_then)
+                resumed = done["resumed"]
             except InvalidInputError:
                 if not path.exists():  # Otherwise each of its rows failed, which a part may bear.
                     raise

@@ -120,10 +120,42 @@ def test_a_stopped_job_resumes_only_if_nothing_changed(job, tmp_path):
         predict(job, out)
     with pytest.raises(smalti.InvalidInputError, match="changed since the job stopped"):
         predict(job, out, resume=True, top_k=2)
+    (tmp_path / "out.partial/_running-0123").touch()  # as a driver leaves it if it is killed
     summary = predict(job, out, resume=True)
+    assert not list(out.glob("_running-*"))
     assert summary.parts == 3
     assert summary.resumed > 0
     assert rows_in(out) == job.expected
+
+
+def test_an_error_stops_running_and_waiting_tasks_without_cancelling_them(job, tmp_path):
+    """Ray can abort the driver if a task is cancelled as it starts."""
+    good = pq.read_table(job.dataset, columns=["image"])["image"][0].as_py()
+    dataset = write(
+        tmp_path / "in.parquet", {"image": [good] * 300 + [b"damaged"] + [good] * 80_000}
+    )
+    options = {"preprocess": job.recipe, "parts": 4, "on_error": "fail"}
+    with (
+        mock.patch("smalti.ray._SECONDS_TO_STOP", 120),
+        mock.patch("ray.cancel", wraps=ray.cancel) as cancel,
+        pytest.raises(smalti.InvalidInputError, match="row 300"),
+    ):
+        smalti.ray.predict(job.model, dataset, tmp_path / "out", **options)
+    assert cancel.call_count == 0
+    assert not list(tmp_path.glob("out.partial/*.parquet"))
+    assert not list(tmp_path.glob("out.partial/_running-*"))
+
+
+def test_ctrl_c_cancels_tasks_that_have_no_node(job, tmp_path):
+    with (
+        mock.patch("smalti.ray._SECONDS_TO_STOP", 0.5),
+        mock.patch("ray.get", side_effect=KeyboardInterrupt) as get,
+        pytest.raises(KeyboardInterrupt),
+    ):
+        predict(job, tmp_path / "out", parts=1, task_options={"num_cpus": 64})
+    with pytest.raises(ray.exceptions.TaskCancelledError):
+        ray.get(*get.call_args.args, timeout=30)
+    assert os.listdir(tmp_path) == []
 
 
 def test_outputs_are_replaced_only_on_request_and_only_if_they_are_a_jobs(tmp_path):

@@ -1,6 +1,7 @@
 #include "bindings/data/predict.h"
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -21,12 +22,13 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 nb::dict run_predict(const Model& model, const Dataset& dataset,
                      const std::optional<Preprocess>& recipe, PredictOptions options,
                      const std::filesystem::path& path, bool overwrite, bool resume,
-                     bool show_progress) {
+                     bool show_progress, const std::optional<std::function<void()>>& poll) {
   const PredictSummary summary = [&] {
     const nb::gil_scoped_release unlocked;
     cli::ProgressBar bar(show_progress);
     options.on_progress = [&](const Progress& progress) {
       check_signals();
+      if (poll) (*poll)();
       bar.update(progress);
     };
     return predict(model, dataset, recipe, {path, overwrite, resume}, options);
