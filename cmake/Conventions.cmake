@@ -45,7 +45,9 @@ target_compile_definitions(smalti_internal INTERFACE SMALTI_VERSION="${PROJECT_V
 target_compile_options(smalti_internal INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${SMALTI_WERROR}>:-Werror>
   # GCC 12 reports overlapping copies in ordinary std::string concatenation (its bug 105329).
-  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+  # It takes the files of a unity build for headers.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
 # What code with Highway kernels compiles with: AVX-512, AVX2 and one baseline, or NEON alone.
 add_library(smalti_simd INTERFACE)
@@ -65,6 +67,22 @@ function(smalti_sources result)
   set(${result} ${found} PARENT_SCOPE)
 endfunction()
 
+# Compiles a target's sources a folder at a time, as most of the compiler's time would otherwise go
+# to the same headers and templates. So a file's own names must be unique in its folder.
+function(smalti_compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${SMALTI_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    file(STRINGS ${source} per_target REGEX "foreach_target[.]h")
+    if(NOT per_target)  # Highway includes such a file again for each instruction set.
+      cmake_path(GET source PARENT_PATH folder)
+      cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+      string(MAKE_C_IDENTIFIER ${folder} group)
+      set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
+    endif()
+  endforeach()
+endfunction()
+
 # A shared library that exports Smalti's own names and nothing of the libraries inside it.
 # EXPORTS names another version script.
 function(smalti_shared_library name)
@@ -74,6 +92,7 @@ function(smalti_shared_library name)
   endif()
   smalti_sources(sources ${arg_UNPARSED_ARGUMENTS})
   add_library(${name} SHARED ${sources})
+  smalti_compile_by_folder(${name})
   target_include_directories(${name} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
   target_link_libraries(${name} PRIVATE smalti_internal smalti_simd)

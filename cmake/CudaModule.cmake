@@ -35,7 +35,9 @@ target_compile_options(smalti_cuda_kernels PRIVATE --fmad=false --expt-relaxed-c
   $<$<BOOL:${SMALTI_WERROR}>:--Werror=all-warnings>)
 
 smalti_sources(cuda_sources src/cuda)
-add_library(smalti_cuda SHARED ${cuda_sources} $<TARGET_OBJECTS:smalti_cuda_kernels>)
+add_library(smalti_cuda SHARED ${cuda_sources})
+smalti_compile_by_folder(smalti_cuda)
+target_sources(smalti_cuda PRIVATE $<TARGET_OBJECTS:smalti_cuda_kernels>)
 target_link_libraries(smalti_cuda PRIVATE smalti smalti_internal CUDA::cudart_static CUDA::cublas)
 set(exports ${CMAKE_CURRENT_LIST_DIR}/cuda_exports.map)
 target_link_options(smalti_cuda PRIVATE LINKER:--version-script=${exports})

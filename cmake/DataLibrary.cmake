@@ -11,7 +11,7 @@ target_link_libraries(smalti_data
 set_property(TARGET smalti_data PROPERTY EXPORT_NAME data)
 
 # Lets the compiler vectorise CIEDE2000. None of these changes a result.
-set_property(SOURCE src/mosaic/sums.cc PROPERTY COMPILE_OPTIONS -O3 -fno-math-errno -fno-trapping-math)
+set_property(SOURCE src/mosaic/search/sums.cc PROPERTY COMPILE_OPTIONS -O3 -fno-math-errno -fno-trapping-math)
 
 # For `smalti doctor`, as a C++ list of pairs.
 set(library_versions
@@ -19,7 +19,11 @@ set(library_versions
   "{\"libspng\", \"${codecs_spng_VERSION}\"}" "{\"libwebp\", \"${codecs_libwebp_VERSION}\"}"
   "{\"highway\", \"${hwy_VERSION}\"}" "{\"fmt\", \"${fmt_VERSION}\"}")
 list(JOIN library_versions "," library_versions)
-set_property(SOURCE src/cli/doctor.cc PROPERTY COMPILE_DEFINITIONS "SMALTI_LIBRARY_VERSIONS=${library_versions}")
+target_compile_definitions(smalti_data PRIVATE "SMALTI_LIBRARY_VERSIONS=${library_versions}")
+
+# The GPU's tests link these without Arrow, which their neighbours need.
+set_source_files_properties(src/mosaic/generate.cc src/mosaic/library/tile.cc
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # All of the command but `main` is in the library, where the Python package's entry point finds it.
 get_target_property(data_sources smalti_data SOURCES)

@@ -3,7 +3,8 @@
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 smalti_shared_library(smalti
-  src/base src/threads src/kernels src/graph src/ops src/import src/passes src/engine src/capi/engine)
+  src/base src/threads src/kernels src/graph src/ops src/arrays src/import src/passes src/engine
+  src/capi/engine)
 target_link_libraries(smalti PRIVATE nlohmann_json::nlohmann_json)
 target_compile_features(smalti INTERFACE cxx_std_20)
 target_include_directories(smalti SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

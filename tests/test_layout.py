@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -16,13 +17,14 @@ FOLDERS = {
     "kernels": ["hwy"],
     "graph": [],
     "ops": [],
+    "arrays": [],
     "import": ["protozero", "nlohmann"],
     "passes": [],
     "engine": [],
     "capi": [],
     "image": ["hwy", "nlohmann", "jpeglib", "jerror", "libdeflate", "spng", "webp", "zlib"],
     "dataset": ["arrow", "parquet", "nlohmann", "libdeflate"],
-    "predict": ["arrow", "parquet", "nlohmann"],
+    "predict": ["arrow", "parquet", "nlohmann", "libdeflate"],
     "mosaic": ["hwy", "arrow", "nlohmann"],
     "cuda": ["cuda_runtime", "cublas_v2"],
     "checkup": [],
@@ -40,7 +42,7 @@ PUBLIC_HEADERS = {
     "profile.h": "engine",
     "model_info.h": "import",
     "model.h": "engine",
-    "index_copy.h": "ops",
+    "index_copy.h": "arrays",
     "smalti.h": "capi",
     "image.h": "image",
     "preprocess.h": "image",
@@ -82,6 +84,11 @@ def tool_output(*command):
 def test_every_folder_and_public_header_has_its_place():
     assert {path.name for path in (ROOT / "src").iterdir()} == set(FOLDERS)
     assert {path.name for path in (ROOT / "include/smalti").iterdir()} == set(PUBLIC_HEADERS)
+
+
+def test_no_folder_is_a_heap():
+    files = Counter(path.parent for path in (ROOT / "src").rglob("*") if path.is_file())
+    assert [folder for folder, count in files.items() if count > 30] == []
 
 
 @pytest.mark.parametrize("folder", FOLDERS)

@@ -2,7 +2,8 @@
 
     tidy.py BUILD_FOLDER FILE...
 
-A header stands for the sources that include it. A result is remembered, under ~/.cache, by
+It checks what the compiler compiles, which is mostly a folder at a time, so a file stands for all
+that is compiled with it, and a header for all that includes it. A result is remembered, under ~/.cache, by
 clang-tidy's version and configuration, the flags, and the content of every file that is read.
 """
 
@@ -10,15 +11,17 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-SOURCES = (".cc", ".cu")
+SOURCES = (".cc", ".cu", ".cxx")
 PROGRAM = os.environ.get("CLANG_TIDY", "clang-tidy")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "smalti" / "clang-tidy"
 
@@ -65,7 +68,17 @@ def read_sources(build: Path) -> dict[Path, Source]:
         if path.is_relative_to(ROOT) and path.suffix in SOURCES and not is_cuda:
             flags = [word for word in words[: words.index("-o")] if word != "-Werror"]
             sources[path] = Source(path, compiler, flags)
-    return sources
+    return by_member(sources.values())
+
+
+def by_member(sources: Iterable[Source]) -> dict[Path, Source]:
+    """Each of the project's files, and what it is compiled as."""
+    members = {}
+    for source in sources:
+        is_unity = source.path.suffix == ".cxx"
+        names = re.findall(r'#include "(.*)"', source.path.read_text()) if is_unity else []
+        members |= dict.fromkeys(map(Path, names or [source.path]), source)
+    return members
 
 
 def borrow_flags(path: Path, sources: dict[Path, Source]) -> Source:
@@ -100,7 +113,8 @@ def main(build: str, *names: str) -> int:
         sources |= built
     CACHE.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        clean = list(pool.map(lambda path: check(sources[path], wanted), sorted(sources)))
+        units = {source.path: source for source in sources.values()}
+        clean = list(pool.map(lambda path: check(units[path], wanted), sorted(units)))
     return 0 if all(clean) else 1
 
 

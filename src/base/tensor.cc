@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/fail.h"
-#include "base/memory.h"
+#include "base/os/memory.h"
 #include "base/shape.h"
 
 namespace smalti {

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "base/fail.h"
-#include "ops/halves.h"
+#include "ops/math/halves.h"
 
 namespace smalti::checkup {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "mosaic/library.h"
+#include "mosaic/library/library.h"
 #include "smalti/model.h"
 #include "smalti/preprocess.h"
 

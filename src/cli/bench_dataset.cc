@@ -9,9 +9,9 @@
 #include "base/fail.h"
 #include "cli/commands.h"
 #include "cli/report.h"
-#include "dataset/cell_codec.h"
-#include "dataset/columns.h"
-#include "dataset/pipeline.h"
+#include "dataset/cells/cell_codec.h"
+#include "dataset/read/pipeline.h"
+#include "dataset/schema/columns.h"
 #include "threads/pool.h"
 
 namespace smalti::cli {

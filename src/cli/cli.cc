@@ -8,13 +8,13 @@
 
 #include "base/fail.h"
 #include "base/gpu.h"
-#include "base/terminal.h"
+#include "base/os/terminal.h"
 #include "cli/commands.h"
 #include "cli/mosaic_command.h"
 #include "cli/report.h"
-#include "dataset/listing.h"
-#include "dataset/table_writer.h"
+#include "dataset/opening/listing.h"
 #include "dataset/text.h"
+#include "dataset/write/table_writer.h"
 #include "predict/feeds.h"
 
 namespace smalti::cli {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "dataset/pack.h"
+#include "dataset/write/pack.h"
 #include "smalti/predict.h"
 
 namespace smalti::cli {

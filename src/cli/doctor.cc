@@ -8,7 +8,7 @@
 #include "checkup/checkup.h"
 #include "cli/commands.h"
 #include "cli/report.h"
-#include "dataset/arrow_version.h"
+#include "dataset/storage/arrow_version.h"
 #include "kernels/target.h"
 #include "threads/cpu_budget.h"
 

@@ -5,8 +5,8 @@
 
 #include "cli/commands.h"
 #include "cli/report.h"
-#include "dataset/columns.h"
-#include "dataset/fields.h"
+#include "dataset/schema/columns.h"
+#include "dataset/schema/inferred_fields.h"
 
 namespace smalti::cli {
 namespace {

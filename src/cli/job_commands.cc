@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "base/terminal.h"
+#include "base/os/terminal.h"
 #include "cli/commands.h"
 #include "cli/progress_bar.h"
 #include "cli/report.h"

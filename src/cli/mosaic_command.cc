@@ -4,16 +4,16 @@
 #include <set>
 
 #include "base/fail.h"
-#include "base/new_file.h"
+#include "base/os/new_file.h"
 #include "cli/mosaic_arguments.h"
 #include "cli/mosaic_progress.h"
 #include "cli/report.h"
-#include "image/encoder.h"
-#include "mosaic/assignment.h"
-#include "mosaic/library_file.h"
+#include "image/codecs/encoder.h"
+#include "mosaic/grid/plan.h"
+#include "mosaic/grid/shape.h"
+#include "mosaic/library/library_file.h"
 #include "mosaic/messages.h"
-#include "mosaic/plan.h"
-#include "mosaic/shape.h"
+#include "mosaic/search/assignment.h"
 
 namespace smalti::cli {
 namespace {

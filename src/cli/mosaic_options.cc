@@ -3,9 +3,9 @@
 #include "base/fail.h"
 #include "cli/mosaic_arguments.h"
 #include "cli/mosaic_command.h"
-#include "image/encoder.h"
-#include "mosaic/library_file.h"
-#include "mosaic/plan.h"
+#include "image/codecs/encoder.h"
+#include "mosaic/grid/plan.h"
+#include "mosaic/library/library_file.h"
 
 namespace smalti::cli {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "base/terminal.h"
+#include "base/os/terminal.h"
 #include "smalti/predict.h"
 
 namespace smalti::cli {

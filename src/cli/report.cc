@@ -7,7 +7,7 @@
 #include <random>
 
 #include "base/fail.h"
-#include "base/file.h"
+#include "base/os/file.h"
 #include "dataset/text.h"
 #include "predict/stages.h"
 

@@ -16,7 +16,7 @@ void check_blas(cublasStatus_t status, const char* action) {
   throw GpuError(message);
 }
 
-int narrow(int64_t size) {
+int blas_size(int64_t size) {
   if (size > INT_MAX) fail<LimitError>("cuBLAS cannot take a matrix with a side of {}", size);
   return static_cast<int>(size);
 }
@@ -29,7 +29,7 @@ cublasOperation_t operation_for(const Matrices& matrices) {
 int pitch_of(const Matrices& matrices, int64_t rows, int64_t columns) {
   const auto [lines, length] =
       matrices.is_transposed ? std::pair(columns, rows) : std::pair(rows, columns);
-  return narrow(lines <= 1 || length == 0 ? std::max<int64_t>(length, 1) : matrices.pitch);
+  return blas_size(lines <= 1 || length == 0 ? std::max<int64_t>(length, 1) : matrices.pitch);
 }
 
 }  // namespace
@@ -54,13 +54,14 @@ void Blas::multiply(const Product& product) const {
   const int a_pitch = pitch_of(a, rows, depth);
   const int b_pitch = pitch_of(b, depth, columns);
   const int y_pitch = pitch_of(y, rows, columns);
-  check_blas(count == 1 ? cublasSgemm(handle_.get(), operation_for(b), operation_for(a),
-                                      narrow(columns), narrow(rows), narrow(depth), &one, b.data,
-                                      b_pitch, a.data, a_pitch, &zero, y.data, y_pitch)
-                        : cublasSgemmStridedBatched(
-                              handle_.get(), operation_for(b), operation_for(a), narrow(columns),
-                              narrow(rows), narrow(depth), &one, b.data, b_pitch, b.stride, a.data,
-                              a_pitch, a.stride, &zero, y.data, y_pitch, y.stride, narrow(count)),
+  check_blas(count == 1
+                 ? cublasSgemm(handle_.get(), operation_for(b), operation_for(a),
+                               blas_size(columns), blas_size(rows), blas_size(depth), &one, b.data,
+                               b_pitch, a.data, a_pitch, &zero, y.data, y_pitch)
+                 : cublasSgemmStridedBatched(
+                       handle_.get(), operation_for(b), operation_for(a), blas_size(columns),
+                       blas_size(rows), blas_size(depth), &one, b.data, b_pitch, b.stride, a.data,
+                       a_pitch, a.stride, &zero, y.data, y_pitch, y.stride, blas_size(count)),
              "multiply");
 }
 

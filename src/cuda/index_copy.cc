@@ -1,9 +1,9 @@
 // index_copy on the GPU. All memory is allocated before the first result is written.
 #include <algorithm>
 
+#include "arrays/device_rows.h"
 #include "cuda/courier.h"
 #include "cuda/kernels/rows.h"
-#include "ops/device_rows.h"
 
 namespace smalti::cuda {
 namespace {

@@ -5,7 +5,7 @@
 #include "cuda/courier.h"
 #include "cuda/kernels/search.h"
 #include "cuda/tap_table.h"
-#include "mosaic/device.h"
+#include "mosaic/search/device.h"
 
 namespace smalti::cuda {
 namespace {

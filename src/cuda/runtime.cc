@@ -4,7 +4,7 @@
 #include <exception>
 
 #include "base/fail.h"
-#include "base/process.h"
+#include "base/os/process.h"
 
 namespace smalti::cuda {
 namespace {

@@ -6,8 +6,8 @@
 #include "cuda/kernels/axes.h"
 #include "cuda/kernels/elementwise.h"
 #include "cuda/kernels/windows.h"
-#include "ops/loop_nest.h"
-#include "ops/windows.h"
+#include "ops/framework/loop_nest.h"
+#include "ops/nn/windows.h"
 
 namespace smalti::cuda {
 namespace {
@@ -19,8 +19,8 @@ using ops::View;
 uint32_t narrow(int64_t size) { return static_cast<uint32_t>(size); }
 
 /// How a convolution that is neither pointwise nor depthwise is unfolded, some pixels at a time.
-struct Patches {
-  Patches(const work::Convolve& conv, std::span<const View> operands)
+struct PatchMatrix {
+  PatchMatrix(const work::Convolve& conv, std::span<const View> operands)
       : length(conv.window.taps() * operands[0].shape[1]),
         pixels(std::clamp<int64_t>(kMostFloats / std::max<int64_t>(length, 1), 1,
                                    operands[1].size() / operands[1].shape[1])) {}
@@ -71,7 +71,7 @@ class Enqueuer {
     if (conv.window.is_pointwise()) {
       multiply(images(0), 0, whole.pixels);
     } else {
-      const Patches patches(conv, operands_);
+      const PatchMatrix patches(conv, operands_);
       Sliding part = whole;
       part.output = {reinterpret_cast<float*>(call_.scratch), patches.length};
       for (; part.first_pixel < whole.pixels; part.first_pixel += part.pixels) {
@@ -157,7 +157,7 @@ class Enqueuer {
 size_t scratch_bytes_for(const ops::Step& step) {
   const auto* conv = std::get_if<work::Convolve>(&step.work);
   if (conv == nullptr || conv->is_depthwise || conv->window.is_pointwise()) return 0;
-  const Patches patches(*conv, step.operands);
+  const PatchMatrix patches(*conv, step.operands);
   if (patches.length > INT32_MAX) {
     fail<LimitError>("a window of {} numbers is too large for a GPU", patches.length);
   }

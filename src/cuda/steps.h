@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/blas.h"
-#include "ops/schedule.h"
+#include "ops/framework/schedule.h"
 
 namespace smalti::cuda {
 

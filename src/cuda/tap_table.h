@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cuda/kernels/resize.h"
-#include "image/resampler.h"
+#include "image/resize/resampler.h"
 
 namespace smalti::cuda {
 

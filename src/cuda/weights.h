@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cuda/runtime.h"
-#include "ops/schedule.h"
+#include "ops/framework/schedule.h"
 
 namespace smalti::cuda {
 

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "base/fail.h"
-#include "dataset/columns.h"
-#include "dataset/listing.h"
+#include "dataset/opening/listing.h"
+#include "dataset/schema/columns.h"
 #include "dataset/selection.h"
 #include "dataset/source.h"
 #include "dataset/text.h"

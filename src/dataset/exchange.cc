@@ -4,7 +4,7 @@
 #include <arrow/c/bridge.h>
 #include <arrow/record_batch.h>
 
-#include "dataset/arrow_errors.h"
+#include "dataset/storage/arrow_errors.h"
 
 namespace smalti::dataset {
 namespace {

@@ -9,9 +9,9 @@
 #include <cmath>
 
 #include "base/fail.h"
-#include "dataset/arrow_errors.h"
-#include "dataset/columns.h"
+#include "dataset/schema/columns.h"
 #include "dataset/selection.h"
+#include "dataset/storage/arrow_errors.h"
 
 namespace smalti::dataset {
 namespace {

@@ -12,7 +12,7 @@
 #include "base/fail.h"
 #include "base/keyed_random.h"
 #include "base/limits.h"
-#include "dataset/arrow_errors.h"
+#include "dataset/storage/arrow_errors.h"
 
 namespace smalti::dataset {
 namespace {

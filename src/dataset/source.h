@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "dataset/cell.h"
-#include "dataset/field.h"
-#include "dataset/storage.h"
+#include "dataset/cells/cell.h"
+#include "dataset/schema/field.h"
+#include "dataset/storage/storage.h"
 
 namespace smalti::dataset {
 

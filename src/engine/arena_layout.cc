@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "base/memory.h"
+#include "base/os/memory.h"
 
 namespace smalti::engine {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ops/schedule.h"
+#include "ops/framework/schedule.h"
 
 namespace smalti::engine {
 

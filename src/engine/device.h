@@ -5,7 +5,7 @@
 #include <span>
 
 #include "base/gpu.h"
-#include "ops/schedule.h"
+#include "ops/framework/schedule.h"
 #include "smalti/model.h"
 
 namespace smalti::engine {

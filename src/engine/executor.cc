@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "engine/recorder.h"
-#include "ops/evaluate.h"
+#include "ops/framework/evaluate.h"
 #include "threads/float_mode.h"
 #include "threads/pool.h"
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/clock.h"
-#include "base/futex.h"
+#include "base/os/futex.h"
 #include "smalti/error.h"
 #include "smalti/model.h"
 #include "threads/pool.h"

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/shape.h"
 #include "engine/recorder.h"
-#include "ops/lowering.h"
+#include "ops/framework/lowering.h"
 #include "passes/passes.h"
 #include "threads/pool.h"
 

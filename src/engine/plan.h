@@ -8,7 +8,7 @@
 #include <string>
 
 #include "base/function_ref.h"
-#include "base/memory.h"
+#include "base/os/memory.h"
 #include "engine/arena_layout.h"
 #include "engine/device.h"
 #include "engine/thread_tuner.h"

@@ -6,7 +6,7 @@
 #include <span>
 #include <unordered_map>
 
-#include "base/fork_safe.h"
+#include "base/os/fork_safe.h"
 #include "engine/plan.h"
 
 namespace smalti::engine {

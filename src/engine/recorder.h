@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "ops/schedule.h"
+#include "ops/framework/schedule.h"
 #include "smalti/profile.h"
 #include "threads/trace.h"
 

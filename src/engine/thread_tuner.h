@@ -14,7 +14,7 @@
 #include <span>
 #include <vector>
 
-#include "ops/schedule.h"
+#include "ops/framework/schedule.h"
 
 namespace smalti::engine {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "base/fork_safe.h"
+#include "base/os/fork_safe.h"
 
 namespace smalti::graph {
 namespace {

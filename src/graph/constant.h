@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "base/function_ref.h"
-#include "base/mapped_file.h"
+#include "base/os/mapped_file.h"
 #include "smalti/tensor.h"
 
 namespace smalti::graph {

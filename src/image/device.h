@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "base/gpu.h"
-#include "image/resampler.h"
-#include "image/tensor_format.h"
+#include "image/recipe/tensor_format.h"
+#include "image/resize/resampler.h"
 #include "smalti/preprocess.h"
 
 namespace smalti::image {

@@ -10,8 +10,8 @@
 #include "base/limits.h"
 #include "base/shape.h"
 #include "image/bytes.h"
-#include "image/decoder.h"
-#include "image/resampler.h"
+#include "image/codecs/decoder.h"
+#include "image/resize/resampler.h"
 
 namespace smalti::image {
 namespace {

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "base/memory.h"
+#include "base/os/memory.h"
 
 namespace smalti::image {
 

@@ -1,7 +1,7 @@
 #include "kernels/peak.h"
 
 #include "base/clock.h"
-#include "base/memory.h"
+#include "base/os/memory.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/peak.cc"

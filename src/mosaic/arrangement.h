@@ -1,7 +1,7 @@
 #pragma once
 
-#include "mosaic/assignment.h"
-#include "mosaic/tile.h"
+#include "mosaic/library/tile.h"
+#include "mosaic/search/assignment.h"
 
 namespace smalti::mosaic {
 

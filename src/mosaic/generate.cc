@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "mosaic/device_matcher.h"
-#include "mosaic/library.h"
-#include "mosaic/plan.h"
-#include "mosaic/shape.h"
+#include "mosaic/grid/plan.h"
+#include "mosaic/grid/shape.h"
+#include "mosaic/library/library.h"
+#include "mosaic/search/device_matcher.h"
 
 namespace smalti::mosaic {
 namespace {

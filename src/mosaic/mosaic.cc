@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
-#include "base/mapped_file.h"
-#include "base/new_file.h"
-#include "image/encoder.h"
+#include "base/os/mapped_file.h"
+#include "base/os/new_file.h"
+#include "image/codecs/encoder.h"
 #include "mosaic/renderer.h"
 
 namespace smalti::mosaic {

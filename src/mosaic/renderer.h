@@ -4,9 +4,9 @@
 #include <map>
 #include <mutex>
 
-#include "base/memory.h"
+#include "base/os/memory.h"
 #include "mosaic/arrangement.h"
-#include "mosaic/plan.h"
+#include "mosaic/grid/plan.h"
 
 namespace smalti::mosaic {
 

@@ -1,7 +1,7 @@
 // Joins a depthwise Conv to the one before it. On large images a direct or strided one is joined
 // too, and then a pointwise one after either. The same kernels run, so no bit changes.
 #include "base/shape.h"
-#include "ops/convolutions.h"
+#include "ops/nn/convolutions.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
 

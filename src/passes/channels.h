@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "ops/args.h"
+#include "ops/framework/args.h"
 
 namespace smalti::passes {
 

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "ops/control_flow.h"
-#include "ops/operator.h"
+#include "ops/control/control_flow.h"
+#include "ops/framework/operator.h"
 
 namespace smalti::passes {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "ops/operator.h"
+#include "ops/framework/operator.h"
 #include "passes/check.h"
 
 namespace smalti::passes {

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/shape.h"
-#include "ops/operator.h"
+#include "ops/framework/operator.h"
 #include "passes/channels.h"
 #include "passes/editor.h"
 #include "passes/passes.h"

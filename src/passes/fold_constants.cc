@@ -1,4 +1,4 @@
-#include "ops/evaluate.h"
+#include "ops/framework/evaluate.h"
 #include "passes/passes.h"
 
 namespace smalti::passes {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "base/shape.h"
-#include "ops/operator.h"
+#include "ops/framework/operator.h"
 #include "passes/channels.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
@@ -13,7 +13,7 @@ namespace smalti::passes {
 namespace {
 
 /// y = x * factor + shift
-struct Scaling {
+struct PixelScaling {
   double factor = 1;
   double shift = 0;
 };
@@ -29,24 +29,24 @@ bool pads(const graph::Node& conv) {
                              [](int64_t pad) { return pad != 0; });
 }
 
-std::optional<Scaling> scaling_by(std::string_view op, double number) {
-  if (op == "Mul") return Scaling{.factor = number};
-  if (op == "Div") return Scaling{.factor = 1 / number};
-  if (op == "Add") return Scaling{.shift = number};
-  if (op == "Sub") return Scaling{.shift = -number};
+std::optional<PixelScaling> scaling_by(std::string_view op, double number) {
+  if (op == "Mul") return PixelScaling{.factor = number};
+  if (op == "Div") return PixelScaling{.factor = 1 / number};
+  if (op == "Add") return PixelScaling{.shift = number};
+  if (op == "Sub") return PixelScaling{.shift = -number};
   return std::nullopt;
 }
 
 /// Beyond the range of pixels, weights might overflow, or sums cancel and lose their digits.
-bool is_moderate(const Scaling& scaling) {
+bool is_moderate(const PixelScaling& scaling) {
   constexpr double kRange = 256;
   const double factor = std::abs(scaling.factor);
   return factor >= 1 / kRange && factor <= kRange && std::abs(scaling.shift) <= kRange * factor;
 }
 
 /// Takes such nodes away from before the Conv, and returns what they did together.
-Scaling absorb_arithmetic(const graph::Graph& graph, const Editor& editor, graph::Node& conv) {
-  Scaling all;
+PixelScaling absorb_arithmetic(const graph::Graph& graph, const Editor& editor, graph::Node& conv) {
+  PixelScaling all;
   while (graph::Node* node = editor.private_producer(conv.inputs[0])) {
     if (!scaling_by(node->op, 1) || ops::expands({graph, *node})) break;
     const bool commutes = node->op == "Mul" || node->op == "Add";
@@ -54,8 +54,8 @@ Scaling absorb_arithmetic(const graph::Graph& graph, const Editor& editor, graph
     const std::optional<float> number = editor.scalar(node->inputs[side]);
     // A constant of rank 4 might be what gives the pixels that rank.
     if (!number || ops::Args(graph, *node).rank(side) >= 4) break;
-    const Scaling own = *scaling_by(node->op, *number);
-    const Scaling both = {all.factor * own.factor, all.shift + all.factor * own.shift};
+    const PixelScaling own = *scaling_by(node->op, *number);
+    const PixelScaling both = {all.factor * own.factor, all.shift + all.factor * own.shift};
     if (!is_moderate(both) || (both.shift != 0 && pads(conv))) break;
     all = both;
     conv.inputs[0] = node->inputs[1 - side];
@@ -75,7 +75,7 @@ void fold_pixel_scaling(graph::Graph& graph) {
     auto scale = vector_input(conv, ops::kScale, filters, 1);
     auto bias = vector_input(conv, ops::kBias, filters);
     if (!scale || !bias) continue;
-    const Scaling scaling = absorb_arithmetic(graph, editor, node);
+    const PixelScaling scaling = absorb_arithmetic(graph, editor, node);
     if (scaling.shift != 0) {
       const std::vector<double> weights = conv.reals(1);
       const int64_t size = std::ssize(weights) / filters;

@@ -1,5 +1,5 @@
 // An activation is applied by the node before it, while the result is in registers or in cache.
-#include "ops/operator.h"
+#include "ops/framework/operator.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <functional>
 
-#include "ops/operator.h"
+#include "ops/framework/operator.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "base/shape.h"
-#include "ops/args.h"
+#include "ops/framework/args.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
 

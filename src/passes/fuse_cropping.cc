@@ -2,7 +2,7 @@
 // its own, the Conv does not compute what would be dropped.
 #include <algorithm>
 
-#include "ops/slicing.h"
+#include "ops/tensor/slicing.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
 

@@ -2,7 +2,7 @@
 // alone, as its padding is not zeros.
 #include <algorithm>
 
-#include "ops/slicing.h"
+#include "ops/tensor/slicing.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
 

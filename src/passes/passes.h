@@ -5,7 +5,7 @@
 #pragma once
 
 #include "graph/graph.h"
-#include "ops/processor.h"
+#include "ops/framework/processor.h"
 
 namespace smalti::passes {
 

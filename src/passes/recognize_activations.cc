@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/operator.h"
+#include "ops/framework/operator.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
 

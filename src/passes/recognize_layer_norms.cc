@@ -1,5 +1,5 @@
 // Before opset 17, exporters spell layer normalisation in nine nodes, each a pass over the data.
-#include "ops/args.h"
+#include "ops/framework/args.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
 
@@ -15,7 +15,7 @@ bool is_mean_of_rows(const ops::Args& args) {
 }
 
 /// Matches (x - mean) / sqrt(mean((x - mean)^2) + epsilon) * scale, from its last node.
-void recognize(const graph::Graph& graph, const Editor& editor, Node& product) {
+void recognize_layer_norm(const graph::Graph& graph, const Editor& editor, Node& product) {
   std::vector<Node*> parts;
   const auto back = [&](const Node* from, size_t input, std::string_view op, int uses = 1) {
     return parts.emplace_back(from ? editor.producer(from->inputs[input], op, uses) : nullptr);
@@ -61,7 +61,7 @@ void take_bias(const graph::Graph& graph, const Editor& editor, Node& sum) {
 void recognize_layer_norms(graph::Graph& graph) {
   const Editor editor(graph);
   for (Node& node : graph.nodes) {
-    if (node.op == "Mul") recognize(graph, editor, node);
+    if (node.op == "Mul") recognize_layer_norm(graph, editor, node);
     if (node.op == "Add") take_bias(graph, editor, node);
   }
 }

@@ -4,8 +4,8 @@
 #include <array>
 #include <unordered_map>
 
-#include "ops/control_flow.h"
-#include "ops/evaluate.h"
+#include "ops/control/control_flow.h"
+#include "ops/framework/evaluate.h"
 #include "passes/passes.h"
 
 namespace smalti::passes {

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "ops/operator.h"
+#include "ops/framework/operator.h"
 #include "passes/passes.h"
 
 namespace smalti::passes {

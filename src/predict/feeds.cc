@@ -7,12 +7,12 @@
 
 #include "base/fail.h"
 #include "base/shape.h"
-#include "dataset/array_cells.h"
-#include "dataset/buffer_pool.h"
-#include "dataset/cell_codec.h"
-#include "dataset/columns.h"
-#include "dataset/fields.h"
-#include "ops/visit.h"
+#include "dataset/cells/array_cells.h"
+#include "dataset/cells/cell_codec.h"
+#include "dataset/schema/columns.h"
+#include "dataset/schema/inferred_fields.h"
+#include "dataset/storage/buffer_pool.h"
+#include "ops/framework/visit.h"
 
 namespace smalti::job {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "dataset/pipeline.h"
+#include "dataset/read/pipeline.h"
 #include "image/device.h"
 #include "smalti/error.h"
 #include "smalti/predict.h"

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "dataset/pipeline.h"
+#include "dataset/read/pipeline.h"
 #include "predict/feeds.h"
 #include "predict/stages.h"
 #include "smalti/predict.h"

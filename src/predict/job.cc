@@ -9,8 +9,8 @@
 
 #include "base/clock.h"
 #include "base/fail.h"
-#include "dataset/columns.h"
 #include "dataset/exchange.h"
+#include "dataset/schema/columns.h"
 
 namespace smalti {
 namespace job {

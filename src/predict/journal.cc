@@ -12,7 +12,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
-#include "dataset/arrow_errors.h"
+#include "dataset/storage/arrow_errors.h"
 
 namespace smalti::job {
 namespace {

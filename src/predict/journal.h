@@ -14,7 +14,7 @@
 #include <optional>
 #include <string>
 
-#include "base/file.h"
+#include "base/os/file.h"
 #include "smalti/predict.h"
 
 namespace smalti::job {

@@ -1,7 +1,7 @@
 #include <string_view>
 
 #include "base/fail.h"
-#include "base/mapped_file.h"
+#include "base/os/mapped_file.h"
 #include "dataset/text.h"
 #include "smalti/predict.h"
 

@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 #include "base/fail.h"
-#include "dataset/columns.h"
-#include "dataset/table_writer.h"
+#include "dataset/schema/columns.h"
+#include "dataset/write/table_writer.h"
 #include "predict/job.h"
 #include "predict/journal.h"
 

@@ -11,7 +11,7 @@
 #include <cmath>
 
 #include "base/shape.h"
-#include "dataset/arrow_errors.h"
+#include "dataset/storage/arrow_errors.h"
 #include "dataset/text.h"
 
 namespace smalti::job {

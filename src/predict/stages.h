@@ -4,7 +4,7 @@
 #include <array>
 #include <string_view>
 
-#include "dataset/stages.h"
+#include "dataset/read/stages.h"
 #include "smalti/predict.h"
 
 // The folder's own name is taken by the function smalti::predict.

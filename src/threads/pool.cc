@@ -16,9 +16,9 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "base/fail.h"
-#include "base/fork_safe.h"
-#include "base/futex.h"
-#include "base/memory.h"
+#include "base/os/fork_safe.h"
+#include "base/os/futex.h"
+#include "base/os/memory.h"
 #include "threads/cpu_budget.h"
 #include "threads/float_mode.h"
 

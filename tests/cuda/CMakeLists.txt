@@ -23,6 +23,7 @@ target_link_libraries(smalti_data_archive INTERFACE smalti PkgConfig::codecs Pkg
 
 file(GLOB shared_tests CONFIGURE_DEPENDS *.cc)
 add_library(cuda_tests OBJECT ${shared_tests})
+smalti_compile_by_folder(cuda_tests)
 target_include_directories(cuda_tests PUBLIC ..)
 target_link_libraries(cuda_tests PUBLIC smalti_data_archive smalti_internal GTest::gmock)
 target_compile_options(cuda_tests PUBLIC -O1)

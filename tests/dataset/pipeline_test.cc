@@ -1,4 +1,4 @@
-#include "dataset/pipeline.h"
+#include "dataset/read/pipeline.h"
 
 #include <gtest/gtest.h>
 

@@ -4,12 +4,12 @@
 
 #include <numeric>
 
-#include "dataset/buffer_pool.h"
-#include "dataset/cell_codec.h"
-#include "dataset/fields.h"
-#include "dataset/npy.h"
-#include "dataset/petastorm.h"
+#include "dataset/cells/cell_codec.h"
+#include "dataset/cells/npy.h"
+#include "dataset/petastorm/petastorm.h"
+#include "dataset/schema/inferred_fields.h"
 #include "dataset/source.h"
+#include "dataset/storage/buffer_pool.h"
 #include "fuzz/targets.h"
 #include "smalti/error.h"
 

@@ -5,9 +5,9 @@
 
 #include "fuzz/targets.h"
 #include "image/bytes.h"
-#include "image/decoder.h"
-#include "mosaic/plan.h"
-#include "mosaic/shape.h"
+#include "image/codecs/decoder.h"
+#include "mosaic/grid/plan.h"
+#include "mosaic/grid/shape.h"
 #include "smalti/preprocess.h"
 
 namespace smalti::fuzz {

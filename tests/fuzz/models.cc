@@ -2,7 +2,7 @@
 
 #include "fuzz/targets.h"
 #include "import/mxnet/convert.h"
-#include "ops/visit.h"
+#include "ops/framework/visit.h"
 #include "smalti/model.h"
 
 namespace smalti::fuzz {

@@ -1,4 +1,4 @@
-#include "image/encoder.h"
+#include "image/codecs/encoder.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

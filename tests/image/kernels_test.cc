@@ -3,8 +3,8 @@
 #include <random>
 #include <vector>
 
-#include "image/convolve.h"
-#include "image/png_filters.h"
+#include "image/codecs/png_filters.h"
+#include "image/resize/convolve.h"
 #include "support/targets.h"
 
 namespace smalti::image {

@@ -1,11 +1,11 @@
 // The kernels that slide a window: the three convolutions, and pooling.
 #include <cmath>
 
-#include "kernels/convolution.h"
-#include "kernels/depthwise.h"
+#include "kernels/conv/convolution.h"
+#include "kernels/conv/depthwise.h"
+#include "kernels/conv/winograd.h"
 #include "kernels/differential.h"
 #include "kernels/pooling.h"
-#include "kernels/winograd.h"
 
 namespace smalti::kernels {
 namespace {

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "image/lab.h"
-#include "mosaic/sampler.h"
+#include "mosaic/grid/sampler.h"
 #include "support/targets.h"
 
 namespace smalti::mosaic {

@@ -1,4 +1,4 @@
-#include "mosaic/assignment.h"
+#include "mosaic/search/assignment.h"
 
 #include <gtest/gtest.h>
 

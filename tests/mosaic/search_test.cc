@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <random>
 
-#include "mosaic/tile_index.h"
+#include "mosaic/search/tile_index.h"
 #include "support/targets.h"
 
 namespace smalti::mosaic {

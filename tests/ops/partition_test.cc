@@ -1,4 +1,4 @@
-#include "ops/partition.h"
+#include "ops/framework/partition.h"
 
 #include <gtest/gtest.h>
 

@@ -27,7 +27,7 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 /// Calls work(control) without the GIL, so that Ctrl-C raises KeyboardInterrupt through it.
 template <class Work>
-auto run(Manner manner, const Work& work) {
+auto controlled(Manner manner, const Work& work) {
   const nb::gil_scoped_release unlocked;
   cli::MosaicProgress bar(manner.second);
   return work(Control{manner.first, [&](const mosaic::Progress& progress) {
@@ -89,7 +89,7 @@ nb::list cells_of(const Mosaic& mosaic) {
 
 nb::tuple save(const Mosaic& mosaic, const Path& path, const RenderOptions& options, int quality,
                bool overwrite, Manner manner) {
-  const SaveSummary summary = run(manner, [&](const Control& control) {
+  const SaveSummary summary = controlled(manner, [&](const Control& control) {
     return mosaic.save(path, options, {quality, overwrite}, control);
   });
   return nb::make_tuple(summary.size.width, summary.size.height,
@@ -109,7 +109,7 @@ void bind_result(nb::module_& module) {
            })
       .def("render",
            [](const Mosaic& self, const RenderOptions& options, Manner manner) {
-             return to_numpy(run(
+             return to_numpy(controlled(
                  manner, [&](const Control& control) { return self.render(options, control); }));
            })
       .def("save", &save);
@@ -121,7 +121,7 @@ void make_library(TileLibrary* self, const Dataset& source, std::optional<Pair> 
                   Manner manner) {
   LibraryOptions options = {.crop = crop_named(crop)};
   if (size) options.size = {size->first, size->second};
-  run(manner, [&](const Control& control) {
+  controlled(manner, [&](const Control& control) {
     new (self) TileLibrary(source, options, {image, originals}, control, device);
   });
 }
@@ -147,7 +147,7 @@ void bind_library(nb::module_& module) {
       .def("add",
            [](TileLibrary& self, const Dataset& source, const std::string& image,
               const std::optional<Dataset>& originals, Manner manner) {
-             return run(manner, [&](const Control& control) {
+             return controlled(manner, [&](const Control& control) {
                return self.add(source, {image, originals}, control);
              });
            })
@@ -162,12 +162,13 @@ void bind_library(nb::module_& module) {
       .def("warnings", &warnings_of, Unlocked())
       .def("save",
            [](const TileLibrary& self, const Path& path, bool overwrite, Manner manner) {
-             run(manner, [&](const Control& control) { self.save(path, overwrite, control); });
+             controlled(manner,
+                        [&](const Control& control) { self.save(path, overwrite, control); });
            })
       .def("generate",
            [](const TileLibrary& self, nb::handle target, const Options& options, Manner manner) {
              const Tensor pixels = to_tensor(target);
-             return run(manner, [&](const Control& control) {
+             return controlled(manner, [&](const Control& control) {
                return self.generate(pixels, options, control);
              });
            });
@@ -175,7 +176,7 @@ void bind_library(nb::module_& module) {
 
 template <Tensor (*kRead)(const Path&)>
 nb::object read_array(const Path& path) {
-  return to_numpy(run({}, [&](const Control& /*control*/) { return kRead(path); }));
+  return to_numpy(controlled({}, [&](const Control& /*control*/) { return kRead(path); }));
 }
 
 }  // namespace

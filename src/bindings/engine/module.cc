@@ -4,7 +4,7 @@
 #include "bindings/engine/errors.h"
 #include "bindings/engine/index_copy.h"
 #include "bindings/engine/model.h"
-#include "ops/operator.h"
+#include "ops/framework/operator.h"
 #include "threads/pool.h"
 
 namespace {

@@ -2,8 +2,8 @@
 
 #include "capi/engine/edge.h"
 #include "capi/mxnet/predictor.h"
-#include "ops/halves.h"
-#include "ops/visit.h"
+#include "ops/framework/visit.h"
+#include "ops/math/halves.h"
 
 using namespace smalti;
 using namespace smalti::capi;

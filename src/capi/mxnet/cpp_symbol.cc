@@ -8,15 +8,15 @@ namespace {
 
 namespace files = smalti::import::mxnet;
 using smalti::capi::as_mxnet;
-using State = Symbol::State;
+using SymbolState = Symbol::State;
 
 Symbol parse(std::string_view json) {
   const auto graph = std::make_shared<const files::Symbol>(files::read_symbol(json));
-  return State::wrap({graph, graph->heads});
+  return SymbolState::wrap({graph, graph->heads});
 }
 
 std::vector<std::string> variables(const Symbol& symbol, bool auxiliary) {
-  const State& state = State::of(symbol);
+  const SymbolState& state = SymbolState::of(symbol);
   std::vector<std::string> names;
   for (const files::Entry entry : smalti::capi::internals(*state.graph, state.heads, true)) {
     const files::SymbolNode& node = state.graph->nodes[entry.node];
@@ -57,24 +57,24 @@ std::vector<std::string> Symbol::ListAuxiliaryStates() const { return variables(
 
 std::vector<std::string> Symbol::ListOutputs() const {
   std::vector<std::string> names;
-  for (const files::Entry head : State::of(*this).heads) {
+  for (const files::Entry head : SymbolState::of(*this).heads) {
     names.push_back(state_->graph->name_of(head));
   }
   return names;
 }
 
 Symbol Symbol::GetInternals() const {
-  const State& state = State::of(*this);
-  return State::wrap({state.graph, smalti::capi::internals(*state.graph, state.heads, true)});
+  const SymbolState& state = SymbolState::of(*this);
+  return SymbolState::wrap({state.graph, smalti::capi::internals(*state.graph, state.heads, true)});
 }
 
 Symbol Symbol::operator[](int index) const {
-  const State& state = State::of(*this);
+  const SymbolState& state = SymbolState::of(*this);
   if (index < 0 || index >= std::ssize(state.heads)) {
     throw dmlc::Error(
         fmt::format("there is no output {}; the symbol has {}", index, state.heads.size()));
   }
-  return State::wrap({state.graph, {state.heads[index]}});
+  return SymbolState::wrap({state.graph, {state.heads[index]}});
 }
 
 Symbol Symbol::operator[](const std::string& name) const {
@@ -86,13 +86,13 @@ Symbol Symbol::operator[](const std::string& name) const {
 
 Symbol Symbol::Group(const std::vector<Symbol>& symbols) {
   if (symbols.empty()) return {};
-  State group = {State::of(symbols[0]).graph};
+  SymbolState group = {SymbolState::of(symbols[0]).graph};
   for (const Symbol& symbol : symbols) {
-    const State& state = State::of(symbol);
+    const SymbolState& state = SymbolState::of(symbol);
     if (state.graph != group.graph) throw dmlc::Error("a group must come from one loaded graph");
     group.heads.insert(group.heads.end(), state.heads.begin(), state.heads.end());
   }
-  return State::wrap(std::move(group));
+  return SymbolState::wrap(std::move(group));
 }
 
 Executor* Symbol::SimpleBind(const Context& context, const Arrays& arguments,

@@ -6,7 +6,7 @@
 #include "base/shape.h"
 #include "capi/arguments.h"
 #include "import/mxnet/convert.h"
-#include "ops/args.h"
+#include "ops/framework/args.h"
 #include "passes/check.h"
 #include "passes/passes.h"
 #include "passes/specialize.h"

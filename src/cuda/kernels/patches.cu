@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cuda/kernels/launch.cuh"
-#include "mosaic/hue.h"
+#include "mosaic/search/hue.h"
 
 namespace smalti::cuda {
 namespace {

@@ -1,12 +1,13 @@
-// A mosaic's cells and tiles, in the form that the GPU compares. It is that of mosaic/bundle.h, but
-// with a colour's channels together, and with neighbouring threads' colours side by side.
+// A mosaic's cells and tiles, in the form that the GPU compares. It is that of
+// mosaic/search/bundle.h, but with a colour's channels together, and with neighbouring threads'
+// colours side by side.
 #pragma once
 
 #include <cuda_runtime.h>
 
 #include "cuda/kernels/resize.h"
 #include "image/lab.h"
-#include "mosaic/bounds.h"
+#include "mosaic/search/bounds.h"
 
 namespace smalti::cuda {
 

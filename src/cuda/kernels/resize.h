@@ -8,7 +8,7 @@
 
 #include "base/host_device.h"
 #include "image/grey.h"
-#include "image/taps.h"
+#include "image/resize/taps.h"
 
 namespace smalti::cuda {
 

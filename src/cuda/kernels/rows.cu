@@ -1,7 +1,7 @@
 #include "cuda/kernels/rows.h"
 
 #include "cuda/kernels/launch.cuh"
-#include "ops/halves.h"
+#include "ops/math/halves.h"
 
 namespace smalti::cuda {
 namespace {

@@ -4,7 +4,7 @@
 #include <cuda_runtime.h>
 
 #include "cuda/kernels/resize.h"
-#include "image/tensor_format.h"
+#include "image/recipe/tensor_format.h"
 
 namespace smalti::cuda {
 

@@ -1,4 +1,4 @@
-// Finding each cell's cheapest tiles, exactly, with the bounds of mosaic/search.h.
+// Finding each cell's cheapest tiles, exactly, with the bounds of mosaic/search/search.h.
 #pragma once
 
 #include "cuda/kernels/patches.h"

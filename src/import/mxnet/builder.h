@@ -1,7 +1,7 @@
 // Writing one MXNet node as nodes of a graph. To add an operator, add an entry to a family's table.
 //
 // Ranks are not known until a plan is made. Where a translation needs one, it asks an operator of
-// ops/mxnet_shapes.cc, which folds away by then and leaves plain ONNX for the passes to fuse.
+// ops/mxnet/shapes.cc, which folds away by then and leaves plain ONNX for the passes to fuse.
 #pragma once
 
 #include <initializer_list>

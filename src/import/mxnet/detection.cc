@@ -1,4 +1,4 @@
-// Anchors, boxes and regions. What ONNX cannot say is in ops/mxnet_detection.cc.
+// Anchors, boxes and regions. What ONNX cannot say is in ops/mxnet/detection.cc.
 #include "import/mxnet/builder.h"
 
 namespace smalti::import::mxnet {

@@ -36,9 +36,9 @@ Tensor widened(const Shape& shape, const graph::Constant& bfloat16s) {
   return result;
 }
 
-class Reader {
+class ParamsReader {
  public:
-  explicit Reader(std::shared_ptr<const MappedFile> file)
+  explicit ParamsReader(std::shared_ptr<const MappedFile> file)
       : file_(std::move(file)), rest_(file_->bytes()) {}
 
   /// Where the last item began.
@@ -167,7 +167,7 @@ bool is_params(std::string_view bytes) {
 std::vector<StoredArray> read_params(const std::shared_ptr<const MappedFile>& file) {
   require(!file->bytes().starts_with("version https://git-lfs"),
           "this is a Git LFS pointer, not the weights; fetch them with `git lfs pull`");
-  Reader reader(file);
+  ParamsReader reader(file);
   try {
     std::vector<StoredArray> arrays = reader.read();
     file->release(file->bytes());

@@ -37,7 +37,7 @@ size_t count_outputs(const SymbolNode& node) {
   return has_two ? 2 : 1;
 }
 
-class Reader {
+class SymbolReader {
  public:
   Symbol read(const Json& root) {
     const Json& nodes = member(root, "nodes", Json::value_t::array);
@@ -160,7 +160,7 @@ Symbol read_symbol(std::string_view json) {
   require(!is_utf16(json), "expected JSON in UTF-8, but got UTF-16");
   try {
     // Neither parsing nor destroying recurses, so deep nesting does no harm.
-    return Reader().read(Json::parse(json));
+    return SymbolReader().read(Json::parse(json));
   } catch (const Json::exception& error) {
     std::string_view message = error.what();  // without the library's tag and its echo of the input
     message = message.substr(0, message.find("; last read")).substr(message.find(' ') + 1);

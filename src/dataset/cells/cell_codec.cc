@@ -1,0 +1,150 @@
+#include "dataset/cells/cell_codec.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "dataset/cells/array_cells.h"
+#include "dataset/cells/npy.h"
+#include "image/codecs/decoder.h"
+
+namespace smalti::dataset {
+namespace {
+
+using Kind = Field::Kind;
+
+constexpr auto kFresh = [](DType dtype, const Shape& shape) { return Tensor(dtype, shape); };
+
+Tensor copy_of(std::span<const std::byte> bytes, Tensor out) {
+  std::ranges::copy(bytes, static_cast<std::byte*>(out.data()));
+  return out;
+}
+
+Tensor raw_bytes(std::string_view bytes, Allocate allocate) {
+  return copy_of(std::as_bytes(std::span(bytes)),
+                 allocate(DType::kUint8, Shape{std::ssize(bytes)}));
+}
+
+Tensor room_for(const Field& field, DType dtype, const Shape& shape, Allocate allocate) {
+  field.check_value(name_of(dtype), shape);
+  return allocate(dtype, shape);
+}
+
+size_t axes_of(const Field& field) { return field.shape ? field.shape->size() : 0; }
+
+bool wants_rgb(const Field& field) {
+  return field.dtype == "uint8" && axes_of(field) == 3 && field.shape->back() == 3;
+}
+
+Tensor from_pixels(const Field& field, const image::Pixels& pixels, int sample_bytes,
+                   Allocate allocate) {
+  const auto [width, height] = pixels.size;
+  if (wants_rgb(field)) {
+    Tensor out = room_for(field, DType::kUint8, {height, width, 3}, allocate);
+    image::copy_as_rgb(pixels, static_cast<uint8_t*>(out.data()));
+    return out;
+  }
+  Shape shape = {height, width, pixels.channels / sample_bytes};
+  if (shape.back() == 1 && axes_of(field) != 3) shape.pop_back();
+  Tensor out = room_for(field, sample_bytes == 1 ? DType::kUint8 : DType::kUint16, shape, allocate);
+  image::copy_dense(pixels, static_cast<uint8_t*>(out.data()));
+  return out;
+}
+
+Tensor from_image_file(const Field& field, std::string_view file, Allocate allocate) {
+  const std::unique_ptr<image::Decoder> decoder = image::open_image(file);
+  image::Workspace workspace;
+  const image::Pixels stored =
+      wants_rgb(field) ? decoder->decode(image::Region::all_of(decoder->size()), workspace)
+                       : decoder->decode_samples(workspace);
+  return from_pixels(field, decoder->orientation().turn(stored), decoder->samples().bytes,
+                     allocate);
+}
+
+Tensor from_array(const Field& field, const Cell& cell, const Cell::Array& array,
+                  Allocate allocate) {
+  if (field.kind() == Kind::kImage && array.dtype == DType::kUint8 && array.shape.size() > 1) {
+    return from_pixels(field, image::pixels_of({array.dtype, array.shape, cell.bytes.data()}), 1,
+                       allocate);
+  }
+  Shape shape = array.shape;
+  if (shape.size() == 1 && axes_of(field) > 1) {
+    shape = shape_for(field.shape.value_or(shape), shape.front()).value_or(shape);
+  } else if (shape.size() == axes_of(field)) {
+    // An empty list does not show how long the lists inside it would be.
+    for (size_t axis = 1; axis < shape.size(); ++axis) {
+      if (array.shape[axis - 1] == 0) shape[axis] = std::max<int64_t>(field.shape->at(axis), 0);
+    }
+  }
+  return copy_of(cell.bytes, room_for(field, array.dtype, shape, allocate));
+}
+
+Tensor from_npy(const Field& field, std::string_view file, Allocate allocate) {
+  const NpyArray array(file);
+  const std::optional<DType> dtype = dtype_named(array.dtype);
+  if (!dtype) {
+    require(!field.element(), "expected {}, but got an array of {}", describe(field), array.dtype);
+    return raw_bytes(file, allocate);
+  }
+  Tensor out = room_for(field, *dtype, array.shape, allocate);
+  array.copy_to(out.data());
+  return out;
+}
+
+bool is_array_file(const Cell& cell) { return is_npy(cell.text()) || is_npz(cell.text()); }
+
+Tensor pixels_in_array_file(const Cell& cell) {
+  return decode_cell({"", "uint8", std::nullopt, "ndarray"}, cell);
+}
+
+}  // namespace
+
+Tensor decode_cell(const Field& field, const Cell& cell, Allocate allocate) {
+  require(!cell.is_null || field.kind() == Kind::kImage, "the value is null");
+  if (!cell.error.empty()) throw InvalidInputError(cell.error);
+  if (cell.array) return from_array(field, cell, *cell.array, allocate);
+  switch (field.kind()) {
+    case Kind::kImage: return from_image_file(field, cell.text(), allocate);
+    case Kind::kNpy:
+    case Kind::kNpz:
+      return is_npz(cell.text()) ? from_npy(field, from_npz(cell.text()), allocate)
+                                 : from_npy(field, cell.text(), allocate);
+    case Kind::kBytes: return raw_bytes(cell.text(), allocate);
+    default: fail("expected {}, but got bytes", describe(field));
+  }
+}
+
+Tensor decode_cell(const Field& field, const Cell& cell) {
+  return decode_cell(field, cell, kFresh);
+}
+
+Tensor decode_image(const Cell& cell) {
+  if (!cell.array && is_array_file(cell)) return pixels_in_array_file(cell);
+  return decode_cell({"", "uint8", Shape{kAnySize, kAnySize, 3}, "image"}, cell);
+}
+
+int64_t decoding_bytes(const Field& field, const Cell& cell) {
+  try {
+    if (cell.array || !cell.error.empty()) return std::ssize(cell.bytes);
+    if (field.kind() == Kind::kImage) {
+      const std::unique_ptr<image::Decoder> decoder = image::open_image(cell.text());
+      const auto [channels, bytes] = decoder->samples();
+      const image::Size size = decoder->size();
+      return decoder->working_bytes() + size.width * size.height * std::max(channels * bytes, 3);
+    }
+    return field.kind() == Kind::kNpz ? 2 * unpacked_size(cell.text()) : std::ssize(cell.bytes);
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
+Geometry preprocess_cell(const Preprocess& recipe, const Cell& cell, const image::Destination& out,
+                         PreprocessTimes* times, const Draw& draw) {
+  if (!cell.error.empty()) throw InvalidInputError(cell.error);
+  const auto apply = [&](const auto& image) {
+    return image::PreprocessInternals::apply(recipe, image, out, times, draw);
+  };
+  if (cell.array) return apply(Tensor(cell.array->dtype, cell.array->shape, cell.bytes.data()));
+  return is_array_file(cell) ? apply(pixels_in_array_file(cell)) : apply(cell.bytes);
+}
+
+}  // namespace smalti::dataset

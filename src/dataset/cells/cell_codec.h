@@ -1,0 +1,31 @@
+// From cells to tensors. Each call works on its own thread alone, and throws for a bad cell.
+#pragma once
+
+#include "base/function_ref.h"
+#include "dataset/cells/cell.h"
+#include "dataset/schema/field.h"
+#include "image/device.h"
+#include "smalti/preprocess.h"
+
+namespace smalti::dataset {
+
+/// Gives the room for a value, which has been checked against its field.
+using Allocate = FunctionRef<Tensor(DType dtype, const Shape& shape)>;
+
+/// An image is turned upright. It is converted to RGB if its field is uint8 with three channels,
+/// and otherwise has the samples of its file. A plain field's number is a tensor with no axes.
+/// What is not numbers comes as uint8: bytes as they are, and arrays of text as an .npy file.
+Tensor decode_cell(const Field& field, const Cell& cell, Allocate allocate);
+Tensor decode_cell(const Field& field, const Cell& cell);
+
+/// As RGB.
+Tensor decode_image(const Cell& cell);
+
+/// About how much memory decode_cell needs, its result included. Nothing is thrown.
+int64_t decoding_bytes(const Field& field, const Cell& cell);
+
+/// Takes an image file, or an array of pixels in any form.
+Geometry preprocess_cell(const Preprocess& recipe, const Cell& cell, const image::Destination& out,
+                         PreprocessTimes* times = nullptr, const Draw& draw = {});
+
+}  // namespace smalti::dataset

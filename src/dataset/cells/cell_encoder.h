@@ -1,0 +1,16 @@
+// From arrays and files to the bytes that a written dataset holds.
+#pragma once
+
+#include "dataset/cells/cell.h"
+#include "dataset/schema/field.h"
+
+namespace smalti::dataset {
+
+/// Throws unless the field's codec can hold its type and shape.
+void check_writable(const Field& field);
+
+/// Throws unless the cell is a value of the field. A sound file in the field's format stays as it
+/// is. Returns uint8, or an empty handle for a null.
+Tensor encode_cell(const Field& field, const Cell& cell);
+
+}  // namespace smalti::dataset

@@ -1,0 +1,186 @@
+#include "dataset/parquet/blob_reader.h"
+
+#include <arrow/buffer.h>
+#include <arrow/memory_pool.h>
+#include <parquet/column_page.h>
+#include <parquet/column_reader.h>
+#include <parquet/encoding.h>
+
+#include <cstring>
+#include <numeric>
+
+#include "base/fail.h"
+
+namespace smalti::dataset {
+namespace {
+
+using parquet::ByteArrayType;
+using parquet::Encoding;
+using parquet::Int32Type;
+using parquet::PageType;
+
+const uint8_t* data_of(const Cell& cell) {
+  return reinterpret_cast<const uint8_t*>(cell.bytes.data());
+}
+
+/// Where the bytes lie that follow a 32-bit length at `offset`, which moves past them.
+Range pass_sized(PageBytes& page, int64_t& offset) {
+  uint32_t length = 0;
+  std::memcpy(&length, data_of(page.view(offset, sizeof length)), sizeof length);
+  offset += static_cast<int64_t>(sizeof length) + length;
+  return {offset - length, offset};
+}
+
+Cell view(PageBytes& page, Range bytes) { return page.view(bytes.begin, bytes.size()); }
+
+/// A decoder of dictionary indices below `count`: its dictionary maps each to itself.
+std::unique_ptr<parquet::TypedDecoder<Int32Type>> index_decoder(int count) {
+  std::vector<int32_t> identity(count);
+  std::iota(identity.begin(), identity.end(), 0);
+  const auto plain = parquet::MakeTypedDecoder<Int32Type>(Encoding::PLAIN);
+  plain->SetData(count, reinterpret_cast<const uint8_t*>(identity.data()),
+                 count * static_cast<int>(sizeof(int32_t)));
+  auto decoder = parquet::MakeDictDecoder<Int32Type>(nullptr, arrow::system_memory_pool());
+  decoder->SetDict(plain.get());
+  return decoder;
+}
+
+}  // namespace
+
+/// Its values are found as they are first asked for, which is in order if no image repeats.
+class BlobReader::Dictionary {
+ public:
+  explicit Dictionary(PageStream& pages) {
+    const RawPage page = pages.first();
+    require(page.header->type() == PageType::DICTIONARY_PAGE,
+            "a page refers to a dictionary that is absent");
+    bytes_ = pages.body_of(page);
+    size_ = static_cast<const parquet::DictionaryPage&>(*page.header).num_values();
+    require(size_ >= 0 && size_ <= bytes_->size() / static_cast<int>(sizeof(uint32_t)),
+            "a dictionary of {} bytes claims {} values", bytes_->size(), size_);
+  }
+
+  int32_t size() const { return size_; }
+
+  Cell at(int32_t index) {
+    while (std::ssize(found_) <= index) found_.push_back(pass_sized(*bytes_, offset_));
+    return view(*bytes_, found_.at(index));
+  }
+
+ private:
+  std::unique_ptr<PageBytes> bytes_;
+  int32_t size_;
+  std::vector<Range> found_;
+  int64_t offset_ = 0;
+};
+
+struct BlobReader::DataPage {
+  /// Starts on the definition levels, and moves `offset` to the values.
+  void start_levels(const parquet::Page& header, int16_t max_level) {
+    if (header.type() == PageType::DATA_PAGE) {
+      if (max_level == 0) return;
+      const auto& v1 = static_cast<const parquet::DataPageV1&>(header);
+      const Encoding::type encoding = v1.definition_level_encoding();
+      int64_t end = encoding == Encoding::RLE ? 0 : bytes->size();
+      if (encoding == Encoding::RLE) pass_sized(*bytes, end);
+      level_bytes = bytes->view(0, end);
+      offset = levels.SetData(encoding, max_level, v1.num_values(), data_of(level_bytes),
+                              static_cast<int32_t>(end));
+      return;
+    }
+    const auto& v2 = static_cast<const parquet::DataPageV2&>(header);
+    const int32_t size = v2.definition_levels_byte_length();
+    level_bytes = bytes->view(v2.repetition_levels_byte_length(), size);
+    if (max_level > 0) levels.SetDataV2(size, max_level, v2.num_values(), data_of(level_bytes));
+    offset = int64_t{v2.repetition_levels_byte_length()} + size;
+  }
+
+  void start(parquet::Decoder& decoder, int32_t rows) {
+    value_bytes = view(*bytes, {offset, bytes->size()});
+    decoder.SetData(rows, data_of(value_bytes), static_cast<int>(value_bytes.bytes.size()));
+  }
+
+  std::unique_ptr<PageBytes> bytes;
+  int64_t end_row = 0;
+  Cell level_bytes;
+  parquet::LevelDecoder levels;
+  /// Plain values follow one another from here. The other encodings have a decoder.
+  int64_t offset = 0;
+  Cell value_bytes;
+  std::unique_ptr<parquet::TypedDecoder<ByteArrayType>> deltas;
+  std::unique_ptr<parquet::TypedDecoder<Int32Type>> indices;
+};
+
+BlobReader::BlobReader(const ParquetFile& file, int row_group, int leaf, arrow::MemoryPool* pool)
+    : pages_(file, row_group, leaf, pool), pool_(pool) {
+  const parquet::ColumnDescriptor& column = pages_.column();
+  require(column.physical_type() == parquet::Type::BYTE_ARRAY && column.max_repetition_level() == 0,
+          "column \"{}\" should hold one string of bytes in each row",
+          column.path()->ToDotString());
+}
+
+BlobReader::~BlobReader() = default;
+
+void BlobReader::find_page(int64_t row) {
+  if (page_) row_ = page_->end_row;
+  page_.reset();  // first, so that a page is freed before the next is read
+  if (row > row_) row_ = pages_.jump_towards(row, row_);
+  while (!page_) {
+    const RawPage raw = pages_.next();
+    if (raw.header->type() == PageType::DICTIONARY_PAGE) continue;
+    const int32_t rows = static_cast<const parquet::DataPage&>(*raw.header).num_values();
+    if (row < row_ + rows) return load_page(raw);
+    row_ += std::max(rows, 0);
+  }
+}
+
+void BlobReader::load_page(const RawPage& raw) {
+  const auto& header = static_cast<const parquet::DataPage&>(*raw.header);
+  const Encoding::type encoding = header.encoding();
+  const bool has_indices =
+      encoding == Encoding::RLE_DICTIONARY || encoding == Encoding::PLAIN_DICTIONARY;
+  if (!has_indices) dictionary_.reset();
+
+  auto page = std::make_unique<DataPage>();
+  page->bytes = pages_.body_of(raw);
+  page->end_row = row_ + header.num_values();
+  page->start_levels(header, pages_.column().max_definition_level());
+  if (has_indices) {
+    if (!dictionary_) dictionary_ = std::make_unique<Dictionary>(pages_);
+    page->indices = index_decoder(dictionary_->size());
+    page->start(*page->indices, header.num_values());
+  } else if (encoding != Encoding::PLAIN) {
+    page->deltas = parquet::MakeTypedDecoder<ByteArrayType>(encoding, &pages_.column(), pool_);
+    page->start(*page->deltas, header.num_values());
+  }
+  page_ = std::move(page);
+}
+
+Cell BlobReader::take_value(bool wanted) {
+  ++row_;
+  const int16_t present = pages_.column().max_definition_level();
+  int16_t level = present;
+  require(present == 0 || page_->levels.Decode(1, &level) == 1, "a page's levels end early");
+  if (level != present) return wanted ? Cell::null() : Cell{};
+  if (page_->indices) {
+    int32_t index = 0;
+    require(page_->indices->Decode(&index, 1) == 1, "a page of indices ends early");
+    return wanted ? dictionary_->at(index) : Cell{};
+  }
+  if (!page_->deltas) {
+    const Range bytes = pass_sized(*page_->bytes, page_->offset);
+    return wanted ? view(*page_->bytes, bytes) : Cell{};
+  }
+  // This value may lie in the decoder's own buffer, which the next one overwrites.
+  parquet::ByteArray value;
+  require(page_->deltas->Decode(&value, 1) == 1, "a page ends early");
+  return wanted ? copy_to_cell(std::as_bytes(std::span(value.ptr, value.len)), pool_) : Cell{};
+}
+
+Cell BlobReader::at(int64_t row) {
+  if (!page_ || row >= page_->end_row) find_page(row);
+  while (row_ < row) take_value(/*wanted=*/false);
+  return take_value(/*wanted=*/true);
+}
+
+}  // namespace smalti::dataset

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+
+#include "dataset/parquet/page_stream.h"
+
+namespace smalti::dataset {
+
+/// Reads one row group's column of byte strings. Values point into their page and keep it alive.
+/// Parquet's own readers would copy a dictionary page, and then each value again, and with
+/// pyarrow's defaults that one page holds up to 1,024 images.
+class BlobReader {
+ public:
+  BlobReader(const ParquetFile& file, int row_group, int leaf, arrow::MemoryPool* pool);
+  ~BlobReader();
+
+  /// The first row that can still be read.
+  int64_t row() const { return row_; }
+  /// Pages before the row's own are not read.
+  Cell at(int64_t row);
+
+ private:
+  class Dictionary;
+  struct DataPage;
+
+  void find_page(int64_t row);
+  void load_page(const RawPage& raw);
+  Cell take_value(bool wanted);
+
+  PageStream pages_;
+  arrow::MemoryPool* pool_;
+  int64_t row_ = 0;
+  /// Writers give up on a large dictionary, and plain pages follow, which drop it.
+  std::unique_ptr<Dictionary> dictionary_;
+  std::unique_ptr<DataPage> page_;
+};
+
+}  // namespace smalti::dataset

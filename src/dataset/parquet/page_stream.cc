@@ -1,0 +1,156 @@
+#include "dataset/parquet/page_stream.h"
+
+#include <arrow/buffer.h>
+#include <arrow/io/interfaces.h>
+#include <parquet/column_page.h>
+#include <parquet/column_reader.h>
+#include <parquet/metadata.h>
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "dataset/storage/arrow_errors.h"
+
+namespace smalti::dataset {
+namespace {
+
+/// What Parquet's PageReader reads from. It peeks at a page's header, and then reads the body; with
+/// no pool, it gets a buffer that has only a size, and the body stays in the file.
+class PageInput final : public arrow::io::InputStream {
+ public:
+  PageInput(Input& file, Range bytes, arrow::MemoryPool* pool)
+      : file_(file), position_(bytes.begin), end_(bytes.end), pool_(pool) {}
+
+  arrow::Result<std::string_view> Peek(int64_t count) override {
+    peeked_.resize(at_most(count));
+    file_.read(position_, std::ssize(peeked_), peeked_.data());
+    return std::string_view(peeked_);
+  }
+
+  arrow::Result<int64_t> Read(int64_t count, void* out) override {
+    count = at_most(count);
+    file_.read(position_, count, out);
+    position_ += count;
+    return count;
+  }
+
+  arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t count) override {
+    count = at_most(count);
+    if (pool_ == nullptr) {
+      position_ += count;
+      return std::make_shared<arrow::Buffer>(nullptr, count);
+    }
+    ARROW_ASSIGN_OR_RAISE(std::shared_ptr buffer, arrow::AllocateBuffer(count, pool_));
+    ARROW_ASSIGN_OR_RAISE(count, Read(count, buffer->mutable_data()));
+    return arrow::SliceBuffer(std::move(buffer), 0, count);
+  }
+
+  arrow::Result<int64_t> Tell() const override { return position_; }
+  arrow::Status Close() override { return arrow::Status::OK(); }
+  bool closed() const override { return false; }
+
+ private:
+  int64_t at_most(int64_t count) const { return std::min(count, end_ - position_); }
+
+  Input& file_;
+  int64_t position_;
+  int64_t end_;
+  arrow::MemoryPool* pool_;
+  std::string peeked_;
+};
+
+/// How many of a page's first bytes are stored as they are, in a compressed column.
+int64_t plain_size_of(const parquet::Page& page) {
+  if (page.type() != parquet::PageType::DATA_PAGE_V2) return 0;
+  const auto& v2 = static_cast<const parquet::DataPageV2&>(page);
+  const int64_t levels =
+      int64_t{v2.repetition_levels_byte_length()} + v2.definition_levels_byte_length();
+  return v2.is_compressed() ? std::clamp<int64_t>(levels, 0, page.size()) : page.size();
+}
+
+int64_t start_of(const parquet::ColumnChunkMetaData& chunk, const ParquetFile& file) {
+  int64_t start = chunk.data_page_offset();
+  if (chunk.has_dictionary_page() && chunk.dictionary_page_offset() > 0) {
+    start = std::min(start, chunk.dictionary_page_offset());
+  }
+  require(start >= 0 && start < file.size(), "a column starts at byte {}, but the file has {}",
+          start, file.size());
+  return start;
+}
+
+}  // namespace
+
+PageStream::PageStream(const ParquetFile& file, int row_group, int leaf, arrow::MemoryPool* pool)
+    : file_(file),
+      row_group_(row_group),
+      leaf_(leaf),
+      column_(*file.metadata()->schema()->Column(leaf)),
+      chunk_(file.metadata()->RowGroup(row_group)->ColumnChunk(leaf)),
+      pool_(pool),
+      start_(start_of(*chunk_, file)),
+      position_(start_),
+      input_(file.input(), file.is_remote()
+                               ? start_ + std::clamp<int64_t>(chunk_->total_compressed_size(), 0,
+                                                              file.size() - start_)
+                               : 0) {}
+
+PageStream::~PageStream() = default;
+
+RawPage PageStream::next() {
+  RawPage page = read_at(position_);
+  position_ = page.body.end;
+  return page;
+}
+
+int64_t PageStream::jump_towards(int64_t row, int64_t next_row) {
+  if (!index_) index_ = file_.pages_of(row_group_, leaf_);
+  for (const PagePlace& page : *index_) {
+    if (page.first_row <= next_row || page.first_row > row) continue;
+    require(page.offset > position_ && page.offset < file_.size(), "the page index is damaged");
+    position_ = page.offset;
+    next_row = page.first_row;
+  }
+  return next_row;
+}
+
+std::shared_ptr<parquet::Page> PageStream::read_page(int64_t& position, bool unpack) {
+  const bool always_compressed = file_.metadata()->writer_version().VersionLt(
+      parquet::ApplicationVersion::PARQUET_CPP_10353_FIXED_VERSION());
+  const auto input =
+      std::make_shared<PageInput>(input_, Range{position, file_.size()}, unpack ? pool_ : nullptr);
+  // A PageReader unpacks each page over the one before, so every page gets its own.
+  std::shared_ptr<parquet::Page> page =
+      parquet::PageReader::Open(input, chunk_->num_values(),
+                                unpack ? chunk_->compression() : arrow::Compression::UNCOMPRESSED,
+                                parquet::ReaderProperties(pool_), column_, always_compressed)
+          ->NextPage();
+  require(page != nullptr, "the column has fewer values than its row group has rows");
+  position = value_of(input->Tell());
+  return page;
+}
+
+RawPage PageStream::read_at(int64_t position) {
+  int64_t end = position;
+  const std::shared_ptr<parquet::Page> page = read_page(end, /*unpack=*/false);
+  return {page, position, {end - page->size(), end}};
+}
+
+std::unique_ptr<PageBytes> PageStream::body_of(const RawPage& page) {
+  // A dictionary's values may each be used many times, so a small one is kept.
+  constexpr int64_t kSmallDictionary = 2 << 20;
+  switch (chunk_->compression()) {
+    case arrow::Compression::UNCOMPRESSED:
+      if (page.header->type() == parquet::PageType::DICTIONARY_PAGE &&
+          page.body.size() < kSmallDictionary) {
+        return std::make_unique<PageBytes>(input_, page.body, page.body.size(), pool_);
+      }
+      return std::make_unique<PageBytes>(input_, page.body, pool_);
+    case arrow::Compression::SNAPPY:
+      return std::make_unique<PageBytes>(input_, page.body, plain_size_of(*page.header), pool_);
+    default:
+      int64_t position = page.start;
+      return std::make_unique<PageBytes>(read_page(position, /*unpack=*/true)->buffer());
+  }
+}
+
+}  // namespace smalti::dataset

@@ -1,0 +1,249 @@
+#include "dataset/read/gather.h"
+
+#include <arrow/array/array_base.h>
+#include <arrow/util/byte_size.h>
+#include <arrow/util/thread_pool.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/blocking.h"
+#include "base/os/fork_safe.h"
+#include "dataset/storage/input.h"
+
+namespace smalti::dataset {
+namespace {
+
+/// What a chunk aims for when rows come in their stored order. From afar, it must be enough to keep
+/// many requests under way.
+constexpr int64_t kLocalChunkBytes = int64_t{4} << 20;
+constexpr int64_t kRemoteChunkBytes = int64_t{64} << 20;
+constexpr int64_t kGrowth = 4;
+/// Of keeping track of a row, and of each of its cells.
+constexpr int64_t kRowOverhead = 32;
+constexpr int64_t kCellOverhead = sizeof(Cell) + 128;
+
+struct Wanted {
+  int64_t row;
+  /// In the chunk.
+  int64_t place;
+};
+
+/// Several readers hide a network's latency, but each may hold a page.
+int64_t readers_for(const Contents& contents, int64_t chunk_bytes) {
+  if (!contents.is_remote()) return 1;
+  const int64_t each = std::min(contents.page_bytes, chunk_bytes) + Input::kAheadBytes;
+  return std::clamp<int64_t>(chunk_bytes / each, 1, kRemoteRequests);
+}
+
+}  // namespace
+
+/// The reading of one chunk, which is cut short if it grows too large or a row fails.
+class Gather::Fetch {
+ public:
+  Fetch(Gather& gather, int64_t rows)
+      : gather_(gather), columns_(std::ssize(gather.options_.cells)), end_(rows), has_(rows) {
+    for (int64_t place = 0; place < rows; ++place) {
+      wanted_.push_back({gather.options_.order.row_at(gather.position_ + place), place});
+    }
+    is_in_order_ = std::ranges::is_sorted(wanted_, {}, &Wanted::row);
+    if (!is_in_order_) std::ranges::sort(wanted_, {}, &Wanted::row);
+    chunk_.cells.resize(rows * columns_);
+  }
+
+  Chunk run() {
+    const std::vector<std::span<const Wanted>> parts = cut();
+    std::vector<Columns> plain(parts.size());
+    std::vector<Cursors>& cursors = gather_.cursors_;
+    for_each_blocking(std::ssize(parts), kRemoteRequests, [&](int64_t part) {
+      if (columns_ > 0) read_cells(parts[part], cursors[part]);
+    });
+    if (end_ == 0 || gather_.stopped_) return {.failure = chunk_.failure};
+    chunk_.rows = end_;
+    chunk_.cells.resize(end_ * columns_);
+    if (!gather_.options_.plain.empty()) {
+      for_each_blocking(std::ssize(parts), kRemoteRequests, [&](int64_t part) {
+        plain[part] = read_plain(parts[part], cursors[part]);
+      });
+      if (gather_.stopped_) return {};
+      arrange(std::move(plain));
+    }
+    std::swap(cursors.front(), cursors[parts.size() - 1]);
+    std::ranges::generate(cursors.begin() + 1, cursors.end(), [] { return Cursors{}; });
+    return std::move(chunk_);
+  }
+
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  /// Into parts for the readers. They get different blocks, so that none repeats another's reads.
+  std::vector<std::span<const Wanted>> cut() const {
+    const Source& source = gather_.source_;
+    const auto block_at = [&](size_t index) {
+      return source.contents().block_of(source.origin(wanted_[index].row));
+    };
+    const size_t share = ceil_div(std::ssize(wanted_), std::ssize(gather_.cursors_));
+    std::vector<std::span<const Wanted>> parts;
+    for (size_t start = 0, end = 0; start < wanted_.size(); start = end) {
+      end = std::min(start + share, wanted_.size());
+      while (end < wanted_.size() && block_at(end) == block_at(end - 1)) ++end;
+      parts.emplace_back(&wanted_[start], end - start);
+    }
+    return parts;
+  }
+
+  void read_cells(std::span<const Wanted> part, Cursors& cursors) {
+    std::vector<Cell> cells(columns_);
+    for (const auto [row, place] : part) {
+      if (gather_.stopped_) return;
+      if (place >= end_) continue;
+      try {
+        for (int64_t column = 0; column < columns_; ++column) {
+          if (column == std::ssize(cursors.cells)) {
+            cursors.cells.push_back(
+                gather_.source_.read_cells(gather_.options_.cells[column], &gather_.buffers_));
+          }
+          cells[column] = by_itself(cursors.cells[column]->at(row));
+        }
+        keep(place, cells);
+      } catch (...) {
+        cursors.cells.clear();  // they stand at no known place
+        const std::lock_guard lock(mutex_);
+        if (place >= end_) continue;
+        end_before(place);
+        chunk_.failure = std::current_exception();
+      }
+    }
+  }
+
+  Cell by_itself(Cell cell) const {
+    if (!cell.owner || cell.is_alone) return cell;
+    Cell copy = copy_to_cell(cell.bytes, &gather_.buffers_);
+    copy.array = std::move(cell.array);
+    return copy;
+  }
+
+  void keep(int64_t place, std::span<Cell> cells) {
+    const std::lock_guard lock(mutex_);
+    if (place >= end_) return;
+    has_[place] = true;
+    for (int64_t column = 0; column < columns_; ++column) {
+      bytes_ += std::ssize(cells[column].bytes);
+      chunk_.cells[place * columns_ + column] = std::move(cells[column]);
+    }
+    // Rows were larger than expected. The last are left for the next chunk.
+    while (bytes_ > gather_.options_.chunk_bytes && end_ > 1) {
+      while (complete_ < end_ && has_[complete_]) ++complete_;
+      if (complete_ == end_) break;
+      end_before(std::max({complete_, end_ - ceil_div(end_.load(), 8), int64_t{1}}));
+      chunk_.failure = nullptr;
+    }
+  }
+
+  void end_before(int64_t place) {
+    for (int64_t index = place * columns_; index < end_ * columns_; ++index) {
+      bytes_ -= std::ssize(std::exchange(chunk_.cells[index], {}).bytes);
+    }
+    end_ = place;
+  }
+
+  Columns read_plain(std::span<const Wanted> part, Cursors& cursors) const {
+    // A slice keeps all of its batch alive, until it is copied.
+    constexpr size_t kMostSlices = 8;
+    if (!cursors.plain) cursors.plain = gather_.source_.read_columns(gather_.options_.plain);
+    std::vector<int64_t> rows;
+    for (const auto [row, place] : part) {
+      if (place < end_) rows.push_back(row);
+    }
+    std::vector<Columns> copies;
+    std::vector<Columns> slices;
+    for (size_t at = 0; at < rows.size() && !gather_.stopped_;) {
+      const Columns read = cursors.plain->at(rows[at], rows.back() - rows[at] + 1);
+      std::vector<int64_t> indices;
+      bool is_all = true;
+      for (const int64_t first = rows[at]; at < rows.size() && rows[at] < first + read.rows; ++at) {
+        is_all &= rows[at] - first == std::ssize(indices);
+        indices.push_back(rows[at] - first);
+      }
+      slices.push_back(is_all && std::ssize(indices) == read.rows ? read : read.take(indices));
+      if (slices.size() == kMostSlices) copies.push_back(Columns::join(std::exchange(slices, {})));
+    }
+    copies.insert(copies.end(), slices.begin(), slices.end());
+    return copies.empty() ? Columns{} : Columns::join(copies);
+  }
+
+  /// From the stored order to the one asked for.
+  void arrange(std::vector<Columns> parts) {
+    std::erase_if(parts, [](const Columns& part) { return part.rows == 0; });
+    chunk_.plain = Columns::join(parts);
+    if (!is_in_order_) {
+      std::vector<int64_t> indices(end_);
+      for (int64_t index = 0; const Wanted& one : wanted_) {
+        if (one.place < end_) indices[one.place] = index++;
+      }
+      chunk_.plain = chunk_.plain.take(indices);
+    }
+    for (const auto& array : chunk_.plain.arrays) {
+      bytes_ += arrow::util::ReferencedBufferSize(*array).ValueOr(0);
+    }
+  }
+
+  Gather& gather_;
+  const int64_t columns_;
+  /// In their stored order.
+  std::vector<Wanted> wanted_;
+  bool is_in_order_;
+
+  std::mutex mutex_;
+  Chunk chunk_;
+  /// The places from here on are no longer wanted.
+  std::atomic<int64_t> end_;
+  std::vector<bool> has_;
+  /// All places before this have been read.
+  int64_t complete_ = 0;
+  int64_t bytes_ = 0;
+};
+
+Gather::Gather(const Source& source, GatherOptions options)
+    : source_(source),
+      options_(std::move(options)),
+      is_remote_(source.contents().is_remote()),
+      buffers_(2 * options_.chunk_bytes),
+      cursors_(readers_for(source.contents(), options_.chunk_bytes)),
+      position_(options_.first_position),
+      most_rows_(options_.first_rows),
+      row_bytes_(source.contents().row_bytes()) {
+  // Arrow must register its handlers for fork first, or they would lock it during the delay.
+  arrow::GetCpuThreadPoolCapacity();
+  const ForkDelay registered;
+}
+
+int64_t Gather::next_size() {
+  const int64_t overhead = kRowOverhead + kCellOverhead * std::ssize(options_.cells);
+  const auto rows_in = [&](int64_t bytes) {
+    return static_cast<int64_t>(static_cast<double>(bytes) /
+                                (row_bytes_ + static_cast<double>(overhead)));
+  };
+  int64_t rows =
+      std::max(options_.least_rows, rows_in(is_remote_ ? kRemoteChunkBytes : kLocalChunkBytes));
+  // Ending with a window spares a second visit to its pages. Image files share no pages.
+  if (!source_.contents().blocks.empty()) {
+    rows = std::max(rows, options_.order.rest_of_window(position_));
+  }
+  rows = std::min({rows, rows_in(options_.chunk_bytes), most_rows_});
+  most_rows_ = std::min(most_rows_ * kGrowth, options_.order.size());
+  return std::min(std::max<int64_t>(rows, 1), options_.order.size() - position_);
+}
+
+Chunk Gather::next() {
+  if (position_ >= options_.order.size()) return {};
+  const ForkDelay inside_arrow;
+  Fetch fetch(*this, next_size());
+  Chunk chunk = fetch.run();
+  position_ += chunk.rows;
+  if (chunk.rows > 0)
+    row_bytes_ = static_cast<double>(fetch.bytes()) / static_cast<double>(chunk.rows);
+  return chunk;
+}
+
+}  // namespace smalti::dataset

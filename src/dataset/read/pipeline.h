@@ -1,0 +1,152 @@
+// Carries a dataset's rows through some work on the pool, and hands the results back in order.
+//
+// A thread of its own does the blocking reads, and cuts the rows into parcels. A lane, which is a
+// task on the pool, takes a parcel through all of the work while it is in that core's cache, and
+// then takes the next. The caller collects finished rows. Reader and caller are woken once for many
+// rows, and lanes wait for neither: a lane with nothing to do ends, and is posted again later.
+//
+// Half of the memory budget is for cells: the chunk that lanes work on, and the next. A quarter is
+// for results. Lanes get all that these leave. What is too large for its share goes alone.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <thread>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "base/os/process.h"
+#include "dataset/read/gather.h"
+#include "dataset/read/stages.h"
+#include "smalti/preprocess.h"
+
+namespace smalti::dataset {
+
+/// What came of one row: values, or the reason why there are none.
+struct Row {
+  std::vector<Tensor> values;
+  std::string error;
+};
+
+/// What lanes do with rows, from many threads at once.
+class Work {
+ public:
+  virtual ~Work() = default;
+  /// The rows in a parcel. The last may have fewer.
+  virtual int64_t batch() const = 0;
+  /// About how much memory `process` needs.
+  virtual int64_t working_bytes(std::span<const Cell> cells) const = 0;
+  /// `cells` has each row's columns together, and `positions` are the rows' places in the order.
+  /// Gives a Row for each row. Throwing stops the whole job.
+  virtual std::vector<Row> process(std::span<const Cell> cells, Range positions,
+                                   StageClock& clock) const = 0;
+};
+
+/// Calls `decode` if the cell has an image, and returns the row's error, if any. The time counts as
+/// decoding, except what `decode` reports as preprocessing.
+std::string try_image(const Cell& cell, StageClock& clock,
+                      FunctionRef<void(PreprocessTimes&)> decode);
+
+struct PipelineOptions {
+  /// The columns that the work gets as cells.
+  std::vector<ColumnPath> cells;
+  /// The columns that `take_plain` gives.
+  std::vector<ColumnPath> plain;
+  Order order;
+  int64_t first_position = 0;
+  int lanes = 1;
+  int64_t memory_budget = 0;
+  /// So many rows are made ready for the caller, even if they pass their share of the budget.
+  int64_t least_rows_ahead = 0;
+};
+
+class Pipeline {
+ public:
+  /// Starts at once. The source, the work and the clock must outlive the pipeline.
+  Pipeline(const Source& source, const Work& work, StageClock& clock, PipelineOptions options);
+  /// Waits only for the parcels and the read that are under way.
+  ~Pipeline();
+
+  /// The next rows: `max_rows`, or as many as a short wait brings, which may be none. An error of
+  /// the reader or the work is thrown once the rows before it have been taken.
+  std::vector<Row> take(int64_t max_rows);
+
+  /// The plain columns of the next `rows`, which must have been taken already.
+  Columns take_plain(int64_t rows);
+
+  /// Whether this is a copy that fork made, which has no threads and must not even be destroyed.
+  bool is_inherited() const { return process_ != process_id(); }
+
+ private:
+  struct Parcel {
+    std::vector<Cell> cells;
+    Range positions;
+    int64_t cell_bytes = 0;
+    int64_t working_bytes = 0;
+    std::vector<Row> rows;
+    std::exception_ptr failure;
+    bool finished = false;
+  };
+
+  struct Level {
+    int64_t waiting_parcels;
+    int64_t cell_bytes;
+  };
+
+  void read();
+  /// Cuts whole parcels from a chunk, and leaves the rest in `partial`.
+  std::vector<Parcel> cut(Chunk& chunk, Parcel& partial) const;
+  void run_lane();
+  void finish(Parcel& parcel);
+
+  // The rest need the mutex held.
+  int64_t waiting_parcels() const { return std::ssize(parcels_) - started_; }
+  bool results_are_full() const;
+  bool can_start_parcel() const;
+  bool can_refill() const;
+  bool can_hand_over() const;
+  /// Charges the time that lanes have stood still to its cause. It comes before each change.
+  void charge_stalls();
+  /// Starts whoever can now go on. It comes after each change.
+  void wake();
+
+  const int process_ = process_id();
+  const Work& work_;
+  StageClock& clock_;
+  const PipelineOptions options_;
+  Gather gather_;
+
+  std::mutex mutex_;
+  std::condition_variable reader_wakeup_;
+  std::condition_variable caller_wakeup_;
+  /// In order, from the first that is unfinished. Lanes have taken the first `started_`.
+  std::deque<Parcel> parcels_;
+  int64_t started_ = 0;
+  /// The rows before those, which the caller has yet to take.
+  std::deque<Row> ready_;
+  std::deque<Columns> plain_;
+  std::exception_ptr failure_;
+  int lanes_ = 0;
+  int running_ = 0;
+  int64_t working_bytes_ = 0;
+  int64_t cell_bytes_ = 0;
+  /// Blocks that cells have left wait for the next ones, so lanes cannot have that memory.
+  int64_t kept_for_cells_ = 0;
+  int64_t result_bytes_ = 0;
+  /// Of the rows that were taken last, which the caller is still going through.
+  int64_t taken_bytes_ = 0;
+  int64_t result_rows_ = 0;
+  int64_t wanted_rows_ = 0;
+  /// The reader sleeps until both have fallen to this. It is empty while the reader reads.
+  std::optional<Level> refill_at_;
+  bool all_read_ = false;
+  bool stopping_ = false;
+  double charged_until_;
+  std::thread reader_;
+};
+
+}  // namespace smalti::dataset

@@ -1,0 +1,240 @@
+#include "dataset/schema/columns.h"
+
+#include <arrow/array/array_base.h>
+#include <arrow/array/array_nested.h>
+#include <arrow/extension_type.h>
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+
+#include "base/fail.h"
+#include "dataset/cells/array_cells.h"
+#include "dataset/opening/listing.h"
+#include "dataset/storage/arrow_errors.h"
+#include "dataset/storage/buffer_pool.h"
+#include "dataset/write/value_text.h"
+#include "smalti/image.h"
+
+namespace smalti::dataset {
+namespace {
+
+constexpr int64_t kRowsToTry = 64;
+
+ColumnPath search(const arrow::FieldVector& fields, std::string_view name) {
+  for (const auto& field : fields) {
+    if (field->name() == name) return {field->name()};
+  }
+  for (const auto& field : fields) {
+    if (field->type()->id() != arrow::Type::STRUCT || !name.starts_with(field->name() + '.')) {
+      continue;
+    }
+    ColumnPath path = search(field->type()->fields(), name.substr(field->name().size() + 1));
+    if (path.empty()) continue;
+    path.insert(path.begin(), field->name());
+    return path;
+  }
+  return {};
+}
+
+ColumnPath only_image_column(const Source& source) {
+  const std::vector<ColumnPath> found = image_columns(source);
+  require(!found.empty(),
+          "the dataset has no column of images (binary, struct<bytes, path>, or paths inside its "
+          "folder or --image-root); it has: {}",
+          fmt::join(source.schema().field_names(), ", "));
+  std::vector<std::string> names;
+  std::transform(found.begin(), found.end(), std::back_inserter(names), dotted);
+  require(found.size() == 1,
+          "the dataset has several columns of images ({}); choose one with --image (image= in "
+          "Python)",
+          fmt::join(names, ", "));
+  return found.front();
+}
+
+}  // namespace
+
+std::string dotted(const ColumnPath& path) { return fmt::to_string(fmt::join(path, ".")); }
+
+ColumnPath find_column(const arrow::Schema& schema, const std::string& name) {
+  ColumnPath path = search(schema.fields(), name);
+  if (path.empty()) {
+    fail("the dataset has no column \"{}\"; its columns are: {}", name,
+         fmt::join(schema.field_names(), ", "));
+  }
+  return path;
+}
+
+std::shared_ptr<arrow::Field> field_at(const arrow::Schema& schema, const ColumnPath& path) {
+  std::shared_ptr<arrow::Field> field = schema.GetFieldByName(path.front());
+  for (size_t depth = 1; field && depth < path.size(); ++depth) {
+    if (field->type()->id() != arrow::Type::STRUCT) return nullptr;
+    field = static_cast<const arrow::StructType&>(*field->type()).GetFieldByName(path[depth]);
+  }
+  return field ? field->WithName(dotted(path))->WithNullable(true) : nullptr;
+}
+
+std::shared_ptr<arrow::Field> unique_field_at(const arrow::Schema& schema, const ColumnPath& path) {
+  std::shared_ptr<arrow::Field> field = field_at(schema, path);
+  require(field != nullptr, "the dataset has several columns named \"{}\"", dotted(path));
+  return field;
+}
+
+std::shared_ptr<arrow::Array> array_at(const arrow::RecordBatch& batch, const ColumnPath& path) {
+  std::shared_ptr<arrow::Array> array = batch.GetColumnByName(path.front());
+  for (size_t depth = 1; array && depth < path.size(); ++depth) {
+    if (array->type_id() != arrow::Type::STRUCT) return nullptr;
+    const auto& parent = static_cast<const arrow::StructArray&>(*array);
+    const int child = parent.struct_type()->GetFieldIndex(path[depth]);
+    array = child < 0 ? nullptr : value_of(parent.GetFlattenedField(child));
+  }
+  return array;
+}
+
+const arrow::DataType& plain_type(const arrow::DataType& type) {
+  if (type.id() == arrow::Type::DICTIONARY) {
+    return plain_type(*static_cast<const arrow::DictionaryType&>(type).value_type());
+  }
+  if (type.id() == arrow::Type::EXTENSION) {
+    return plain_type(*static_cast<const arrow::ExtensionType&>(type).storage_type());
+  }
+  return type;  // NOLINT(bugprone-return-const-ref-from-parameter): types are never temporaries
+}
+
+bool is_blob(const arrow::DataType& type) {
+  const arrow::Type::type id = plain_type(type).id();
+  return id == arrow::Type::BINARY || id == arrow::Type::LARGE_BINARY ||
+         id == arrow::Type::BINARY_VIEW;
+}
+
+bool is_text(const arrow::DataType& type) {
+  const arrow::Type::type id = plain_type(type).id();
+  return id == arrow::Type::STRING || id == arrow::Type::LARGE_STRING ||
+         id == arrow::Type::STRING_VIEW;
+}
+
+bool holds_bytes(const arrow::DataType& type) {
+  if (type.id() != arrow::Type::STRUCT) return is_blob(type);
+  const auto bytes = static_cast<const arrow::StructType&>(type).GetFieldByName("bytes");
+  // A column of paths alone may have no type for its bytes.
+  return bytes && (is_blob(*bytes->type()) || bytes->type()->id() == arrow::Type::NA);
+}
+
+bool is_spark_image(const arrow::DataType& type) {
+  const auto has = [&](const char* name, arrow::Type::type id) {
+    const auto field = static_cast<const arrow::StructType&>(type).GetFieldByName(name);
+    return field && field->type()->id() == id;
+  };
+  return type.id() == arrow::Type::STRUCT && has("data", arrow::Type::BINARY) &&
+         has("height", arrow::Type::INT32) && has("width", arrow::Type::INT32) &&
+         has("nChannels", arrow::Type::INT32);
+}
+
+std::shared_ptr<arrow::DataType> arrow_type_of(DType dtype) {
+  // In the order of DType.
+  return std::array{arrow::boolean(), arrow::int8(),    arrow::int16(),   arrow::int32(),
+                    arrow::int64(),   arrow::uint8(),   arrow::uint16(),  arrow::uint32(),
+                    arrow::uint64(),  arrow::float16(), arrow::float32(), arrow::float64()}
+      .at(static_cast<size_t>(dtype));
+}
+
+std::optional<DType> element_of(const arrow::DataType& type) {
+  for (int index = 0; index <= static_cast<int>(DType::kFloat64); ++index) {
+    const auto dtype = static_cast<DType>(index);
+    if (arrow_type_of(dtype)->id() == type.id()) return dtype;
+  }
+  return std::nullopt;
+}
+
+std::vector<ColumnPath> blob_columns(const arrow::Schema& schema) {
+  std::vector<ColumnPath> columns;
+  for (const auto& field : schema.fields()) {
+    if (holds_bytes(*field->type()) || is_spark_image(*field->type())) {
+      columns.push_back({field->name()});
+    }
+  }
+  return columns;
+}
+
+bool starts_with_an_image(const Source& source, const ColumnPath& column) {
+  BufferPool pool;
+  const auto cursor = source.whole().read_images(column, 0, &pool);
+  for (int64_t row = 0; row < std::min(source.whole().rows(), kRowsToTry); ++row) {
+    const Cell cell = cursor->next();
+    if (cell.array || image::is_image(cell.bytes)) return true;
+  }
+  return false;
+}
+
+bool names_images(const Source& source, const ColumnPath& column) {
+  const Source& whole = source.whole();
+  if (whole.contents().format != "parquet" || whole.rows() == 0) return false;
+  const auto values = whole.read_columns({column})->at(0, kRowsToTry).arrays.front();
+  for (int64_t row = 0; row < values->length(); ++row) {
+    if (values->IsNull(row)) continue;
+    std::string quoted;
+    append_json(*values, row, quoted);
+    quoted.pop_back();
+    return has_image_extension(quoted) && starts_with_an_image(source, column);
+  }
+  return false;
+}
+
+std::vector<ColumnPath> image_columns(const Source& source) {
+  std::vector<ColumnPath> images;
+  for (const Field& field : source.contents().declared) {
+    if (field.kind() != Field::Kind::kImage) continue;
+    if (ColumnPath path = search(source.schema().fields(), field.name); !path.empty()) {
+      images.push_back(std::move(path));
+    }
+  }
+  if (!images.empty()) return images;
+  std::vector<ColumnPath> blobs = blob_columns(source.schema());
+  if (blobs.size() == 1) return blobs;
+  std::ranges::copy_if(blobs, std::back_inserter(images), [&](const ColumnPath& column) {
+    return starts_with_an_image(source, column);
+  });
+  if (!images.empty()) return images;
+  for (const auto& field : source.schema().fields()) {
+    if (is_text(*field->type()) && names_images(source, {field->name()})) {
+      images.push_back({field->name()});
+    }
+  }
+  return images.empty() ? blobs : images;
+}
+
+ColumnPath choose_image_column(const Source& source, const std::string& name) {
+  ColumnPath column = name.empty() ? only_image_column(source) : find_column(source.schema(), name);
+  const auto field = unique_field_at(source.schema(), column);
+  const arrow::DataType& type = *field->type();
+  require(
+      holds_bytes(type) || is_text(type) || is_spark_image(type) || array_layout(*field),
+      "column \"{}\" should hold images as binary, struct<bytes, path>, paths or arrays, but is {}",
+      field->name(), field->type()->ToString());
+  if (const DataFile* stray = source.file_without(column)) {
+    fail(
+        "{} has no column \"{}\", unlike the dataset's other files; move it, or name the others "
+        "with a pattern",
+        stray->path.native(), field->name());
+  }
+  return column;
+}
+
+std::vector<ColumnPath> scalar_columns(const arrow::Schema& schema, const ColumnPath& image) {
+  ColumnPath image_path = image;
+  image_path.emplace_back(is_spark_image(*field_at(schema, image)->type()) ? "origin" : "path");
+  std::vector<ColumnPath> columns;
+  for (const auto& field : schema.fields()) {
+    if (plain_type(*field->type()).num_fields() == 0 && !is_blob(*field->type())) {
+      columns.push_back({field->name()});
+    } else if (field->name() == image.front() && field_at(schema, image_path)) {
+      columns.push_back(image_path);
+    }
+  }
+  return columns;
+}
+
+}  // namespace smalti::dataset

@@ -1,0 +1,130 @@
+#include "dataset/schema/inferred_fields.h"
+
+#include <arrow/type.h>
+#include <arrow/type_traits.h>
+#include <arrow/util/key_value_metadata.h>
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "dataset/cells/array_cells.h"
+#include "dataset/cells/npy.h"
+#include "dataset/json.h"
+#include "dataset/schema/columns.h"
+#include "dataset/storage/buffer_pool.h"
+
+namespace smalti::dataset {
+namespace {
+
+using Kind = Field::Kind;
+
+/// What Hugging Face's metadata says of a column.
+struct Feature {
+  Feature(const arrow::Schema& schema, const std::string& column) {
+    const std::string text =
+        schema.metadata() ? schema.metadata()->Get("huggingface").ValueOr("") : "";
+    if (text.empty()) return;
+    try {
+      const Json feature = parse_json(text).at("info").at("features").at(column);
+      type = feature.value("_type", "");
+      names = feature.value("names", names);
+    } catch (const Json::exception&) {
+      type.clear();  // it is a hint, and the column can be read without it
+    }
+  }
+
+  std::string type;
+  std::vector<std::string> names;
+};
+
+std::string dtype_of(const arrow::DataType& type) {
+  if (const auto element = element_of(type)) return std::string(name_of(*element));
+  if (is_text(type)) return "str";
+  if (is_blob(type)) return "bytes";
+  if (type.id() == arrow::Type::TIMESTAMP || type.id() == arrow::Type::DATE32) return "datetime64";
+  if (!arrow::is_decimal(type.id())) return "object";
+  const auto& decimal = static_cast<const arrow::DecimalType&>(type);
+  return fmt::format("decimal({},{})", decimal.precision(), decimal.scale());
+}
+
+/// Makes the field one of arrays if the column's first value is a .npy file.
+void look_for_arrays(const Source& whole, const ColumnPath& column, Field& field) {
+  constexpr int64_t kRowsToTry = 64;
+  BufferPool pool;
+  const auto cursor = whole.read_cells(column, &pool);
+  for (int64_t row = 0; row < std::min(whole.rows(), kRowsToTry); ++row) {
+    const Cell cell = cursor->at(row);
+    if (cell.is_null) continue;
+    try {
+      const NpyArray array(cell.text());
+      field = {field.name, array.dtype, Shape(array.shape.size(), kAnySize), "ndarray",
+               field.nullable};
+    } catch (const Error&) {
+      field.codec.clear();  // they are bytes of some other kind
+    }
+    return;
+  }
+}
+
+Field inferred(const Source& source, const ColumnPath& column, const arrow::Field& stored,
+               Field field, const Feature& feature) {
+  const arrow::DataType& type = *stored.type();
+  const auto is_named_by_paths = [&] {
+    return is_text(type) && names_images(source, column) &&
+           std::ranges::none_of(blob_columns(source.schema()), [&](const ColumnPath& blob) {
+             return starts_with_an_image(source, blob);
+           });
+  };
+  if (is_spark_image(type) || is_named_by_paths() ||
+      (holds_bytes(type) && (feature.type == "Image" || starts_with_an_image(source, column)))) {
+    return {field.name, "uint8", Shape{kAnySize, kAnySize, 3}, "image", field.nullable};
+  }
+  if (is_blob(type)) look_for_arrays(source.whole(), column, field);
+  if (const auto layout = array_layout(stored)) {
+    field = {field.name, std::string(name_of(layout->dtype)), layout->logical_shape(),
+             layout->is_tensor ? "list" : "", field.nullable};
+  }
+  return field;
+}
+
+}  // namespace
+
+Field field_of(const Source& source, const ColumnPath& column) {
+  const auto stored = unique_field_at(source.schema(), column);
+  const arrow::DataType& type = *stored->type();
+  const Feature feature(source.schema(), stored->name());
+  const Field plain{.name = stored->name(),
+                    .dtype = dtype_of(plain_type(type)),
+                    .nullable = column.size() > 1 || source.file_without(column) != nullptr ||
+                                source.schema().GetFieldByName(column.front())->nullable(),
+                    .classes = feature.names};
+  const std::vector<Field>& all = source.contents().declared;
+  const auto declared = std::ranges::find(all, plain.name, &Field::name);
+  if (declared == all.end()) return inferred(source, column, *stored, plain, feature);
+
+  Field field = *declared;
+  if (field.codec.empty() && field.element() && field.shape != Shape{}) {
+    field.codec =
+        array_layout(*stored) ? "list" : inferred(source, column, *stored, plain, feature).codec;
+  }
+  if (field.kind() == Kind::kPlain) {
+    field = array_layout(*stored) ? inferred(source, column, *stored, plain, feature) : plain;
+    if (!declared->classes.empty()) field.classes = declared->classes;
+    return field;
+  }
+  require(holds_bytes(type) || is_text(type) || is_spark_image(type) || array_layout(*stored) ||
+              type.id() == arrow::Type::NA,
+          "column \"{}\" is declared as {}, but is {}", field.name, describe(field),
+          type.ToString());
+  return field;
+}
+
+std::vector<Field> fields_of(const Source& source) {
+  std::vector<Field> fields;
+  for (const auto& field : source.schema().fields()) {
+    fields.push_back(field_of(source, {field->name()}));
+  }
+  return fields;
+}
+
+}  // namespace smalti::dataset

@@ -1,0 +1,129 @@
+// A dataset of record batches that are in memory already, as Spark and Ray hand them over.
+#include <arrow/array/array_binary.h>
+#include <arrow/compute/cast.h>
+#include <arrow/record_batch.h>
+#include <arrow/util/byte_size.h>
+#include <fmt/core.h>
+
+#include "dataset/cells/array_cells.h"
+#include "dataset/schema/columns.h"
+#include "dataset/storage/arrow_errors.h"
+
+namespace smalti::dataset {
+namespace {
+
+class MemorySource final : public Source {
+ public:
+  MemorySource(const std::shared_ptr<Contents>& contents, arrow::RecordBatchVector batches)
+      : Source(contents), batches_(std::move(batches)) {
+    for (const auto& batch : batches_) {
+      contents->blocks.push_back({contents->rows, contents->rows + batch->num_rows()});
+      contents->rows += batch->num_rows();
+      contents->bytes += static_cast<double>(arrow::util::ReferencedBufferSize(*batch).ValueOr(0));
+    }
+  }
+
+  std::string place_of(int64_t row) const override { return fmt::format("row {}", row); }
+
+  std::unique_ptr<CellCursor> read_cells(const ColumnPath& column,
+                                         arrow::MemoryPool* pool) const override {
+    const auto type = field_at(schema(), column)->type();
+    if (!holds_bytes(*type) && !is_text(*type)) return array_cells(*this, column, pool);
+    return std::make_unique<Cells>(*this, column, *type, pool);
+  }
+
+  std::unique_ptr<ColumnCursor> read_columns(std::vector<ColumnPath> columns) const override {
+    return std::make_unique<Plain>(*this, std::move(columns));
+  }
+
+ private:
+  /// A column of bytes, of structs with "bytes" and "path", or of paths.
+  class Cells final : public CellCursor {
+   public:
+    Cells(const MemorySource& source, const ColumnPath& column, const arrow::DataType& type,
+          arrow::MemoryPool* pool)
+        : source_(source), pool_(pool) {
+      if (type.id() == arrow::Type::STRUCT) {
+        (bytes_path_ = column).emplace_back("bytes");
+        (names_path_ = column).emplace_back("path");
+      } else {
+        (is_blob(type) ? bytes_path_ : names_path_) = column;
+      }
+    }
+
+    Cell at(int64_t row) override {
+      const Contents& contents = source_.contents();
+      if (const int64_t block = contents.block_of(row); block != block_) {
+        bytes_ = strings_at(*source_.batches_[block], bytes_path_);
+        names_ = strings_at(*source_.batches_[block], names_path_);
+        block_ = block;
+      }
+      row -= contents.blocks[block_].begin;
+      if (bytes_ && bytes_->IsValid(row)) {
+        return {std::as_bytes(std::span<const char>(bytes_->GetView(row))), bytes_};
+      }
+      if (!names_ || names_->IsNull(row) || names_->GetView(row).empty()) return Cell::null();
+      if (contents.image_root.empty()) {
+        return {.error = "the image has no bytes, and a table's paths need image_root="};
+      }
+      // The table has no folder, so it counts as lying in that one.
+      const std::filesystem::path folder = contents.image_root / "";
+      return read_named_file({folder / "table", folder.native().size()}, names_->GetString(row),
+                             folder, pool_);
+    }
+
+   private:
+    using Strings = std::shared_ptr<arrow::LargeBinaryArray>;
+
+    /// Null unless there are bytes or text. For the usual types, only the offsets are copied.
+    static Strings strings_at(const arrow::RecordBatch& batch, const ColumnPath& path) {
+      const auto array = path.empty() ? nullptr : array_at(batch, path);
+      if (!array || !(is_blob(*array->type()) || is_text(*array->type()))) return nullptr;
+      return std::static_pointer_cast<arrow::LargeBinaryArray>(
+          value_of(arrow::compute::Cast(*array, arrow::large_binary())));
+    }
+
+    const MemorySource& source_;
+    arrow::MemoryPool* pool_;
+    ColumnPath bytes_path_;
+    ColumnPath names_path_;
+    int64_t block_ = -1;
+    Strings bytes_;
+    Strings names_;
+  };
+
+  struct Plain final : ColumnCursor {
+    Plain(const MemorySource& of, std::vector<ColumnPath> columns)
+        : source(of), paths(std::move(columns)) {}
+
+    Columns at(int64_t row, int64_t max_rows) override {
+      const int64_t block = source.contents().block_of(row);
+      const auto part =
+          source.batches_[block]->Slice(row - source.contents().blocks[block].begin, max_rows);
+      Columns columns = {part->num_rows()};
+      for (const ColumnPath& path : paths) columns.arrays.push_back(array_at(*part, path));
+      return columns;
+    }
+
+    const MemorySource& source;
+    std::vector<ColumnPath> paths;
+  };
+
+  arrow::RecordBatchVector batches_;
+};
+
+}  // namespace
+
+std::shared_ptr<Source> open_batches(const std::shared_ptr<Contents>& contents,
+                                     arrow::RecordBatchVector batches) {
+  contents->format = "arrow";
+  try {
+    // Unifying a schema with itself refuses repeated names.
+    check(arrow::UnifySchemas({contents->schema, contents->schema}).status());
+  } catch (...) {
+    rethrow_as_error("the table");
+  }
+  return std::make_shared<MemorySource>(contents, std::move(batches));
+}
+
+}  // namespace smalti::dataset

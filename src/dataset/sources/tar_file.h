@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/arithmetic.h"
+#include "base/function_ref.h"
+#include "dataset/storage/input.h"
+#include "dataset/storage/storage.h"
+
+namespace arrow::util {
+class Codec;
+}
+
+namespace smalti::dataset {
+
+/// One open tar archive, plain or gzipped, for one thread.
+class TarFile {
+ public:
+  explicit TarFile(const DataFile& file);
+  ~TarFile();
+
+  /// Gives the name and the place of each regular file in it. Throws if it is damaged or cut off.
+  void list(FunctionRef<void(const std::string& name, Range bytes)> visit);
+  /// Going back in a gzipped archive starts it again.
+  void read(Range bytes, void* out);
+
+ private:
+  /// Returns how many of the bytes there are.
+  int64_t read_some(Range bytes, void* out);
+  std::string read_text(Range bytes);
+
+  std::shared_ptr<arrow::io::RandomAccessFile> file_;
+  int64_t size_;
+  Input plain_;
+  std::unique_ptr<arrow::util::Codec> gzip_;
+  std::shared_ptr<arrow::io::InputStream> unpacked_;
+  int64_t position_ = 0;
+};
+
+}  // namespace smalti::dataset

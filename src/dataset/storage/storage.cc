@@ -1,0 +1,140 @@
+#include "dataset/storage/storage.h"
+
+#include <arrow/filesystem/filesystem.h>
+#include <arrow/io/file.h>
+#include <arrow/util/config.h>
+#include <arrow/util/uri.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/fail.h"
+#include "base/os/fork_safe.h"
+#include "base/os/process.h"
+#include "dataset/storage/arrow_errors.h"
+
+namespace smalti::dataset {
+namespace {
+
+using arrow::fs::FileInfo;
+
+constexpr std::string_view kSeparator = "://";
+
+/// Arrow may keep each cloud's file system in a library of its own.
+std::string_view library_for(std::string_view scheme) {
+  if (scheme == "s3") return "s3";
+  if (scheme == "gs" || scheme == "gcs") return "gcs";
+  if (scheme == "abfs" || scheme == "abfss") return "azure";
+  if (scheme == "hdfs" || scheme == "viewfs") return {};
+  fail<UnsupportedError>("expected a path or a URI of file, s3, gs, abfs or hdfs, but got {}://",
+                         scheme);
+}
+
+std::shared_ptr<arrow::fs::FileSystem> connect(const std::string& uri, std::string* path) {
+  const std::string scheme = uri.substr(0, uri.find(kSeparator));
+  if (const std::string_view library = library_for(scheme); !library.empty()) {
+    // If there is no such library, it is built in, or else Arrow says below that it is missing.
+    const std::string name = fmt::format("libarrow_{}.so.{}", library, ARROW_SO_VERSION);
+    std::ignore = arrow::fs::LoadFileSystemFactories(name.c_str());
+  }
+  auto connection = arrow::fs::FileSystemFromUri(uri, path);
+  [[maybe_unused]] static const int finalizer = std::atexit(arrow::fs::EnsureFinalized);
+  if (connection.ok()) return *std::move(connection);
+  // Arrow quotes the URI, which may hold a secret.
+  std::string reason = connection.status().message();
+  if (const size_t quoted = reason.find(uri); quoted != std::string::npos) reason.resize(quoted);
+  fail<FileError>("cannot open the {} URI: {}", scheme, reason);
+}
+
+template <class T>
+T answer(arrow::Result<T> result, std::string_view path) {
+  if (!result.ok()) fail<FileError>("cannot open {}: {}", path, result.status().message());
+  return std::move(result).ValueUnsafe();
+}
+
+FileStamp stamp_from(const FileInfo& info) {
+  return {info.size(), info.mtime().time_since_epoch().count()};
+}
+
+}  // namespace
+
+Remote::Remote(std::string uri)
+    : uri_(std::move(uri)),
+      scheme_(uri_.substr(0, uri_.find(kSeparator) + kSeparator.size())),
+      process_(process_id()) {
+  connections_.push_back(connect(uri_, &path_));
+  while (path_.ends_with('/')) path_.pop_back();
+  path_.insert(0, scheme_);
+}
+
+std::shared_ptr<arrow::fs::FileSystem> Remote::connection() const {
+  if (const BriefLock lock; process_ == process_id()) return connections_.back();
+  const auto fresh = connect(uri_, nullptr);
+  const BriefLock lock;
+  process_ = process_id();
+  return connections_.emplace_back(fresh);  // closing the parent's would disturb the parent
+}
+
+std::optional<FileStamp> Remote::stamp_of(const std::string& path) const {
+  const FileInfo info = answer(connection()->GetFileInfo(path.substr(scheme_.size())), path);
+  return info.IsFile() ? std::optional(stamp_from(info)) : std::nullopt;
+}
+
+std::vector<Remote::Entry> Remote::files_in(const std::string& folder) const {
+  arrow::fs::FileSelector selector;
+  selector.base_dir = folder.substr(std::min(scheme_.size(), folder.size()));
+  selector.recursive = true;
+  std::vector<Entry> entries;
+  for (const FileInfo& info : answer(connection()->GetFileInfo(selector), folder)) {
+    if (info.IsFile()) entries.push_back({scheme_ + info.path(), stamp_from(info)});
+  }
+  std::ranges::sort(entries, {}, &Entry::path);
+  return entries;
+}
+
+std::shared_ptr<arrow::io::RandomAccessFile> Remote::open(const std::string& path,
+                                                          int64_t size) const {
+  // Knowing the size spares a request.
+  FileInfo info(path.substr(scheme_.size()), arrow::fs::FileType::File);
+  info.set_size(size);
+  return answer(connection()->OpenInputFile(info), path);
+}
+
+bool is_uri(const std::string& location) {
+  const size_t end = location.find(kSeparator);
+  return end != std::string::npos && end > 0 && location.find('/') > end;
+}
+
+std::string without_file_scheme(const std::string& location) {
+  for (const std::string_view scheme : {"file:///", "file://localhost/"}) {
+    if (!location.starts_with(scheme)) continue;
+    // People paste paths after the scheme without escaping them.
+    const std::string path = location.substr(scheme.size() - 1);
+    std::error_code ignored;
+    return std::filesystem::exists(path, ignored) ? path : arrow::util::UriUnescape(path);
+  }
+  require(!location.starts_with("file://"), "expected file:// before an absolute path, but got {}",
+          location);
+  return location;
+}
+
+std::optional<DataFile> DataFile::find(const std::filesystem::path& other) const {
+  std::optional<FileStamp> found;
+  if (remote) {
+    found = remote->stamp_of(other);
+  } else if (std::error_code ignored; std::filesystem::is_regular_file(other, ignored)) {
+    found = stamp_of(other);
+  }
+  if (!found) return std::nullopt;
+  return DataFile{other, 0, other, *found, remote};
+}
+
+std::shared_ptr<arrow::io::RandomAccessFile> DataFile::open() const {
+  if (remote) return remote->open(path, stamp.bytes);
+  if (stamp_of(path) != stamp) {
+    fail<FileError>("it changed after the dataset was opened; open the dataset again");
+  }
+  return value_of(arrow::io::ReadableFile::Open(path, arrow::system_memory_pool()));
+}
+
+}  // namespace smalti::dataset

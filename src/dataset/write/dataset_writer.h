@@ -1,0 +1,55 @@
+// Writing a dataset in Petastorm's layout: flat Parquet files, and _common_metadata.
+#pragma once
+
+#include <arrow/type_fwd.h>
+
+#include <map>
+#include <memory>
+
+#include "dataset/cells/cell.h"
+#include "dataset/schema/field.h"
+#include "dataset/write/staged_folder.h"
+
+namespace smalti::dataset {
+
+struct WriteOptions {
+  bool overwrite = false;
+  int64_t row_group_bytes = int64_t{128} << 20;
+  int threads = 0;
+};
+
+/// Nothing appears at the path until `commit`.
+class DatasetWriter {
+ public:
+  /// `plain` has the types of the plain fields, in their order.
+  DatasetWriter(const std::filesystem::path& path, std::vector<Field> fields,
+                const arrow::Schema& plain, const WriteOptions& options);
+  ~DatasetWriter();
+
+  /// Encodes in parallel. `cells` has each row's together, for the fields that are not plain.
+  /// Throws for the first row that breaks the schema.
+  void write(const arrow::RecordBatch& plain, std::span<const Cell> cells);
+  /// Takes what encode_cell gave.
+  void write_encoded(const arrow::RecordBatch& plain, std::span<const Tensor> cells);
+
+  void commit();
+
+  int64_t rows() const { return rows_; }
+
+ private:
+  class Part;
+
+  void finish_part();
+
+  const std::vector<Field> fields_;
+  std::vector<Field> cell_fields_;
+  const WriteOptions options_;
+  std::shared_ptr<arrow::Schema> schema_;
+  StagedFolder folder_;
+  std::unique_ptr<Part> part_;
+  /// Of each finished file.
+  std::map<std::string, int> row_groups_;
+  int64_t rows_ = 0;
+};
+
+}  // namespace smalti::dataset

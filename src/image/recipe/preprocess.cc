@@ -1,0 +1,211 @@
+#include "smalti/preprocess.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/function_ref.h"
+#include "image/bytes.h"
+#include "image/codecs/decoder.h"
+#include "image/device.h"
+#include "image/recipe/augmentation.h"
+#include "image/recipe/placement.h"
+#include "image/recipe/recipe_source.h"
+#include "image/recipe/tensor_writer.h"
+#include "image/resize/resampler.h"
+#include "smalti/error.h"
+
+namespace smalti {
+namespace image {
+
+/// A recipe, ready to run.
+class Pipeline {
+ public:
+  /// Gives a part of the stored image.
+  using Fetch = FunctionRef<Pixels(const Region&, Workspace&)>;
+
+  /// A file whose header has been read.
+  struct Opened {
+    std::unique_ptr<Decoder> decoder;
+    Orientation orientation;
+    /// For the image at full size, which the decoder's need not be.
+    Augmentation chosen;
+  };
+
+  explicit Pipeline(Recipe recipe)
+      : recipe_(std::move(recipe)), format_(tensor_format_of(recipe_)) {}
+
+  const Recipe& recipe() const { return recipe_; }
+  const TensorFormat& format() const { return format_; }
+
+  Opened open(std::span<const std::byte> encoded, const Draw& draw) const {
+    std::unique_ptr<Decoder> decoder = open_image(as_chars(encoded));
+    const Orientation orientation = recipe_.exif ? decoder->orientation() : Orientation{};
+    const Size upright = orientation.turn(decoder->size());
+    const Augmentation chosen(recipe_, upright, draw);
+    if (recipe_.fast_decode) {
+      const Size crop = chosen.crop.size();
+      const Size resized = Placement(recipe_, crop).resized;
+      decoder->reduce_towards(
+          orientation.turn(Size{ceil_div(resized.width * upright.width, crop.width),
+                                ceil_div(resized.height * upright.height, crop.height)}));
+    }
+    return {std::move(decoder), orientation, chosen};
+  }
+
+  Geometry run(Size stored, Orientation orientation, const Augmentation& chosen, Fetch fetch,
+               const Destination& out) const {
+    const Region crop = chosen.crop_of(orientation.turn(stored));
+    const Region part = orientation.stored_part(crop, stored);
+    const Placement placement(recipe_, crop.size());
+    const Resampler resampler(part.size(), orientation, placement.resized, placement.kept,
+                              recipe_.filter);
+    Workspace workspace;
+    const Pixels pixels = fetch(resampler.source().moved(part.x.begin, part.y.begin), workspace);
+    const Unfinished image = {pixels, recipe_.channels == Channels::kGray && pixels.has_colour(),
+                              resampler, placement.covered, chosen.flip};
+    out.batch != nullptr ? out.batch->write(out.row, image) : finish(image, workspace, out.memory);
+    return geometry_of(chosen, placement);
+  }
+
+ private:
+  void finish(const Unfinished& image, Workspace& workspace, void* out) const {
+    Pixels pixels = image.pixels;
+    if (image.greys) {
+      uint8_t* grey = workspace.buffer(Workspace::kGrey, pixels.size.width * pixels.size.height);
+      copy_as_grey(pixels, grey);
+      pixels = {grey, pixels.size, 1};
+    }
+    const Orientation flip{.mirror_x = image.flips};
+    write_tensor(format_, flip.turn(image.resampler.run(pixels, workspace)),
+                 flip.stored_part(image.covered, recipe_.size), out);
+  }
+
+  Geometry geometry_of(const Augmentation& chosen, const Placement& placement) const {
+    const auto axis = [](int64_t resized, Range crop, Range covered, Range kept) {
+      const double scale = static_cast<double>(resized) / static_cast<double>(crop.size());
+      return std::pair(scale, static_cast<double>(covered.begin - kept.begin) -
+                                  static_cast<double>(crop.begin) * scale);
+    };
+    auto [scale_x, offset_x] =
+        axis(placement.resized.width, chosen.crop.x, placement.covered.x, placement.kept.x);
+    const auto [scale_y, offset_y] =
+        axis(placement.resized.height, chosen.crop.y, placement.covered.y, placement.kept.y);
+    if (chosen.flip) {
+      scale_x = -scale_x;
+      offset_x = static_cast<double>(recipe_.size.width) - offset_x;
+    }
+    return {chosen.image.width, chosen.image.height, scale_x, scale_y, offset_x, offset_y};
+  }
+
+  Recipe recipe_;
+  TensorFormat format_;
+};
+
+namespace {
+
+template <class Image>
+Tensor batch_of_one(const Preprocess& recipe, const Image& image) {
+  Shape shape = recipe.shape();
+  shape.insert(shape.begin(), 1);
+  Tensor batch(recipe.dtype(), std::move(shape));
+  recipe.apply(image, batch.data());
+  return batch;
+}
+
+}  // namespace
+
+std::unique_ptr<DeviceBatch> PreprocessInternals::new_batch(const Preprocess& recipe,
+                                                            const Gpu& gpu, int64_t rows) {
+  return std::unique_ptr<DeviceBatch>(
+      SMALTI_CUDA_FUNCTION(smalti_cuda_new_batch)(gpu, recipe.pipeline_->format(), rows));
+}
+
+Geometry PreprocessInternals::apply(const Preprocess& recipe, std::span<const std::byte> encoded,
+                                    const Destination& out, PreprocessTimes* times,
+                                    const Draw& draw) {
+  const double start = now();
+  const Pipeline::Opened file = recipe.pipeline_->open(encoded, draw);
+  double decoding = now() - start;
+  const auto decode = [&](const Region& region, Workspace& workspace) {
+    const double before = now();
+    const Pixels pixels = file.decoder->decode(region, workspace);
+    decoding += now() - before;
+    return pixels;
+  };
+  const Geometry geometry =
+      recipe.pipeline_->run(file.decoder->size(), file.orientation, file.chosen, decode, out);
+  if (times != nullptr) {
+    times->decode += decoding;
+    times->preprocess += now() - start - decoding;
+  }
+  return geometry;
+}
+
+Geometry PreprocessInternals::apply(const Preprocess& recipe, const Tensor& pixels,
+                                    const Destination& out, PreprocessTimes* times,
+                                    const Draw& draw) {
+  const double start = now();
+  const Pixels source = pixels_of(pixels);
+  const auto crop = [&](const Region& region, Workspace&) { return source.crop(region); };
+  const Augmentation chosen(recipe.pipeline_->recipe(), source.size, draw);
+  const Geometry geometry = recipe.pipeline_->run(source.size, {}, chosen, crop, out);
+  if (times != nullptr) times->preprocess += now() - start;
+  return geometry;
+}
+
+}  // namespace image
+
+Preprocess::Preprocess(std::shared_ptr<const image::Pipeline> pipeline)
+    : pipeline_(std::move(pipeline)) {}
+
+Preprocess Preprocess::parse(std::string_view recipe, std::string_view changes) {
+  return Preprocess(std::make_shared<image::Pipeline>(image::read_recipe(recipe, changes)));
+}
+
+std::string Preprocess::to_json() const { return image::to_json(pipeline_->recipe()); }
+
+DType Preprocess::dtype() const { return pipeline_->recipe().dtype; }
+
+bool Preprocess::is_random() const { return pipeline_->recipe().is_random(); }
+
+Shape Preprocess::shape() const {
+  const image::Recipe& recipe = pipeline_->recipe();
+  const auto [width, height] = recipe.size;
+  if (recipe.layout == image::Layout::kNchw) return {recipe.channel_count(), height, width};
+  return {height, width, recipe.channel_count()};
+}
+
+Tensor Preprocess::operator()(std::span<const std::byte> encoded) const {
+  return image::batch_of_one(*this, encoded);
+}
+
+Tensor Preprocess::operator()(const Tensor& pixels) const {
+  return image::batch_of_one(*this, pixels);
+}
+
+Geometry Preprocess::apply(std::span<const std::byte> encoded, void* out, PreprocessTimes* times,
+                           const Draw& draw) const {
+  return image::PreprocessInternals::apply(*this, encoded, {out}, times, draw);
+}
+
+Geometry Preprocess::apply(const Tensor& pixels, void* out, PreprocessTimes* times,
+                           const Draw& draw) const {
+  return image::PreprocessInternals::apply(*this, pixels, {out}, times, draw);
+}
+
+size_t Preprocess::working_bytes(std::span<const std::byte> encoded) const {
+  try {
+    const image::Pipeline::Opened file = pipeline_->open(encoded, {});
+    // The first pass keeps one side of the image, and the second has the tensor's size.
+    const image::Size image = file.decoder->size();
+    const image::Size tensor = pipeline_->recipe().size;
+    const int64_t passes =
+        std::max(image.width, image.height) * std::max(tensor.width, tensor.height) +
+        tensor.width * tensor.height;
+    return file.decoder->working_bytes() + 4 * passes;
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
+}  // namespace smalti

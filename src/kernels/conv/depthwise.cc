@@ -1,0 +1,206 @@
+#include "kernels/conv/depthwise.h"
+
+#include "kernels/arithmetic.h"
+#include "kernels/panels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/conv/depthwise.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace smalti::kernels::HWY_NAMESPACE {
+namespace {
+
+/// One output row, with the taps of the kernel's rows that lie inside the image.
+struct Line {
+  WindowAxis x;
+  int64_t channels;
+  Rows<const float> input;
+  /// In floats from there: the first input row, the distance to the next, and where they wrap
+  /// around.
+  int64_t first_offset;
+  int64_t row_step;
+  int64_t ring_size;
+  int64_t kernel_rows;
+  /// The first vector's weights for the first of those rows, and the distance to the next vector's.
+  const float* weights;
+  int64_t weight_step;
+  const float* bias;
+  float low;
+  float high;
+  Rows<float> output;
+
+  HWY_INLINE int64_t next_row(int64_t offset) const {
+    return offset + row_step < ring_size ? offset + row_step : offset + row_step - ring_size;
+  }
+  HWY_INLINE Vec start(int64_t channel) const { return bias ? load(bias + channel) : splat(0); }
+};
+
+/// Any window, a pixel at a time.
+void run_pixel(const Line& line, int64_t out) {
+  const Range taps = line.x.taps_inside(out);
+  for (int64_t vector = 0; vector * kLanes < line.channels; ++vector) {
+    const int64_t channel = overlapping_start(vector, line.channels);
+    Vec sum = line.start(channel);
+    for (int64_t row = 0, offset = line.first_offset; row < line.kernel_rows;
+         ++row, offset = line.next_row(offset)) {
+      const float* weights =
+          line.weights + vector * line.weight_step + row * line.x.kernel * kLanes;
+      const Rows<const float> input = line.input.from(0, offset + channel);
+      for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
+        sum = hn::MulAdd(load(input.row(line.x.position(out, tap))), load(weights + tap * kLanes),
+                         sum);
+      }
+    }
+    store(clamp(sum, splat(line.low), splat(line.high)), line.output.row(out) + channel);
+  }
+}
+
+/// Neighbouring pixels at once, so that each input is loaded once for all the taps that use it.
+template <int kKernel, int kStride, int kPixels>
+void run_pixels(const Line& shared, int64_t out) {
+  constexpr int kSpan = (kPixels - 1) * kStride + kKernel;
+  constexpr int kMargin = kKernel / 2;  // only these many inputs at each end may be padding
+  const Line line = shared;
+  const int64_t first = line.x.position(out, 0);
+  const Range inside = {-first, line.x.input - first};
+  if (inside.begin > kMargin || inside.end < kSpan - kMargin) {
+    for (int i = 0; i < kPixels; ++i) run_pixel(shared, out + i);
+    return;
+  }
+  for (int64_t vector = 0; vector * kLanes < line.channels; ++vector) {
+    const int64_t channel = overlapping_start(vector, line.channels);
+    Vec sums[kPixels];
+    SMALTI_UNROLL
+    for (int i = 0; i < kPixels; ++i) sums[i] = line.start(channel);
+
+    const float* weights = line.weights + vector * line.weight_step;
+    int64_t offset = line.first_offset;
+    for (int64_t row = 0; row < line.kernel_rows; ++row, weights += kKernel * kLanes) {
+      Vec taps[kKernel];
+      SMALTI_UNROLL
+      for (int tap = 0; tap < kKernel; ++tap) taps[tap] = load(weights + tap * kLanes);
+      const float* input = line.input.data + offset + channel;
+      offset = line.next_row(offset);
+      SMALTI_UNROLL
+      for (int j = 0; j < kSpan; ++j) {
+        if (j < kMargin && j < inside.begin) continue;
+        if (j >= kSpan - kMargin && j >= inside.end) continue;
+        const Vec value = load(input + (first + j) * line.input.stride);
+        SMALTI_UNROLL
+        for (int i = 0; i < kPixels; ++i) {
+          const int tap = j - i * kStride;
+          if (tap >= 0 && tap < kKernel) sums[i] = hn::MulAdd(value, taps[tap], sums[i]);
+        }
+      }
+    }
+    const Vec low = splat(line.low);
+    const Vec high = splat(line.high);
+    SMALTI_UNROLL
+    for (int i = 0; i < kPixels; ++i) {
+      store(clamp(sums[i], low, high), line.output.row(out + i) + channel);
+    }
+  }
+}
+
+void run_any_line(const Line& line) {
+  for (int64_t out = 0; out < line.x.output; ++out) run_pixel(line, out);
+}
+
+/// For at least 4 outputs. The last group overlaps the one before.
+template <int kKernel, int kStride>
+void run_line(const Line& line) {
+  const int64_t width = line.x.output;
+  for (int64_t out = 0; out < width;) {
+    if (width >= 7 && width - out > 4) {
+      run_pixels<kKernel, kStride, 7>(line, std::min(out, width - 7));
+      out += 7;
+    } else {
+      run_pixels<kKernel, kStride, 4>(line, std::min(out, width - 4));
+      out += 4;
+    }
+  }
+}
+
+auto line_function(const WindowAxis& x) {
+  if (x.dilation != 1 || x.stride > 2 || x.output < 4) return &run_any_line;
+  switch (x.kernel) {
+    case 3: return x.stride == 1 ? &run_line<3, 1> : &run_line<3, 2>;
+    case 5: return x.stride == 1 ? &run_line<5, 1> : &run_line<5, 2>;
+    case 7: return x.stride == 1 ? &run_line<7, 1> : &run_line<7, 2>;
+    default: return &run_any_line;
+  }
+}
+
+void depthwise(const Depthwise& convolution, Range rows) {
+  const auto& [y, x] = convolution.window;
+  const Epilogue& epilogue = convolution.epilogue;
+  const bool has_residual = epilogue.residual.data != nullptr;
+  const Activation fused = has_residual ? Activation{} : epilogue.activation;
+  const auto run = line_function(x);
+  const int64_t row_size = x.input * convolution.input.stride;
+  const int64_t ring_rows = convolution.ring_rows;
+  Line line = {.x = x,
+               .channels = convolution.channels,
+               .input = convolution.input,
+               .row_step = y.dilation * row_size,
+               .ring_size = ring_rows > 0 ? ring_rows * row_size : INT64_MAX,
+               .weight_step = convolution.window.taps() * kLanes,
+               .bias = epilogue.bias,
+               .low = fused.low(),
+               .high = fused.high()};
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const int64_t image = row / y.output;
+    const int64_t out = row % y.output;
+    const Range taps = y.taps_inside(out);
+    line.kernel_rows = taps.size();
+    if (taps.size() > 0) {
+      const int64_t first = image * y.input + y.position(out, taps.begin);
+      line.first_offset = (ring_rows > 0 ? first % ring_rows : first) * row_size;
+    }
+    line.weights = convolution.packed + taps.begin * x.kernel * kLanes;
+    const int64_t pixel = (row - rows.begin) * x.output;
+    line.output = convolution.output.from(pixel, 0);
+    run(line);
+    if (has_residual) {
+      combine(Arithmetic::kAdd, {line.output}, {epilogue.residual.from(pixel, 0)}, nullptr,
+              epilogue.activation, line.output, x.output, line.channels);
+    } else if (fused.needs_own_pass()) {
+      activate(fused, line.output, line.output, x.output, line.channels);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace smalti::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace smalti::kernels {
+
+int64_t depthwise_packed_size(int64_t channels, int64_t taps) {
+  return round_up(channels, lanes()) * taps;
+}
+
+void pack_depthwise(const void* filters, const float* scale, int64_t channels, int64_t taps,
+                    float* packed) {
+  const int64_t width = lanes();
+  for (int64_t start = 0; start < channels; start += width) {
+    const int64_t channel = std::min(start, channels - width);
+    const Rows<float> to = {packed + start * taps, width};
+    copy_matrix(4, static_cast<const std::byte*>(filters) + channel * taps * 4, {1, taps}, to.data,
+                {width, 1}, taps, width);
+    if (scale != nullptr) {
+      combine(Arithmetic::kMul, {to}, {{scale + channel, 0}}, nullptr, {}, to, taps, width);
+    }
+  }
+}
+
+void depthwise(const Depthwise& convolution, Range rows) {
+  SMALTI_DISPATCH(depthwise)(convolution, rows);
+}
+
+}  // namespace smalti::kernels
+#endif

@@ -1,0 +1,251 @@
+// Arithmetic, comparison and logic on inputs that broadcast against each other.
+#include <cmath>
+#include <functional>
+
+#include "base/shape.h"
+#include "ops/framework/expansion.h"
+#include "ops/framework/families.h"
+#include "ops/framework/visit.h"
+#include "ops/math/elementwise.h"
+
+namespace smalti::ops {
+namespace {
+
+using kernels::Arithmetic;
+
+Shapes infer_broadcast(const Args& args) {
+  Shape shape;
+  for (size_t input = 0; input < args.count(); ++input) {
+    shape = broadcast_shapes(shape, args.shape(input));
+  }
+  return {shape};
+}
+
+template <class F>
+constexpr bool kIsComparison = std::is_same_v<decltype(F()(0, 0)), bool>;
+
+/// Folds the inputs from the left. Only the first step reads two of them.
+template <class Emit>
+void fold_inputs(Lowering& op, Emit emit) {
+  if (op.count() == 1) return op.alias(0, op.input(0));
+  const View y = elementwise_output(op);
+  for (size_t input = 1; input < op.count(); ++input) {
+    emit(input == 1 ? op.input(0) : y, op.input(input), y);
+  }
+}
+
+template <class F>
+void lower_scalar(Lowering& op) {
+  const ScalarLoop loop = visit(op.dtype(0), []<class T>(T /*zero*/) -> ScalarLoop {
+    return scalar_loop<F, std::conditional_t<kIsComparison<F>, uint8_t, T>, T, T>;
+  });
+  fold_inputs(op, [&](const View& a, const View& b, const View& y) {
+    emit_scalar_loop(op, loop, y, a, b);
+  });
+}
+
+template <Arithmetic kArithmetic>
+void lower_vector(Lowering& op) {
+  fold_inputs(op, [&](const View& a, const View& b, const View& y) {
+    emit_arithmetic(op, kArithmetic, a, b, y, op.node().activation);
+  });
+}
+
+template <class F>
+Operator scalar(std::string_view name, Types types, F /*function*/) {
+  return {.name = name,
+          .min_inputs = 2,
+          // Before opset 7 this had to be asked for. The "axis" that could go with it is refused.
+          .attributes = "broadcast",
+          .types = types,
+          .check = kIsComparison<F> ? always<DType::kBool> : nullptr,
+          .infer = infer_broadcast,
+          .lower = lower_scalar<F>};
+}
+
+template <Arithmetic kArithmetic, class F>
+Operator arithmetic(std::string_view name, F function) {
+  Operator entry = scalar(name, kNumeric, function);
+  entry.lower = [](Lowering& op) {
+    op.dtype(0) == DType::kFloat32 ? lower_vector<kArithmetic>(op) : lower_scalar<F>(op);
+  };
+  entry.takes_activation = true;
+  return entry;
+}
+
+Operator variadic(Operator entry) {
+  entry.min_inputs = 1;
+  entry.max_inputs = kUnbounded;
+  entry.takes_activation = false;
+  return entry;
+}
+
+constexpr auto kAdd = []<class T>(T a, T b) { return Wrapping<T>(a) + Wrapping<T>(b); };
+constexpr auto kSub = []<class T>(T a, T b) { return Wrapping<T>(a) - Wrapping<T>(b); };
+constexpr auto kMul = []<class T>(T a, T b) { return Wrapping<T>(a) * Wrapping<T>(b); };
+
+constexpr auto kDiv = []<class T>(T a, T b) -> T {
+  if constexpr (std::is_integral_v<T>) {
+    require(b != 0, "integer division by zero");
+    if (std::is_signed_v<T> && b == T(-1)) return kSub(T(0), a);  // the lowest value would trap
+  }
+  return a / b;
+};
+
+/// Takes the dividend's sign.
+constexpr auto kRemainder = []<class T>(T a, T b) -> T {
+  if constexpr (std::is_integral_v<T>) {
+    return kSub(a, T(kMul(kDiv(a, b), b)));
+  } else {
+    return std::fmod(a, b);
+  }
+};
+
+/// Takes the divisor's sign.
+constexpr auto kModulo = []<class T>(T a, T b) -> T {
+  const T rest = kRemainder(a, b);
+  return rest != 0 && std::signbit(rest) != std::signbit(b) ? rest + b : rest;
+};
+
+void lower_mod(Lowering& op) {
+  op.flag("fmod") ? lower_scalar<decltype(kRemainder)>(op) : lower_scalar<decltype(kModulo)>(op);
+}
+
+void lower_pow(Lowering& op) {
+  const View y = elementwise_output(op);
+  const View x = op.input(0);
+  const double power = op.constant(1) && op.input(1).size() == 1 ? op.scalar(1) : 0;
+  if (x.dtype == DType::kFloat32 && (power == 2 || power == 3)) {
+    emit_arithmetic(op, Arithmetic::kMul, x, x, y);
+    if (power == 3) emit_arithmetic(op, Arithmetic::kMul, y, x, y);
+    return;
+  }
+  const ScalarLoop loop = visit(x.dtype, []<class T>(T /*zero*/) -> ScalarLoop {
+    // long double holds every 64-bit integer.
+    using Wide = std::conditional_t<std::is_integral_v<T>, long double, double>;
+    using Power = decltype([](T a, double b) { return convert<T>(std::pow(Wide(a), Wide(b))); });
+    return scalar_loop<Power, T, T, double>;
+  });
+  emit_scalar_loop(op, loop, y, x, cast(op, op.input(1), DType::kFloat64));
+}
+
+DType check_pow(const Args& args, size_t /*output*/) {
+  require_support(kNumeric.contains(args.dtype(1)), "an exponent of that type");
+  return args.dtype(0);
+}
+
+DType check_where(const Args& args, size_t /*output*/) {
+  require(args.dtype(1) == args.dtype(2), "the choices are {} and {}", name_of(args.dtype(1)),
+          name_of(args.dtype(2)));
+
+  return args.dtype(1);
+}
+
+void lower_where(Lowering& op) {
+  const ScalarLoop loop = visit_bits(op.dtype(1), []<class T>(T /*zero*/) -> ScalarLoop {
+    using Choose = decltype([](uint8_t condition, T a, T b) { return condition != 0 ? a : b; });
+    return scalar_loop<Choose, T, uint8_t, T, T>;
+  });
+  emit_scalar_loop(op, loop, elementwise_output(op), op.input(0), op.input(1), op.input(2));
+}
+
+template <class F>
+void lower_bitwise(Lowering& op) {
+  const ScalarLoop loop = visit_bits(
+      op.dtype(0), []<class T>(T /*zero*/) -> ScalarLoop { return scalar_loop<F, T, T, T>; });
+  emit_scalar_loop(op, loop, elementwise_output(op), op.input(0), op.input(1));
+}
+
+template <class F>
+Operator bitwise(std::string_view name) {
+  return {.name = name,
+          .min_inputs = 2,
+          .types = kInteger,
+          .infer = infer_broadcast,
+          .lower = lower_bitwise<F>};
+}
+
+void lower_shift(Lowering& op) {
+  using Left = decltype([]<class T>(T a, T b) { return b < 8 * sizeof(T) ? uint64_t{a} << b : 0; });
+  using Right = decltype([]<class T>(T a, T b) { return b < 8 * sizeof(T) ? a >> b : 0; });
+  op.choice("direction", {"LEFT", "RIGHT"}) == 0 ? lower_bitwise<Left>(op)
+                                                 : lower_bitwise<Right>(op);
+}
+
+void expand_mean(Expansion& op) {
+  Term sum = op.in(0);
+  for (size_t input = 1; input < op.count(); ++input) sum = sum + op.in(input);
+  op.result(sum / static_cast<double>(op.count()));
+}
+
+void expand_prelu(Expansion& op) { op.result((op.in(0) * op.in(1)).where(op.in(0) < 0, op.in(0))); }
+
+DType check_prelu(const Args& args, size_t /*output*/) {
+  require_support(args.opset() >= 7, "an opset before 7");
+  return args.dtype(0);
+}
+
+}  // namespace
+
+Family binary_operators() {
+  return {
+      arithmetic<Arithmetic::kAdd>("Add", kAdd),
+      arithmetic<Arithmetic::kSub>("Sub", kSub),
+      arithmetic<Arithmetic::kMul>("Mul", kMul),
+      arithmetic<Arithmetic::kDiv>("Div", kDiv),
+      variadic(arithmetic<Arithmetic::kAdd>("Sum", kAdd)),
+      variadic(
+          scalar("Min", kNumeric, [](auto a, auto b) { return b < a || std::isnan(b) ? b : a; })),
+      variadic(
+          scalar("Max", kNumeric, [](auto a, auto b) { return b > a || std::isnan(b) ? b : a; })),
+      scalar("Equal", kNumeric | kBool, [](auto a, auto b) { return a == b; }),
+      scalar("Less", kNumeric, [](auto a, auto b) { return a < b; }),
+      scalar("LessOrEqual", kNumeric, [](auto a, auto b) { return a <= b; }),
+      scalar("Greater", kNumeric, [](auto a, auto b) { return a > b; }),
+      scalar("GreaterOrEqual", kNumeric, [](auto a, auto b) { return a >= b; }),
+      scalar("And", kBool, [](auto a, auto b) { return a != 0 && b != 0; }),
+      scalar("Or", kBool, [](auto a, auto b) { return a != 0 || b != 0; }),
+      scalar("Xor", kBool, [](auto a, auto b) { return (a != 0) != (b != 0); }),
+      bitwise<std::bit_and<>>("BitwiseAnd"),
+      bitwise<std::bit_or<>>("BitwiseOr"),
+      bitwise<std::bit_xor<>>("BitwiseXor"),
+      {.name = "BitShift",
+       .min_inputs = 2,
+       .attributes = "direction",
+       .types = {DType::kUint8, DType::kUint16, DType::kUint32, DType::kUint64},
+       .infer = infer_broadcast,
+       .lower = lower_shift},
+      {.name = "Mean", .max_inputs = kUnbounded, .types = kReal, .expand = expand_mean},
+      {.name = "Mod",
+       .min_inputs = 2,
+       .attributes = "fmod",
+       .types = kNumeric,
+       .infer = infer_broadcast,
+       .lower = lower_mod},
+      {.name = "Pow",
+       .min_inputs = 2,
+       .attributes = "broadcast",
+       .types = kNumeric,
+       .own_types = {1},
+       .check = check_pow,
+       .infer = infer_broadcast,
+       .lower = lower_pow},
+      {.name = "PRelu",
+       .min_inputs = 2,
+       .types = kNumeric,
+       .check = check_prelu,
+       .infer = infer_broadcast,
+       .lower = lower_vector<Arithmetic::kPrelu>,
+       .expand = expand_prelu,
+       .expands_if = unless_float32},
+      {.name = "Where",
+       .min_inputs = 3,
+       .types = kBool,
+       .own_types = {1, 2},
+       .check = check_where,
+       .infer = infer_broadcast,
+       .lower = lower_where},
+  };
+}
+
+}  // namespace smalti::ops

@@ -1,0 +1,286 @@
+#include "base/shape.h"
+#include "kernels/gemm.h"
+#include "ops/framework/expansion.h"
+#include "ops/framework/families.h"
+#include "ops/framework/partition.h"
+#include "ops/framework/visit.h"
+#include "ops/math/elementwise.h"
+
+namespace smalti::ops {
+namespace {
+
+/// The operands of y = a b, as matrices with the same leading axes.
+struct Product {
+  View a;
+  /// Absent if B is the node's second input, a constant matrix that has these strides.
+  View b;
+  kernels::Strides2d constant_strides;
+  View y;
+  View bias;
+  View residual;
+  kernels::Activation activation;
+};
+
+/// Whether B is a constant that the CPU packs once. BLAS reads it as it lies.
+bool is_prepacked(const Lowering& op) { return op.constant(1) && !op.is_for_device(); }
+
+void emit_product_for_device(Lowering& op, const Product& product) {
+  const int64_t rows = product.y.shape.end()[-2];
+  const int64_t columns = product.y.shape.back();
+  const int64_t count = product.y.size() / (rows * columns);
+  const auto matrices = [&](const View& view) {
+    const Shape shape = {count, view.shape.end()[-2], view.shape.back()};
+    const std::optional<View> flat = view.reshaped(shape);
+    if (flat && (work::lies_by_rows(*flat) || work::lies_by_rows(flat->permuted({0, 2, 1})))) {
+      return *flat;
+    }
+    return op.copy(view, row_major(view.rank())).reshaped(shape).value();
+  };
+  View residual = product.residual;
+  if (residual.present()) {
+    residual = op.with_contiguous_rows(op.reshape(residual, {count * rows, columns}));
+  }
+  op.emit({.kernel = "cublas",
+           .operands = {matrices(product.a), matrices(product.b), matrices(product.y), product.bias,
+                        residual},
+           .cost = {2.0 * static_cast<double>(product.y.size()) * product.a.shape.back()},
+           .work = work::Multiply{product.activation}});
+}
+
+void emit_product(Lowering& op, Product product) {
+  if (op.is_for_device()) return emit_product_for_device(op, product);
+  const Shape batch(product.y.shape.begin(), product.y.shape.end() - 2);
+  const int64_t matrices = element_count(batch);
+  const int64_t rows = product.y.shape[batch.size()];
+  const kernels::Panels layout(product.a.shape.back(), product.y.shape.back());
+  const bool prepacked = !product.b.present();
+  if (prepacked) {
+    const kernels::Strides2d strides = product.constant_strides;
+    product.b = op.packed_input(
+        1, fmt::format("matrix {} {} {}", layout.depth(), strides.row, strides.column),
+        layout.size(),
+        [=](const void* b, float* to) { layout.pack(b, strides, layout.all(), to); });
+  }
+  enum : size_t { kA, kB, kY, kRowBias, kAddend };
+  op.emit({.kernel = prepacked ? "gemm" : "pack and gemm",
+           .operands = {product.a, product.b, product.y, product.bias, product.residual},
+           .cost = {2.0 * static_cast<double>(product.y.size()) * layout.depth()},
+           .scratch_bytes = prepacked ? 0 : checked_bytes(DType::kFloat32, {layout.size()}),
+           .run = [=, activation = product.activation](const Call& call) {
+             const auto matrix = [&](size_t operand, int64_t index) {
+               return call.matrix(operand, index);
+             };
+             const Partition pieces(call.threads, matrices, rows, layout);
+             call.for_each(pieces.count(), [&](int64_t index, void* scratch) {
+               const Partition::Piece piece = pieces[index];
+               float* packed = prepacked ? call.at(kB) : static_cast<float*>(scratch);
+               for (int64_t i = piece.batch.begin; i < piece.batch.end; ++i) {
+                 if (!prepacked) {
+                   const kernels::Rows<float> b = matrix(kB, i);
+                   layout.pack(b.data, {b.stride, call.operands[kB].strides.back()}, piece.panels,
+                               packed);
+                 }
+                 const int64_t first = piece.rows.begin;
+                 kernels::gemm({.a = {matrix(kA, i).from(first, 0)},
+                                .rows = piece.rows.size(),
+                                .layout = layout,
+                                .packed_b = packed,
+                                .panels = piece.panels,
+                                .c = matrix(kY, i).from(first, 0),
+                                .epilogue = {call.at(kRowBias), matrix(kAddend, i).from(first, 0),
+                                             activation}});
+               }
+             });
+           }});
+}
+
+/// MatMul takes a vector as one row of A or one column of B.
+struct MatrixShapes {
+  explicit MatrixShapes(const Args& args) : a(args.shape(0)), b(args.shape(1)) {
+    require(!a.empty() && !b.empty(), "the inputs must have a rank of 1 or more");
+    if (a.size() == 1) a.insert(a.begin(), 1);
+    if (b.size() == 1) b.push_back(1);
+    require(a.back() == b.end()[-2], "the first input has {} columns, but the second has {} rows",
+            a.back(), b.end()[-2]);
+    batch = broadcast_shapes({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
+  }
+  Shape batch_of(int64_t rows, int64_t columns) const {
+    Shape shape = batch;
+    shape.insert(shape.end(), {rows, columns});
+    return shape;
+  }
+  Shape result() const { return batch_of(a.end()[-2], b.back()); }
+
+  Shape a;
+  Shape b;
+  Shape batch;
+};
+
+Shapes infer_matmul(const Args& args) {
+  Shape shape = MatrixShapes(args).result();
+  if (args.rank(0) == 1) shape.erase(shape.end() - 2);
+  if (args.rank(1) == 1) shape.pop_back();
+  return {shape};
+}
+
+void lower_matmul(Lowering& op) {
+  const MatrixShapes shapes(op);
+  const int64_t depth = shapes.a.back();
+  const int64_t columns = shapes.b.back();
+  Product product = {.bias = op.dense_input(kBias), .activation = op.node().activation};
+  Shape result = shapes.result();
+
+  if (shapes.b.size() == 2) {  // all rows meet the same B, so they form one matrix
+    result = {element_count(result) / columns, columns};
+    product.a = op.with_contiguous_rows(op.reshape(op.input(0), {result[0], depth}));
+    if (!is_prepacked(op)) product.b = op.reshape(op.input(1), shapes.b);
+    product.constant_strides = {columns, 1};
+  } else {
+    product.a = op.with_contiguous_rows(op.reshape(op.input(0), shapes.a))
+                    .broadcast_to(shapes.batch_of(shapes.a.end()[-2], depth));
+    product.b = op.input(1).broadcast_to(shapes.batch_of(depth, columns));
+  }
+  product.y = op.output(0, row_major(op.output_shape().size())).reshaped(result).value();
+  if (op.has(kResidual)) {
+    product.residual = op.with_contiguous_rows(op.reshape(op.input(kResidual), result));
+  }
+  emit_product(op, product);
+}
+
+Shapes infer_gemm(const Args& args) {
+  require(args.rank(0) == 2 && args.rank(1) == 2, "both operands must be matrices");
+  const size_t row_axis = args.flag("transA") ? 1 : 0;
+  const size_t column_axis = args.flag("transB") ? 0 : 1;
+  require(args.shape(0)[1 - row_axis] == args.shape(1)[1 - column_axis],
+          "the first operand has {} columns, but the second has {} rows",
+          args.shape(0)[1 - row_axis], args.shape(1)[1 - column_axis]);
+  const Shape shape = {args.shape(0)[row_axis], args.shape(1)[column_axis]};
+  require(!args.has(kBias) || broadcast_shapes(shape, args.shape(kBias)) == shape,
+          "the addend is larger than the product");
+  return {shape};
+}
+
+void lower_gemm(Lowering& op) {
+  using kernels::Arithmetic;
+  const auto matrix = [&](size_t input, std::string_view transposed) {
+    return op.flag(transposed) ? op.input(input).permuted({1, 0}) : op.input(input);
+  };
+  const View y = op.output(0, row_major(2));
+  const int64_t stride = op.shape(1)[1];
+  Product product = {.a = op.with_contiguous_rows(matrix(0, "transA")),
+                     .b = is_prepacked(op) ? View{} : matrix(1, "transB"),
+                     .constant_strides = op.flag("transB") ? kernels::Strides2d{1, stride}
+                                                           : kernels::Strides2d{stride, 1},
+                     .y = y};
+  const float alpha = op.real("alpha", 1);
+  const float beta = op.real("beta", 1);
+  const bool has_addend = op.has(kBias) && beta != 0;
+  // A computed addend of one row is no bias: a batch of one must give the bits of any other.
+  const bool is_bias = has_addend && beta == 1 &&
+                       (op.shape(kBias) == Shape{y.shape[1]} ||
+                        (op.constant(kBias) && op.shape(kBias) == Shape{1, y.shape[1]}));
+  if (alpha == 1 && (is_bias || !has_addend)) {
+    if (is_bias) product.bias = op.dense_input(kBias);
+    product.residual = op.with_contiguous_rows(op.input(kResidual));
+    product.activation = op.node().activation;
+    return emit_product(op, product);
+  }
+
+  emit_product(op, product);
+  if (alpha != 1) emit_arithmetic(op, Arithmetic::kMul, y, scalar_view(op, alpha), y);
+  if (has_addend) {
+    const View addend = op.temporary(DType::kFloat32, y.shape, row_major(2));
+    emit_arithmetic(op, Arithmetic::kMul, op.input(kBias), scalar_view(op, beta), addend);
+    emit_arithmetic(op, Arithmetic::kAdd, y, addend, y);
+  }
+  if (op.has(kResidual)) emit_arithmetic(op, Arithmetic::kAdd, y, op.input(kResidual), y);
+  if (!op.node().activation.is_identity()) emit_activation(op, op.node().activation, y, y);
+}
+
+/// For the types that have no vector kernel.
+void lower_plain_matmul(Lowering& op) {
+  const MatrixShapes shapes(op);
+  const int64_t rows = shapes.a.end()[-2];
+  const int64_t depth = shapes.a.back();
+  const int64_t columns = shapes.b.back();
+  const auto dense = [&](size_t input, const Shape& matrices, const Shape& all) {
+    return op.copy(op.reshape(op.input(input), matrices).broadcast_to(all), row_major(all.size()));
+  };
+  const View y = op.output(0, row_major(op.output_shape().size()));
+  Step step = {.kernel = "plain product",
+               .operands = {dense(0, shapes.a, shapes.batch_of(rows, depth)),
+                            dense(1, shapes.b, shapes.batch_of(depth, columns)), y},
+               .cost = {16.0 * static_cast<double>(y.size()) * depth}};
+  const auto multiply = visit(y.dtype, []<class T>(T /*zero*/) {
+    return +[](const Call& call, int64_t row, int64_t matrix, int64_t height, int64_t width) {
+      const T* b = call.at<T>(1) + matrix * height * width;
+      T* sums = call.at<T>(2) + row * width;
+      std::fill_n(sums, width, T{0});
+      for (int64_t k = 0; k < height; ++k, b += width) {
+        const auto a = convert<Wrapping<T>>(call.at<T>(0)[row * height + k]);
+        for (int64_t j = 0; j < width; ++j) sums[j] = static_cast<T>(sums[j] + a * b[j]);
+      }
+    };
+  });
+  step.run = [=, count = y.size() / columns](const Call& call) {
+    call.split(count, [&](Range range) {
+      for (int64_t row = range.begin; row < range.end; ++row)
+        multiply(call, row, row / rows, depth, columns);
+    });
+  };
+  op.emit(std::move(step));
+}
+
+/// Gemm, or MatMul with Gemm's attributes.
+void expand_product(Expansion& op) {
+  const auto operand = [&](size_t input, std::string_view name, std::string_view batch_name) {
+    const bool swaps = op.flag(name) && op.rank(input) > 1;
+    const bool rotates = op.flag(batch_name);
+    return op.shared(fmt::format("operand {} {}", swaps, rotates), {op.in(input)}, [&] {
+      const Term matrices = rotates ? op.in(input).move_axis(0, -2) : op.in(input);
+      return swaps ? matrices.move_axis(-1, -2) : matrices;
+    });
+  };
+  if (op.node().op == "Gemm") infer_gemm(op);
+  const Term product =
+      operand(0, "transA", "transBatchA").apply("MatMul", {operand(1, "transB", "transBatchB")});
+  op.result(product * op.real("alpha", 1) +
+            (op.has(kBias) ? op.in(kBias)*op.real("beta", 1) : Term()));
+}
+
+}  // namespace
+
+Family matrix_products() {
+  return {
+      {.name = "MatMul",
+       .min_inputs = 2,
+       .types = kNumeric,
+       .infer = infer_matmul,
+       .lower = lower_matmul,
+       .expand = [](Expansion& op) { op.result(op.in(0).apply("PlainMatMul", {op.in(1)})); },
+       .expands_if = unless_float32,
+       .takes_activation = true},
+      {.name = "PlainMatMul",
+       .min_inputs = 2,
+       .infer = infer_matmul,
+       .lower = lower_plain_matmul,
+       .internal = true},
+      {.name = "Gemm",
+       .min_inputs = 2,
+       .max_inputs = 3,
+       .attributes = "alpha beta broadcast transA transB",
+       .types = kNumeric,
+       .infer = infer_gemm,
+       .lower = lower_gemm,
+       .expand = expand_product,
+       .expands_if = unless_float32,
+       .takes_activation = true},
+      {.name = "com.microsoft.FusedMatMul",
+       .min_inputs = 2,
+       .attributes = "alpha transA transB transBatchA transBatchB",
+       .types = kReal,
+       .expand = expand_product},
+  };
+}
+
+}  // namespace smalti::ops

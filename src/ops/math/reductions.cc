@@ -1,0 +1,213 @@
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/reduction.h"
+#include "ops/framework/expansion.h"
+#include "ops/framework/families.h"
+#include "ops/framework/lowering.h"
+#include "ops/framework/visit.h"
+
+namespace smalti::ops {
+namespace {
+
+using kernels::Reduction;
+
+/// In ascending order.
+std::vector<int> reduced_axes(const Args& args) {
+  std::vector<int> axes = row_major(args.rank(0));
+  if (args.node().op.starts_with("Global")) {
+    require(axes.size() >= 2, "the input must have a rank of 2 or more");
+    return {axes.begin() + 2, axes.end()};
+  }
+  const Ints listed = args.ints(1, "axes").value_or(Ints{});
+  if (listed.empty() && !args.flag("noop_with_empty_axes")) return axes;
+  axes = normalize_axes(listed, args.rank(0));
+  std::sort(axes.begin(), axes.end());
+  return axes;
+}
+
+Shapes infer_reduce(const Args& args) {
+  Shape shape = args.shape(0);
+  const std::vector<int> axes = reduced_axes(args);
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    shape[*axis] = 1;
+    if (!args.flag("keepdims", true)) shape.erase(shape.begin() + *axis);
+  }
+  return {shape};
+}
+
+/// Another reduction over the node's axes.
+Term reduce_as(Expansion& op, std::string_view name, const Term& x) {
+  const std::vector<int> axes = reduced_axes(op);
+  return x.reduce(name, {axes.begin(), axes.end()}, op.flag("keepdims", true));
+}
+
+template <Reduction kReduction, class T>
+T reduce_one(const T* x, int64_t length, int64_t stride) {
+  if constexpr (kReduction == Reduction::kMax || kReduction == Reduction::kMin) {
+    constexpr bool kIsMax = kReduction == Reduction::kMax;
+    T best = kIsMax ? lowest<T>() : highest<T>();
+    for (int64_t i = 0; i < length; ++i) {
+      const T term = x[i * stride];
+      if ((kIsMax ? term > best : term < best) || std::isnan(term)) best = term;
+    }
+    return best;
+  } else {
+    Wrapping<T> total = kReduction == Reduction::kProduct ? 1 : 0;
+    for (int64_t i = 0; i < length; ++i) {
+      const auto term = convert<Wrapping<T>>(x[i * stride]);
+      total = kReduction == Reduction::kProduct ? total * term : total + term;
+    }
+    if (kReduction != Reduction::kMean) return static_cast<T>(total);
+    using Widest =
+        std::conditional_t<std::is_integral_v<T> && std::is_signed_v<T>, int64_t, Wrapping<T>>;
+    return convert<T>(static_cast<long double>(static_cast<Widest>(total)) / length);
+  }
+}
+
+void run_sum(const Call& call, const AroundAxes& sizes, float divisor) {
+  const int64_t length = sizes.length;
+  const int64_t inner = sizes.inner;
+  if (inner == 1) {
+    return call.split(sizes.outer, [&](Range rows) {
+      kernels::sum_rows({call.at(0) + rows.begin * length, length}, rows.size(), length, divisor,
+                        call.at(1) + rows.begin);
+    });
+  }
+  const int64_t band = call.threads == 1 ? inner : round_up(ceil_div(inner, call.threads), 16);
+  const int64_t bands = ceil_div(inner, band);
+  call.split(sizes.outer * bands, [&](Range range) {
+    for (int64_t index = range.begin; index < range.end; ++index) {
+      const int64_t matrix = index / bands;
+      const int64_t first = index % bands * band;
+      kernels::sum_columns({call.at(0) + matrix * length * inner + first, inner}, length,
+                           std::min(band, inner - first), divisor,
+                           call.at(1) + matrix * inner + first);
+    }
+  });
+}
+
+template <Reduction kReduction>
+void lower_reduce(Lowering& op) {
+  const std::vector<int> axes = reduced_axes(op);
+  if (axes.empty()) return op.alias(0, op.input(0));
+
+  // Gather the reduced axes, in their own order, where the innermost of them already lies.
+  const View given = op.input(0);
+  Order order = given.order();
+  const auto is_reduced = [&](int axis) {
+    return std::binary_search(axes.begin(), axes.end(), axis);
+  };
+  const auto kept_inside = std::find_if(order.rbegin(), order.rend(), is_reduced) - order.rbegin();
+  std::erase_if(order, is_reduced);
+  order.insert(order.end() - kept_inside, axes.begin(), axes.end());
+
+  const View x = op.dense_input(0, order);
+  Shape kept = x.shape;
+  for (const int axis : axes) kept[axis] = 1;
+  const View y = op.temporary(x.dtype, kept, order);
+  const AroundAxes sizes(x.shape, order, axes.front(), axes.back());
+  Step step = {.kernel = "reduce", .operands = {x, y}, .cost = {static_cast<double>(x.size())}};
+  if (x.dtype == DType::kFloat32) step.work = work::Reduce{kReduction, sizes};
+  if (x.dtype == DType::kFloat32 && kReduction <= Reduction::kMean) {
+    const float divisor = kReduction == Reduction::kMean ? static_cast<float>(sizes.length) : 1;
+    step.run = [=](const Call& call) { run_sum(call, sizes, divisor); };
+  } else {
+    const auto reduce = visit(x.dtype, []<class T>(T /*zero*/) {
+      return +[](const Call& call, const AroundAxes& around, Range range) {
+        for (int64_t i = range.begin; i < range.end; ++i) {
+          const int64_t first = i / around.inner * around.length * around.inner + i % around.inner;
+          call.at<T>(1)[i] =
+              reduce_one<kReduction>(call.at<T>(0) + first, around.length, around.inner);
+        }
+      };
+    });
+    step.run = [=](const Call& call) {
+      call.split(sizes.outer * sizes.inner, [&](Range range) { reduce(call, sizes, range); });
+    };
+  }
+  op.emit(std::move(step));
+  op.alias(0, op.reshape(y, op.output_shape()));
+}
+
+template <Reduction kReduction>
+Operator reduce(std::string_view name) {
+  return {.name = name,
+          .max_inputs = 2,
+          .attributes = "axes keepdims noop_with_empty_axes",
+          .types = kNumeric,
+          .static_inputs = {1},
+          .infer = infer_reduce,
+          .lower = lower_reduce<kReduction>};
+}
+
+/// An empty set of booleans has the minimum true, not 255.
+Operator with_booleans(Operator entry) {
+  entry.types = kAnyType;
+  entry.expands_if = [](const Args& args) { return args.dtype(0) == DType::kBool; };
+  entry.expand = [](Expansion& op) {
+    op.result(reduce_as(op, op.node().op, op.in(0).cast(DType::kUint8)));
+  };
+  return entry;
+}
+
+/// For roots and logarithms of integers.
+Term as_real(const Term& x) { return kReal.contains(x.dtype()) ? x : x.cast(DType::kFloat64); }
+
+Term sum_of_squares(Expansion& op, const Term& x) { return reduce_as(op, "ReduceSum", x * x); }
+
+void expand_log_sum_exp(Expansion& op) {
+  const Term x = as_real(op.in(0));
+  const std::vector<int> axes = reduced_axes(op);
+  const Term most = x.reduce("ReduceMax", {axes.begin(), axes.end()});
+  const Term shift = most.number(0).where(most.apply("IsInf"), most);
+  const Term logarithm = reduce_as(op, "ReduceSum", (x - shift).apply("Exp")).apply("Log");
+  op.result(logarithm + shift.reshape(logarithm.shape()));
+}
+
+void expand_global_norm(Expansion& op) {
+  const Term x = op.in(0);
+  const auto p = static_cast<double>(op.integer("p", 2));
+  const Term sum = reduce_as(op, "ReduceSum", x.apply("Abs").apply("Pow", {x.number(p)}));
+  op.result(sum.apply("Pow", {x.number(1 / p)}));
+}
+
+Operator spelled(std::string_view name, void (*expand)(Expansion&)) {
+  Operator entry = reduce<Reduction::kSum>(name);
+  entry.infer = nullptr;
+  entry.lower = nullptr;
+  entry.expand = expand;
+  return entry;
+}
+
+template <Reduction kReduction>
+Operator global_pool(std::string_view name) {
+  return {.name = name, .types = kReal, .infer = infer_reduce, .lower = lower_reduce<kReduction>};
+}
+
+}  // namespace
+
+Family reductions() {
+  return {
+      reduce<Reduction::kSum>("ReduceSum"),
+      reduce<Reduction::kMean>("ReduceMean"),
+      reduce<Reduction::kProduct>("ReduceProd"),
+      with_booleans(reduce<Reduction::kMax>("ReduceMax")),
+      with_booleans(reduce<Reduction::kMin>("ReduceMin")),
+      spelled("ReduceL1",
+              [](Expansion& op) { op.result(reduce_as(op, "ReduceSum", op.in(0).apply("Abs"))); }),
+      spelled(
+          "ReduceL2",
+          [](Expansion& op) { op.result(sum_of_squares(op, as_real(op.in(0))).apply("Sqrt")); }),
+      spelled("ReduceSumSquare", [](Expansion& op) { op.result(sum_of_squares(op, op.in(0))); }),
+      spelled("ReduceLogSum",
+              [](Expansion& op) {
+                op.result(reduce_as(op, "ReduceSum", as_real(op.in(0))).apply("Log"));
+              }),
+      spelled("ReduceLogSumExp", expand_log_sum_exp),
+      {.name = "GlobalLpPool", .attributes = "p", .types = kReal, .expand = expand_global_norm},
+      global_pool<Reduction::kMean>("GlobalAveragePool"),
+      global_pool<Reduction::kMax>("GlobalMaxPool")};
+}
+
+}  // namespace smalti::ops

@@ -1,0 +1,276 @@
+#include "ops/nn/convolutions.h"
+
+#include <cstring>
+
+#include "kernels/conv/depthwise.h"
+#include "ops/framework/expansion.h"
+#include "ops/framework/families.h"
+#include "ops/framework/partition.h"
+
+namespace smalti::ops {
+namespace {
+
+using kernels::Window;
+
+Window window_of(const Args& args) {
+  const Shape& weights = args.shape(1);
+  require(weights.size() >= 3, "the weights must have a rank of 3 or more");
+  return read_window(args, Shape(weights.begin() + 2, weights.end()));
+}
+
+Shapes infer_conv(const Args& args) {
+  const Window window = window_of(args);
+  const Shape& weights = args.shape(1);
+  const int64_t groups = args.integer("group", 1);
+  require(groups >= 1 && groups <= std::max<int64_t>(weights[0], 1) && weights[0] % groups == 0,
+          "{} filters do not divide into {} groups", weights[0], groups);
+  require(args.shape(0)[1] == weights[1] * groups,
+          "the weights expect {} input channels, but the input has {}", weights[1] * groups,
+          args.shape(0)[1]);
+  require(!args.has(kBias) || args.shape(kBias) == Shape{weights[0]},
+          "the bias must have one entry for each of the {} filters", weights[0]);
+  return {window_output_shape(args, window, weights[0])};
+}
+
+/// A factor for each filter, or none. Only constant weights are given one, and are packed at once.
+struct Scale {
+  explicit Scale(const Args& args) {
+    if (args.constant(kScale)) factors = args.tensor(kScale).values<float>();
+  }
+  /// By the factors' bytes, as each choice of a model's outputs folds them anew.
+  std::string_view key() const {
+    return {reinterpret_cast<const char*>(factors.data()), factors.size_bytes()};
+  }
+
+  std::span<const float> factors;
+};
+
+View packed_weights(Lowering& op, const ConvShape& shape) {
+  const Scale scale(op);
+  const float* factors = scale.factors.data();
+  const std::string key =
+      fmt::format("conv {} {} {} {} {}", shape.winograd_tile, shape.is_strided_winograd(),
+                  shape.is_compact, shape.groups, scale.key());
+  const auto pack_for = [&](auto conv) {
+    return op.packed_input(1, key, conv.packed_size(), [=](const void* filters, float* to) {
+      conv.pack(filters, factors, to);
+    });
+  };
+  if (shape.is_direct()) return pack_for(shape.direct());
+  if (shape.winograd_tile > 0) return pack_for(shape.winograd());
+  const int64_t channels = shape.out_channels;
+  const int64_t taps = shape.window.taps();
+  return op.packed_input(1, key, kernels::depthwise_packed_size(channels, taps),
+                         [=](const void* filters, float* to) {
+                           kernels::pack_depthwise(filters, factors, channels, taps, to);
+                         });
+}
+
+struct ConvCall {
+  Images input;
+  Images output;
+  ConvOperands fused;
+};
+
+void plan_direct(const ConvShape& shape, const ConvCall& io, Step& step) {
+  const kernels::Convolution conv = shape.direct();
+  const int64_t pixels = shape.batch * shape.window.output_pixels();
+  step.kernel = shape.window.is_pointwise() ? "pointwise" : "direct";
+  step.scratch_bytes = conv.scratch_bytes();
+  step.run = [=, groups = conv.groups()](const Call& call) {
+    // Pieces of pixels share one table of pointers among all groups, so prefer them.
+    const bool by_groups = pixels < 96 * call.threads;
+    const Partition pieces(call.threads, by_groups ? groups : 1, pixels, conv.layout());
+    call.for_each(pieces.count(), [&](int64_t index, void* scratch) {
+      const Partition::Piece piece = pieces[index];
+      conv.run(io.input.in(call), io.fused.weights(call), io.fused.epilogue(call, piece.rows.begin),
+               io.output.in(call).from(piece.rows.begin, 0), piece.rows,
+               by_groups ? piece.batch : Range{0, groups}, piece.panels, scratch);
+    });
+  };
+}
+
+void plan_winograd(const ConvShape& shape, const ConvCall& io, Step& step) {
+  const kernels::Winograd conv = shape.winograd();
+  const int64_t tiles = shape.batch * conv.tiles_per_image();
+  const int64_t blocks = ceil_div(tiles, conv.block());
+
+  step.kernel = fmt::format("winograd {0}x{0}", shape.winograd_tile);
+  step.scratch_bytes = conv.scratch_bytes();
+  step.run = [=](const Call& call) {
+    // Threads that share tiles each transform them, so they do that only when tiles are few.
+    int64_t by_tiles = call.threads == 1 ? 1 : std::min(tiles, round_up(blocks, call.threads));
+    if (2 * blocks <= call.threads) by_tiles = blocks;
+    const int64_t by_panels =
+        std::clamp<int64_t>(call.threads / by_tiles, 1, conv.layout().most_wide_shares());
+    call.for_each(by_tiles * by_panels, [&](int64_t index, void* scratch) {
+      const Range part = conv.layout().wide_share(by_panels, index % by_panels);
+      conv.run(io.input.in(call), io.fused.weights(call), io.fused.epilogue(call),
+               io.output.in(call), share(tiles, by_tiles, index / by_panels), part, scratch);
+    });
+  };
+}
+
+void plan_depthwise(const ConvShape& shape, const ConvCall& io, Step& step) {
+  step.kernel = "depthwise";
+  step.run = [=](const Call& call) {
+    call.split(shape.batch * shape.window.y.output, [&](Range rows) {
+      const int64_t first = rows.begin * shape.window.x.output;
+      kernels::depthwise({.window = shape.window,
+                          .channels = shape.out_channels,
+                          .input = io.input.in(call),
+                          .packed = io.fused.weights(call),
+                          .epilogue = io.fused.epilogue(call, first),
+                          .output = io.output.in(call).from(first, 0)},
+                         rows);
+    });
+  };
+}
+
+/// As work::Convolve has them, which is ONNX's layout with its last two axes swapped.
+View device_weights(Lowering& op, const ConvShape& shape, bool is_depthwise) {
+  const int64_t filters = shape.out_channels;
+  const int64_t channels = shape.in_channels / shape.groups;
+  const int64_t taps = shape.window.taps();
+  if (!op.constant(1)) {
+    const View given = op.reshape(op.input(1), {filters, channels, taps});
+    return op.copy(given, is_depthwise ? Order{2, 0, 1} : Order{0, 2, 1});
+  }
+  const Scale scale(op);
+  const std::string key = fmt::format("device conv {} {}", is_depthwise, scale.key());
+  return op.packed_input(1, key, filters * channels * taps, [=](const void* given, float* to) {
+    const auto* from = static_cast<const std::byte*>(given);
+    for (int64_t filter = 0; filter < filters; ++filter) {
+      for (int64_t i = 0; i < channels * taps; ++i, from += sizeof(float)) {
+        const int64_t tap = i % taps;
+        float& weight =
+            to[is_depthwise ? tap * filters + filter : (filter * taps + tap) * channels + i / taps];
+        std::memcpy(&weight, from, sizeof weight);
+        if (!scale.factors.empty()) weight *= scale.factors[filter];
+      }
+    }
+  });
+}
+
+void lower_conv_for_device(Lowering& op, const ConvShape& shape) {
+  const Order order = channels_last(op.rank(0));
+  // BLAS cannot read rows that overlap or run backwards.
+  View x = op.pitched_input(0, order);
+  if (x.pitch(order) < shape.in_channels) x = op.dense_input(0, order);
+  const bool is_depthwise = shape.groups == shape.in_channels && shape.groups == shape.out_channels;
+  op.emit({.kernel = is_depthwise                  ? "depthwise"
+                     : shape.window.is_pointwise() ? "cublas"
+                                                   : "gather and cublas",
+           .operands = {x, op.pitched_output(order), device_weights(op, shape, is_depthwise),
+                        op.dense_input(kBias), op.pitched_input(kResidual, order)},
+           .cost = {shape.flops()},
+           .work = work::Convolve{shape.window, shape.groups, is_depthwise, op.node().activation}});
+}
+
+void lower_conv(Lowering& op) {
+  const ConvShape shape(op);
+  if (op.is_for_device()) return lower_conv_for_device(op, shape);
+  const Order order = channels_last(op.rank(0));
+  Step step = {.operands = {op.pitched_input(0, order), op.pitched_output(order)},
+               .cost = {shape.flops()}};
+  const ConvCall io = {{0, step.operands[0]}, {1, step.operands[1]}, {op, shape, step.operands}};
+  (shape.is_depthwise  ? plan_depthwise
+   : shape.is_direct() ? plan_direct
+                       : plan_winograd)(shape, io, step);
+  op.emit(std::move(step));
+}
+
+/// Beyond two dimensions: a sum over the kernel's planes, with the outermost axis in the batch.
+void expand_by_planes(Expansion& op) {
+  const Term weights = op.in(1);
+  const Shape filters = weights.shape();
+  require(filters.size() == op.shape(0).size(), "the weights must have the input's rank");
+  const auto axes = read_window_axes(op, Shape(filters.begin() + 2, filters.end()));
+  Ints strides;
+  Ints dilations;
+  Ints pads(2 * axes.size() - 2);
+  for (size_t i = 1; i < axes.size(); ++i) {
+    strides.push_back(axes[i].stride);
+    dilations.push_back(axes[i].dilation);
+    pads[i - 1] = axes[i].pad_before;
+    pads[axes.size() + i - 2] = axes[i].pad_after;
+  }
+  const graph::Attributes attributes = attributes_of({{"strides", strides},
+                                                      {"dilations", dilations},
+                                                      {"pads", pads},
+                                                      {"group", op.integer("group", 1)},
+                                                      {"exact", op.integer("exact", 0)}});
+
+  const kernels::WindowAxis& outer = axes[0];
+  const Term padded = op.in(0).pad(2, outer.pad_before, outer.pad_after);
+  const auto merge_first_two = [](const Term& term) {
+    Shape shape = term.shape();
+    shape[1] *= shape[0];
+    return term.reshape({shape.begin() + 1, shape.end()});
+  };
+  Term sum;
+  for (int64_t tap = 0; tap < outer.kernel; ++tap) {
+    const int64_t first = tap * outer.dilation;
+    const Term planes =
+        padded.slice(2, {first, first + (outer.output - 1) * outer.stride + 1}, outer.stride);
+    const Term filter = op.shared(fmt::format("plane {}", tap), {weights}, [&] {
+      return merge_first_two(weights.slice(2, {tap, tap + 1}).move_axis(2, 0));
+    });
+    const Term inputs[] = {merge_first_two(planes.move_axis(2, 1)), filter,
+                           tap == 0 ? op.in(kBias) : Term(), op.in(kScale)};
+    sum = op.add("Conv", inputs, attributes) + sum;
+  }
+  Shape shape = sum.shape();
+  shape[0] = outer.output;
+  shape.insert(shape.begin(), op.shape(0)[0]);
+  op.result(sum.reshape(shape).move_axis(1, 2));
+}
+
+}  // namespace
+
+ConvShape::ConvShape(const Args& args)
+    : window(window_of(args)),
+      batch(args.shape(0)[0]),
+      groups(args.integer("group", 1)),
+      in_channels(args.shape(0)[1]),
+      out_channels(args.shape(1)[0]),
+      is_depthwise(groups == in_channels && groups == out_channels && groups >= kernels::lanes()) {
+  // A fused Slice may have cut the output short.
+  window.x.output = args.output_shape().back();
+  if (args.rank(0) == 4) window.y.output = args.output_shape()[2];
+  // Products of whole numbers stay exact only on the direct path.
+  if (groups == 1 && args.constant(1) && !args.flag("exact")) {
+    winograd_tile = kernels::Winograd::best_tile(window, in_channels, out_channels);
+    is_compact = winograd_tile == 4 &&
+                 kernels::Winograd::suits_compact(window, batch, in_channels, out_channels);
+  }
+}
+
+double ConvShape::flops() const {
+  const int64_t depth = in_channels / groups * window.taps();
+  return 2.0 * static_cast<double>(batch * out_channels * window.output_pixels()) * depth;
+}
+
+ConvOperands::ConvOperands(Lowering& op, const ConvShape& shape, std::vector<View>& operands)
+    : first_(operands.size()),
+      residual_(first_ + 2, op.pitched_input(kResidual, channels_last(op.rank(0)))),
+      activation_(op.node().activation) {
+  operands.insert(operands.end(), {packed_weights(op, shape), op.dense_input(kBias),
+                                   op.pitched_input(kResidual, channels_last(op.rank(0)))});
+}
+
+Family convolutions() {
+  return {{.name = "Conv",
+           .min_inputs = 2,
+           .max_inputs = 3,
+           .attributes = "auto_pad dilations group kernel_shape pads strides",
+           .types = kFloat,
+           .check = check_window,
+           .infer = infer_conv,
+           .lower = lower_conv,
+           .expand = expand_by_planes,
+           .expands_if = [](const Args& args) { return args.rank(0) > 4; },
+           .takes_activation = true}};
+}
+
+}  // namespace smalti::ops

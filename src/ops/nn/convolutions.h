@@ -1,0 +1,55 @@
+// What Conv shares with chains of convolutions, and with the pass that makes them.
+#pragma once
+
+#include "kernels/conv/convolution.h"
+#include "kernels/conv/winograd.h"
+#include "ops/framework/lowering.h"
+#include "ops/nn/windows.h"
+
+namespace smalti::ops {
+
+/// A Conv node whose shapes are known.
+struct ConvShape {
+  explicit ConvShape(const Args& args);
+
+  bool is_direct() const { return !is_depthwise && winograd_tile == 0; }
+  bool is_strided_winograd() const { return winograd_tile > 0 && window.x.stride > 1; }
+  kernels::Convolution direct(int64_t ring_rows = 0) const {
+    return {window, groups, in_channels / groups, out_channels / groups, ring_rows};
+  }
+  kernels::Winograd winograd(int64_t ring_rows = 0) const {
+    return {winograd_tile, is_compact, window, in_channels, out_channels, ring_rows};
+  }
+  double flops() const;
+
+  kernels::Window window;
+  int64_t batch;
+  int64_t groups;
+  int64_t in_channels;
+  int64_t out_channels;
+  /// The algorithm, chosen by the shape of one image.
+  bool is_depthwise;
+  int winograd_tile = 0;
+  /// The form of Winograd's weights, which may depend on the batch as it changes no bit.
+  bool is_compact = false;
+};
+
+/// One convolution's weights, bias and residual among a step's operands.
+class ConvOperands {
+ public:
+  /// Packs the weights for the shape's algorithm, and appends the three to `operands`.
+  ConvOperands(Lowering& op, const ConvShape& shape, std::vector<View>& operands);
+
+  const float* weights(const Call& call) const { return call.at(first_); }
+  /// From output pixel `first_pixel` on.
+  kernels::Epilogue epilogue(const Call& call, int64_t first_pixel = 0) const {
+    return {call.at(first_ + 1), residual_.in(call).from(first_pixel, 0), activation_};
+  }
+
+ private:
+  size_t first_;
+  Images residual_;
+  kernels::Activation activation_;
+};
+
+}  // namespace smalti::ops

@@ -1,0 +1,346 @@
+// RNN, GRU and LSTM. The input's part of every time step is one large product. What remains, the
+// recurrence of one direction, is a step of its own.
+#include <algorithm>
+#include <array>
+
+#include "base/shape.h"
+#include "kernels/arithmetic.h"
+#include "kernels/gemm.h"
+#include "ops/framework/expansion.h"
+#include "ops/framework/families.h"
+#include "ops/framework/lowering.h"
+
+namespace smalti::ops {
+namespace {
+
+using kernels::Activation;
+using kernels::Arithmetic;
+using kernels::Function;
+
+/// By the number of gates.
+enum Cell : int64_t { kPlain = 1, kGru = 3, kLstm = 4 };
+enum Direction : size_t { kForward, kReverse, kBoth };
+
+/// The inputs of a Recurrence, then its output and its working memory.
+enum Operand : size_t {
+  kProjected,  // [time, batch, gates * hidden]
+  kWeights,    // [hidden, gates * hidden], but for a GRU's last gate
+  kLastWeights,
+  kLastBias,
+  kLengths,
+  kHidden,
+  kMemory,
+  kPeepholes,
+  kStates,  // [time + 2, batch, hidden]: each output, then the last hidden state and the memory
+  kGates,
+};
+
+Direction direction_of(const Args& args) {
+  return static_cast<Direction>(args.choice("direction", {"forward", "reverse", "bidirectional"}));
+}
+
+Cell cell_of(const Args& args) {
+  const std::string& name = args.attributes().get<std::string>("cell", args.node().op);
+  return name == "LSTM" ? kLstm : name == "GRU" ? kGru : kPlain;
+}
+
+/// Those of both directions.
+std::vector<Activation> read_activations(const Args& args) {
+  const Cell cell = cell_of(args);
+  graph::Strings usual =
+      cell == kPlain ? graph::Strings{"Tanh"} : graph::Strings{"Sigmoid", "Tanh"};
+  if (cell == kLstm) usual.emplace_back("Tanh");
+  graph::Strings names = args.attributes().get<graph::Strings>("activations", usual);
+  require(names.size() == usual.size() || names.size() == 2 * usual.size(),
+          "it needs {} activations for each direction", usual.size());
+  const Floats alphas = args.attributes().get<Floats>("activation_alpha", {});
+  const Floats betas = args.attributes().get<Floats>("activation_beta", {});
+  const auto next = [](const Floats& list, size_t& used, float otherwise) {
+    return used < list.size() ? list[used++] : otherwise;
+  };
+  std::vector<Activation> activations;
+  size_t alpha = 0;
+  size_t beta = 0;
+  for (const std::string& name : names) {
+    activations.push_back(
+        name == "Sigmoid"     ? Activation{Function::kSigmoid}
+        : name == "Tanh"      ? Activation{Function::kTanh}
+        : name == "Softplus"  ? Activation{Function::kSoftplus}
+        : name == "Relu"      ? Activation{Function::kClip, 0, kernels::kInfinity}
+        : name == "LeakyRelu" ? Activation{Function::kLeakyRelu, next(alphas, alpha, 0.01F)}
+        : name == "Elu"       ? Activation{Function::kElu, next(alphas, alpha, 1)}
+        : name == "HardSigmoid"
+            ? Activation{Function::kHardSigmoid, next(alphas, alpha, 0.2F), next(betas, beta, 0.5F)}
+            : Activation{});
+    require_support(!activations.back().is_identity(), "the activation " + name);
+  }
+  for (size_t i = 0; activations.size() < 2 * usual.size(); ++i)
+    activations.push_back(Activation(activations[i]));
+  return activations;
+}
+
+class Recurrence {
+ public:
+  explicit Recurrence(const Args& args)
+      : cell_(cell_of(args)),
+        time_(args.shape(kProjected)[0]),
+        batch_(args.shape(kProjected)[1]),
+        hidden_(args.shape(kWeights)[0]),
+        layout_(hidden_, args.shape(kWeights)[1]),
+        last_layout_(hidden_, hidden_),
+        reverse_(args.flag("is_reverse")),
+        resets_late_(args.flag("linear_before_reset")),
+        couples_(args.flag("input_forget")) {
+    const std::vector<Activation> all = read_activations(args);
+    activations_.assign(all.begin() + (args.flag("is_second") ? std::ssize(all) / 2 : 0),
+                        all.end());
+    if (const float* clip = args.attributes().find<float>("clip"))
+      clip_ = {Function::kClip, -*clip, *clip};
+  }
+
+  const kernels::Panels& layout(Operand weights) const {
+    return weights == kWeights ? layout_ : last_layout_;
+  }
+
+  void operator()(const Call& call) const {
+    const int64_t parts = std::min<int64_t>(batch_, call.threads);
+    call.for_each(parts,
+                  [&](int64_t part, void* /*scratch*/) { run(call, share(batch_, parts, part)); });
+  }
+
+ private:
+  void combine(Arithmetic how, const float* a, const float* b, float* y,
+               const float* c = nullptr) const {
+    kernels::combine(how, {{a, hidden_}}, {{b, hidden_}}, c, {}, {y, hidden_}, 1, hidden_);
+  }
+
+  /// Adds the input's part to a gate, clips it and applies an activation.
+  void finish(float* gate, const float* projected, size_t activation) const {
+    const kernels::Rows<float> y = {gate, hidden_};
+    kernels::combine(Arithmetic::kAdd, {y}, {{projected, hidden_}}, nullptr, clip_, y, 1, hidden_);
+    kernels::activate(activations_[activation], y, y, 1, hidden_);
+  }
+
+  void step_lstm(const float* x, float* gates, const float* peepholes, float* hidden,
+                 float* memory) const {
+    enum Gate { kInput, kOutput, kForget, kCandidate };
+    const auto gate = [&](Gate index) {
+      float* at = gates + index * hidden_;
+      if (peepholes != nullptr && index != kCandidate)
+        combine(Arithmetic::kMulAdd, peepholes + index * hidden_, memory, at, at);
+      finish(at, x + index * hidden_, index == kCandidate ? 1 : 0);
+      return at;
+    };
+    const float* input = gate(kInput);
+    float* forget = gate(kForget);
+    if (couples_) std::transform(input, input + hidden_, forget, [](float i) { return 1 - i; });
+    combine(Arithmetic::kMul, forget, memory, memory);
+    combine(Arithmetic::kMulAdd, input, gate(kCandidate), memory, memory);
+    kernels::activate(activations_[2], {memory, hidden_}, {hidden, hidden_}, 1, hidden_);
+    combine(Arithmetic::kMul, gate(kOutput), hidden, hidden);
+  }
+
+  void run(const Call& call, Range rows) const {
+    const int64_t width = cell_ * hidden_;
+    const auto state = [&](int64_t time, int64_t row) {
+      return call.at(kStates) + (time * batch_ + row) * hidden_;
+    };
+    const kernels::Rows<float> gates = {call.at(kGates), width};
+    const auto multiply = [&](kernels::Rows<const float> a, Operand weights, int64_t column,
+                              const float* bias) {
+      kernels::gemm({.a = {a},
+                     .rows = rows.size(),
+                     .layout = layout(weights),
+                     .packed_b = call.at(weights),
+                     .panels = layout(weights).all(),
+                     .c = gates.from(rows.begin, column),
+                     .epilogue = {bias}});
+    };
+    const auto length_of = [&](int64_t row) -> int64_t {
+      return call.operands[kLengths].present() ? call.at<int32_t>(kLengths)[row] : time_;
+    };
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      require(length_of(row) >= 0 && length_of(row) <= time_, "the length {} is out of range",
+              length_of(row));
+      for (int64_t time = length_of(row); time < time_ + 2; ++time)
+        std::fill_n(state(time, row), hidden_, 0.0F);
+      if (const float* first = call.at(kHidden))
+        std::copy_n(first + row * hidden_, hidden_, state(time_, row));
+      if (const float* first = call.at(kMemory))
+        std::copy_n(first + row * hidden_, hidden_, state(time_ + 1, row));
+    }
+
+    const kernels::Rows<const float> hiddens = {state(time_, rows.begin), hidden_};
+    for (int64_t turn = 0; turn < time_; ++turn) {
+      const auto for_live_rows = [&](auto work) {
+        for (int64_t row = rows.begin; row < rows.end; ++row) {
+          if (turn >= length_of(row)) continue;
+          const int64_t time = reverse_ ? length_of(row) - 1 - turn : turn;
+          work(call.at(kProjected) + (time * batch_ + row) * width, gates.row(row), row, time);
+        }
+      };
+      multiply(hiddens, kWeights, 0, nullptr);
+      if (cell_ == kGru) {
+        for_live_rows([&](const float* x, float* gate, int64_t row, int64_t /*time*/) {
+          finish(gate, x, 0);
+          finish(gate + hidden_, x + hidden_, 0);
+          if (!resets_late_)
+            combine(Arithmetic::kMul, gate + hidden_, state(time_, row), gate + hidden_);
+        });
+        multiply(resets_late_ ? hiddens : gates.from(rows.begin, hidden_), kLastWeights,
+                 2 * hidden_, call.at(kLastBias));
+      }
+      for_live_rows([&](const float* x, float* gate, int64_t row, int64_t time) {
+        float* hidden = state(time_, row);
+        if (cell_ == kLstm) {
+          step_lstm(x, gate, call.at(kPeepholes), hidden, state(time_ + 1, row));
+        } else if (cell_ == kGru) {
+          float* candidate = gate + 2 * hidden_;
+          if (resets_late_) combine(Arithmetic::kMul, gate + hidden_, candidate, candidate);
+          finish(candidate, x + 2 * hidden_, 1);
+          combine(Arithmetic::kSub, hidden, candidate, hidden);
+          combine(Arithmetic::kMulAdd, gate, hidden, hidden, candidate);
+        } else {
+          finish(gate, x, 0);
+          std::copy_n(gate, hidden_, hidden);
+        }
+        std::copy_n(hidden, hidden_, state(time, row));
+      });
+    }
+  }
+
+  Cell cell_;
+  int64_t time_;
+  int64_t batch_;
+  int64_t hidden_;
+  kernels::Panels layout_;
+  kernels::Panels last_layout_;
+  bool reverse_;
+  bool resets_late_;
+  bool couples_;
+  std::vector<Activation> activations_;
+  Activation clip_;
+};
+
+Shapes infer_recurrence(const Args& args) {
+  const Shape& projected = args.shape(kProjected);
+  return {{projected[0] + 2, projected[1], args.shape(kWeights)[0]}};
+}
+
+void lower_recurrence(Lowering& op) {
+  const Recurrence recurrence(op);
+  Step step = {.kernel = "recurrence"};
+  for (size_t input = 0; input < kStates; ++input) {
+    if ((input == kWeights || input == kLastWeights) && op.has(input)) {
+      const kernels::Panels layout = recurrence.layout(static_cast<Operand>(input));
+      step.operands.push_back(
+          op.packed_input(input, "recurrent", layout.size(), [=](const void* b, float* to) {
+            layout.pack(b, {layout.columns(), 1}, layout.all(), to);
+          }));
+    } else {
+      step.operands.push_back(op.dense_input(input));
+    }
+  }
+  const Shape& projected = op.shape(kProjected);
+  step.operands.push_back(op.output(0, row_major(3)));
+  step.operands.push_back(
+      op.temporary(DType::kFloat32, {projected[1], projected[2]}, row_major(2)));
+  step.cost.flops = 2.0 * static_cast<double>(element_count(projected)) * op.shape(kWeights)[0];
+  step.run = recurrence;
+  op.emit(std::move(step));
+}
+
+DType check_recurrent(const Args& args, size_t /*output*/) {
+  direction_of(args);
+  read_activations(args);
+  return args.dtype(0);
+}
+
+void expand_recurrent(Expansion& op) {
+  const Cell cell = cell_of(op);
+  const Direction direction = direction_of(op);
+  const int64_t directions = direction == kBoth ? 2 : 1;
+  const bool batch_first = op.flag("layout");
+  require(op.rank(0) == 3, "the input must have a rank of 3");
+  const Term x = batch_first ? op.in(0).move_axis(1, 0) : op.in(0);
+  const int64_t time = x.size(0);
+  const int64_t batch = x.size(1);
+  const int64_t hidden = op.in(2).size(-1);
+  const int64_t width = cell * hidden;
+  const int64_t early = cell == kGru ? 2 * hidden : width;
+  require(hidden > 0, "the hidden size is 0");
+
+  std::array<Term, 3> outputs;
+  for (int64_t index = 0; index < directions; ++index) {
+    // Reshaping also checks each operand's size.
+    const auto own = [&](const Term& both, const Shape& shape) {
+      return both ? both.slice(0, {index, index + 1}).reshape(shape) : both;
+    };
+    const auto matrix = [&](size_t input, int64_t depth, Range columns) {
+      return op.shared(
+          fmt::format("gates {} {} {}", index, columns.begin, columns.end), {op.in(input)}, [&] {
+            return own(op.in(input), {width, depth}).slice(0, columns).transpose({1, 0});
+          });
+    };
+    const auto first_state = [&](size_t input) {
+      return own(op.has(input) && batch_first ? op.in(input).move_axis(1, 0) : op.in(input),
+                 {batch, hidden});
+    };
+    Term projected = x.apply("MatMul", {matrix(1, x.size(2), {0, width})});
+    Term last_bias;
+    if (const Term bias = own(op.in(3), {2 * width})) {
+      projected = projected + (bias.slice(0, {0, width}) +
+                               bias.slice(0, {width, width + early}).pad(0, 0, width - early));
+      if (cell == kGru) last_bias = bias.slice(0, {width + early, 2 * width});
+    }
+    const Term inputs[] = {projected,
+                           matrix(2, hidden, {0, early}),
+                           cell == kGru ? matrix(2, hidden, {early, width}) : Term(),
+                           last_bias,
+                           op.has(4) ? op.in(4).cast(DType::kInt32).reshape({batch}) : Term(),
+                           first_state(5),
+                           first_state(6),
+                           own(op.in(7), {3 * hidden})};
+    graph::Attributes attributes = op.attributes();
+    attributes.set("cell", op.node().op);
+    attributes.set("is_second", index);
+    attributes.set("is_reverse", int64_t{index == 1 || direction == kReverse});
+    const Term states = op.add("Recurrence", inputs, std::move(attributes));
+    outputs[0] = outputs[0].concat(1, states.slice(0, {0, time}).unsqueeze(1));
+    for (const int64_t i : {1, 2})
+      outputs[i] = outputs[i].concat(0, states.slice(0, {time + i - 1, time + i}));
+  }
+  for (size_t i = 0; i < outputs.size(); ++i)
+    op.result(batch_first ? outputs[i].move_axis(-2, 0) : outputs[i], i);
+}
+
+Operator recurrent(std::string_view name, size_t inputs, size_t outputs) {
+  return {
+      .name = name,
+      .min_inputs = 3,
+      .max_inputs = inputs,
+      .max_outputs = outputs,
+      .attributes =
+          "activation_alpha activation_beta activations clip direction hidden_size input_forget "
+          "layout linear_before_reset",
+      .types = kFloat,
+      .own_types = {4},
+      .check = check_recurrent,
+      .expand = expand_recurrent};
+}
+
+}  // namespace
+
+Family recurrence() {
+  return {recurrent("RNN", 6, 2),
+          recurrent("GRU", 6, 2),
+          recurrent("LSTM", 8, 3),
+          {.name = "Recurrence",
+           .min_inputs = 2,
+           .own_types = {kLengths},
+           .infer = infer_recurrence,
+           .lower = lower_recurrence,
+           .internal = true}};
+}
+
+}  // namespace smalti::ops

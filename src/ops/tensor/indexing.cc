@@ -1,0 +1,275 @@
+#include <algorithm>
+#include <cstring>
+
+#include "base/shape.h"
+#include "ops/framework/families.h"
+#include "ops/framework/visit.h"
+#include "ops/math/elementwise.h"
+#include "ops/tensor/scatter.h"
+#include "ops/tensor/take.h"
+
+namespace smalti::ops {
+namespace {
+
+int gather_axis(const Args& args) { return normalize_axis(args.integer("axis", 0), args.rank(0)); }
+
+Shapes infer_gather(const Args& args) {
+  Shape shape = args.shape(0);
+  const auto at = shape.erase(shape.begin() + gather_axis(args));
+  shape.insert(at, args.shape(1).begin(), args.shape(1).end());
+  return {shape};
+}
+
+void lower_gather(Lowering& op) {
+  const int axis = gather_axis(op);
+  View picked = op.input(0);
+  if (op.constant(1) && element_count(op.shape(1)) == 1) {
+    const int64_t index = checked_index(op.ints(1)[0], picked.shape[axis]);
+    picked = picked.sliced(axis, {index, index + 1});
+  } else if (op.constant(1) && op.is_for_device()) {
+    picked = take(op, picked, axis, op.ints(1));
+  } else {
+    picked = take(op, picked, axis, cast(op, op.dense_input(1), DType::kInt64));
+  }
+  op.alias(0, op.reshape(picked, op.output_shape()));
+}
+
+int64_t batch_axes(const Args& args) {
+  const int64_t batch = args.integer("batch_dims", 0);
+  require(batch >= 0 && batch < std::min(args.rank(0), args.rank(1)), "batch_dims is out of range");
+  require(args.shape(1).back() <= args.rank(0) - batch,
+          "an index has more entries than there are axes");
+  require(std::equal(args.shape(0).begin(), args.shape(0).begin() + batch, args.shape(1).begin()),
+          "the data and the indices differ in their batch axes");
+  return batch;
+}
+
+Shapes infer_gather_nd(const Args& args) {
+  const int64_t indexed = batch_axes(args) + args.shape(1).back();
+  Shape shape(args.shape(1).begin(), args.shape(1).end() - 1);
+  shape.insert(shape.end(), args.shape(0).begin() + indexed, args.shape(0).end());
+  return {shape};
+}
+
+void lower_gather_nd(Lowering& op) {
+  const std::span data = op.shape(0);
+  const int64_t batch = batch_axes(op);
+  const Shape lengths(data.begin() + batch, data.begin() + batch + op.shape(1).back());
+  const int64_t count = element_count(std::span(op.shape(1)).first(op.rank(1) - 1));
+  const View rows = op.temporary(DType::kInt64, {count}, {0});
+  op.emit({.kernel = "offsets",
+           .operands = {cast(op, op.dense_input(1), DType::kInt64), rows},
+           .run = [=, each = count / element_count(data.first(batch))](const Call& call) {
+             const int64_t* index = call.at<int64_t>(0);
+             for (int64_t i = 0; i < count; ++i) {
+               int64_t row = i / each;
+               for (const int64_t length : lengths)
+                 row = row * length + checked_index(*index++, length);
+               call.at<int64_t>(1)[i] = row;
+             }
+           }});
+  const size_t indexed = batch + lengths.size();
+  const View table = op.reshape(
+      op.input(0), {element_count(data.first(indexed)), element_count(data.subspan(indexed))});
+  op.alias(0, op.reshape(take(op, table, 0, rows), op.output_shape()));
+}
+
+/// Pairs each element of the indices with the element of the data that it names.
+class ElementWalk {
+ public:
+  explicit ElementWalk(const Args& args)
+      : shape_(args.shape(1)),
+        axis_(gather_axis(args)),
+        length_(args.shape(0)[axis_]),
+        strides_(dense_strides(args.shape(0), row_major(args.rank(0)))),
+        step_(std::exchange(strides_[axis_], 0)) {
+    require(args.rank(1) == args.rank(0), "the indices must have the data's rank");
+    for (int axis = 0; axis < args.rank(0); ++axis) {
+      require(axis == axis_ || shape_[axis] <= args.shape(0)[axis],
+              "the indices are larger than the data in axis {}", axis);
+    }
+  }
+
+  int64_t rows() const { return element_count(std::span(shape_).first(shape_.size() - 1)); }
+
+  /// Calls visit(position among the indices, position in the data).
+  template <class Visit>
+  void run(const int64_t* indices, Range rows, Visit visit) const {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      int64_t at = 0;
+      for (int64_t axis = std::ssize(shape_) - 1, rest = row; axis-- > 0; rest /= shape_[axis]) {
+        at += rest % shape_[axis] * strides_[axis];
+      }
+      for (int64_t i = row * shape_.back(); i < (row + 1) * shape_.back();
+           ++i, at += strides_.back()) {
+        visit(i, at + checked_index(indices[i], length_) * step_);
+      }
+    }
+  }
+
+ private:
+  Shape shape_;
+  int axis_;
+  int64_t length_;
+  Strides strides_;
+  int64_t step_;
+};
+
+Shapes infer_gather_elements(const Args& args) {
+  [[maybe_unused]] const ElementWalk checked(args);
+  return {args.shape(1)};
+}
+
+void lower_gather_elements(Lowering& op) {
+  const auto gather = visit_bits(op.dtype(0), []<class T>(T /*zero*/) {
+    return +[](const Call& call, const ElementWalk& walk, Range rows) {
+      walk.run(
+          call.at<int64_t>(1), rows,
+          [from = call.at<T>(0), to = call.at<T>(2)](int64_t i, int64_t at) { to[i] = from[at]; });
+    };
+  });
+  op.emit({.kernel = "gather elements",
+           .operands = {op.dense_input(0), cast(op, op.dense_input(1), DType::kInt64),
+                        op.output(0, row_major(op.rank(0)))},
+           .run = [gather, walk = ElementWalk(op)](const Call& call) {
+             call.split(walk.rows(), [&](Range rows) { gather(call, walk, rows); });
+           }});
+}
+
+Combination combination_of(const Args& args) {
+  return static_cast<Combination>(args.choice("reduction", {"none", "add", "mul", "max", "min"}));
+}
+
+template <class T>
+T combined(Combination how, T old, T update) {
+  switch (how) {
+    case Combination::kReplace: return update;
+    case Combination::kAdd: return static_cast<T>(Wrapping<T>(old) + Wrapping<T>(update));
+    case Combination::kMul: return static_cast<T>(Wrapping<T>(old) * Wrapping<T>(update));
+    case Combination::kMax: return std::max(old, update);
+    case Combination::kMin: return std::min(old, update);
+  }
+  return update;
+}
+
+DType check_scatter_elements(const Args& args, size_t output) {
+  require_support(combination_of(args) != Combination::kAdd || args.dtype(0) != DType::kBool,
+                  "a sum of booleans");
+  return check_indices(args, output);
+}
+
+Shapes infer_scatter_elements(const Args& args) {
+  require(infer_gather_elements(args)[0] == args.shape(2),
+          "the updates must have the indices' shape");
+  return {args.shape(0)};
+}
+
+void lower_scatter_elements(Lowering& op) {
+  const View y = op.output(0, row_major(op.rank(0)));
+  op.copy(op.input(0), y);
+  const auto scatter = visit(y.dtype, []<class T>(T /*zero*/) {
+    return +[](const Call& call, const ElementWalk& walk, Combination how) {
+      // On one thread, so that of equal indices the last wins.
+      walk.run(call.at<int64_t>(1), {0, walk.rows()},
+               [how, to = call.at<T>(0), from = call.at<T>(2)](int64_t i, int64_t at) {
+                 to[at] = combined(how, to[at], from[i]);
+               });
+    };
+  });
+  op.emit({.kernel = "scatter elements",
+           .operands = {y, cast(op, op.dense_input(1), DType::kInt64), op.dense_input(2)},
+           .run = [scatter, walk = ElementWalk(op), how = combination_of(op)](const Call& call) {
+             scatter(call, walk, how);
+           }});
+}
+
+Operator scatter_elements(std::string_view name) {
+  return {.name = name,
+          .min_inputs = 3,
+          .attributes = "axis reduction",
+          .own_types = {1},
+          .check = check_scatter_elements,
+          .infer = infer_scatter_elements,
+          .lower = lower_scatter_elements};
+}
+
+}  // namespace
+
+View take(Lowering& op, const View& x, int axis, const View& indices) {
+  const Order order = x.order();
+  const View from = x.is_dense(order) ? x : op.copy(x, order);
+  const int64_t count = indices.size();
+  Shape shape = x.shape;
+  shape[axis] = count;
+  View y = op.temporary(x.dtype, shape, order);
+  const AroundAxes sizes(x.shape, order, axis, axis);
+  const int64_t bytes = sizes.inner * static_cast<int64_t>(size_of(x.dtype));
+  // A device cannot report a bad index, so it takes only those that are known now.
+  Work work;
+  const auto* known = static_cast<const int64_t*>(op.known_elements(indices));
+  if (op.is_for_device() && known != nullptr && x.dtype == DType::kFloat32) {
+    for (const int64_t index : std::span(known, count)) checked_index(index, sizes.length);
+    work = work::Take{sizes};
+  }
+  op.emit({.kernel = "take",
+           .operands = {from, indices, y},
+           .cost = {0, 2 * y.bytes()},
+           .work = work,
+           .run = [=](const Call& call) {
+             const auto* source = call.at<std::byte>(0);
+             const auto* picks = call.at<int64_t>(1);
+             auto* target = call.at<std::byte>(2);
+             call.split(sizes.outer * count, [&](Range range) {
+               int64_t matrix = range.begin / count;
+               for (int64_t i = range.begin, pick = i % count; i < range.end; ++i) {
+                 const int64_t row =
+                     matrix * sizes.length + checked_index(picks[pick], sizes.length);
+                 if (bytes == 4) {
+                   std::memcpy(target + i * 4, source + row * 4, 4);
+                 } else {
+                   std::memcpy(target + i * bytes, source + row * bytes, bytes);
+                 }
+                 if (++pick == count) {
+                   pick = 0;
+                   ++matrix;
+                 }
+               }
+             });
+           }});
+  return y;
+}
+
+View take(Lowering& op, const View& x, int axis, const Ints& indices) {
+  const Tensor borrowed(DType::kInt64, {std::ssize(indices)}, indices.data());
+  return take(op, x, axis, op.constant_view(borrowed.clone()));
+}
+
+Family indexing() {
+  return {
+      {.name = "Gather",
+       .min_inputs = 2,
+       .attributes = "axis",
+       .own_types = {1},
+       .check = check_indices,
+       .infer = infer_gather,
+       .lower = lower_gather},
+      {.name = "GatherND",
+       .min_inputs = 2,
+       .attributes = "batch_dims",
+       .own_types = {1},
+       .check = check_indices,
+       .infer = infer_gather_nd,
+       .lower = lower_gather_nd},
+      {.name = "GatherElements",
+       .min_inputs = 2,
+       .attributes = "axis",
+       .own_types = {1},
+       .check = check_indices,
+       .infer = infer_gather_elements,
+       .lower = lower_gather_elements},
+      scatter_elements("ScatterElements"),
+      scatter_elements("Scatter"),
+  };
+}
+
+}  // namespace smalti::ops

@@ -1,0 +1,170 @@
+// Operators that go along one axis in order: ranking and running totals.
+#include <algorithm>
+#include <numeric>
+
+#include "base/shape.h"
+#include "ops/framework/expansion.h"
+#include "ops/framework/families.h"
+#include "ops/framework/lowering.h"
+#include "ops/tensor/sort_keys.h"
+
+namespace smalti::ops {
+namespace {
+
+Shapes infer_ranks(const Args& args) {
+  Shape shape = args.shape(0);
+  const int64_t k = args.integer("k", 1);
+  int64_t& length = shape[args.axis(0)];
+  require(k >= 0 && k <= length, "cannot take {} of {} elements", k, length);
+  length = k;
+  return {shape};
+}
+
+/// The positions of the k best elements, best first. Of equals the first is better, unless `last`.
+void lower_ranks(Lowering& op) {
+  const int axis = op.axis(0);
+  const Order order = with_innermost(op.input(0).order(), axis);
+  const View x = op.dense_input(0, order);
+  const int64_t length = x.shape[axis];
+  const int64_t k = op.output_shape()[axis];
+  const auto rank_row = [=, largest = op.flag("largest"), last = op.flag("last")](
+                            const uint64_t* keys, int64_t* positions, int64_t* best) {
+    const auto is_better = [&](int64_t a, int64_t b) {
+      return keys[a] != keys[b] ? (keys[a] > keys[b]) == largest : last ? a > b : a < b;
+    };
+    std::iota(positions, positions + length, int64_t{0});
+    if (k == 1) {
+      *best = *std::min_element(positions, positions + length, is_better);
+    } else {
+      std::nth_element(positions, positions + k - 1, positions + length, is_better);
+      std::sort(positions, positions + k, is_better);
+      std::copy_n(positions, k, best);
+    }
+  };
+  op.emit({.kernel = "rank",
+           .operands = {x, op.output(0, order)},
+           .cost = {(k == 1 ? 40.0 : 200.0) * static_cast<double>(x.size())},
+           .scratch_bytes = checked_bytes(DType::kInt64, {2, length}),
+           .run = [=, rows = x.size() / length, dtype = x.dtype](const Call& call) {
+             const int64_t parts = std::min<int64_t>(rows, call.threads);
+             call.for_each(parts, [&](int64_t part, void* scratch) {
+               const Range range = share(rows, parts, part);
+               auto* keys = static_cast<uint64_t*>(scratch);
+               for (int64_t row = range.begin; row < range.end; ++row) {
+                 make_sort_keys(dtype, call.at<std::byte>(0) + row * length * size_of(dtype),
+                                length, keys);
+                 rank_row(keys, static_cast<int64_t*>(scratch) + length,
+                          call.at<int64_t>(1) + row * k);
+               }
+             });
+           }});
+}
+
+template <int kLargest>
+void expand_extreme(Expansion& op) {
+  const int axis = op.axis(0);
+  const Term position = op.in(0).apply(
+      "Ranks", {},
+      {{"axis", axis}, {"largest", kLargest}, {"last", op.integer("select_last_index", 0)}});
+  Shape shape = position.shape();
+  if (!op.flag("keepdims", true)) shape.erase(shape.begin() + axis);
+  op.result(position.reshape(shape));
+}
+
+Operator extreme(std::string_view name, void (*expand)(Expansion&)) {
+  return {.name = name,
+          .attributes = "axis keepdims select_last_index",
+          .types = kNumeric,
+          .check = always<DType::kInt64>,
+          .expand = expand};
+}
+
+void expand_top_k(Expansion& op) {
+  const int axis = op.axis(-1);
+  const int64_t k = op.has(1) ? convert<int64_t>(op.scalar(1)) : op.attributes().get<int64_t>("k");
+  const Term positions = op.in(0).apply(
+      "Ranks", {}, {{"axis", axis}, {"k", k}, {"largest", op.integer("largest", 1)}});
+  op.result(op.in(0).apply("GatherElements", {positions}, {{"axis", axis}}));
+  op.result(positions, 1);
+}
+
+int running_axis(const Args& args) {
+  return normalize_axis(convert<int64_t>(args.scalar(1)), args.rank(0));
+}
+
+struct Running {
+  AroundAxes sizes;
+  bool multiplies;
+  bool exclusive;
+  bool reverse;
+
+  template <class T>
+  static void run(const Running& self, const Call& call, Range matrices) {
+    const auto [outer, length, inner] = self.sizes;
+    const int64_t step = self.reverse ? -inner : inner;
+    for (int64_t matrix = matrices.begin; matrix < matrices.end; ++matrix) {
+      const int64_t first = (matrix * length + (self.reverse ? length - 1 : 0)) * inner;
+      const T* x = call.at<T>(0) + first;
+      T* y = call.at<T>(1) + first;
+      for (int64_t j = 0; j < inner; ++j) y[j] = self.exclusive ? T(self.multiplies) : x[j];
+      for (int64_t i = 1; i < length; ++i) {
+        for (int64_t at = i * step; at < i * step + inner; ++at) {
+          const auto total = convert<Wrapping<T>>(y[at - step]);
+          const auto term = convert<Wrapping<T>>(x[self.exclusive ? at - step : at]);
+          y[at] = static_cast<T>(self.multiplies ? total * term : total + term);
+        }
+      }
+    }
+  }
+};
+
+void lower_running(Lowering& op) {
+  const int axis = running_axis(op);
+  const Order order = op.input(0).order();
+  const Running running = {{op.shape(0), order, axis, axis},
+                           op.node().op == "CumProd",
+                           op.flag("exclusive"),
+                           op.flag("reverse")};
+  const auto run = visit(op.dtype(0), []<class T>(T /*zero*/) { return &Running::run<T>; });
+  op.emit({.kernel = "running total",
+           .operands = {op.dense_input(0, order), op.output(0, order)},
+           .run = [=](const Call& call) {
+             call.split(running.sizes.outer, [&](Range range) { run(running, call, range); });
+           }});
+}
+
+Operator running(std::string_view name) {
+  return {.name = name,
+          .min_inputs = 2,
+          .attributes = "exclusive reverse",
+          .types = kNumeric,
+          .static_inputs = {1},
+          .infer = same_shape,
+          .lower = lower_running};
+}
+
+}  // namespace
+
+Family orderings() {
+  return {
+      {.name = "Ranks",
+       .check = always<DType::kInt64>,
+       .infer = infer_ranks,
+       .lower = lower_ranks,
+       .internal = true},
+      extreme("ArgMax", expand_extreme<1>),
+      extreme("ArgMin", expand_extreme<0>),
+      {.name = "TopK",
+       .max_inputs = 2,
+       .max_outputs = 2,
+       .attributes = "axis k largest sorted",
+       .types = kNumeric,
+       .static_inputs = {1},
+       .check = [](const Args& args, size_t i) { return i == 0 ? args.dtype(0) : DType::kInt64; },
+       .expand = expand_top_k},
+      running("CumSum"),
+      running("CumProd"),
+  };
+}
+
+}  // namespace smalti::ops

@@ -1,0 +1,187 @@
+// Operators that keep some of their input, so that their outputs' shapes depend on data.
+#include <algorithm>
+#include <numeric>
+
+#include "base/shape.h"
+#include "ops/control/tensor_lists.h"
+#include "ops/framework/families.h"
+#include "ops/framework/view.h"
+#include "ops/tensor/sort_keys.h"
+
+namespace smalti::ops {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+Tensor tensor_of(const Ints& values, Shape shape) {
+  return Tensor(DType::kInt64, std::move(shape), values.data()).clone();
+}
+
+Tensor tensor_of(const Ints& values) { return tensor_of(values, {std::ssize(values)}); }
+
+Ints positions_of_non_zeros(const Tensor& x) {
+  Ints positions;
+  visit(x.dtype(), [&]<class T>(T zero) {
+    for (int64_t i = 0; i < x.size(); ++i) {
+      if (static_cast<const T*>(x.data())[i] != zero) positions.push_back(i);
+    }
+  });
+  return positions;
+}
+
+Tensors compute_non_zero(const Args& args, SubgraphRunner* /*subgraphs*/) {
+  Ints found = positions_of_non_zeros(args.tensor(0));
+  Tensor result(DType::kInt64, {args.rank(0), std::ssize(found)});
+  for (int64_t axis = args.rank(0); axis-- > 0;) {
+    int64_t* row = result.values<int64_t>().data() + axis * std::ssize(found);
+    for (int64_t& rest : found) {
+      *row++ = rest % args.shape(0)[axis];
+      rest /= args.shape(0)[axis];
+    }
+  }
+  return {result};
+}
+
+/// The first input and the axis to work along. With no axis, it is flattened.
+std::pair<Tensor, int> along_axis(const Args& args) {
+  const Tensor& x = args.tensor(0);
+  if (args.attributes().find<int64_t>("axis") != nullptr) return {x, args.axis(0)};
+  return {reshaped(x, {x.size()}), 0};
+}
+
+Tensors compute_compress(const Args& args, SubgraphRunner* /*subgraphs*/) {
+  const auto [x, axis] = along_axis(args);
+  Ints kept = positions_of_non_zeros(args.tensor(1));
+  std::erase_if(kept, [length = x.shape()[axis]](int64_t index) { return index >= length; });
+  return {items_at(x, axis, kept)};
+}
+
+Tensors compute_unique(const Args& args, SubgraphRunner* /*subgraphs*/) {
+  const auto [x, axis] = along_axis(args);
+  const AroundAxes sizes(x.shape(), row_major(x.shape().size()), axis, axis);
+  std::vector<uint64_t> keys(x.size());
+  make_sort_keys(x.dtype(), x.data(), x.size(), keys.data());
+  const auto is_less = [&](int64_t a, int64_t b) {
+    for (int64_t i = 0; i < sizes.outer * sizes.inner; ++i) {
+      const uint64_t* column =
+          &keys[i / sizes.inner * sizes.length * sizes.inner + i % sizes.inner];
+      if (column[a * sizes.inner] != column[b * sizes.inner]) {
+        return column[a * sizes.inner] < column[b * sizes.inner];
+      }
+    }
+    return false;
+  };
+  Tensor inverse(DType::kInt64, {sizes.length});
+  Ints order(sizes.length);
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), is_less);
+
+  std::vector<Range> runs;
+  for (int64_t i = 0; i < sizes.length; ++i) {
+    if (i == 0 || is_less(order[i - 1], order[i])) runs.push_back({i, i});
+    ++runs.back().end;
+  }
+  if (!args.flag("sorted", true)) {
+    std::sort(runs.begin(), runs.end(),
+              [&](Range a, Range b) { return order[a.begin] < order[b.begin]; });
+  }
+  Ints firsts;
+  Ints counts;
+  for (const Range run : runs) {
+    for (int64_t i = run.begin; i < run.end; ++i)
+      inverse.values<int64_t>()[order[i]] = std::ssize(firsts);
+    firsts.push_back(order[run.begin]);
+    counts.push_back(run.size());
+  }
+  return {items_at(x, axis, firsts), tensor_of(firsts), inverse, tensor_of(counts)};
+}
+
+struct Box {
+  Box(const float* numbers, bool is_centred) {
+    for (int i = 0; i < 2; ++i) {
+      const float a = numbers[i];
+      const float b = numbers[2 + i];
+      low[i] = is_centred ? a - b / 2 : std::min(a, b);
+      high[i] = is_centred ? a + b / 2 : std::max(a, b);
+    }
+  }
+
+  float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
+
+  float intersection_over_union(const Box& other) const {
+    float shared = 1;
+    for (int i = 0; i < 2; ++i) {
+      shared *= std::max(std::min(high[i], other.high[i]) - std::max(low[i], other.low[i]), 0.0F);
+    }
+    return shared > 0 ? shared / (area() + other.area() - shared) : 0;
+  }
+
+  float low[2];
+  float high[2];
+};
+
+Tensors compute_suppression(const Args& args, SubgraphRunner* /*subgraphs*/) {
+  const Shape& shape = args.shape(1);
+  require(shape.size() == 3 && args.shape(0) == Shape{shape[0], shape[2], 4},
+          "it takes boxes of [batch,count,4] and scores of [batch,classes,count]");
+  const auto setting = [&](size_t input, double otherwise) {
+    return args.has(input) && args.tensor(input).size() > 0 ? args.scalar(input) : otherwise;
+  };
+  const double most = setting(2, 0);
+  const auto overlap = static_cast<float>(setting(3, 0));
+  const auto least_score = static_cast<float>(setting(4, lowest<double>()));
+  const bool is_centred = args.flag("center_point_box");
+  const int64_t count = shape[2];
+
+  Ints selected;
+  for (int64_t row = 0; count > 0 && row < shape[0] * shape[1]; ++row) {
+    const float* boxes = args.tensor(0).values<float>().data() + row / shape[1] * count * 4;
+    const float* scores = args.tensor(1).values<float>().data() + row * count;
+    Ints candidates;
+    for (int64_t i = 0; i < count; ++i) {
+      if (scores[i] > least_score) candidates.push_back(i);
+    }
+    std::stable_sort(candidates.begin(), candidates.end(),
+                     [&](int64_t a, int64_t b) { return scores[a] > scores[b]; });
+    std::vector<Box> kept;
+    for (const int64_t index : candidates) {
+      if (static_cast<double>(kept.size()) >= most) break;
+      const Box box(boxes + 4 * index, is_centred);
+      const auto covers = [&](const Box& other) {
+        return box.intersection_over_union(other) > overlap;
+      };
+      if (std::any_of(kept.begin(), kept.end(), covers)) continue;
+      kept.push_back(box);
+      selected.insert(selected.end(), {row / shape[1], row % shape[1], index});
+    }
+  }
+  return {tensor_of(selected, {std::ssize(selected) / 3, 3})};
+}
+
+}  // namespace
+
+Family selections() {
+  return {
+      {.name = "NonZero", .check = always<DType::kInt64>, .compute = compute_non_zero},
+      {.name = "Compress",
+       .min_inputs = 2,
+       .attributes = "axis",
+       .own_types = {1},
+       .compute = compute_compress},
+      {.name = "Unique",
+       .max_outputs = 4,
+       .attributes = "axis sorted",
+       .check = [](const Args& args, size_t i) { return i == 0 ? args.dtype(0) : DType::kInt64; },
+       .compute = compute_unique},
+      {.name = "NonMaxSuppression",
+       .min_inputs = 2,
+       .max_inputs = 5,
+       .attributes = "center_point_box",
+       .types = kFloat,
+       .own_types = {2, 3, 4},
+       .check = always<DType::kInt64>,
+       .compute = compute_suppression},
+  };
+}
+
+}  // namespace smalti::ops
