@@ -225,6 +225,5 @@ class TestTorch:
         import torch
 
         old, new = (torch.randn(4, 2, dtype=torch.float64, requires_grad=one) for one in needed)
-        assert torch.autograd.gradcheck(
-            smalti.torch.index_copy, (old, torch.tensor([1, 3, 1, -1]), new)
-        )
+        for agrees in (torch.autograd.gradcheck, torch.autograd.gradgradcheck):
+            assert agrees(smalti.torch.index_copy, (old, torch.tensor([1, 3, 1, -1]), new))

@@ -33,24 +33,50 @@ class _IndexCopy(torch.autograd.Function):
         context: Any, old: torch.Tensor, index: torch.Tensor, new: torch.Tensor, axis: int
     ) -> torch.Tensor:
         context.save_for_backward(index)
-        context.axis, context.new_shape = axis, new.shape
+        context.axis, context.shapes = axis, (old.shape, new.shape)
         result = _index_copy.index_copy(_array(old), _array(index), _array(new), axis=axis)
         return _tensor(result, old.dtype)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(context: Any, grad: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        (index,) = context.saved_tensors
-        needs_old, _, needs_new, _ = context.needs_input_grad
+        needs = context.needs_input_grad[::2]
+        of_old, of_new = _Gradients.apply(
+            grad, *context.saved_tensors, context.axis, context.shapes, needs
+        )
+        return of_old, None, of_new, None
+
+
+class _Gradients(torch.autograd.Function):
+    """The transpose of index_copy, so that each is the other's gradient."""
+
+    @staticmethod
+    def forward(
+        context: Any,
+        grad: torch.Tensor,
+        index: torch.Tensor,
+        axis: int,
+        shapes: tuple[torch.Size, torch.Size],
+        needs: tuple[bool, bool],
+    ) -> tuple[torch.Tensor | None, ...]:
+        context.save_for_backward(index)
+        context.axis, context.shapes, context.dtype = axis, shapes, grad.dtype
         whole = _array(grad)
         # NumPy's large arrays get huge pages, which makes them much cheaper to fill.
         out = (
-            np.empty(whole.shape, whole.dtype) if needs_old else None,
-            np.empty(context.new_shape, whole.dtype) if needs_new else None,
+            np.empty(shapes[0], whole.dtype) if needs[0] else None,
+            np.empty(shapes[1], whole.dtype) if needs[1] else None,
         )
-        _index_copy.index_copy_backward(whole, _array(index), axis=context.axis, out=out)
-        of_old, of_new = (None if one is None else _tensor(one, grad.dtype) for one in out)
-        return of_old, None, of_new, None
+        _index_copy.index_copy_backward(whole, _array(index), axis=axis, out=out)
+        return tuple(None if one is None else _tensor(one, grad.dtype) for one in out)
+
+    @staticmethod
+    def backward(context: Any, *grads: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+        old, new = (
+            torch.zeros(shape, dtype=context.dtype) if grad is None else grad
+            for grad, shape in zip(grads, context.shapes, strict=True)
+        )
+        (index,) = context.saved_tensors
+        return _IndexCopy.apply(old, index, new, context.axis), None, None, None, None
 
 
 def index_copy(
