@@ -77,7 +77,8 @@ def test_shards_are_equal_and_change_with_seed_and_epoch(url, count):
     for options in [{}, {"seed": 1}]:
         assert sorted(itertools.chain(*shards(**options))) == ALL
     assert np.ptp([len(shard) for shard in shards()]) <= 1
-    assert set(shards(seed=1)[0]) != set(shards(seed=2)[0])
+    assert sorted(itertools.chain(*(shards(seed=rank)[rank] for rank in range(count)))) == ALL
+    assert set(shards(shard_seed=1)[0]) != set(shards(shard_seed=2)[0])
     assert any(len(set(shard)) > len(shard) / 2 for shard in shards(num_epochs=2))
     with pytest.raises(NoDataAvailableError):
         make_reader(url, cur_shard=0, shard_count=61)
@@ -206,12 +207,21 @@ def test_pytorch_loaders(url, make, kind, capacity):
 
 
 @pytest.mark.heavy
+def test_large_integers_beside_nulls_pass_through_a_transform(tmp_path):
+    write(tmp_path / "a.parquet", {"n": [2**53 + 1, None]})
+    same = TransformSpec(lambda frame: frame)
+    (batch,) = make_batch_reader(f"file://{tmp_path}", transform_spec=same, shuffle_row_groups=False)
+    assert batch.n.tolist() == [2**53 + 1, None]
+
+
+@pytest.mark.heavy
 def test_pytorch_loader_in_memory(url):
     from smalti.compat.petastorm.pytorch import InMemBatchedDataLoader
 
     reader = make_batch_reader(url, ["id"], shuffle_row_groups=False)
     loader = InMemBatchedDataLoader(reader, 8, num_epochs=2, rows_capacity=25, shuffle=True)
-    first, second = ([n for batch in loader for n in batch["id"].tolist()] for _ in range(2))
+    given = [n for batch in loader for n in batch["id"].tolist()]
+    first, second = given[:25], given[25:]
     assert sorted(first) == sorted(second) == ALL[:25]
     assert first != second
     with pytest.raises(RuntimeError, match="num_epochs"):

@@ -12,10 +12,19 @@ from smalti.compat.petastorm.predicates import PredicateBase
 from smalti.compat.petastorm.unischema import UnischemaField
 
 
+def to_pandas(table: pa.Table) -> Any:
+    """Integers beside nulls become floats, as in Petastorm, unless that would change one."""
+    frame = table.to_pandas()
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_integer(column.type) and column.null_count and frame[name].abs().max() >= 2**53:
+            frame[name] = column.to_pandas(integer_object_nulls=True)
+    return frame
+
+
 def passing(predicate: PredicateBase, table: pa.Table) -> NDArray[np.bool_]:
     """Petastorm gives a predicate a whole DataFrame. One that cannot take that gets each row."""
     with contextlib.suppress(ImportError, TypeError, ValueError):
-        mask = predicate.do_include(table.to_pandas())
+        mask = predicate.do_include(to_pandas(table))
         if np.shape(mask) == (table.num_rows,):
             return np.asarray(mask, bool)
     columns = [_arrays.to_values(column.chunk(0)) for column in table.columns]
@@ -31,9 +40,10 @@ def from_pandas(field: UnischemaField, series: Any) -> NDArray[Any]:
     values: NDArray[Any] = series.to_numpy(copy=True)
     if field.numpy_dtype is np.str_ and not field.shape:
         values = series.to_numpy(object, na_value=None)
-    elif np.dtype(field.numpy_dtype).kind + values.dtype.kind in ("if", "uf") and series.hasnans:
-        # pandas has made floats of integers, to hold their nulls.
-        values = np.ma.MaskedArray(np.nan_to_num(values).astype(field.numpy_dtype), series.isna())
+    elif np.dtype(field.numpy_dtype).kind in "iu" and not field.shape and series.hasnans:
+        # pandas has made floats or objects of integers, to hold their nulls.
+        values = np.ma.MaskedArray(np.zeros(len(series), field.numpy_dtype), True)
+        values[series.notna().to_numpy()] = series.dropna().to_numpy()
     return _shaped(field, values)
 
 

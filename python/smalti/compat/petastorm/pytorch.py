@@ -117,7 +117,7 @@ class BatchedDataLoader(_Loader):
 
 
 class InMemBatchedDataLoader:
-    """Reads up to `rows_capacity` rows once, and gives one of `num_epochs` on each pass."""
+    """Reads up to `rows_capacity` rows once, and gives `num_epochs` of them in its one pass."""
 
     def __init__(
         self,
@@ -130,7 +130,7 @@ class InMemBatchedDataLoader:
         shuffle: bool = False,
     ) -> None:
         self._batch_size, self._seed, self._shuffle = batch_size, seed, shuffle
-        self._epochs = iter(range(num_epochs))
+        self._epochs, self._has_started = num_epochs, False
         self._parts: list[Batch] = []
         self._rows = 0
         for part in _columns(reader, transform_fn or torch.as_tensor):
@@ -142,9 +142,13 @@ class InMemBatchedDataLoader:
         self._parts = [_joined(self._parts, None)] if self._parts else []
 
     def __iter__(self) -> Iterator[Batch]:
-        epoch = next(self._epochs, None)
-        if epoch is None:
-            raise RuntimeError("the loader has given all of its num_epochs")
+        if self._has_started:
+            raise RuntimeError("the loader makes one pass, which has all of its num_epochs")
+        self._has_started = True
+        for epoch in range(self._epochs):
+            yield from self._batches(epoch)
+
+    def _batches(self, epoch: int) -> Iterator[Batch]:
         generator = torch.Generator().manual_seed(self._seed + epoch)
         order = (
             torch.randperm(self._rows, generator=generator)

@@ -209,7 +209,6 @@ class _Source:
         shards = options.shard_count or 1
         if shards > 1 and shards > (len(groups) if self.ngram else sum(map(len, groups))):
             raise NoDataAvailableError(f"there is too little data for {shards} shards")
-        seeds = [seed for seed in (options.shard_seed, options.seed, 0) if seed is not None]
         self.epochs = Epochs(
             groups,
             options.seed,
@@ -217,7 +216,7 @@ class _Source:
             options.shuffle_row_groups,
             options.shuffle_row_drop_partitions,
             (options.cur_shard or 0, shards),
-            seeds[0],
+            options.shard_seed or 0,  # Not `seed`, which Petastorm lets differ between ranks.
             self.ngram.length if self.ngram else None,
         )
 
@@ -282,7 +281,7 @@ class _Source:
     def _apply(self, item: Any) -> Any:
         assert self.transform is not None
         assert self.transform.func is not None
-        result = self.transform.func(item.to_pandas() if self.batched else item)
+        result = self.transform.func(_batches.to_pandas(item) if self.batched else item)
         expected = set(self.schema.fields)
         extra = set(result) - expected - set(self.transform.removed_fields)
         if expected - set(result) or (extra and self.transform.selected_fields is None):
