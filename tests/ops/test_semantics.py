@@ -67,6 +67,29 @@ def test_resizing_before_opset_11(op, opset, mode, scale):
     check(g, y, {"x": g.normal(1, 2, 10, 7)})
 
 
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("scale", [0.6, 1.7])
+def test_aligned_corners_stay_corners_where_the_scale_does_not_divide(mode, scale):
+    g = Graph()
+    x, scales = g.input("x", [1, 1, 7, 9]), np.float32([1, 1, scale, scale])
+    y = g.Resize(x, "", scales, mode=mode, coordinate_transformation_mode="align_corners")
+    check(g, y, {"x": g.normal(1, 1, 7, 9)})
+
+
+@pytest.mark.parametrize("end", [2**31 - 1, 2**63 - 1])
+def test_slicing_backwards_to_the_largest_integer_reaches_the_start(end):
+    g = Graph()
+    check(g, g.Slice(g.input("x", [5]), [-1], [end], [0], [-1]), {"x": g.normal(5)})
+
+
+def test_query_that_may_see_no_key_gives_zeros():
+    g = Graph(opset=23)
+    x, mask = g.input("x", [1, 1, 2, 4]), np.array([[True, False], [False, False]])
+    values = g.normal(1, 1, 2, 4)
+    (y,) = g.load(g.Attention(x, x, x, mask)).run({"x": values}).values()
+    np.testing.assert_array_equal(y[0, 0], [values[0, 0, 0], np.zeros(4)])
+
+
 def test_integer_division_truncates_and_never_traps():
     lowest = np.iinfo(np.int64).min
     assert run("Div", [-7, 7, lowest], [2, -2, -1]).tolist() == [-3, -3, lowest]

@@ -70,11 +70,11 @@ struct ResizedAxis {
       case Method::kHalfPixel: return centred;
       case Method::kSymmetric: return input / 2.0 * (1 - output / exact_output) + centred;
       case Method::kPytorch: return output > 1 ? centred : 0;
-      case Method::kCorners: return output > 1 ? x * (input - 1) / (exact_output - 1) : 0;
+      case Method::kCorners: return output > 1 ? x * (input - 1) / (output - 1) : 0;
       case Method::kAsymmetric: return x / scale;
       case Method::kTfNearest: return centred + 0.5;
       case Method::kCrop:
-        return (output > 1 ? start + x * (end - start) / (exact_output - 1) : (start + end) / 2) *
+        return (output > 1 ? start + x * (end - start) / (output - 1) : (start + end) / 2) *
                (input - 1);
     }
     return 0;

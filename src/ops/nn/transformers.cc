@@ -44,7 +44,20 @@ class Attention {
   Term key_positions() const { return op_.count_to(scores.size(3)); }
 
   void mask(const Term& visible, double penalty) {
-    scores = scores + scores.number(0).where(visible, scores.number(penalty));
+    add(scores.number(0).where(visible, scores.number(penalty)));
+  }
+
+  void add(const Term& bias) {
+    scores = scores + bias;
+    bias_ = bias_ ? bias_ + bias : bias;
+  }
+
+  /// Starts again from the `unmasked` scores, with no mask for the queries that see no key, whose
+  /// softmax would be NaN. Returns 0 for those and 1 for the others.
+  Term unmask_blind_queries(const Term& unmasked) {
+    const Term is_blind = bias_.reduce("ReduceMax", {-1}).apply("Equal", {bias_.number(kNever)});
+    scores = unmasked + bias_.number(0).where(is_blind, bias_);
+    return bias_.number(0).where(is_blind, bias_.number(1));
   }
 
   /// A query sees the `past` keys, and those up to its own place among the rest.
@@ -67,6 +80,8 @@ class Attention {
 
  private:
   Expansion& op_;
+  /// The sum of the masks so far.
+  Term bias_;
 };
 
 void expand_attention(Expansion& op) {
@@ -85,7 +100,7 @@ void expand_attention(Expansion& op) {
     if (mask.dtype() == DType::kBool) {
       attention.mask(padded, kNever);
     } else {
-      scores = scores + padded.cast(scores.dtype());
+      attention.add(padded.cast(scores.dtype()));
       if (length < scores.size(3)) attention.mask_beyond(op.list({length}), kNever);
     }
   }
@@ -93,8 +108,11 @@ void expand_attention(Expansion& op) {
   if (op.has(6)) attention.mask_beyond(op.in(6), kNever);
   stages.push_back(scores);
 
-  const Term y = attention.apply_to(values);
-  stages.push_back(scores);
+  // A query that sees no key gets zeros, as in ONNX Runtime and PyTorch.
+  const Term sees = op.has(3) || op.has(6) ? attention.unmask_blind_queries(stages[1]) : Term();
+  Term y = attention.apply_to(values);
+  if (sees) y = y * sees;
+  stages.push_back(sees ? scores * sees : scores);
   op.result(op.rank(0) == 3 ? join_heads(y) : y);
   op.result(keys, 1);
   op.result(values, 2);

@@ -194,7 +194,9 @@ std::vector<AxisSlice> read_slice(const Args& args) {
       return std::clamp(position < 0 ? position + length : position, least, last);
     };
     const int64_t start = resolve(starts[i], 0);
-    const int64_t end = resolve(ends[i], step > 0 ? 0 : -1);
+    // Exporters write the largest integer for "to the end", whichever way the slice runs.
+    const bool is_open = ends[i] == INT64_MAX || ends[i] == INT32_MAX;
+    const int64_t end = step < 0 && is_open ? -1 : resolve(ends[i], step > 0 ? 0 : -1);
     const int64_t distance = std::max<int64_t>(step > 0 ? end - start : start - end, 0);
     slices[axes[i]] = {start, step, ceil_div(distance, std::abs(step))};
   }
