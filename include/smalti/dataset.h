@@ -2,8 +2,9 @@
 //
 //   const auto dataset = smalti::Dataset::open("photos/", {.split = "test"});
 //
-// Opening lists the files and reads their footers. A dataset is immutable, cheap to copy, and may
-// be used from many threads at once.
+// Opening lists the files and reads their footers, and refuses what is ambiguous. A dataset is
+// those very files: reading one that has since changed throws. It is cheap to copy, and may be used
+// from many threads at once.
 #pragma once
 
 #include <cstdint>
@@ -30,6 +31,16 @@ struct DatasetOptions {
   /// Says what columns hold, where the files do not: a JSON list such as
   /// [{"name": "mask", "dtype": "uint8", "shape": [null, null], "codec": "png", "nullable": true}].
   std::string schema;
+  /// "parquet", "webdataset" (or "tar") or "images". A folder with several kinds needs one chosen.
+  std::string format;
+};
+
+/// Files that lie among a dataset's own, and are no part of it.
+struct LeftOut {
+  /// Such as ".txt". It is empty if they have none, and "/" stands for whole folders.
+  std::string ending;
+  std::string reason;
+  int64_t count = 0;
 };
 
 struct ColumnInfo {
@@ -57,6 +68,8 @@ class Dataset {
   /// The number of rows.
   int64_t size() const;
   std::vector<ColumnInfo> columns() const;
+  /// The most numerous come first.
+  std::vector<LeftOut> left_out() const;
 
   /// Run `index`, from 0, of `count` runs of rows whose lengths differ by at most one.
   Dataset shard(int64_t index, int64_t count) const;

@@ -92,6 +92,11 @@ class Model {
   /// Every value that the model computes, for inputs of these shapes or else of their declared
   /// ones. A shape is absent where it depends on data.
   std::vector<ValueInfo> values(const std::map<std::string, Shape>& shapes = {}) const;
+  /// For inputs of these shapes, each output's. It is absent where it depends on data.
+  std::vector<std::optional<Shape>> output_shapes(std::span<const Shape> input_shapes) const;
+  /// Whether, in a batch of these shapes, each row provably gets what it would get alone. It does
+  /// not if the model scales by the whole batch's range, for example.
+  bool has_independent_rows(std::span<const Shape> input_shapes) const;
   /// The same model, sharing its weights, with any of its values as the outputs.
   Model with_outputs(const std::vector<std::string>& names) const;
   /// As LoadOptions named it.

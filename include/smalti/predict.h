@@ -63,6 +63,8 @@ struct PredictOptions {
   /// Adds each image's upright size, and its scale and offset within the model's input.
   bool geometry = false;
   OnError on_error = OnError::kRecord;
+  /// If a greater share of the rows fails, the output is written and then the job throws.
+  double max_failed = 0.5;
   /// The most threads to compute on; 0 means the model's own cap.
   int threads = 0;
   /// Bytes of images and results in flight. One Parquet page may come on top.
@@ -76,8 +78,11 @@ struct PredictOutput {
   std::filesystem::path path;
   /// Allows an existing file to be replaced, once the new one is whole.
   bool overwrite = false;
-  /// Continues from the rows that a stopped job left, if there are any.
+  /// Continues from the rows that a stopped job left, if there are any. If the same job has
+  /// finished, nothing is computed.
   bool resume = false;
+  /// Files that the job was made from, such as its labels. Like the dataset's, none is replaced.
+  std::vector<std::filesystem::path> inputs;
 };
 
 /// How the threads spent a job, in seconds. The parts add up to threads times the wall time.
@@ -109,8 +114,9 @@ struct PredictSummary {
   }
 };
 
-/// Writes the results to a file, which appears only once it is whole. If every row fails, it is
-/// still written, and InvalidInputError is thrown afterwards.
+/// Writes the results to a file, which appears only once it is whole. If too many rows fail, it is
+/// still written, and InvalidInputError is thrown afterwards; but no file is replaced by one in
+/// which every row failed.
 PredictSummary predict(const Model& model, const Dataset& dataset,
                        const std::optional<Preprocess>& recipe, const PredictOutput& output,
                        const PredictOptions& options = {});
@@ -135,7 +141,8 @@ class PredictStream {
   std::unique_ptr<job::Job, Stop> job_;
 };
 
-/// The lines of a UTF-8 text file, for PredictOptions::labels.
+/// For PredictOptions::labels: the lines of a UTF-8 text file, or JSON with a list of names or an
+/// object from numbers to names.
 std::vector<std::string> read_labels(const std::filesystem::path& path);
 
 }  // namespace smalti

@@ -1,5 +1,6 @@
 """Arrow columns as NumPy arrays."""
 
+import contextlib
 import itertools
 import json
 import math
@@ -158,6 +159,20 @@ def _with_nulls(present: NDArray[Any], column: pa.Array, dtype: np.dtype[Any]) -
     mask = np.ones(rows.shape, bool)
     mask[valid] = False
     return np.ma.MaskedArray(rows, mask)
+
+
+def nanoseconds(name: str, times: Any) -> Any:
+    """Times or durations as int64, for libraries whose tensors have no type for them."""
+    if np.isnat(times).any():
+        raise InvalidInputError(f'column "{name}" has a null, which a tensor cannot hold')
+    with contextlib.suppress(OverflowError):
+        fine = times.astype(f"{times.dtype.kind}8[ns]")
+        if (fine.astype(times.dtype) == times).all():
+            return fine.astype(np.int64)
+    raise InvalidInputError(
+        f'column "{name}" has a time that 64 bits of nanoseconds cannot hold, as they reach from '
+        "1678 to 2262; leave out the column, or filter its rows"
+    )
 
 
 def objects(items: list[Any]) -> NDArray[Any]:

@@ -6,12 +6,12 @@ import functools
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Literal, NamedTuple, TypeAlias, Unpack
 
 import pyarrow as pa
 
 from smalti import _fields
-from smalti._engine import InvalidInputError
+from smalti._engine import FileError, InvalidInputError
 from smalti._fields import Field
 from smalti._native import data
 from smalti._reading import Filters, Plan, Reader, ReadOptions, natural
@@ -19,8 +19,17 @@ from smalti._reading import Filters, Plan, Reader, ReadOptions, natural
 Location: TypeAlias = str | os.PathLike[str]
 
 
+class LeftOut(NamedTuple):
+    """Files of one kind that lie among a dataset's, and are no part of it."""
+
+    ending: str
+    reason: str
+    files: int
+
+
 class Dataset(data.Dataset):
-    """Rows, from `open_dataset`. It may be pickled, and used from many threads at once."""
+    """Rows, from `open_dataset`. It may be used from many threads at once. A pickle of it opens the
+    files again, and refuses them if they have changed."""
 
     def __init__(self, native: data.Dataset, remake: tuple[Callable[..., Dataset], Any]) -> None:
         super().__init__(native)
@@ -37,6 +46,15 @@ class Dataset(data.Dataset):
         """What the values of `label`, or else of the first column that has classes, stand for."""
         names = sorted(self.columns, key=lambda name: name != "label")
         return next((list(f.classes) for f in map(self._field_named, names) if f.classes), None)
+
+    @property
+    def left_out(self) -> list[LeftOut]:
+        """The files that were found but not taken, and why."""
+        return [LeftOut(*kind) for kind in self._left_out()]
+
+    @functools.cached_property
+    def _contents(self) -> int:
+        return self._content_digest()
 
     def rows(self, **options: Unpack[ReadOptions]) -> Reader:
         """Iterates over dicts of NumPy arrays and scalars, in which an image is (height, width, 3).
@@ -65,7 +83,7 @@ class Dataset(data.Dataset):
             return self
         any_of: Any = [filters] if _is_condition(filters[0]) else filters
         conditions = [[_condition(one) for one in all_of] for all_of in any_of]
-        return self._derived(self._filter(conditions), (Dataset.filter, (self, filters)))
+        return _filtered(self, conditions)
 
     def split(self, fraction: float, *, seed: int = 0) -> tuple[Dataset, Dataset]:
         """Holds out a random `fraction` of the rows: returns the rest, and then those."""
@@ -90,7 +108,7 @@ class Dataset(data.Dataset):
         return self._known_fields[name]
 
     def __reduce__(self) -> tuple[Callable[..., Dataset], Any]:
-        return self._remake
+        return _remade, (*self._remake, self._stamp_digest())
 
     def __repr__(self) -> str:
         return f"<smalti.Dataset: {len(self)} rows of {', '.join(self.columns)}>"
@@ -102,6 +120,7 @@ def open_dataset(
     split: str | None = None,
     schema: Mapping[str, Field] | None = None,
     image_root: Location | None = None,
+    format: Literal["parquet", "webdataset", "images"] | None = None,
 ) -> Dataset:
     """Opens Parquet, tar or image files: a file, folder, glob pattern or URI, or a list of those.
 
@@ -112,20 +131,42 @@ def open_dataset(
         schema: What some columns hold, where the files do not say: that the images all have one
             size, that they are masks, or that they are wanted as bytes.
         image_root: A folder, besides the dataset's own, where a column of paths may lead.
+    format: Which files are the dataset, where there are several kinds.
     """
-    again = functools.partial(open_dataset, split=split, schema=schema, image_root=image_root)
     fields = _fields.to_json(schema or {})
+    root = os.path.abspath(image_root) if image_root else ""
     if isinstance(source, pa.Table | pa.RecordBatch):
-        if split:
-            raise InvalidInputError("a table has no splits")
-        batches = source.to_batches() if isinstance(source, pa.Table) else [source]
-        no_rows = pa.RecordBatch.from_pylist([], source.schema)
-        native = data.open_table(batches or [no_rows], image_root or "", fields)
-        return Dataset(native, (again, (source,)))
-    given = [source] if isinstance(source, str | bytes | os.PathLike) else list(source)
-    locations = [os.fspath(location) for location in given]
-    native = data.open_dataset(locations, split or "", image_root or "", fields)
-    return Dataset(native, (again, (locations,)))
+        if split or format:
+            raise InvalidInputError(f"a table has no {'splits' if split else 'format'}")
+        return _open_table(source, root, fields)
+    given = [source] if isinstance(source, str | bytes | os.PathLike) else source
+    locations = [os.fsdecode(location) for location in given]
+    base = "" if all(map(os.path.isabs, locations)) else os.getcwd()
+    return _open_files(locations, split or "", root, fields, format or "", base)
+
+
+def _open_table(table: pa.Table | pa.RecordBatch, root: str, fields: str) -> Dataset:
+    batches = table.to_batches() if isinstance(table, pa.Table) else [table]
+    native = data.open_table(batches or [pa.RecordBatch.from_pylist([], table.schema)], root, fields)
+    return Dataset(native, (_open_table, (table, root, fields)))
+
+
+def _open_files(*arguments: Any) -> Dataset:
+    return Dataset(data.open_dataset(*arguments), (_open_files, arguments))
+
+
+def _remade(make: Callable[..., Dataset], arguments: Any, digest: int) -> Dataset:
+    dataset = make(*arguments)
+    if dataset._stamp_digest() != digest:
+        raise FileError(
+            "the dataset's files were added to, removed or changed since it was opened, so this "
+            "process would read other rows; open it again, and leave them be while it is in use"
+        )
+    return dataset
+
+
+def _filtered(dataset: Dataset, conditions: list[list[tuple[str, str, pa.Array]]]) -> Dataset:
+    return dataset._derived(dataset._filter(conditions), (_filtered, (dataset, conditions)))
 
 
 def _part_of(dataset: Dataset, fraction: float, seed: int, index: int) -> Dataset:

@@ -3,6 +3,7 @@
 import atexit
 import concurrent.futures
 import os
+import threading
 from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike, NDArray
@@ -27,19 +28,26 @@ class Future(concurrent.futures.Future[dict[str, NDArray[Any]]]):
     def __init__(self, model: _engine.Model, inputs: dict[str, ArrayLike]) -> None:
         super().__init__()
         self._model = model
+        self._native: _engine.Future | None = None
         _unfinished.add(self)
+        if _exiting and threading.current_thread() not in _may_submit:
+            _unfinished.discard(self)
+            return  # It stays pending, as any answer could make its callbacks submit another.
         try:
             self._native = model.submit(inputs, self._finish)
         except BaseException:
             _unfinished.discard(self)
             raise
+        if _exiting:  # From a later exit handler, which nothing would wait for.
+            concurrent.futures.wait([self])
+            _engine.wait_for_tasks(1.0)
 
     def cancel(self) -> bool:
         """Withdraws the run, unless it has started."""
-        return self._native.cancel()
+        return super().cancel() if self._native is None else self._native.cancel()
 
     def running(self) -> bool:
-        return self._native.running()
+        return self._native is not None and self._native.running()
 
     def _finish(self, native: _engine.Future) -> None:
         self.timing = Timing(*native.timing())
@@ -58,11 +66,29 @@ class Future(concurrent.futures.Future[dict[str, NDArray[Any]]]):
 
 
 _unfinished: set[Future] = set()
-os.register_at_fork(after_in_child=_unfinished.clear)
+_exiting = False
+_may_submit: set[threading.Thread] = set()
+
+
+def _fail_inherited() -> None:
+    """The runs go on in the parent, and so do their callbacks."""
+    for future in _unfinished:
+        concurrent.futures.Future.__init__(future)
+        future._native = None
+        future.set_exception(
+            _engine.InvalidInputError("a submitted run cannot be carried across fork")
+        )
+    _unfinished.clear()
+
+
+os.register_at_fork(after_in_child=_fail_inherited)
 
 
 @atexit.register
 def _drain() -> None:
     """A run that ends calls into Python, so none may end after the interpreter has."""
+    global _exiting
+    _exiting = True
     concurrent.futures.wait([future for future in list(_unfinished) if not future.cancel()])
     _engine.wait_for_tasks(1.0)  # the last worker has still to leave `_finish`
+    _may_submit.add(threading.current_thread())

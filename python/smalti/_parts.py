@@ -1,5 +1,6 @@
 """A folder of results that many processes fill, a part each, and that appears once it is whole."""
 
+import contextlib
 import fcntl
 import json
 import os
@@ -12,11 +13,12 @@ from typing import Self
 
 from smalti._dataset import Location
 from smalti._engine import FileError, InvalidInputError, UnsupportedError
+from smalti._native import data
 
 # Readers of Parquet pass over names that start with an underscore.
 _MANIFEST = "_smalti_job.json"
-_FORMAT_VERSION = 1
-_OWN_NAME = re.compile(rf"{_MANIFEST}|_running-[0-9a-f]+|part-\d+\.parquet(\.partial)?")
+_FORMAT_VERSION = 2
+_OWN_NAME = re.compile(rf"{_MANIFEST}|_running-[0-9a-f]+|\.?part-\d+\.parquet(\.partial|\.smalti)?")
 _SECONDS_BETWEEN_LOOKS = 0.1
 
 
@@ -24,7 +26,8 @@ class Lease:
     """A file that exists for as long as one job's workers may write."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / f"_running-{uuid.uuid4().hex}"
+        self.name = f"_running-{uuid.uuid4().hex}"
+        self._path = folder / self.name
         self._last_look = -_SECONDS_BETWEEN_LOOKS
 
     def grant(self) -> None:
@@ -32,6 +35,9 @@ class Lease:
         for earlier in self._path.parent.glob("_running-*"):
             earlier.unlink()
         self._path.touch()
+
+    def is_held(self) -> bool:
+        return self._path.exists()
 
     def end(self) -> None:
         self._path.unlink(missing_ok=True)
@@ -62,8 +68,11 @@ class PartsFolder:
         overwrite: bool,
         resume: bool,
     ) -> None:
-        self._output = Path(os.path.abspath(output))
+        self._target = data.OutputFolder(output, overwrite, _is_own)
+        self._output = self._target.path()
         self._staging = self._output.with_name(f"{self._output.name}.partial")
+        if self._target.staging_folder() == self._output:
+            self._staging = self._output / ".smalti-partial-parts"
         self._identity, self._count = identity, count
         self._overwrite, self._resume = overwrite, resume
         self.lease = Lease(self._staging)
@@ -75,10 +84,10 @@ class PartsFolder:
         return [self._staging / f"part-{i:0{digits}}.parquet" for i in range(self._count)]
 
     def __enter__(self) -> Self:
-        self._check_output()
         try:
             self._staging.mkdir(exist_ok=True)
-            _check_own(self._staging)
+            if self._staging.is_symlink() or not all(map(_is_own, self._staging.iterdir())):
+                raise FileError(f"{self._staging} is in the way, and no job of Smalti's made it")
             self._manifest = open(self._staging / _MANIFEST, "a+", encoding="utf-8")
         except OSError as error:
             raise FileError(f"cannot create {self._staging}: {error.strerror}") from None
@@ -90,17 +99,30 @@ class PartsFolder:
             raise
         return self
 
-    def __exit__(self, kind: object, *details: object) -> None:
+    def __exit__(self, *exception: object) -> None:
         with self._manifest:
-            self.lease.end()
-            if kind is None:
-                self._commit()
-            elif not any(self._staging.glob("part-*")):
-                shutil.rmtree(self._staging)
+            if self.lease.is_held():  # Otherwise the folder is gone, or another job's.
+                self.lease.end()
+                if not any(self._staging.glob("part-*")):
+                    shutil.rmtree(self._staging)
 
-    def _check_output(self) -> None:
-        if os.path.lexists(self._output) and _check_own(self._output) and not self._overwrite:
-            raise FileError(f"{self._output} exists; pass overwrite=True to replace it")
+    @property
+    def replaces_results(self) -> bool:
+        return (self._output / _MANIFEST).exists()
+
+    def discard(self) -> None:
+        self.lease.check()
+        shutil.rmtree(self._staging)
+
+    def commit(self) -> None:
+        self.lease.check()
+        # A worker that died just after its commit has left its journal.
+        for journal in self._staging.glob("part-*.partial"):
+            shutil.rmtree(journal)
+        self.lease.end()
+        self._target.publish(self._staging)
+        if self._staging.parent == self._output:
+            shutil.rmtree(self._staging)
 
     def _claim(self) -> None:
         try:
@@ -128,7 +150,8 @@ class PartsFolder:
         try:
             saved = json.load(self._manifest)
             if saved["format_version"] != _FORMAT_VERSION:
-                raise UnsupportedError(f"{self._staging} is from a later release of Smalti")
+                raise UnsupportedError(f"{self._staging} is from another release of Smalti; to start again, pass "
+                    "overwrite=True in place of resume")
             changed = [
                 name for name, now in self._identity.items() if saved["job"].get(name) != now
             ]
@@ -141,23 +164,16 @@ class PartsFolder:
                 "start again, pass overwrite=True in place of resume"
             )
 
-    def _commit(self) -> None:
-        # A worker that died just after its commit has left its journal.
-        for journal in self._staging.glob("part-*.partial"):
-            shutil.rmtree(journal)
-        self._check_output()
-        replaced = self._output.with_name(f".{self._output.name}.replaced-{os.getpid()}")
-        if self._output.exists():
-            self._output.rename(replaced)
-        self._staging.rename(self._output)
-        if replaced.exists():
-            shutil.rmtree(replaced)
+    def finished_parts(output: Location, identity: dict[str, str]) -> list[Path]:
+    """The parts of this very job, if it has been done."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        saved = json.loads(Path(output, _MANIFEST).read_bytes())
+        parts = sorted(Path(output).glob("part-*.parquet"))
+        found = (saved["format_version"], saved["job"], saved["parts"])
+        if found == (_FORMAT_VERSION, identity, len(parts)):
+            return parts
+    return []
 
 
-def _check_own(folder: Path) -> bool:
-    """Raises unless a job made all that is in the folder. Returns whether there is anything."""
-    if folder.is_dir() and not folder.is_symlink():
-        names = os.listdir(folder)
-        if not names or (_MANIFEST in names and all(map(_OWN_NAME.fullmatch, names))):
-            return bool(names)
-    raise FileError(f"{folder} is in the way, and no job of Smalti's made it")
+def _is_own(entry: Path) -> bool:
+    return bool(_OWN_NAME.fullmatch(entry.name)) and entry.with_name(_MANIFEST).exists()

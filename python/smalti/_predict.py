@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from smalti._arrays import imported, to_arrays
-from smalti._dataset import Dataset, Location, open_dataset
+from smalti._dataset import Dataset, LeftOut, Location, open_dataset
 from smalti._engine import InvalidInputError
 from smalti._model import Model, load
 from smalti._native import data
@@ -26,6 +26,7 @@ class Options(TypedDict, total=False):
     labels: Location | Sequence[str] | None
     geometry: bool
     on_error: Literal["record", "fail"]
+    max_failed: float
     threads: int | None
     memory_budget: int | None
 
@@ -33,7 +34,8 @@ class Options(TypedDict, total=False):
 @dataclass(frozen=True)
 class PredictSummary:
     """What a job did. `stages` has the seconds of read, decode, preprocess, model, write and idle,
-    which add up to `threads * seconds`. `resumed` counts the rows that an earlier run finished.
+    which add up to `threads * seconds`. `resumed` counts the rows that an earlier run finished,
+    and `left_out` the files that were no part of the dataset.
     """
 
     rows: int
@@ -44,6 +46,7 @@ class PredictSummary:
     seconds: float
     rows_per_second: float
     stages: dict[str, float]
+    left_out: list[LeftOut]
 
 
 def predict(
@@ -61,7 +64,7 @@ def predict(
 
     Args:
         overwrite: Replace an existing output, once the new one is whole.
-        resume: Go on from the rows that a stopped job left.
+        resume: Go on from the rows that a stopped job left. A finished job is not done again.
         progress: Draw a progress bar if standard error is a terminal.
         image: The column of images, if there are several.
         inputs: The column of numbers for each input that has none of its own name. The one input
@@ -74,13 +77,21 @@ def predict(
         labels: Class names, or a file with one on each line. Adds `top_labels`.
         geometry: Add each image's upright size, scale and offset.
         on_error: A null or damaged image gives a row with `error` set, or with "fail", raises.
+        max_failed: If a greater share of the rows fail, this raises once the output is written.
+            By default, 0.5.
         threads: The most threads to use. By default, as many as the model may.
         memory_budget: Bytes of images and results in flight. By default, 512 MiB.
     """
     if not os.fspath(output):
         raise InvalidInputError("expected the path of an output file, but it is empty")
     job = native_job(model, dataset, preprocess, options)
-    return PredictSummary(**data.predict(*job, output, overwrite, resume, progress, None))
+    inputs = files_among(model, preprocess, options.get("labels"))
+    done = data.predict(*job, output, inputs, overwrite, resume, progress, None)
+    return PredictSummary(**done, left_out=job[1].left_out)
+
+
+def files_among(*arguments: object) -> list[Location]:
+    return [one for one in arguments if isinstance(one, str | os.PathLike)]
 
 
 def predict_batches(

@@ -36,6 +36,8 @@ class Options(TypedDict, total=False):
     channels: Literal["rgb", "bgr", "gray"]
     layout: Literal["nchw", "nhwc"]
     dtype: DTypeLike
+    background: int | Sequence[int] | Literal["none"]
+    bits: int
     exif: bool
     fast_decode: bool
 
@@ -85,8 +87,9 @@ class Preprocess(data.Preprocess):
     def __call__(self, images: Any, *, seed: int = 0, epoch: int = 0, row: int = 0) -> NDArray[Any]:
         """Makes a batch of one image, or of a list of them in parallel.
 
-        An image is the bytes of a file, a uint8 array of (height, width[, channels]), or a Pillow
-        image. Random crops and flips are those that a dataset gives its rows from `row` on.
+        An image is the bytes of a file, a uint8 or uint16 array of (height, width[, channels]), or
+        a Pillow image. Random crops and flips are those that a dataset gives its rows from `row`
+        on.
         """
         return self._run(self._arrays(images), seed, epoch, row)[0]
 
@@ -119,7 +122,15 @@ class Preprocess(data.Preprocess):
                 from PIL import ImageOps
 
                 image = ImageOps.exif_transpose(image)
-            return np.asarray(image.convert("RGB"))
+            if image.mode.startswith("I;16"):
+                return np.asarray(image).astype(np.uint16)
+            if image.mode in ("I", "F") and image.getextrema()[1] > 255:
+                raise InvalidInputError(
+                    f"a Pillow image of mode {image.mode} has values above 255, and no stated "
+                    "range; give it as an array of uint8 or uint16"
+                )
+            is_laid = "background" in self._options and image.has_transparency_data
+            return np.asarray(image.convert("RGBA" if is_laid else "RGB"))
         if hasattr(image, "__array__"):
             array = np.asarray(image)
             return None if array.dtype == object else array

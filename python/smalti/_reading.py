@@ -26,7 +26,9 @@ Condition: TypeAlias = tuple[str, str, Any]
 Filters: TypeAlias = Sequence[Condition] | Sequence[Sequence[Condition]]
 Item: TypeAlias = dict[str, Any]
 
-_STATE_VERSION = 1
+_STATE_VERSION = 2
+# The places that a window's rows come from: few where each costs a whole page or a request.
+_FEW_RUNS, _MANY_RUNS = 16, 4096
 _ERRORS_KEPT = 100
 
 
@@ -163,9 +165,9 @@ class Plan:
         epochs = options.get("epochs", 1)
         self.end_epoch = None if epochs is None else self.first_epoch + natural("epochs", epochs)
         window = options.get("shuffle_window")
-        # All that the order depends on, besides the epoch.
+        self.runs = _MANY_RUNS if window is None and self.dataset._is_seekable() else _FEW_RUNS
+        # All that the order depends on, besides the dataset, the runs and the epoch.
         self.identity: dict[str, Any] = {
-            "dataset": f"{self.dataset._fingerprint():016x}",
             "shuffle": bool(options.get("shuffle")),
             "seed": natural("seed", options.get("seed", 0)),
             "shuffle_window": self.dataset._window() if window is None else operator.index(window),
@@ -201,6 +203,7 @@ class Plan:
             self.batch_size or 1,
             drop_last,
             tuple(of["worker"][:2]),
+            self.runs,
         )
 
     def count(self, position: int = 0) -> int:
@@ -250,7 +253,7 @@ class Reader(Iterator[Item]):
     def __init__(self, plan: Plan) -> None:
         self._lock = threading.Lock()
         self._progress = _Progress(plan.first_epoch)
-        self._plan = plan
+        self._plan = plan = copy.copy(plan)
         if (state := plan.options.get("state")) is not None:
             self._restore(state)
         self._first_count = plan.count(self._progress.position)
@@ -270,11 +273,19 @@ class Reader(Iterator[Item]):
         """Where the iterator stands, as a few values that JSON can hold."""
         with self._lock:
             place = {name: getattr(self._progress, name) for name in _PLACE}
-        return {"version": _STATE_VERSION, **self._plan.identity, **place}
+        plan = self._plan
+        order = {"dataset": f"{plan.dataset._contents:016x}", "runs": plan.runs, **plan.identity}
+        return {"version": _STATE_VERSION, **order, **place}
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         plan = self._plan
-        for name, value in {"version": _STATE_VERSION, **plan.identity}.items():
+        if (version := state.get("version")) not in (1, _STATE_VERSION):
+            raise InvalidInputError(f"the state has version {version!r}, which is unknown here")
+        digest = plan.dataset._name_digest() if version == 1 else plan.dataset._contents
+        if state.get("dataset") != f"{digest:016x}":
+            raise InvalidInputError("the state has another dataset, or its files have changed")
+        plan.runs = _FEW_RUNS if version == 1 else natural("runs", state.get("runs", -1))
+        for name, value in plan.identity.items():
             saved = state.get(name)
             if (list(saved) if isinstance(saved, tuple) else saved) != value:
                 raise InvalidInputError(f"the state has {name} {saved!r}, but here it is {value!r}")

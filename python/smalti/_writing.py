@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from smalti import _fields
 from smalti._dataset import Dataset, Location
@@ -157,13 +158,26 @@ def checked_value(field: Field, value: Any, kind: pa.DataType | None) -> Any:
     if not hasattr(value, "__array__") and not hasattr(value, "__array_interface__"):
         # Lists have no type of their own, so they may take the field's if that loses nothing.
         kinds = array.dtype.kind + np.dtype(field.dtype).kind
-        if array.size == 0 or (field._is_number and kinds in ("ii", "iu", "if", "ff")):
-            array = np.array(value, field.dtype)
+        if array.size == 0 or (field._is_number and kinds in ("ii", "iu", "uu", "if", "ff")):
+            array = _cast(array, np.dtype(field.dtype))
     if array.dtype.kind in "biuf":
         return array
     file = io.BytesIO()
     np.save(file, array, allow_pickle=False)
     return file.getvalue()
+
+
+def _cast(found: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Fractions are rounded to the nearest that the type has. Nothing else may change."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        cast = found.astype(dtype)
+        if found.dtype.kind == "f":
+            changed = np.isinf(cast) & ~np.isinf(found)
+        else:
+            changed = (cast.astype(found.dtype) != found) | ((cast < 0) != (found < 0))
+    if changed.any():
+        raise ValueError(f"{found[changed].flat[0]} is out of the range of {dtype}, or not exact there")
+    return cast
 
 
 def _scalar(field: Field, value: Any, kind: pa.DataType) -> Any:
@@ -177,19 +191,22 @@ def _scalar(field: Field, value: Any, kind: pa.DataType) -> Any:
             raise ValueError(f"{value} is out of the range of {field.dtype}")
         return int(value)
     if "float" in field.dtype and isinstance(value, numbers.Real):
-        if float(np.finfo(field.dtype).max) < abs(float(value)) < float("inf"):
-            raise ValueError(f"{value} is out of the range of {field.dtype}")
-        return np.dtype(field.dtype).type(value)
+        is_whole = isinstance(value, numbers.Integral)
+        found = np.int64(int(value)) if is_whole else np.float64(float(value))
+        return _cast(np.array(found), np.dtype(field.dtype))[()]
     if field.dtype == "str" and isinstance(value, str):
         value.encode()  # A lone surrogate has no UTF-8.
         return value
     if field.dtype.startswith("decimal") and isinstance(value, decimal.Decimal | int):
         return pa.scalar(value, kind).as_py()
     if field.dtype == "datetime64" and isinstance(value, np.datetime64 | datetime.date):
-        if isinstance(value, datetime.datetime):
-            return pa.scalar(value, kind).as_py()
-        exact = np.datetime64(value)
+        if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+            raise ValueError(
+                f"{value} has a time zone, which the field does not keep; convert it, as with "
+                "astimezone(UTC).replace(tzinfo=None)"
+            )
+        exact = np.datetime64(getattr(value, "asm8", value))  # pandas keeps nanoseconds there
         if (stored := exact.astype("datetime64[us]")) != exact:
             raise ValueError(f"{value} cannot be stored in microseconds")
-        return stored.item()
+        return stored
     raise TypeError(f"expected {field.dtype}, but got {type(value).__name__}")

@@ -17,6 +17,7 @@ import numpy as np
 from smalti._dataset import Dataset, Location, open_dataset
 from smalti._engine import InvalidInputError
 from smalti._native import data as _native
+from smalti._predict import files_among
 from smalti.image import decode
 
 if TYPE_CHECKING:
@@ -66,9 +67,10 @@ class Cell(NamedTuple):
 class Mosaic:
     """A tile for each cell, from `TileLibrary.generate`. It shares the target's array."""
 
-    def __init__(self, native: _native.Mosaic, manner: tuple[int, bool]) -> None:
+    def __init__(self, native: _native.Mosaic, manner: tuple[int, bool], inputs: list[str]) -> None:
         self._native = native
         self._manner = manner
+        self._inputs = inputs
 
     @property
     def cells(self) -> list[Cell]:
@@ -125,6 +127,8 @@ class Mosaic:
     ) -> tuple[int, int]:
         """Writes what `render` gives as .jpg, .png or .webp. Returns the width and height."""
         options = _render_options(width, scale, adjust, blend, background)
+        for source in self._inputs:
+            _native.check_not_input(path, source)
         columns, rows, warning = self._native.save(path, options, quality, overwrite, self._manner)
         if warning:
             warnings.warn(warning, stacklevel=2)
@@ -235,11 +239,12 @@ class TileLibrary:
         options.repeat_range, options.repeat_penalty = repeat_range, repeat_penalty
         options.max_uses, options.use_all = max_uses, bool(use_all)
         options.exhaustive = bool(exhaustive)
+        inputs = [os.path.abspath(file) for file in files_among(target, omit, shape)]
         if isinstance(target, str | os.PathLike):
             target = _native.read_photo(target)
         elif isinstance(target, bytes | bytearray):
             target = decode(target)
-        return Mosaic(self._native.generate(target, options, self._manner), self._manner)
+        return Mosaic(self._native.generate(target, options, self._manner), self._manner, inputs)
 
     def _warn(self, first: int) -> None:
         for line in self._native.warnings(first):

@@ -1,26 +1,24 @@
 """The predict job on a Ray cluster."""
 
-import contextlib
 import functools
 import os
 import pickle
 import time
-import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import ray
 
 from smalti._cluster import PortableJob
-from smalti._dataset import Dataset, Location, open_dataset
+from smalti._dataset import Dataset, LeftOut, Location, open_dataset
 from smalti._engine import Error, InvalidInputError
 from smalti._native import data
-from smalti._parts import Lease, PartsFolder
-from smalti._predict import Options
+from smalti._parts import Lease, PartsFolder, finished_parts
+from smalti._predict import Options, files_among, native_options
 from smalti._preprocess import Preprocess
 
 __all__ = ["Predictor", "Summary", "predict"]
@@ -55,6 +53,7 @@ class Summary:
     resumed: int
     parts: int
     seconds: float
+    left_out: list[LeftOut]
 
 
 def predict(
@@ -80,13 +79,17 @@ def predict(
         task_options: For `ray.remote`, such as `num_cpus`. By default a task has one CPU, and with
             the device "cuda", one GPU.
         overwrite: Replace the output of an earlier job, once the new one is whole.
-        resume: Go on from the rows that a stopped job left.
+        resume: Go on from the rows that a stopped job left. A finished job is not done again.
     """
     start = time.monotonic()
     if "://" in os.fspath(output) or not os.fspath(output):
         raise InvalidInputError(f"expected the path of a shared folder, but got {output!r}")
     if parts is not None and parts < 1:
         raise InvalidInputError(f"parts must be 1 or more, but is {parts}")
+    most_failed = native_options(options).max_failed
+    if not 0 <= most_failed <= 1:
+        raise InvalidInputError(f"max_failed must be a share from 0 to 1, but is {most_failed}")
+    options["max_failed"] = 1  # That share is of the whole job, and not of each part.
     job = PortableJob(model, preprocess=preprocess, device=device, **options)
     dataset = dataset if isinstance(dataset, Dataset) else open_dataset(dataset)
     if not dataset._has_files():
@@ -94,19 +97,47 @@ def predict(
     identity = data.identify(*job._trial(dataset)) | {"device": device}
     resources = {"num_cpus": 1, "num_gpus": int(device != "cpu"), **(task_options or {})}
 
-    if not ray.is_initialized():
-        ray.init()
-    count = parts or _default_parts(len(dataset), resources["num_cpus"])
-    with PartsFolder(output, identity, count, overwrite=overwrite, resume=resume) as folder:
-        paths = folder.parts
-        shared = ray.put((job, _PortableDataset.of(dataset), folder.lease))
-        task = ray.remote(_write_part).options(**resources)
-        tasks = [task.remote(shared, i, len(paths), p) for i, p in enumerate(paths)]
-        results = _gather(tasks, folder.lease)
-    rows, failed, resumed = map(sum, zip(*results, strict=True))
-    if rows > 0 and failed == rows:
-        raise InvalidInputError(f"every row failed ({rows} in all); see the column `error`")
-    return Summary(rows, failed, resumed, len(paths), time.monotonic() - start)
+    dataset._check_apart(output)
+    for source in files_among(model, preprocess, options.get("labels")):
+        data.check_not_input(output, source)
+
+    results = [_Part.of(path) for path in finished_parts(output, identity)] if resume else []
+    if not results:
+        if not ray.is_initialized():
+            ray.init()
+        count = parts or _default_parts(len(dataset), resources["num_cpus"])
+        with PartsFolder(output, identity, count, overwrite=overwrite, resume=resume) as folder:
+            paths = folder.parts
+            shared = ray.put((job, pickle.dumps(dataset), folder.lease))
+            task = ray.remote(_write_part).options(**resources)
+            tasks = [task.remote(shared, i, len(paths), p) for i, p in enumerate(paths)]
+            results = _gather(tasks, folder.lease)
+            dataset._check_unchanged()
+            if folder.replaces_results and 0 < len(dataset) == sum(p.failed for p in results):
+                folder.discard()
+                raise InvalidInputError(
+                    f"every row failed ({len(dataset)} in all), so {output} stays as it was; one "
+                    f"failure is {results[-1].first_error}"
+                )
+            folder.commit()
+    rows, failed, resumed = (sum(counts) for counts in list(zip(*results, strict=True))[:3])
+    first_error = next((part.first_error for part in results if part.failed), "")
+    data.check_failed_share(failed, rows, most_failed, first_error)
+    return Summary(rows, failed, resumed, len(results), time.monotonic() - start, dataset.left_out)
+
+
+class _Part(NamedTuple):
+    rows: int
+    failed: int
+    resumed: int
+    first_error: str
+
+    @staticmethod
+    def of(path: Path, resumed: int | None = None) -> "_Part":
+        column = pq.read_table(path, columns=["error"], use_threads=False)["error"]
+        errors = column.drop_null()
+        first = errors[0].as_py() if errors else ""
+        return _Part(len(column), len(errors), len(column) if resumed is None else resumed, first)
 
 
 def _default_parts(rows: int, cpus_each: float) -> int:
@@ -114,7 +145,7 @@ def _default_parts(rows: int, cpus_each: float) -> int:
     return max(min(int(_PARTS_FOR_EACH_TASK_AT_ONCE * at_once), rows // _LEAST_ROWS_IN_A_PART), 1)
 
 
-def _gather(tasks: list[Any], lease: Lease) -> list[tuple[int, int, int]]:
+def _gather(tasks: list[Any], lease: Lease) -> list[_Part]:
     """Whatever stops one task stops all, so that none writes once the caller has gone on."""
     try:
         return list(ray.get(tasks))
@@ -137,45 +168,21 @@ def _granted_cpus() -> float:
     return float(context.get_assigned_resources().get("CPU", 1)) if is_worker else 1
 
 
-@dataclass(frozen=True)
-class _PortableDataset:
-    pickled: bytes
-    fingerprint: int
-    # Where its relative paths start.
-    folder: str
-    # A later job must list the files again.
-    job: uuid.UUID
-
-    @classmethod
-    def of(cls, dataset: Dataset) -> Self:
-        return cls(pickle.dumps(dataset), dataset._fingerprint(), os.getcwd(), uuid.uuid4())
-
-
 @functools.lru_cache(1)
-def _opened(sent: _PortableDataset) -> Dataset:
+def _opened(pickled: bytes, job: str) -> Dataset:
     """Once for each worker and job, as opening lists every file."""
-    dataset: Dataset = pickle.loads(sent.pickled)
-    if dataset._fingerprint() != sent.fingerprint:
-        raise InvalidInputError("a worker finds other files in the dataset than the driver did")
+    dataset: Dataset = pickle.loads(pickled)
     return dataset
 
 
 def _write_part(
-    shared: tuple[PortableJob, _PortableDataset, Lease], index: int, count: int, path: Path
-) -> tuple[int, int, int]:
-    """Returns the rows, the failed ones and the resumed ones. Ray calls it again if it is lost."""
-    job, sent, lease = shared
+    shared: tuple[PortableJob, bytes, Lease], index: int, count: int, path: Path
+) -> _Part:
+    """Ray calls it again if it is lost."""
+    job, pickled, lease = shared
     lease.check()
-    resumed = None
-    if not path.exists():
-        with contextlib.chdir(sent.folder if os.path.isdir(sent.folder) else "."):
-            arguments = job._arguments(_opened(sent).shard(index, count), _granted_cpus())
-            try:
-                done = data.predict(*arguments, path, False, True, False, lease.check_now_and_then)
-                resumed = done["resumed"]
-            except InvalidInputError:
-                if not path.exists():  # Otherwise each of its rows failed, which a part may bear.
-                    raise
-                resumed = 0
-    errors = pq.read_table(path, columns=["error"], use_threads=False)["error"]
-    return len(errors), len(errors) - errors.null_count, len(errors) if resumed is None else resumed
+    if path.exists():
+        return _Part.of(path)
+    arguments = job._arguments(_opened(pickled, lease.name).shard(index, count), _granted_cpus())
+    done = data.predict(*arguments, path, [], False, True, False, lease.check_now_and_then)
+    return _Part.of(path, done["resumed"])

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 import tensorflow as tf
 
+from smalti._arrays import nanoseconds
 from smalti._dataset import Dataset, Location, open_dataset
 from smalti._engine import InvalidInputError, UnsupportedError
 from smalti._fields import Field
@@ -113,10 +114,8 @@ def _plain(name: str, value: Any) -> Any:
         if hasattr(value, "toordinal"):
             return _plain(name, np.datetime64(value))
         return _plain(name, str(value).encode())
-    if value.dtype.kind == "M":
-        if np.isnat(value).any():
-            _plain(name, None)
-        return value.astype("datetime64[ns]").astype(np.int64)
+    if value.dtype.kind in "mM":
+        return nanoseconds(name, value)
     if value.dtype.kind in "biuf":
         return value
     items = [_plain(name, item) for item in value.flat]

@@ -23,8 +23,23 @@ void rethrow_at(std::string_view place) {
   try {
     throw;
   } catch (const Error& error) {
-    throw_same_kind<InvalidInputError, UnsupportedError, LimitError, FileError, CancelledError>(
-        error, fmt::format("{}: {}", place, error.what()));
+    throw_same_kind<InvalidInputError, UnsupportedError, OutOfMemoryError, LimitError, FileError,
+                    CancelledError>(error, fmt::format("{}: {}", place, error.what()));
+  }
+}
+
+std::string fault_in_data(FunctionRef<void()> work) {
+  try {
+    work();
+    return {};
+  } catch (const OutOfMemoryError&) {
+    throw;
+  } catch (const LimitError& error) {
+    return error.what();
+  } catch (const UnsupportedError& error) {
+    return error.what();
+  } catch (const InvalidInputError& error) {
+    return error.what();
   }
 }
 

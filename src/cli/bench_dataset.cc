@@ -35,7 +35,7 @@ class Loading final : public dataset::Work {
     const auto load = [&](PreprocessTimes& times) {
       if (last_ == dataset::Stage::kDecode) dataset::decode_image(cells.front());
       if (last_ != dataset::Stage::kPreprocess) return;
-      dataset::preprocess_cell(recipe_, cells.front(),
+      dataset::preprocess_cell(recipe_, {}, cells.front(),
                                {Tensor(recipe_.dtype(), recipe_.shape()).data()}, &times);
     };
     return {{.error = dataset::try_image(cells.front(), clock, load)}};

@@ -9,10 +9,11 @@
 #include "base/fail.h"
 #include "base/gpu.h"
 #include "base/os/terminal.h"
+#include "base/printable.h"
 #include "cli/commands.h"
 #include "cli/mosaic_command.h"
 #include "cli/report.h"
-#include "dataset/opening/listing.h"
+#include "dataset/opening/formats.h"
 #include "dataset/text.h"
 #include "dataset/write/table_writer.h"
 #include "predict/feeds.h"
@@ -198,9 +199,27 @@ class Parser {
         ->group(kTimingGroup);
   }
 
+  CLI::Option* add_format() {
+    return option("--format", "KIND", "parquet, webdataset or images, if a folder holds several",
+                  [this](const std::string& given) {
+                    as_usage("--format", [&] {
+                      dataset::format_named(arguments_.dataset_options.format = given);
+                    });
+                  });
+  }
+
+  void add_max_failed(double& share) {
+    current_
+        ->add_option("--max-failed", share,
+                     "Exit with status 1 if a greater share of the rows fails [0.5]")
+        ->type_name("SHARE")
+        ->check(CLI::Range(0.0, 1.0).description(""));
+  }
+
   void add_split() {
     text("--split", "NAME", "The split to read, such as test", arguments_.dataset_options.split)
         ->group(kDatasetGroup);
+    add_format()->group(kDatasetGroup);
     text("--image-root", "FOLDER", "Where a column of paths may lead, besides the dataset's folder",
          arguments_.dataset_options.image_root)
         ->group(kDatasetGroup);
@@ -245,13 +264,15 @@ class Parser {
            [&predict](const std::string& given) { predict.outputs = split(given, ','); });
     CLI::Option* top_k = count("--top-k", "Write the N best classes only", predict.top_k);
     current_->add_flag("--softmax", predict.softmax, "Give probabilities")->needs(top_k);
-    text("--labels", "FILE", "Class names, one on each line", arguments_.labels)->needs(top_k);
+    text("--labels", "FILE", "Class names, one on each line or as JSON", arguments_.labels)
+        ->needs(top_k);
     current_->add_flag("--geometry", predict.geometry, "Add each image's size, scale and offset");
     option("--on-error", "record|fail", "What a null or damaged image does [record]",
            [&predict](const std::string& given) {
              predict.on_error = given == "fail" ? OnError::kFail : OnError::kRecord;
            })
         ->check(CLI::IsMember({"record", "fail"}).description(""));
+    add_max_failed(predict.max_failed);
   }
 
   void add_predict() {
@@ -296,6 +317,7 @@ class Parser {
     option("--on-error", "fail|skip", "What a damaged image or array does [fail]",
            [&pack](const std::string& given) { pack.skip_bad_rows = given == "skip"; })
         ->check(CLI::IsMember({"fail", "skip"}).description(""));
+    add_max_failed(pack.max_failed);
     option("--threads", "N", "The most threads to use", [this](const std::string& given) {
       arguments_.threads = {whole_number("--threads", given, 0)};
     });
@@ -373,6 +395,7 @@ class Parser {
       }
     }
     add_device();
+    add_format();
     paths("TILES", "The photos to build it from: any dataset, or a saved library")->required();
   }
 
@@ -415,7 +438,8 @@ int main(const std::vector<std::string>& arguments) {
   try {
     status = Parser().run(arguments);
   } catch (const std::exception& error) {
-    std::fputs(("smalti: " + printable(error.what()) + '\n').c_str(), stderr);
+    std::fputs(("smalti: " + printable_message(dataset::to_utf8(error.what())) + '\n').c_str(),
+               stderr);
     if (dynamic_cast<const job::NoRecipeError*>(&error) != nullptr) status = kBadUsage;
   }
   resend_interrupt();

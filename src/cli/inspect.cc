@@ -86,6 +86,10 @@ void inspect_dataset(const Arguments& arguments) {
                                     counted(std::ssize(source.files()), "file"),
                                     byte_count(static_cast<double>(bytes)))});
   table.add({"rows", fmt::to_string(dataset.size())});
+  const std::map<std::string, int64_t>& splits = source.contents().description.splits;
+  for (const auto& [name, files] : splits)
+    table.add({"split", fmt::format("{}: {}", name, counted(files, "file"))});
+  for (const LeftOut& some : dataset.left_out()) table.add({"left out", dataset::describe({some})});
   Json columns = Json::array();
   const std::vector<dataset::Field> fields = dataset::fields_of(source);
   for (size_t index = 0; const ColumnInfo& column : dataset.columns()) {
@@ -110,6 +114,8 @@ void inspect_dataset(const Arguments& arguments) {
               {"files", source.files().size()},
               {"bytes", bytes},
               {"rows", dataset.size()},
+              {"splits", splits},
+              {"left_out", to_json(dataset.left_out())},
               {"columns", columns},
               {"image_columns", images}});
 }

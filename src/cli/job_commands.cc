@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
+#include "base/os/staged_output.h"
 #include "base/os/terminal.h"
 #include "cli/commands.h"
 #include "cli/progress_bar.h"
@@ -13,8 +14,12 @@
 namespace smalti::cli {
 namespace {
 
-PredictSummary run_job(const Arguments& arguments, const PredictOutput& output,
-                       threads::Trace* trace) {
+struct Outcome : PredictSummary {
+  Dataset dataset;
+};
+
+Outcome run_job(const Arguments& arguments, PredictOutput output, threads::Trace* trace) {
+  output.inputs = {arguments.model, arguments.weights, arguments.labels, arguments.preprocess};
   PredictOptions options = arguments.predict;
   if (!arguments.labels.empty()) options.labels = read_labels(arguments.labels);
   std::optional<Preprocess> recipe;
@@ -32,14 +37,15 @@ PredictSummary run_job(const Arguments& arguments, const PredictOutput& output,
     }
     bar.update(progress);
   };
-  return job::predict_to_file(model, dataset, recipe, output, options, trace);
+  return {job::predict_to_file(model, dataset, recipe, output, options, trace), dataset};
 }
 
-Json summary_json(const PredictSummary& summary) {
+Json summary_json(const Outcome& summary) {
   return {{"rows", summary.rows},
           {"failed", summary.failed},
           {"resumed", summary.resumed},
           {"first_error", summary.failed > 0 ? Json(summary.first_error) : Json()},
+          {"left_out", to_json(summary.dataset.left_out())},
           {"threads", summary.threads},
           {"seconds", summary.seconds},
           {"rows_per_second", summary.rows_per_second()},
@@ -47,19 +53,19 @@ Json summary_json(const PredictSummary& summary) {
           {"bottleneck", bottleneck(summary.stages)}};
 }
 
-std::string headline(const PredictSummary& summary) {
+std::string headline(const Outcome& summary) {
   std::string text = fmt::format(
       "{}, {} failed, in {} on {}: {:.1f} rows/s\n", counted(summary.rows, "row"), summary.failed,
       duration(summary.seconds), counted(summary.threads, "thread"), summary.rows_per_second());
   if (summary.resumed > 0) text += fmt::format("resumed: {}\n", counted(summary.resumed, "row"));
-  if (summary.failed > 0) text += "first failure: " + printable(summary.first_error) + '\n';
-  return text;
+  if (summary.failed > 0) text += "first failure: " + shown(summary.first_error) + '\n';
+  return text + left_out_line(summary.dataset);
 }
 
 }  // namespace
 
 void run_predict(const Arguments& arguments) {
-  const PredictSummary summary = run_job(arguments, arguments.output, nullptr);
+  const Outcome summary = run_job(arguments, arguments.output, nullptr);
   if (arguments.json) {
     return print_json(summary_json(summary), arguments.output.path.empty() ? stderr : stdout);
   }
@@ -75,13 +81,15 @@ void run_predict(const Arguments& arguments) {
 
 void profile_job(const Arguments& arguments) {
   PredictOutput output = arguments.output;
-  std::optional<ScratchFolder> scratch;
+  std::optional<StagedOutput> scratch;  // which is never committed
   if (output.path.empty()) {
-    output.path = scratch.emplace(std::filesystem::temp_directory_path()).path() / "out.parquet";
+    const std::filesystem::path place = std::filesystem::temp_directory_path() / "smalti-profile";
+    const auto is_any = [](const std::filesystem::path& /*entry*/) { return true; };
+    output.path = scratch.emplace(OutputPath(place, {.overwrite = true, .wrote = is_any})).path() /
+                  "out.parquet";
   }
   threads::Trace trace;
-  const PredictSummary summary =
-      run_job(arguments, output, arguments.trace.empty() ? nullptr : &trace);
+  const Outcome summary = run_job(arguments, output, arguments.trace.empty() ? nullptr : &trace);
   if (!arguments.trace.empty()) write_trace(arguments.trace, trace.to_json());
   if (arguments.json) return print_json(summary_json(summary));
 

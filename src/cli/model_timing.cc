@@ -65,7 +65,7 @@ struct Inputs {
     for (const ValueInfo& input : model.inputs()) {
       const Shape& shape = shapes[input.name] = shape_for(input, given);
       tensors.push_back(make_input(input.dtype, shape));
-      text += fmt::format("{}{} {}", text.empty() ? "" : ", ", printable(input.name),
+      text += fmt::format("{}{} {}", text.empty() ? "" : ", ", shown(input.name),
                           describe(input.dtype, shape));
     }
   }

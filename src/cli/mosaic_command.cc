@@ -4,10 +4,11 @@
 #include <set>
 
 #include "base/fail.h"
-#include "base/os/new_file.h"
+#include "base/os/staged_output.h"
 #include "cli/mosaic_arguments.h"
 #include "cli/mosaic_progress.h"
 #include "cli/report.h"
+#include "dataset/identity.h"
 #include "image/codecs/encoder.h"
 #include "mosaic/grid/plan.h"
 #include "mosaic/grid/shape.h"
@@ -39,13 +40,17 @@ mosaic::Options complete_options(const MosaicArguments& given) {
 
 /// Reading a camera roll takes minutes, so whatever can be refused without it is.
 void check_ahead(const MosaicArguments& given, const mosaic::Options& options, const Tensor& target,
-                 int64_t photos) {
-  std::set<fs::path> taken = {fs::weakly_canonical(fs::absolute(given.target))};
+                 const Dataset& source, const std::optional<Dataset>& originals) {
+  const int64_t photos = source.size();
+  std::set<fs::path> taken;
   for (const fs::path& path : {given.output, given.placement, given.saved_library}) {
     if (path.empty()) continue;
-    const NewFile trial(path, given.file.overwrite);
     require(taken.insert(fs::weakly_canonical(fs::absolute(path))).second,
             "{} is given twice, but each output needs a file of its own", path.native());
+    dataset::check_apart(source.source(), path);
+    if (originals) dataset::check_apart(originals->source(), path);
+    const StagedOutput trial(
+        OutputPath(path, {given.file.overwrite, {given.target, given.omit, given.shape}}));
   }
   const mosaic::Grid grid = mosaic::plan_grid(target, options);
   if (!given.output.empty()) {
@@ -60,11 +65,11 @@ void check_ahead(const MosaicArguments& given, const mosaic::Options& options, c
 }
 
 mosaic::TileLibrary load_library(const Arguments& arguments, const mosaic::CellShape& shape,
-                                 const Dataset& source, const mosaic::Control& control) {
+                                 const Dataset& source, const std::optional<Dataset>& originals,
+                                 const mosaic::Control& control) {
   const MosaicArguments& given = *arguments.mosaic;
   mosaic::LibraryOptions options = {.crop = given.crop};
-  mosaic::SourceOptions reading = {given.image};
-  if (!given.originals.empty()) reading.originals = Dataset::open(given.originals);
+  const mosaic::SourceOptions reading = {.image = given.image, .originals = originals};
   // A saved library keeps its own size, unless another is asked for.
   if (given.tile_size || !mosaic::saved_tile_size(mosaic::Photos(source, given.image))) {
     options.size = mosaic::tile_size_for(shape, given.tile_size.value_or(mosaic::kDefaultTileSide));
@@ -72,7 +77,7 @@ mosaic::TileLibrary load_library(const Arguments& arguments, const mosaic::CellS
   return mosaic::TileLibrary(source, options, reading, control, arguments.device);
 }
 
-void warn(const std::string& text) { fmt::print(stderr, "smalti: {}\n", printable(text)); }
+void warn(const std::string& text) { fmt::print(stderr, "smalti: {}\n", shown(text)); }
 
 void print_profile(const Stages& stages, double seconds) {
   Table table("<>>");
@@ -82,7 +87,7 @@ void print_profile(const Stages& stages, double seconds) {
   table.print();
 }
 
-void report(const Arguments& arguments, const mosaic::TileLibrary& library,
+void report(const Arguments& arguments, const Dataset& source, const mosaic::TileLibrary& library,
             const mosaic::Mosaic& made, const mosaic::SaveSummary& picture, const Stages& stages,
             double seconds) {
   const std::vector<mosaic::Cell> cells = made.cells();
@@ -101,6 +106,7 @@ void report(const Arguments& arguments, const mosaic::TileLibrary& library,
                        {"tiles", library.size()},
                        {"used", used.size()},
                        {"skipped", skipped},
+                       {"left_out", to_json(source.left_out())},
                        {"error", made.error()},
                        {"approximate", made.approximate()},
                        {"seconds", seconds},
@@ -110,6 +116,7 @@ void report(const Arguments& arguments, const mosaic::TileLibrary& library,
   fmt::print(stderr, "{}{} from {} of {}, mean distance {:.2f}, in {}\n",
              picture.size.width > 0 ? size : "", counted(std::ssize(cells), "cell"), used.size(),
              counted(library.size(), "photo"), made.error(), duration(seconds));
+  fmt::print(stderr, "{}", left_out_line(source));
   if (made.approximate()) {
     fmt::print(stderr,
                "the assignment is approximate; it is optimal up to 10,000 cells with "
@@ -133,15 +140,18 @@ void make_mosaic(const Arguments& arguments) {
   const Tensor target = mosaic::read_photo(given.target);
   lap("target");
   const Dataset source = arguments.open_dataset();
+  const auto originals =
+      given.originals.empty() ? std::nullopt : std::optional(Dataset::open(given.originals));
   const InterruptScope interrupts;
-  check_ahead(given, options, target, source.size());
+  check_ahead(given, options, target, source, originals);
 
   MosaicProgress bar;
   const mosaic::Control control = {given.threads, [&](const mosaic::Progress& progress) {
                                      if (interrupts.interrupted()) throw CancelledError("stopped");
                                      bar.update(progress);
                                    }};
-  const mosaic::TileLibrary library = load_library(arguments, options.shape, source, control);
+  const mosaic::TileLibrary library =
+      load_library(arguments, options.shape, source, originals, control);
   if (!given.saved_library.empty())
     library.save(given.saved_library, given.file.overwrite, control);
   bar.erase();
@@ -153,7 +163,7 @@ void make_mosaic(const Arguments& arguments) {
       given.output.empty() ? mosaic::SaveSummary()
                            : made.save(given.output, given.picture, given.file, control);
   if (!given.placement.empty()) {
-    NewFile placement(given.placement, given.file.overwrite);
+    StagedOutput placement(OutputPath(given.placement, {given.file.overwrite}));
     placement.file().append(made.placement());
     placement.commit();
   }
@@ -167,7 +177,7 @@ void make_mosaic(const Arguments& arguments) {
                                {"assign", times.assign},
                                {"render", picture.render},
                                {"encode", picture.encode}});
-  report(arguments, library, made, picture, stages, now() - start);
+  report(arguments, source, library, made, picture, stages, now() - start);
 }
 
 }  // namespace smalti::cli

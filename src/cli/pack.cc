@@ -29,12 +29,18 @@ void run_pack(const Arguments& arguments) {
     return print_json({{"rows", summary.rows},
                        {"skipped", summary.skipped},
                        {"first_error", summary.skipped > 0 ? Json(summary.first_error) : Json()},
+                       {"unconverted", summary.unconverted},
+                       {"left_out", to_json(dataset.left_out())},
                        {"seconds", seconds}});
   }
   fmt::print(stderr, "{}, {} skipped, in {}\n", counted(summary.rows, "row"), summary.skipped,
              duration(seconds));
-  if (summary.skipped > 0)
-    fmt::print(stderr, "first skipped: {}\n", printable(summary.first_error));
+  if (summary.skipped > 0) fmt::print(stderr, "first skipped: {}\n", shown(summary.first_error));
+  if (summary.unconverted > 0) {
+    fmt::print(stderr, "not converted: {}, whose depth, indices or transparency {} would lose\n",
+               counted(summary.unconverted, "image"), arguments.pack.codec);
+  }
+  fmt::print(stderr, "{}", left_out_line(dataset));
 }
 
 }  // namespace smalti::cli

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <random>
 
 #include "base/fail.h"
-#include "base/os/file.h"
+#include "base/os/staged_output.h"
+#include "dataset/opening/description.h"
 #include "dataset/text.h"
 #include "predict/stages.h"
 
@@ -18,14 +18,21 @@ namespace fs = std::filesystem;
 void print_json(const Json& report, std::FILE* to) {
   Json versioned = {{"format_version", 1}};
   versioned.update(report);
-  fmt::print(to, "{}\n", versioned.dump(2, ' ', false, Json::error_handler_t::replace));
+  fmt::print(to, "{}\n",
+             versioned.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
 }
 
-std::string printable(std::string_view text) {
-  std::string result = dataset::to_utf8(text);
-  const auto is_control = [](unsigned char c) { return (c < ' ' && c != '\n') || c == 0x7F; };
-  std::replace_if(result.begin(), result.end(), is_control, '?');
-  return result;
+Json to_json(const std::vector<LeftOut>& left_out) {
+  Json list = Json::array();
+  for (const auto& [ending, reason, count] : left_out) {
+    list.push_back({{"ending", ending}, {"reason", reason}, {"count", count}});
+  }
+  return list;
+}
+
+std::string left_out_line(const Dataset& dataset) {
+  const std::string text = dataset::describe(dataset.left_out());
+  return text.empty() ? "" : "left out: " + shown(text) + '\n';
 }
 
 std::string duration(double seconds) {
@@ -43,17 +50,13 @@ std::string byte_count(double bytes) {
                      : fmt::format("{:.1f} GB", bytes / 1e9);
 }
 
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::string percent(double part, double whole) {
   return fmt::format("{:.1f}%", whole > 0 ? 100 * part / whole : 0);
 }
 
 void Table::add(std::vector<std::string> cells) {
   cells.resize(alignment_.size());
-  for (std::string& cell : cells) cell = printable(cell);
+  for (std::string& cell : cells) cell = shown(cell);
   rows_.push_back(std::move(cells));
 }
 
@@ -100,22 +103,9 @@ void check_trace_path(const fs::path& path) {
 }
 
 void write_trace(const fs::path& path, std::string_view trace) {
-  const ScratchFolder scratch(path.parent_path());
-  File(scratch.path() / "trace", File::Mode::kAppend).append(trace);
-  rename_file(scratch.path() / "trace", path, /*replace=*/true);
-}
-
-ScratchFolder::ScratchFolder(const fs::path& parent) {
-  std::error_code error;
-  do {
-    path_ = parent / fmt::format(".smalti-{:08x}", std::random_device()());
-  } while (!fs::create_directory(path_, error) && !error);
-  if (error) fail<FileError>("cannot create {}: {}", path_.native(), error.message());
-}
-
-ScratchFolder::~ScratchFolder() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
+  StagedOutput out(OutputPath(path, {.overwrite = true}));
+  out.file().append(trace);
+  out.commit();
 }
 
 }  // namespace smalti::cli

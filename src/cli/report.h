@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "dataset/text.h"
 #include "smalti/predict.h"
 
 namespace smalti::cli {
@@ -17,14 +18,16 @@ using Json = nlohmann::ordered_json;
 /// Prints an object, with the version of the reports' format added.
 void print_json(const Json& report, std::FILE* to = stdout);
 
-/// Text from a file, with the control characters that could steer a terminal replaced.
-std::string printable(std::string_view text);
+using dataset::counted;
+using dataset::shown;
+
+Json to_json(const std::vector<LeftOut>& left_out);
+/// A whole line, or nothing if no file is left out.
+std::string left_out_line(const Dataset& dataset);
 
 /// Such as "12.3 ms" and "1.5 GB".
 std::string duration(double seconds);
 std::string byte_count(double bytes);
-/// Such as "1 row" and "2 rows".
-std::string counted(int64_t count, std::string_view noun);
 /// Such as "12.5%".
 std::string percent(double part, double whole);
 
@@ -49,19 +52,5 @@ std::string_view bottleneck(const StageTimes& stages);
 /// Throws unless a trace may be written to `path`: it must be new, or hold an earlier trace.
 void check_trace_path(const std::filesystem::path& path);
 void write_trace(const std::filesystem::path& path, std::string_view trace);
-
-/// A new folder inside `parent`, which is removed with all in it at the end of the scope.
-class ScratchFolder {
- public:
-  explicit ScratchFolder(const std::filesystem::path& parent);
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder();
-
-  const std::filesystem::path& path() const { return path_; }
-
- private:
-  std::filesystem::path path_;
-};
 
 }  // namespace smalti::cli

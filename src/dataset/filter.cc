@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "base/interruption.h"
 #include "dataset/schema/columns.h"
 #include "dataset/selection.h"
 #include "dataset/storage/arrow_errors.h"
@@ -238,6 +239,7 @@ std::shared_ptr<const Source> filter_rows(const std::shared_ptr<const Source>& s
     const auto next = std::ranges::upper_bound(selected, left.begin, {}, &Range::end);
     if (next == selected.end() || next->begin >= left.end) continue;
     while (left.size() > 0) {
+      Interruption::check();
       const Columns values = cursor->at(left.begin, left.size());
       filter.add_passing(values, left.begin, passing);
       left.begin += values.rows;

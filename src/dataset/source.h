@@ -5,6 +5,7 @@
 #include <arrow/type_fwd.h>
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -12,6 +13,8 @@
 
 #include "base/arithmetic.h"
 #include "dataset/cells/cell.h"
+#include "dataset/cells/file_cells.h"
+#include "dataset/opening/description.h"
 #include "dataset/schema/field.h"
 #include "dataset/storage/storage.h"
 
@@ -24,18 +27,6 @@ class CellCursor {
   virtual ~CellCursor() = default;
   /// Throws if the damage is to more than this row.
   virtual Cell at(int64_t row) = 0;
-};
-
-/// One row after another.
-class ImageCursor {
- public:
-  ImageCursor(std::unique_ptr<CellCursor> cells, int64_t row)
-      : cells_(std::move(cells)), row_(row) {}
-  Cell next() { return cells_->at(row_++); }
-
- private:
-  std::unique_ptr<CellCursor> cells_;
-  int64_t row_;
 };
 
 /// The same rows of several columns.
@@ -71,21 +62,27 @@ struct Contents {
   /// Such as "parquet".
   std::string_view format;
   std::vector<DataFile> files;
+  /// Files that describe the rows, such as metadata.csv.
+  std::vector<DataFile> companions;
+  Description description;
   std::shared_ptr<arrow::Schema> schema;
   int64_t rows = 0;
   /// The rows of each row group or archive, empty ones too. Image files have none.
   std::vector<Range> blocks;
   /// Of all rows, uncompressed but not decoded.
   double bytes = 0;
+  /// Those of them that can be read a row at a time, without reading their neighbours.
+  double seekable_bytes = 0;
   /// The most that a cursor may have to unpack at once.
   int64_t page_bytes = 0;
   /// What the writer or the user says that columns hold.
   std::vector<Field> declared;
+  /// What the user says. The files need not agree on those columns.
+  std::vector<Field> stated;
   /// The pickles of a Petastorm dataset.
   std::string unischema;
   std::string row_group_indexes;
-  /// A further folder where the paths in a column may lead.
-  std::filesystem::path image_root;
+  std::shared_ptr<NamedFiles> named_files = std::make_shared<NamedFiles>();
 
   double row_bytes() const { return bytes / static_cast<double>(std::max<int64_t>(rows, 1)); }
   bool is_remote() const;
@@ -108,6 +105,9 @@ class Source {
   /// The file that holds a row, and the row's number there if it has others.
   virtual std::string place_of(int64_t row) const = 0;
 
+  /// The table or archive that holds a block of the whole, if one does.
+  virtual const DataFile* file_of_block(int64_t /*block*/) const { return nullptr; }
+
   /// A file that has rows but not this column of the dataset's, if there is one.
   virtual const DataFile* file_without(const ColumnPath& /*column*/) const { return nullptr; }
 
@@ -116,10 +116,6 @@ class Source {
   virtual std::unique_ptr<CellCursor> read_cells(const ColumnPath& column,
                                                  arrow::MemoryPool* pool) const = 0;
   virtual std::unique_ptr<ColumnCursor> read_columns(std::vector<ColumnPath> columns) const = 0;
-  std::unique_ptr<ImageCursor> read_images(const ColumnPath& column, int64_t first_row,
-                                           arrow::MemoryPool* pool) const {
-    return std::make_unique<ImageCursor>(read_cells(column, pool), first_row);
-  }
 
   /// For each block.
   virtual std::vector<Bounds> bounds(const ColumnPath& /*column*/) const {
@@ -131,8 +127,6 @@ class Source {
   virtual std::vector<Range> selected() const { return {{0, rows()}}; }
   /// A row's number in the whole.
   virtual int64_t origin(int64_t row) const { return row; }
-  /// Differs between datasets with other files or rows, but not between copies of one.
-  uint64_t fingerprint() const;
 
   const Contents& contents() const { return *contents_; }
   const arrow::Schema& schema() const { return *contents_->schema; }
@@ -147,22 +141,18 @@ class Source {
 // Each completes contents that have their files.
 std::shared_ptr<Source> open_parquet(const std::shared_ptr<Contents>& contents);
 std::shared_ptr<Source> open_tars(const std::shared_ptr<Contents>& contents);
-/// Has the columns `path` and `image`, and `label` if there are labels. They number `classes`.
+/// What is known of each image file.
+struct ImageNotes {
+  std::shared_ptr<arrow::Table> columns;
+  /// By column, each row's place among the companions, or -1.
+  std::map<std::string, std::vector<int64_t>> sidecars;
+};
+/// Has the columns `path` and `image`, and then those of the notes.
 std::shared_ptr<Source> open_image_files(const std::shared_ptr<Contents>& contents,
-                                         std::vector<int64_t> labels,
-                                         std::vector<std::string> classes);
+                                         ImageNotes notes);
 
 /// Completes contents that have their schema, which must be the batches'. Nothing is copied.
 std::shared_ptr<Source> open_batches(const std::shared_ptr<Contents>& contents,
                                      arrow::RecordBatchVector batches);
-/// Takes DatasetOptions::schema.
-void declare_fields(const std::string& schema, Contents& contents);
-
-/// A whole file as a cell.
-Cell read_file(const DataFile& file, arrow::MemoryPool* pool);
-/// Reads the file that a row names: relative to its table, to the dataset's folder or to
-/// `image_root`, and inside one of those folders.
-Cell read_named_file(const DataFile& table, const std::string& name,
-                     const std::filesystem::path& image_root, arrow::MemoryPool* pool);
 
 }  // namespace smalti::dataset

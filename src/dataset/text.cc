@@ -1,6 +1,9 @@
 #include "dataset/text.h"
 
 #include <arrow/util/utf8.h>
+#include <fmt/core.h>
+
+#include "base/printable.h"
 
 namespace smalti::dataset {
 
@@ -17,10 +20,28 @@ std::string to_utf8(std::string_view text) {
     size_t length = 1;
     while (length <= kLongestCharacter && !is_utf8(text.substr(0, length))) ++length;
     const bool valid = length <= kLongestCharacter;
-    result += valid ? text.substr(0, length) : "\uFFFD";
+    result += valid ? std::string(text.substr(0, length))
+                    : fmt::format("\\x{:02x}", static_cast<uint8_t>(text[0]));
     text.remove_prefix(valid ? length : 1);
   }
   return result;
+}
+
+std::string name_to_utf8(std::string_view name) {
+  std::string escaped(name);
+  for (size_t at = 0; (at = escaped.find("\\x", at)) != std::string::npos; ++at) {
+    const std::string digits = escaped.substr(at + 2, 2);
+    const bool is_byte =
+        digits.size() == 2 && digits.find_first_not_of("0123456789abcdef") == digits.npos;
+    if (is_byte && (digits >= "80" || digits == "5c")) escaped.insert(at + 1, "x5c");
+  }
+  return to_utf8(escaped);
+}
+
+std::string shown(std::string_view text) { return printable(to_utf8(text)); }
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 void append_utf8(char32_t character, std::string& out) {

@@ -13,28 +13,15 @@ namespace smalti::engine {
 class Executor::Run final : public ops::SubgraphRunner {
  public:
   Run(Executor& executor, int max_threads, Recorder* recorder)
-      : executor_(executor), max_threads_(max_threads), recorder_(recorder) {
-    const BriefLock lock;
-    std::list<Workspace>& idle = executor_.idle_workspaces_;
-    if (idle.empty()) idle.emplace_back();
-    // The one that this thread had last is still in its core's cache.
-    auto chosen = std::find_if(idle.begin(), idle.end(),
-                               [](const Workspace& w) { return &w == last_workspace; });
-    workspace_.splice(workspace_.begin(), idle, chosen != idle.end() ? chosen : idle.begin());
-    last_workspace = &workspace_.front();
-  }
-  Run(const Run&) = delete;
-  Run& operator=(const Run&) = delete;
-
-  ~Run() {
-    const BriefLock lock;
-    executor_.idle_workspaces_.splice(executor_.idle_workspaces_.begin(), workspace_);
-  }
+      : executor_(executor),
+        max_threads_(max_threads),
+        recorder_(recorder),
+        lease_(*executor.workspaces_) {}
 
   std::vector<Tensor> run(const GraphPtr& graph, std::span<const Tensor> inputs) override {
     std::vector<Tensor> carried;
     for (std::shared_ptr<const Plan> plan = executor_.plans_.plan_for(graph, inputs);;) {
-      std::vector<Tensor> outputs = plan->run(inputs, max_threads_, workspace_.front(), recorder_);
+      std::vector<Tensor> outputs = plan->run(inputs, max_threads_, lease_.workspace(), recorder_);
       if (!plan->remainder()) return outputs;
       outputs.insert(outputs.begin(), inputs.begin(), inputs.end());
       inputs = carried = evaluate_unplanned(*plan, outputs);
@@ -42,7 +29,7 @@ class Executor::Run final : public ops::SubgraphRunner {
     }
   }
 
-  const Timing& timing() const { return workspace_.front().timing; }
+  const Timing& timing() { return lease_.workspace().timing; }
 
  private:
   std::vector<Tensor> evaluate_unplanned(const Plan& plan, std::span<const Tensor> inputs) {
@@ -67,12 +54,10 @@ class Executor::Run final : public ops::SubgraphRunner {
     return outputs;
   }
 
-  static inline thread_local const Workspace* last_workspace = nullptr;
-
   Executor& executor_;
   int max_threads_;
   Recorder* recorder_;
-  std::list<Workspace> workspace_;
+  Workspaces::Lease lease_;
 };
 
 std::vector<Tensor> Executor::run(std::span<const Tensor> inputs, int max_threads,

@@ -1,9 +1,8 @@
 // Runs a checked and simplified graph, segment by segment, planning each when it is first met.
 #pragma once
 
-#include <list>
-
 #include "engine/plan_cache.h"
+#include "engine/workspaces.h"
 
 namespace smalti::engine {
 
@@ -11,6 +10,8 @@ class Executor {
  public:
   Executor(graph::Graph graph, PlanPolicy policy)
       : graph_(std::make_shared<const graph::Graph>(std::move(graph))), plans_(std::move(policy)) {}
+
+  const GraphPtr& graph() const { return graph_; }
 
   /// The inputs must have the graph's types. Any number of threads may call this at once. A device
   /// fills in `timing`.
@@ -28,8 +29,7 @@ class Executor {
 
   GraphPtr graph_;
   PlanCache plans_;
-  /// Under BriefLock. A list, since moving an element between lists allocates nothing.
-  std::list<Workspace> idle_workspaces_;
+  std::shared_ptr<Workspaces> workspaces_ = std::make_shared<Workspaces>();
 };
 
 }  // namespace smalti::engine

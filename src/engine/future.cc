@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/os/futex.h"
+#include "base/os/process.h"
 #include "smalti/error.h"
 #include "smalti/model.h"
 #include "threads/pool.h"
@@ -23,6 +24,15 @@ struct Future::State {
   std::vector<Tensor> outputs;
   std::exception_ptr error;
   Timing timing;
+
+  int process = process_id();
+
+  bool is_inherited() const { return done == 0 && process != process_id(); }
+
+  void wait() {
+    if (is_inherited()) throw InvalidInputError("a submitted run cannot be carried across fork");
+    sleep_while(done, 0);
+  }
 
   void end(const Future& future) {
     inputs.clear();
@@ -55,23 +65,23 @@ Future Model::submit(std::vector<Tensor> inputs, std::function<void(const Future
 }
 
 std::vector<Tensor> Future::get() const {
-  sleep_while(state_->done, 0);
+  state_->wait();
   if (state_->cancelled) throw CancelledError("the run was cancelled");
   if (state_->error) std::rethrow_exception(state_->error);
   return state_->outputs;
 }
 
 Timing Future::timing() const {
-  sleep_while(state_->done, 0);
+  state_->wait();
   return state_->timing;
 }
 
 bool Future::running() const { return state_->claimed && !state_->cancelled && !done(); }
 
-bool Future::done() const { return state_->done != 0; }
+bool Future::done() const { return state_->done != 0 || state_->is_inherited(); }
 
 bool Future::cancel() {
-  if (state_->claimed.exchange(true)) return state_->cancelled;
+  if (state_->is_inherited() || state_->claimed.exchange(true)) return state_->cancelled;
   state_->cancelled = true;
   state_->timing.queued = now() - state_->submitted;
   state_->end(*this);

@@ -1,21 +1,10 @@
 #include "engine/inner_values.h"
 
 #include <algorithm>
-#include <array>
-#include <set>
-
+#include "passes/free_shapes.h"
 #include "passes/passes.h"
-#include "passes/specialize.h"
 
 namespace smalti::engine {
-namespace {
-
-/// Plans need concrete shapes, so free axes are tried at two sizes, and what changes is free.
-using Trials = std::array<int64_t, 2>;
-constexpr Trials kBatchTrials = {2, 3};
-constexpr Trials kLengthTrials = {224, 448};
-
-}  // namespace
 
 void choose_outputs(import::ImportedModel& model, const std::vector<std::string>& names) {
   require(!names.empty(), "at least one output must be chosen");
@@ -47,41 +36,26 @@ void choose_outputs(import::ImportedModel& model, const std::vector<std::string>
 
 std::vector<ValueInfo> inner_values(const import::ImportedModel& model,
                                     const std::map<std::string, Shape>& shapes) {
-  std::array<std::vector<Shape>, 2> inputs;
-  std::map<Trials, std::set<std::string>> symbols;
-  bool has_ranks = true;
+  std::vector<passes::FreeShape> inputs;
   for (const ValueInfo& input : model.inputs) {
-    const auto given = shapes.find(input.name);
-    for (auto& trial : inputs) trial.push_back(given != shapes.end() ? given->second : Shape());
-    if (given != shapes.end() || input.is_sequence) continue;
-    has_ranks = has_ranks && input.shape;
-    for (const Dimension& axis : input.shape.value_or(std::vector<Dimension>())) {
-      const Trials sizes = inputs[0].back().empty() ? kBatchTrials : kLengthTrials;
-      if (!axis.size) symbols[sizes].insert(axis.name);
-      for (const size_t i : {0, 1}) inputs[i].back().push_back(axis.size.value_or(sizes[i]));
+    passes::FreeShape& axes = inputs.emplace_back(input.shape);
+    if (input.is_sequence) axes.emplace();
+    if (const auto given = shapes.find(input.name); given != shapes.end()) {
+      axes.emplace();
+      for (const int64_t size : given->second) axes->push_back({size});
     }
   }
   graph::Graph widened = model.graph;
   passes::widen_halves(widened);
-  const auto first = passes::infer_shapes(widened, inputs[0]);
-  const auto second = symbols.empty() ? first : passes::infer_shapes(widened, inputs[1]);
+  const std::vector<passes::FreeShape> inferred = passes::infer_free_shapes(widened, inputs);
 
   std::vector<ValueInfo> values;
   for (const graph::Node& node : model.graph.nodes) {
     for (const graph::ValueId id : node.outputs) {
       if (id == graph::kAbsent || model.graph.values[id].name.empty()) continue;
       const graph::Value& value = model.graph.values[id];
-      ValueInfo& info =
-          values.emplace_back(ValueInfo{value.name, value.dtype, {}, value.is_sequence});
-      const std::optional<Shape>& a = first[id];
-      const std::optional<Shape>& b = second[id];
-      if (!has_ranks || value.is_sequence || !a || !b || a->size() != b->size()) continue;
-      std::vector<Dimension>& axes = info.shape.emplace(a->size());
-      for (size_t i = 0; i < axes.size(); ++i) {
-        const std::set<std::string>& names = symbols[{(*a)[i], (*b)[i]}];
-        if ((*a)[i] == (*b)[i]) axes[i].size = (*a)[i];
-        if (names.size() == 1) axes[i].name = *names.begin();
-      }
+      values.push_back({value.name, value.dtype,
+                        value.is_sequence ? passes::FreeShape() : inferred[id], value.is_sequence});
     }
   }
   return values;

@@ -14,6 +14,7 @@
 #include "import/mxnet/mxnet.h"
 #include "import/onnx/onnx.h"
 #include "passes/check.h"
+#include "passes/independent_rows.h"
 #include "passes/passes.h"
 #include "threads/pool.h"
 
@@ -104,6 +105,7 @@ struct Model::Impl {
     passes::check(model.graph, model.lacks);
     check_overrides(model, options.op_threads);
     start();
+    for (const auto& file : model.files) file->check_unchanged();
   }
 
   Impl(const Impl& whole, const std::vector<std::string>& names)
@@ -138,9 +140,13 @@ struct Model::Impl {
     }
   }
 
+  void check_count(size_t inputs) const {
+    require(inputs == model.inputs.size(), "the model takes {} inputs, but got {}",
+            model.inputs.size(), inputs);
+  }
+
   void check_inputs(std::span<const Tensor> inputs) const {
-    require(inputs.size() == model.inputs.size(), "the model takes {} inputs, but got {}",
-            model.inputs.size(), inputs.size());
+    check_count(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (fits(inputs[i], model.inputs[i])) continue;
       fail("the input \"{}\" must be {}, but is {}", model.inputs[i].name,
@@ -167,6 +173,7 @@ Model Model::load(const std::filesystem::path& path, const LoadOptions& options)
   try {
     return {read_model(file, path, options), options};
   } catch (const Error&) {
+    file->check_unchanged();  // which may be why it seemed damaged
     rethrow_at(path.native());
   }
 }
@@ -187,6 +194,29 @@ std::vector<ValueInfo> Model::values(const std::map<std::string, Shape>& shapes)
   return engine::inner_values(impl_->model, shapes);
 }
 
+std::vector<std::optional<Shape>> Model::output_shapes(std::span<const Shape> input_shapes) const {
+  impl_->check_count(input_shapes.size());
+  const graph::Graph& graph = *impl_->executor->graph();
+  const std::vector<std::optional<Shape>> all = passes::infer_shapes(graph, input_shapes);
+  std::vector<std::optional<Shape>> shapes;
+  shapes.reserve(graph.outputs.size());
+  for (const graph::ValueId id : graph.outputs) shapes.push_back(all[id]);
+  return shapes;
+}
+
+bool Model::has_independent_rows(std::span<const Shape> input_shapes) const {
+  impl_->check_count(input_shapes.size());
+  const auto has_rows = [&](const Shape& shape) {
+    return !shape.empty() && shape[0] > 0 && shape[0] == input_shapes[0][0];
+  };
+  const auto is_fixed = [](const ValueInfo& input) {
+    return input.shape && !input.shape->empty() && input.shape->front().size;
+  };
+  return !input_shapes.empty() && std::ranges::all_of(input_shapes, has_rows) &&
+         passes::has_independent_rows(impl_->executor->graph(), input_shapes,
+                                      std::ranges::none_of(inputs(), is_fixed));
+}
+
 Model Model::with_outputs(const std::vector<std::string>& names) const {
   Model other = *this;
   other.impl_ = std::make_shared<Impl>(*impl_, names);
@@ -198,12 +228,12 @@ uint64_t Model::fingerprint() const {
   uint64_t hash = impl_->fingerprint;
   if (hash != 0) return hash;
   for (const auto& file : impl_->model.files) {
-    file->check_unchanged();
     for (size_t at = 0; at < file->bytes().size(); at += kPiece) {
       const std::string_view piece = file->bytes().substr(at, kPiece);
       hash = hash * 0x9E3779B97F4A7C15 + std::hash<std::string_view>()(piece);
       file->release(piece);
     }
+    file->check_unchanged();
   }
   return impl_->fingerprint = hash;
 }

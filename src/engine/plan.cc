@@ -121,6 +121,7 @@ std::vector<Tensor> Plan::run_on_device(std::span<const Tensor> inputs, Timing& 
 std::vector<Tensor> Plan::bind(std::span<const Tensor> inputs, int max_threads,
                                Workspace& workspace) const {
   const size_t needed = layout_.bytes + layout_.scratch_bytes * max_threads;
+  workspace.needed_bytes = std::max(workspace.needed_bytes, needed);
   if (workspace.arena.size() < std::max<size_t>(needed, 1)) {
     workspace.arena = {};
     workspace.arena = Memory::resident(std::max<size_t>(needed, 1));

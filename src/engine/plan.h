@@ -29,6 +29,10 @@ struct PlanPolicy {
 /// The memory of one run at a time. It grows to fit each plan, and is then used again.
 struct Workspace {
   Memory arena;
+  /// The most of the arena that the run under way has needed.
+  size_t needed_bytes = 0;
+  /// When a run last needed most of it.
+  double last_filled = 0;
   std::vector<std::byte*> buffers;
   /// Of the last run on a device.
   Timing timing;

@@ -32,9 +32,13 @@ const Tensor* Constant::loaded() const {
 const Tensor& Constant::tensor() const {
   if (const Tensor* tensor = loaded()) return *tensor;
   Tensor copy(dtype_, shape_);
-  read([&](const void* elements) {
-    std::copy_n(static_cast<const char*>(elements), bytes_.size(), static_cast<char*>(copy.data()));
-  });
+  constexpr size_t kPiece = size_t{16} << 20;  // so that the elements are never in memory twice
+  for (size_t at = 0; at < bytes_.size(); at += kPiece) {
+    const std::string_view piece = bytes_.substr(at, kPiece);
+    std::ranges::copy(piece, static_cast<char*>(copy.data()) + at);
+    file_->release(piece);
+  }
+  check_file();
   const BriefLock lock;
   if (!tensor_) tensor_ = std::move(copy);
   return *tensor_;
@@ -42,9 +46,14 @@ const Tensor& Constant::tensor() const {
 
 void Constant::read(FunctionRef<void(const void*)> reader) const {
   if (const Tensor* tensor = loaded()) return reader(tensor->data());
-  file_->check_unchanged();
   reader(bytes_.data());
   file_->release(bytes_);
+  check_file();
+}
+
+const void* Constant::table_in_file() const {
+  constexpr size_t kLeastBytes = size_t{64} << 20;
+  return bytes_.size() >= kLeastBytes && loaded() == nullptr ? bytes_.data() : nullptr;
 }
 
 template <class Form>

@@ -31,6 +31,11 @@ class Constant {
   /// Shows the elements where they lie, perhaps unaligned, and keeps no page of the file.
   void read(FunctionRef<void(const void*)> reader) const;
 
+  /// Null unless the elements are so many that a run should pick from them in their file. They
+  /// may be unaligned, and `check_file` must follow each use.
+  const void* table_in_file() const;
+  void check_file() const { file_->check_unchanged(); }
+
   using Packed = std::shared_ptr<const float>;
   /// The form that `key` names, which `pack` makes from the elements on first use.
   Packed packed(const std::string& key, FunctionRef<Packed(const void*)> pack) const;

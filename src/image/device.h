@@ -42,8 +42,11 @@ struct Destination {
   int64_t row = 0;
 };
 
+struct Recipe;
+
 /// What Preprocess keeps from its users.
 struct PreprocessInternals {
+  static const Recipe& options_of(const Preprocess& recipe);
   static std::unique_ptr<DeviceBatch> new_batch(const Preprocess& recipe, const Gpu& gpu,
                                                 int64_t rows);
   // As Preprocess::apply.

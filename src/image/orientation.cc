@@ -1,5 +1,6 @@
 #include "image/orientation.h"
 
+#include <bit>
 #include <optional>
 #include <utility>
 
@@ -11,7 +12,16 @@ namespace {
 /// An EXIF block is a small TIFF file. The tag is in its first directory.
 std::optional<uint32_t> code_in_exif(std::string_view tiff) {
   constexpr uint32_t kOrientationTag = 0x0112;
-  constexpr uint32_t kLongType = 4;
+  enum Type {
+    kShort = 3,
+    kLong,
+    kRatio,
+    kSignedByte,
+    kSignedShort = 8,
+    kSignedLong,
+    kSignedRatio,
+    kFloat
+  };
   constexpr size_t kEntryBytes = 12;
 
   while (tiff.starts_with(kExifPrefix)) tiff.remove_prefix(kExifPrefix.size());
@@ -24,7 +34,23 @@ std::optional<uint32_t> code_in_exif(std::string_view tiff) {
   size_t entry = directory + 2;
   for (uint32_t left = read(directory, 2); left > 0 && entry + kEntryBytes <= tiff.size(); --left) {
     if (read(entry, 2) == kOrientationTag) {
-      return read(entry + 8, read(entry + 2, 2) == kLongType ? 4 : 2);
+      // The standard asks for a short, but Pillow takes any kind of number.
+      const uint32_t word = read(entry + 8, 4);
+      switch (read(entry + 2, 2)) {
+        case kSignedByte: return read(entry + 8, 1);
+        case kShort:
+        case kSignedShort: return read(read(entry + 4, 4) > 2 ? word : entry + 8, 2);
+        case kLong:
+        case kSignedLong: return read(entry + 4, 4) > 1 ? read(word, 4) : word;
+        case kRatio:
+        case kSignedRatio: return read(word, 4) / std::max(read(size_t{word} + 4, 4), 1U);
+        case kFloat:
+          for (uint32_t code = 1; code <= 8; ++code) {
+            if (std::bit_cast<float>(word) == static_cast<float>(code)) return code;
+          }
+          return 1;
+        default: return 1;
+      }
     }
     entry += kEntryBytes;
   }

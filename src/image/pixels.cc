@@ -8,15 +8,18 @@
 
 namespace smalti::image {
 
-Pixels pixels_of(const Tensor& tensor) {
+Pixels pixels_of(const Tensor& tensor, bool allows_wide) {
+  const bool is_wide = allows_wide && tensor.dtype() == DType::kUint16;
   const Shape& shape = tensor.shape();
   const bool is_image = shape.size() == 2 || (shape.size() == 3 && shape[2] <= 4);
-  if (tensor.dtype() != DType::kUint8 || !is_image || tensor.size() == 0) {
+  if ((tensor.dtype() != DType::kUint8 && !is_wide) || !is_image || tensor.size() == 0) {
     fail("expected pixels as uint8[height,width] or uint8[height,width,1 to 4], but got {}",
          describe(tensor.dtype(), shape));
   }
   const int channels = shape.size() == 3 ? static_cast<int>(shape[2]) : 1;
-  return {tensor.values<uint8_t>().data(), {shape[1], shape[0]}, channels};
+  return {static_cast<const uint8_t*>(tensor.data()),
+          {shape[1], shape[0]},
+          is_wide ? 2 * channels : channels};
 }
 
 void copy_dense(const Pixels& pixels, uint8_t* out) {

@@ -19,7 +19,7 @@ struct Region {
   }
 };
 
-/// The channels are grey, grey and alpha, RGB or RGBA. Alpha is carried along, but never used.
+/// The channels are grey, grey and alpha, RGB or RGBA. Only `laid_on` heeds alpha.
 struct Pixels {
   const uint8_t* data = nullptr;
   Size size;
@@ -33,10 +33,12 @@ struct Pixels {
     return {at(region.x.begin, region.y.begin), region.size(), channels, y_step, x_step};
   }
   bool has_colour() const { return channels >= 3; }
+  bool has_alpha() const { return channels % 2 == 0; }
 };
 
 /// Throws unless the tensor is uint8[height, width] or uint8[height, width, 1 to 4], and not empty.
-Pixels pixels_of(const Tensor& tensor);
+/// It may be allowed uint16, each byte of which then counts as a channel.
+Pixels pixels_of(const Tensor& tensor, bool allows_wide = false);
 
 /// Writes dense RGB.
 void copy_as_rgb(const Pixels& pixels, uint8_t* out);

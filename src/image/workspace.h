@@ -12,7 +12,17 @@ namespace smalti::image {
 /// The loan of this thread's buffers, for one image. A thread may hold only one at a time.
 class Workspace {
  public:
-  enum Use { kCompressed, kDecoded, kConverted, kGrey, kStrip, kFirstPass, kSecondPass, kUses };
+  enum Use {
+    kCompressed,
+    kDecoded,
+    kConverted,
+    kOpaque,
+    kGrey,
+    kStrip,
+    kFirstPass,
+    kSecondPass,
+    kUses
+  };
 
   Workspace();
   Workspace(const Workspace&) = delete;

@@ -7,8 +7,9 @@
 
 #include "base/fail.h"
 #include "base/os/mapped_file.h"
-#include "base/os/new_file.h"
+#include "base/os/staged_output.h"
 #include "image/codecs/encoder.h"
+#include "mosaic/library/library_file.h"
 #include "mosaic/renderer.h"
 
 namespace smalti::mosaic {
@@ -101,6 +102,7 @@ Tensor read_photo(const std::filesystem::path& path) {
     const auto rgb =
         std::make_shared<Memory>(Memory::resident(upright.size.width * upright.size.height * 3));
     image::copy_as_rgb(upright, rgb->data<uint8_t>());
+    file.check_unchanged();
     return {DType::kUint8, {upright.size.height, upright.size.width, 3}, rgb->data(), rgb};
   } catch (const Error&) {
     rethrow_at(path.native());
@@ -161,7 +163,8 @@ SaveSummary Mosaic::save(const std::filesystem::path& path, const RenderOptions&
   const image::EncodeOptions format = {image::encoding_of(path), file.quality};
   const Size size = Canvas(arrangement_->grid, options).size;
   image::check_encodable(size, format);
-  NewFile out(path, file.overwrite);
+  check_apart(*arrangement_->tiles, path);
+  StagedOutput out(OutputPath(path, {file.overwrite}));
   Ticker ticker(control);
   Renderer renderer(*arrangement_, options, ticker);
 

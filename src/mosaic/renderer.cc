@@ -174,14 +174,14 @@ void Renderer::print_from_originals(std::span<const std::pair<Size, Studio::Prin
   for (const auto& job : jobs) rows.push_back(job.second->tile->original.row);
   try {
     jobs.front().second->tile->original.photos->for_each(
-        rows, ticker_, [&](int64_t index, const Photo& photo) {
-          const auto [size, print] = jobs[index];
-          try {
-            print->tile->draw_from_original(photo, size, print->rgb.data<uint8_t>());
-            print->is_drawn = true;
-          } catch (const Error&) {
-          }
-        });
+        rows, ticker_,
+        [&](int64_t index, const Photo& photo) {
+          fault_in_data([&, job = jobs[index]] {
+            job.second->tile->draw_from_original(photo, job.first, job.second->rgb.data<uint8_t>());
+            job.second->is_drawn = true;
+          });
+        },
+        /*bears_loss=*/true);
   } catch (const FileError&) {
   }
 }

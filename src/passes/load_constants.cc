@@ -1,5 +1,5 @@
 // Copies constants out of the model's file, all but large weights, which go from the file straight
-// into their packed form.
+// into their packed form, and vast tables, which stay there.
 #include "base/shape.h"
 #include "passes/passes.h"
 
@@ -15,6 +15,10 @@ void load_constants(graph::Graph& graph) {
   for (const graph::Node& node : graph.nodes) {
     const bool has_weights = node.op == "Conv" || node.op == "Gemm" || node.op == "MatMul";
     for (size_t input = 0; input < node.inputs.size(); ++input) {
+      if (node.op == "Gather" && input == 0) {
+        const graph::ConstantPtr& table = graph.values[node.inputs[0]].constant;
+        if (table && table->table_in_file() != nullptr) continue;
+      }
       load(node.inputs[input], has_weights && input == 1);
     }
   }

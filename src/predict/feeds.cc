@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/fail.h"
 #include "base/shape.h"
@@ -27,7 +28,7 @@ bool can_convert(DType from, DType to) {
          (from != DType::kFloat16 && to != DType::kFloat16 && (is_real(to) || !is_real(from)));
 }
 
-/// Reals are rounded. A whole number that the type cannot hold is an error.
+/// Reals are rounded. A number that the type cannot hold is an error.
 void convert(const Tensor& from, DType to, std::byte* out) {
   if (from.dtype() == to) {
     std::copy_n(static_cast<const std::byte*>(from.data()), from.size_bytes(), out);
@@ -45,6 +46,8 @@ void convert(const Tensor& from, DType to, std::byte* out) {
       if (value < ops::lowest<T>() || value > most)
         fail("{:.0f} does not fit in {}", value, name_of(to));
       reinterpret_cast<T*>(out)[i] = static_cast<T>(value);
+      if (std::isinf(reinterpret_cast<T*>(out)[i]) && !std::isinf(value))
+        fail("{} does not fit in {}", static_cast<double>(value), name_of(to));
     }
   });
 }
@@ -111,6 +114,10 @@ void Feeds::choose_columns(const Model& model, const PredictOptions& options) {
       if (feed.field.kind() != dataset::Field::Kind::kImage) continue;
     }
     feed.column = images;
+    // Only what is declared makes an image a mask.
+    const std::vector<dataset::Field>& declared = source_.contents().declared;
+    const auto field = std::ranges::find(declared, dataset::dotted(images), &dataset::Field::name);
+    feed.field = field != declared.end() ? dataset::field_of(source_, images) : dataset::Field();
     image_ = feeds_.size() - 1;
     unfed.push_back(input);
   }
@@ -234,8 +241,8 @@ std::string Feeds::fill(std::span<const Cell> cells, Batch& batch, int64_t row, 
       if (image_ != i) return put_numbers(feed, cells[i], inputs[i], row);
       std::byte* sample =
           static_cast<std::byte*>(inputs[i].data()) + row * feed.sample_bytes.value();
-      geometry =
-          dataset::preprocess_cell(recipe_.value(), cells[i], {sample, batch.images, row}, &times);
+      geometry = dataset::preprocess_cell(recipe_.value(), feed.field, cells[i],
+                                          {sample, batch.images, row}, &times);
     });
     if (error.empty()) continue;
     if (is_images_alone()) return error;
@@ -263,25 +270,38 @@ void Feeds::finish(Batch& batch) const {
   input = {input.dtype(), input.shape(), batch.images->finish()};
 }
 
-std::vector<Tensor> Feeds::examples(int64_t batch) const {
+bool Feeds::has_fixed_shapes() const {
+  return std::ranges::all_of(feeds_,
+                             [](const Feed& feed) { return feed.sample_bytes.has_value(); });
+}
+
+std::vector<std::vector<Tensor>> Feeds::examples(int64_t batch, size_t count) const {
   constexpr int64_t kRowsToTry = 64;
-  Batch blank = {new_inputs(batch)};
-  for (int64_t row = 0; row < batch; ++row) fill_with_zeros(blank, row);
-  std::vector<Tensor> inputs = std::move(blank.inputs);
+  const dataset::Source& whole = source_.whole();  // so that all shards find the same
   dataset::BufferPool pool;
-  const dataset::Source& whole = source_.whole();
-  for (int64_t row = 0; row < std::min(whole.rows(), kRowsToTry); ++row) {
-    try {
-      for (size_t i = 0; i < feeds_.size(); ++i) {
-        if (image_ == i) continue;
-        put_numbers(feeds_[i], whole.read_cells(feeds_[i].column, &pool)->at(row), inputs[i], 0);
-      }
-      break;
-    } catch (const InvalidInputError&) {
-      // The job will record this row's error when it comes to it.
+  std::vector<std::unique_ptr<dataset::CellCursor>> cursors;
+  cursors.reserve(feeds_.size());
+  for (const Feed& feed : feeds_) cursors.push_back(whole.read_cells(feed.column, &pool));
+  std::vector<std::vector<Tensor>> examples;
+  for (int64_t row = 0; row < std::min(whole.rows(), kRowsToTry) && examples.size() < count;
+       ++row) {
+    std::vector<Cell> cells;
+    cells.reserve(cursors.size());
+    for (const auto& cursor : cursors) cells.push_back(cursor->at(row));
+    Batch filled = {new_inputs(batch)};
+    Geometry geometry;
+    dataset::StageClock clock;
+    bool is_good = true;
+    for (int64_t place = 0; is_good && place < batch; ++place)
+      is_good = fill(cells, filled, place, geometry, clock).empty();
+    const auto has_its_shapes = [&](const std::vector<Tensor>& earlier) {
+      return std::ranges::equal(earlier, filled.inputs, {}, &Tensor::shape, &Tensor::shape);
+    };
+    if (is_good && (has_fixed_shapes() || std::ranges::none_of(examples, has_its_shapes))) {
+      examples.push_back(std::move(filled.inputs));
     }
   }
-  return inputs;
+  return examples;
 }
 
 }  // namespace smalti::job

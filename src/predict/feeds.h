@@ -53,8 +53,11 @@ class Feeds {
   void fill_with_zeros(Batch& batch, int64_t row) const;
   /// Waits for the device, and makes the images' input point into its memory.
   void finish(Batch& batch) const;
-  /// Inputs to try the model on: blank images, and the dataset's first good numbers.
-  std::vector<Tensor> examples(int64_t batch) const;
+  /// Whether every input has the same shape for all rows.
+  bool has_fixed_shapes() const;
+  /// Up to `count` batches, each of one of the dataset's first good rows over and over. If the
+  /// shapes vary, no two have the same.
+  std::vector<std::vector<Tensor>> examples(int64_t batch, size_t count) const;
 
  private:
   struct Feed {

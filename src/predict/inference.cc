@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "base/fail.h"
+#include "base/os/memory.h"
 #include "base/shape.h"
 
 #include "predict/top_k.h"
@@ -20,6 +22,7 @@ namespace {
 /// call to the model matter, and they go several at once.
 constexpr int64_t kTinySampleBytes = 16 << 10;
 constexpr int64_t kTinySampleBatch = 16;
+constexpr int64_t kLargestTinyResults = 1 << 20;
 constexpr int64_t kLeastParcelsPerThread = 8;
 /// cuBLAS's last bits depend on the batch, so it must not depend on the threads or the dataset.
 constexpr int64_t kDeviceBatch = 16;
@@ -27,12 +30,6 @@ constexpr int64_t kDeviceBatch = 16;
 Model with_chosen_outputs(const Model& model, const std::vector<std::string>& names) {
   const bool same = std::ranges::equal(model.outputs(), names, {}, &ValueInfo::name);
   return names.empty() || same ? model : model.with_outputs(names);
-}
-
-/// Whether the model says that an output's first axis is the input's free batch axis.
-bool follows(const ValueInfo& output, const Dimension& batch_axis) {
-  return !batch_axis.name.empty() && output.shape && !output.shape->empty() &&
-         output.shape->front().name == batch_axis.name;
 }
 
 Tensor tensor_of(const Geometry& at) {
@@ -60,76 +57,49 @@ Inference::Inference(const Model& model, const dataset::Source& source,
           "softmax and labels apply to the top scores, so they need top_k");
   const int64_t rows = source.rows();
   choose_batch(rows);
-  if (const int64_t parcels = ceil_div(rows, batch_); !gpu_ && parcels > 0 && parcels < threads_) {
+  add_outputs();
+  if (output_bytes_ > kLargestTinyResults && batch_ > 1 && !gpu_ && !feeds_.batch_axis()->size) {
+    batch_ = 1;
+    add_outputs();
+  }
+  recycles_ = output_bytes_ <= options.memory_budget / 4 / threads::pool_size();
+  if (const int64_t parcels = ceil_div(rows, batch()); !gpu_ && parcels > 0 && parcels < threads_) {
     threads_per_run_ = std::min(threads_ / static_cast<int>(parcels), model_.threads());
   }
-  add_outputs();
   if (options.top_k > 0) reduce_to_top_k(options);
-  probed_.clear();
 }
 
 void Inference::choose_batch(int64_t rows) {
   const std::optional<Dimension>& axis = feeds_.batch_axis();
   if (!axis) return;
-  const auto has_rows = [&](const ValueInfo& output) { return follows(output, *axis); };
   if (axis->size) {
     batch_ = *axis->size;
     require(batch_ > 0, "the model's batch size is {}", batch_);
     checked_bytes(DType::kUint8, {batch_, feeds_.fixed_bytes()});
-    return;
-  }
-  if (!feeds_.is_images_alone() || !std::ranges::all_of(model_.outputs(), has_rows)) return;
-  if (gpu_) {
+  } else if (feeds_.is_images_alone() && gpu_) {
     batch_ = kDeviceBatch;
-  } else if (feeds_.fixed_bytes() <= kTinySampleBytes) {
+  } else if (feeds_.is_images_alone() && feeds_.fixed_bytes() <= kTinySampleBytes) {
     batch_ = std::clamp<int64_t>(rows / (threads_ * kLeastParcelsPerThread), 1, kTinySampleBatch);
   }
+  if (batch_ == 1 || model_.has_independent_rows(shapes_of(feeds_.new_inputs(batch_)))) return;
+  repeats_rows_ = axis->size.has_value();
+  if (!repeats_rows_) batch_ = 1;
 }
 
 void Inference::add_outputs() {
-  // An inner value declares no shape, so that is worked out.
-  std::vector<ValueInfo> inferred;
-  if (std::ranges::any_of(model_.outputs(),
-                          [](const ValueInfo& output) { return !output.shape; })) {
-    std::map<std::string, Shape> shapes;
-    if (feeds_.is_images_alone())
-      shapes[model_.inputs()[0].name] = feeds_.new_inputs(batch_)[0].shape();
-    inferred = model_.values(shapes);
-  }
-  for (size_t index = 0; index < model_.outputs().size(); ++index) {
-    const ValueInfo& output = model_.outputs()[index];
+  for (const ValueInfo& output : model_.outputs()) {
     if (output.is_sequence)
       fail<UnsupportedError>("predict cannot store the sequence \"{}\"", output.name);
-    const auto found = std::ranges::find(inferred, output.name, &ValueInfo::name);
-    add_output(index, output.shape || found == inferred.end() ? output : *found);
   }
-}
-
-void Inference::add_output(size_t index, const ValueInfo& declared) {
-  const std::optional<Dimension>& batch_axis = feeds_.batch_axis();
-  Output output{index, false};
-  if (batch_axis && follows(declared, *batch_axis)) {
-    output.has_batch_axis = true;
-  } else if (batch_axis) {
-    const bool stated = declared.shape && !declared.shape->empty() && declared.shape->front().size;
-    const Shape first = stated ? Shape{*declared.shape->front().size} : probe(index).shape();
-    output.has_batch_axis = !first.empty() && first.front() == batch_;
+  outputs_ = output_shapes(model_, feeds_, batch_);
+  values_.clear();
+  output_bytes_ = 0;
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    const ValueInfo& output = model_.outputs()[index];
+    values_.push_back({output.name, output.dtype, outputs_[index].row});
+    output_bytes_ +=
+        batch_ * checked_bytes(output.dtype, outputs_[index].example.value_or(Shape()));
   }
-  if (batch_ > 1 && !output.has_batch_axis) {
-    fail<UnsupportedError>(
-        "the model takes {} images at once, but its output \"{}\" is {}, which has no row for each",
-        batch_, declared.name, describe(declared));
-  }
-
-  RowValue value{declared.name, declared.dtype};
-  if (declared.shape && !(declared.shape->empty() && output.has_batch_axis)) {
-    value.shape.emplace();
-    for (const Dimension& axis : std::span(*declared.shape).subspan(output.has_batch_axis)) {
-      value.shape->push_back(axis.size.value_or(-1));
-    }
-  }
-  outputs_.push_back(output);
-  values_.push_back(std::move(value));
 }
 
 void Inference::reduce_to_top_k(const PredictOptions& options) {
@@ -138,10 +108,9 @@ void Inference::reduce_to_top_k(const PredictOptions& options) {
       "top_k needs one output, but the model has {}; choose with --outputs (outputs= in Python)",
       describe_all(model_.outputs()));
   const RowValue output = values_.front();
-  Shape shape = output.shape.value_or(Shape{-1});
-  if (std::count(shape.begin(), shape.end(), -1) > 0) {
-    shape = part_of(probe(outputs_.front().index), outputs_.front(), 0).shape();
-  }
+  const Shape shape = outputs_.front().example.value_or(output.shape.value_or(Shape{-1}));
+  require(std::ranges::count(shape, -1) == 0,
+          "top_k needs the number of classes, which neither the model nor any good row gives");
   classes_ = element_count(shape);
   require(classes_ == 1 || (classes_ > 1 && std::count(shape.begin(), shape.end(), classes_) > 0),
           "top_k needs one score for each class, but output \"{}\" is {} for each image",
@@ -152,11 +121,6 @@ void Inference::reduce_to_top_k(const PredictOptions& options) {
   top_k_ = std::min<int64_t>(options.top_k, classes_);
   values_ = {{"top_indices", DType::kInt64, Shape{top_k_}},
              {"top_scores", DType::kFloat32, Shape{top_k_}}};
-}
-
-const Tensor& Inference::probe(size_t output) {
-  if (probed_.empty()) probed_ = run(feeds_.examples(batch_));
-  return probed_[output];
 }
 
 std::shared_ptr<image::DeviceBatch> Inference::borrow_device_batch() const {
@@ -174,25 +138,40 @@ std::shared_ptr<image::DeviceBatch> Inference::borrow_device_batch() const {
 }
 
 std::vector<Tensor> Inference::run(std::span<const Tensor> inputs) const {
+  std::optional<Memory::Unrecycled> within_budget;
+  if (!recycles_) within_budget.emplace();
   return model_.run(inputs, {.threads = threads_per_run_});
 }
 
-Tensor Inference::part_of(const Tensor& tensor, const Output& output, int64_t row) const {
-  const ValueInfo& declared = model_.outputs()[output.index];
-  const Shape& shape = tensor.shape();
-  const bool has_rows = !shape.empty() && shape.front() == batch_;
-  if (tensor.dtype() != declared.dtype || (batch_ > 1 && !has_rows)) {
-    fail("output \"{}\" should be {} for {} images, but came as {}", declared.name,
-         describe(declared), batch_, describe(tensor.dtype(), shape));
+Tensor Inference::part_of(const Tensor& tensor, size_t output, int64_t row) const {
+  const ValueInfo& declared = model_.outputs()[output];
+  const OutputShape& form = outputs_[output];
+  Shape expected = form.row.value_or(
+      Shape(tensor.shape().size() - (form.has_batch_axis && !tensor.shape().empty()), -1));
+  if (form.has_batch_axis) expected.insert(expected.begin(), batch_);
+  const auto allows = [](int64_t wanted, int64_t size) { return wanted == -1 || wanted == size; };
+  if (tensor.dtype() != declared.dtype || !std::ranges::equal(expected, tensor.shape(), allows)) {
+    fail(
+        "output \"{}\" is declared as {} and the first rows agreed, but now it is {}; export the "
+        "model with the axes that vary declared free",
+        declared.name, describe(declared), describe(tensor.dtype(), tensor.shape()));
   }
-  if (!output.has_batch_axis || !has_rows) return tensor;
-  const size_t offset = tensor.size_bytes() / batch_ * row;
-  return {tensor.dtype(), Shape(shape.begin() + 1, shape.end()),
-          static_cast<const std::byte*>(tensor.data()) + offset, std::make_shared<Tensor>(tensor)};
+  if (!form.has_batch_axis) return tensor;
+  const size_t bytes = tensor.size_bytes() / batch_;
+  const auto* first = static_cast<const std::byte*>(tensor.data());
+  if (repeats_rows_ && !gpu_ && bytes > 0 &&
+      std::memcmp(first, first + bytes, tensor.size_bytes() - bytes) != 0) {
+    fail<UnsupportedError>(
+        "the model takes {} rows at once, and its output \"{}\" depends on a row's place among "
+        "them; export it with a batch size of 1, or a free one",
+        batch_, declared.name);
+  }
+  return {tensor.dtype(), Shape(tensor.shape().begin() + 1, tensor.shape().end()),
+          first + bytes * row, std::make_shared<Tensor>(tensor)};
 }
 
 int64_t Inference::working_bytes(std::span<const dataset::Cell> cells) const {
-  return feeds_.working_bytes(cells) + batch_ * feeds_.fixed_bytes();
+  return feeds_.working_bytes(cells) + batch_ * feeds_.fixed_bytes() + output_bytes_;
 }
 
 std::vector<Row> Inference::process(std::span<const dataset::Cell> cells, Range /*positions*/,
@@ -204,12 +183,13 @@ std::vector<Row> Inference::process(std::span<const dataset::Cell> cells, Range 
   std::vector<Geometry> geometries(rows.size());
   bool any_good = false;
   for (int64_t row = 0; row < batch_; ++row) {
-    if (row < std::ssize(rows)) {
-      rows[row].error =
-          feeds_.fill(cells.subspan(row * width, width), batch, row, geometries[row], clock);
+    const int64_t from = repeats_rows_ ? 0 : row;
+    if (from < std::ssize(rows) && rows[from].error.empty()) {
+      rows[from].error =
+          feeds_.fill(cells.subspan(from * width, width), batch, row, geometries[from], clock);
     }
     // A blank stands in for a failed or missing row, so that the model sees only one shape.
-    const bool good = row < std::ssize(rows) && rows[row].error.empty();
+    const bool good = from < std::ssize(rows) && rows[from].error.empty();
     if (!good) feeds_.fill_with_zeros(batch, row);
     any_good |= good;
   }
@@ -222,7 +202,7 @@ std::vector<Row> Inference::process(std::span<const dataset::Cell> cells, Range 
     results = run(batch.inputs);
   } catch (const InvalidInputError& error) {
     // Numbers, unlike pixels, can be wrong for a model: too few, or an index out of range.
-    if (feeds_.is_images_alone() || batch_ > 1) throw;
+    if (feeds_.is_images_alone() || this->batch() > 1) throw;
     rows.front().error = error.what();
   }
   const double end = now();
@@ -231,8 +211,8 @@ std::vector<Row> Inference::process(std::span<const dataset::Cell> cells, Range 
   for (int64_t row = 0; row < std::ssize(rows); ++row) {
     if (!rows[row].error.empty()) continue;
     std::vector<Tensor>& values = rows[row].values;
-    for (const Output& output : outputs_) {
-      values.push_back(part_of(results[output.index], output, row));
+    for (size_t output = 0; output < results.size(); ++output) {
+      values.push_back(part_of(results[output], output, row));
     }
     if (top_k_ > 0) {
       require(values.front().size() == classes_, "top_k expected {} scores, but the model gave {}",

@@ -8,6 +8,7 @@
 
 #include "dataset/read/pipeline.h"
 #include "predict/feeds.h"
+#include "predict/output_shapes.h"
 #include "predict/stages.h"
 #include "smalti/predict.h"
 
@@ -39,28 +40,21 @@ class Inference final : public dataset::Work {
   /// How many parcels should run at once. With few parcels, each gets several threads instead.
   int lanes() const { return threads_ / threads_per_run_; }
 
-  int64_t batch() const override { return batch_; }
+  int64_t batch() const override { return repeats_rows_ ? 1 : batch_; }
   int64_t working_bytes(std::span<const dataset::Cell> cells) const override;
   std::vector<Row> process(std::span<const dataset::Cell> cells, Range positions,
                            StageClock& clock) const override;
 
  private:
-  struct Output {
-    size_t index;
-    bool has_batch_axis;
-  };
-
   void choose_batch(int64_t rows);
   void add_outputs();
-  void add_output(size_t index, const ValueInfo& declared);
   void reduce_to_top_k(const PredictOptions& options);
-  const Tensor& probe(size_t output);
 
   /// The loan of a device's batch to one parcel. It is null on the CPU.
   std::shared_ptr<image::DeviceBatch> borrow_device_batch() const;
   std::vector<Tensor> run(std::span<const Tensor> inputs) const;
   /// One row's part of an output.
-  Tensor part_of(const Tensor& tensor, const Output& output, int64_t row) const;
+  Tensor part_of(const Tensor& tensor, size_t output, int64_t row) const;
 
   Model model_;
   std::optional<Gpu> gpu_;
@@ -70,13 +64,18 @@ class Inference final : public dataset::Work {
   bool softmax_;
   bool geometry_;
 
+  /// The rows that the model gets at once.
   int64_t batch_ = 1;
+  /// If it must get several but may mix them, each row fills a batch by itself.
+  bool repeats_rows_ = false;
+  /// Of one run.
+  int64_t output_bytes_ = 0;
+  /// Whether the heap may keep a batch's results for each of the pool's threads.
+  bool recycles_ = true;
   int64_t classes_ = 0;
   int64_t top_k_ = 0;
-  std::vector<Output> outputs_;
+  std::vector<OutputShape> outputs_;
   std::vector<RowValue> values_;
-  /// The outputs for an example, if what the model declares has left a question open.
-  std::vector<Tensor> probed_;
 
   mutable std::mutex mutex_;
   mutable std::vector<std::unique_ptr<image::DeviceBatch>> idle_batches_;

@@ -10,6 +10,8 @@
 #include "base/clock.h"
 #include "base/fail.h"
 #include "dataset/exchange.h"
+#include "dataset/identity.h"
+#include "dataset/opening/survey.h"
 #include "dataset/schema/columns.h"
 
 namespace smalti {
@@ -43,6 +45,8 @@ Job::Job(const Model& model, Dataset dataset, const std::optional<Preprocess>& r
       progress_{.total = dataset_.size()} {
   require(options_.memory_budget > 0, "the memory budget must be above 0 bytes, but is {}",
           options_.memory_budget);
+  require(options_.max_failed >= 0 && options_.max_failed <= 1,
+          "max_failed must be a share from 0 to 1, but is {}", options_.max_failed);
   const dataset::Source& source = dataset_.source();
   std::vector<dataset::ColumnPath> kept =
       kept_columns(source.schema(), feeds().main_column(), options_);
@@ -62,7 +66,7 @@ Job::Job(const Model& model, Dataset dataset, const std::optional<Preprocess>& r
   schema_ =
       arrow::schema(std::move(fields),
                     arrow::key_value_metadata(
-                        {"smalti.format_version", "smalti.version", "smalti.preprocess"},
+                        {dataset::kPredictionsKey, "smalti.version", "smalti.preprocess"},
                         {kFormatVersion, SMALTI_VERSION, recipe ? recipe->to_json() : "null"}));
   kept_ = source.read_columns(std::move(kept));
 }
@@ -87,12 +91,32 @@ void Job::accept(std::shared_ptr<arrow::RecordBatch> results) {
   unjoined_ = std::move(results);
 }
 
-void Job::restore(std::shared_ptr<arrow::RecordBatch> results) {
+bool Job::has_mended_row(const arrow::RecordBatch& results) const {
+  const auto& errors = static_cast<const arrow::StringArray&>(*results.columns().back());
+  std::vector<std::unique_ptr<dataset::CellCursor>> cursors;
+  for (int64_t row = 0; row < errors.length(); ++row) {
+    if (errors.IsNull(row) || errors.GetView(row).find(dataset::kNoSuchFile) == std::string::npos)
+      continue;
+    bool is_there = true;
+    for (size_t index = 0; const dataset::ColumnPath& column : feeds().columns()) {
+      if (index == cursors.size())
+        cursors.push_back(dataset_.source().read_cells(column, arrow::system_memory_pool()));
+      is_there &=
+          !cursors[index++]->at(progress_.rows + row).error.starts_with(dataset::kNoSuchFile);
+    }
+    if (is_there) return true;
+  }
+  return false;
+}
+
+bool Job::restore(std::shared_ptr<arrow::RecordBatch> results) {
   require(results->num_rows() <= progress_.total - progress_.rows,
           "the stopped job has more rows than the dataset's {}", progress_.total);
+  if (has_mended_row(*results)) return false;
   progress_.resumed += results->num_rows();
   accept(std::move(results));
   report_progress();
+  return true;
 }
 
 std::shared_ptr<arrow::RecordBatch> Job::compute(int64_t max_rows) {
@@ -112,6 +136,7 @@ std::shared_ptr<arrow::RecordBatch> Job::compute(int64_t max_rows) {
     return unjoined_;
   }
   pipeline_.reset();
+  dataset::check_unchanged(dataset_.source());
   return nullptr;
 }
 

@@ -31,7 +31,8 @@ class Job {
   const Feeds& feeds() const { return inference_.feeds(); }
 
   /// Takes an earlier run's results for the next rows. All of them come before any new work.
-  void restore(std::shared_ptr<arrow::RecordBatch> results);
+  /// It declines them, and returns false, if a row failed for want of a file that is now there.
+  bool restore(std::shared_ptr<arrow::RecordBatch> results);
   /// Computes the results of the next 1 to `max_rows` rows. Returns null at the end.
   std::shared_ptr<arrow::RecordBatch> compute(int64_t max_rows);
   /// The next rows of the results last computed or restored, with the kept columns before them.
@@ -46,6 +47,7 @@ class Job {
 
  private:
   void accept(std::shared_ptr<arrow::RecordBatch> results);
+  bool has_mended_row(const arrow::RecordBatch& results) const;
   void report_progress() const;
 
   const double start_;

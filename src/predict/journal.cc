@@ -7,23 +7,24 @@
 #include <arrow/ipc/writer.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
-#include <arrow/util/crc32.h>
-
-#include <nlohmann/json.hpp>
+#include <libdeflate.h>
 
 #include "base/fail.h"
+#include "dataset/json.h"
 #include "dataset/storage/arrow_errors.h"
+#include "dataset/text.h"
 
 namespace smalti::job {
 namespace {
 
 namespace fs = std::filesystem;
+using dataset::Json;
 using dataset::value_of;
 
 constexpr std::string_view kMagic = "smalti predict journal ";
-constexpr std::string_view kVersionLine = "1\n";
+constexpr std::string_view kVersionLine = "2\n";
+constexpr int kNoteVersion = 1;
 constexpr const char* kJournalName = "smalti-journal";
-constexpr const char* kStagedName = "smalti-output";
 constexpr int64_t kMaxHeaderBytes = 64 << 10;
 
 struct RecordHeader {
@@ -32,46 +33,76 @@ struct RecordHeader {
 };
 
 uint64_t checksum_of(const arrow::Buffer& buffer) {
-  return arrow::internal::crc32(0, buffer.data(), static_cast<size_t>(buffer.size()));
+  return libdeflate_crc32(0, buffer.data(), static_cast<size_t>(buffer.size()));
 }
 
-/// The name of a part of `identity` that the journal's line of JSON does not have.
-std::string first_change(const Identity& identity, std::string_view line) {
-  const auto saved = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
+/// The name of a part of `identity` that a saved one does not have.
+std::string first_change(const Identity& identity, const Json& saved) {
   for (const auto& [name, value] : identity) {
     if (!saved.contains(name) || saved[name] != value) return name;
   }
-  return "journal's format";
+  return "";
+}
+
+Json parsed_or_null(std::string_view text) {
+  try {
+    return dataset::parse_json(text);
+  } catch (const std::exception&) {
+    return {};
+  }
+}
+
+Json stamp_json(const fs::path& path) {
+  const FileStamp stamp = stamp_of(path);
+  return {stamp.bytes, stamp.modified_ns};
 }
 
 }  // namespace
 
-Journal::Journal(PredictOutput output, const Identity& identity,
-                 std::shared_ptr<arrow::Schema> schema)
+std::optional<PredictSummary> finished_job(const PredictOutput& output, const Identity& identity) {
+  std::error_code error;
+  const fs::path path = fs::canonical(output.path, error);
+  if (error || !fs::is_regular_file(path, error)) return std::nullopt;
+  Json note = parsed_or_null(note_of(path));
+  if (!note.is_object() || note["version"] != kNoteVersion || note["file"] != stamp_json(path))
+    return std::nullopt;
+  const std::string change = first_change(identity, note["job"]);
+  if (change.empty()) {
+    return PredictSummary{.rows = note["rows"],
+                          .failed = note["failed"],
+                          .resumed = note["rows"],
+                          .first_error = note["first_error"]};
+  }
+  require(output.overwrite,
+          "{} exists, and the {} changed since it was written; pass --overwrite (overwrite=True in "
+          "Python) to replace it",
+          output.path.native(), change);
+  return std::nullopt;
+}
+
+Journal::Journal(PredictOutput output, Identity identity, std::shared_ptr<arrow::Schema> schema)
     : output_(std::move(output)),
+      place_(output_.path, {output_.overwrite, output_.inputs}),
+      identity_(std::move(identity)),
       schema_(std::move(schema)),
-      folder_(output_.path.native() + ".partial") {
-  std::error_code ignored;
-  const fs::file_status status = fs::symlink_status(output_.path, ignored);
-  if (fs::exists(status) && !fs::is_regular_file(status) && !fs::is_symlink(status)) {
-    fail<FileError>("{} exists and is not a regular file", output_.path.native());
-  }
-  if (fs::exists(status) && !output_.overwrite) {
-    fail<FileError>("{} exists; pass --overwrite (overwrite=True in Python) to replace it",
-                    output_.path.native());
-  }
+      folder_(place_.path().native() + ".partial") {
   claim_folder();
-  open_or_start(identity);
-  fs::remove(folder_ / kStagedName, ignored);
-  staged_.emplace(folder_ / kStagedName, File::Mode::kAppend);
+  open_or_start();
+  copy_access(place_.path(), folder_ / kJournalName);
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_, ignored)) {
+    // A job that was killed has left it.
+    const std::string name = entry.path().filename();
+    if (name.starts_with(kStagedPrefix)) fs::remove(entry, ignored);
+  }
+  staged_.emplace(place_, folder_);
 }
 
 Journal::~Journal() {
-  // The lock is held until the journal closes, so these are still this job's own files.
-  std::error_code ignored;
   staged_.reset();
-  fs::remove(folder_ / kStagedName, ignored);
-  if (has_rows_) return;
+  // If the folder was deleted, what is there now is another job's.
+  if (has_rows_ || !journal_->is_at(folder_ / kJournalName)) return;
+  std::error_code ignored;
   fs::remove(folder_ / kJournalName, ignored);
   fs::remove(folder_, ignored);
 }
@@ -88,9 +119,9 @@ void Journal::claim_folder() {
   if (!journal_->try_lock()) fail<FileError>("another job is writing {}", output_.path.native());
 }
 
-void Journal::open_or_start(const Identity& identity) {
+void Journal::open_or_start() {
   const std::string lead = std::string(kMagic) + std::string(kVersionLine);
-  const std::string header = lead + nlohmann::json(identity).dump() + '\n';
+  const std::string header = lead + Json(identity_).dump() + '\n';
   const std::string saved = journal_->read_start(kMaxHeaderBytes);
   if (!saved.starts_with(kMagic) && !kMagic.starts_with(saved)) {
     fail<FileError>("{} is in the way, and is no journal", (folder_ / kJournalName).native());
@@ -101,11 +132,13 @@ void Journal::open_or_start(const Identity& identity) {
 
   if (has_rows_ && output_.resume) {
     if (saved.starts_with(header)) return;
+    const std::string change =
+        first_change(identity_, parsed_or_null(saved.substr(lead.size(), line_end - lead.size())));
     fail(
         "cannot resume {}: the {} changed since the job stopped; to start again, pass --overwrite "
         "in place of --resume",
         output_.path.native(),
-        first_change(identity, saved.substr(lead.size(), line_end - lead.size())));
+        saved.starts_with(lead) && !change.empty() ? change : "journal's format");
   }
   if (has_rows_ && !output_.overwrite) {
     fail<FileError>(
@@ -132,22 +165,21 @@ std::shared_ptr<arrow::Buffer> Journal::read_record(int64_t offset) const {
   return checksum_of(*body) == header.checksum ? body : nullptr;
 }
 
-std::shared_ptr<arrow::RecordBatch> Journal::replay() {
-  const std::shared_ptr<arrow::Buffer> body = read_record(replayed_until_);
-  if (!body) {
-    journal_->truncate(replayed_until_);
-    return nullptr;
+void Journal::replay(FunctionRef<bool(std::shared_ptr<arrow::RecordBatch>)> take) {
+  while (const std::shared_ptr<arrow::Buffer> body = read_record(replayed_until_)) {
+    std::shared_ptr<arrow::RecordBatch> batch;
+    try {
+      arrow::io::BufferReader message(body);
+      const arrow::ipc::DictionaryMemo none;
+      batch = value_of(arrow::ipc::ReadRecordBatch(schema_, &none, {}, &message));
+      dataset::check(batch->ValidateFull());
+    } catch (const Error&) {
+      rethrow_at((folder_ / kJournalName).native());
+    }
+    if (!take(std::move(batch))) break;
+    replayed_until_ += static_cast<int64_t>(sizeof(RecordHeader)) + body->size();
   }
-  replayed_until_ += static_cast<int64_t>(sizeof(RecordHeader)) + body->size();
-  try {
-    arrow::io::BufferReader message(body);
-    const arrow::ipc::DictionaryMemo none;
-    auto batch = value_of(arrow::ipc::ReadRecordBatch(schema_, &none, {}, &message));
-    dataset::check(batch->ValidateFull());
-    return batch;
-  } catch (const Error&) {
-    rethrow_at((folder_ / kJournalName).native());
-  }
+  journal_->truncate(replayed_until_);
 }
 
 void Journal::append(const arrow::RecordBatch& results) {
@@ -159,10 +191,22 @@ void Journal::append(const arrow::RecordBatch& results) {
   has_rows_ = true;
 }
 
-void Journal::commit() {
-  staged_->sync();
-  rename_file(folder_ / kStagedName, output_.path, output_.overwrite);
+void Journal::commit(const PredictSummary& summary) {
+  constexpr size_t kLongestError = 500;
+  if (!journal_->is_at(folder_ / kJournalName)) {
+    has_rows_ = false;
+    fail<FileError>("{} was deleted while the job ran", folder_.native());
+  }
+  const Json note = {
+      {"version", kNoteVersion},
+      {"file", stamp_json(staged_->path())},
+      {"job", identity_},
+      {"rows", summary.rows},
+      {"failed", summary.failed},
+      {"first_error", dataset::to_utf8(summary.first_error.substr(0, kLongestError))}};
+  staged_->commit();
   has_rows_ = false;
+  attach_note(place_.path(), note.dump());
 }
 
 }  // namespace smalti::job

@@ -14,7 +14,8 @@
 #include <optional>
 #include <string>
 
-#include "base/os/file.h"
+#include "base/function_ref.h"
+#include "base/os/staged_output.h"
 #include "smalti/predict.h"
 
 namespace smalti::job {
@@ -25,36 +26,43 @@ using Identity = std::map<std::string, std::string>;
 Identity identify(const Model& model, const Dataset& dataset,
                   const std::optional<Preprocess>& recipe, const PredictOptions& options);
 
+/// What this very job did, if it wrote the file that is at `output`. Throws if another job did,
+/// unless that may be replaced.
+std::optional<PredictSummary> finished_job(const PredictOutput& output, const Identity& identity);
+
 class Journal {
  public:
   /// Claims the output. Throws if it exists, if another job is writing it, or if a stopped job's
   /// rows would be lost or do not belong to this one, unless `output` allows that.
-  Journal(PredictOutput output, const Identity& identity, std::shared_ptr<arrow::Schema> schema);
+  Journal(PredictOutput output, Identity identity, std::shared_ptr<arrow::Schema> schema);
   /// Removes the folder, unless it holds rows of an unfinished job.
   ~Journal();
 
-  /// The next batch that an earlier run left. It must have returned null before any append.
-  std::shared_ptr<arrow::RecordBatch> replay();
+  /// Gives the batches that an earlier run left, until one is declined, and drops the rest. It
+  /// comes before any append.
+  void replay(FunctionRef<bool(std::shared_ptr<arrow::RecordBatch>)> take);
   void append(const arrow::RecordBatch& results);
   bool has_rows() const { return has_rows_; }
   /// Gives up the rows.
   void abandon() { has_rows_ = false; }
 
   /// Where to write the output. It starts empty.
-  File& staged() { return *staged_; }
-  /// Gives the staged file the output's name.
-  void commit();
+  File& staged() { return staged_->file(); }
+  /// Gives the staged file the output's name, and a note of the job that wrote it.
+  void commit(const PredictSummary& summary);
 
  private:
   void claim_folder();
-  void open_or_start(const Identity& identity);
+  void open_or_start();
   std::shared_ptr<arrow::Buffer> read_record(int64_t offset) const;
 
   PredictOutput output_;
+  OutputPath place_;
+  Identity identity_;
   std::shared_ptr<arrow::Schema> schema_;
   std::filesystem::path folder_;
   std::optional<File> journal_;
-  std::optional<File> staged_;
+  std::optional<StagedOutput> staged_;
   int64_t replayed_until_ = 0;
   bool has_rows_ = false;
 };

@@ -3,11 +3,12 @@
 
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
-#include <arrow/util/crc32.h>
 #include <fmt/format.h>
+#include <libdeflate.h>
 
 #include "base/clock.h"
 #include "base/fail.h"
+#include "dataset/identity.h"
 #include "dataset/schema/columns.h"
 #include "dataset/write/table_writer.h"
 #include "predict/job.h"
@@ -24,7 +25,7 @@ constexpr int64_t kRowsPerWrite = 256;
 class Digest {
  public:
   Digest& add(const std::string& text) {
-    checksum_ = arrow::internal::crc32(checksum_, text.c_str(), text.size() + 1);
+    checksum_ = libdeflate_crc32(checksum_, text.c_str(), text.size() + 1);
     return *this;
   }
   std::string text() const { return fmt::format("{:08x}", checksum_); }
@@ -36,13 +37,6 @@ class Digest {
 /// Threads and the memory budget are left out, as no row depends on them.
 Identity identity_of(const Job& job, const Model& model, const Dataset& dataset,
                      const std::optional<Preprocess>& recipe, const PredictOptions& options) {
-  Digest files;
-  for (const dataset::DataFile& file : dataset.source().files()) {
-    // The folder is left out, so that it may be spelled another way, or moved.
-    files.add(fmt::format("{} {} {}", file.path.native().substr(file.root_length), file.stamp.bytes,
-                          file.stamp.modified_ns));
-  }
-  files.add(fmt::to_string(dataset.source().fingerprint()));
   Digest labels;
   for (const std::string& label : options.labels) labels.add(label);
   Digest columns;
@@ -54,20 +48,12 @@ Identity identity_of(const Job& job, const Model& model, const Dataset& dataset,
   const char* device = !gpu ? "" : gpu->allows_tf32 ? " cuda+tf32" : " cuda";
   return {{"version of Smalti", SMALTI_VERSION},
           {"model", fmt::format("{:016x}{}", model.fingerprint(), device)},
-          {"dataset", fmt::format("{} rows, {}", dataset.size(), files.text())},
+          {"dataset", fmt::format("{} rows, {:016x}", dataset.size(),
+                                  dataset::stamp_digest(dataset.source()))},
           {"preprocessing", Digest().add(recipe ? recipe->to_json() : "").text()},
           {"list of labels", labels.text()},
           {"top-k or softmax option", fmt::format("{} {}", options.top_k, options.softmax)},
           {"set of columns", columns.text()}};
-}
-
-void refuse_an_input(const std::filesystem::path& output, const Dataset& dataset) {
-  std::error_code ignored;
-  if (!std::filesystem::exists(output, ignored)) return;
-  for (const dataset::DataFile& file : dataset.source().files()) {
-    require(!std::filesystem::equivalent(output, file.path, ignored),
-            "the output {} is one of the dataset's own files", output.native());
-  }
 }
 
 /// Computes the rows that the journal, if there is one, lacks, and writes them all to `file`.
@@ -77,9 +63,12 @@ void write_rows(Job& job, dataset::TableFormat format, File& file, Journal* jour
     while (const auto rows = job.joined(kRowsPerWrite)) writer->write(*rows);
   };
   double start = now();
-  while (auto earlier = journal != nullptr ? journal->replay() : nullptr) {
-    job.restore(std::move(earlier));
-    write_results();
+  if (journal != nullptr) {
+    journal->replay([&](std::shared_ptr<arrow::RecordBatch> earlier) {
+      if (!job.restore(std::move(earlier))) return false;
+      write_results();
+      return true;
+    });
   }
   job.clock().record(Stage::kWrite, start, now());
 
@@ -92,8 +81,32 @@ void write_rows(Job& job, dataset::TableFormat format, File& file, Journal* jour
 
   start = now();
   writer->finish();
-  if (journal != nullptr) journal->commit();
   job.clock().record(Stage::kWrite, start, now());
+}
+
+void write_file(Job& job, const PredictOutput& output, const Identity& identity) {
+  Journal journal(output, identity, job.result_schema());
+  const bool resuming = journal.has_rows();
+  try {
+    write_rows(job, dataset::table_format_of(output.path), journal.staged(), &journal);
+    const PredictSummary summary = job.summary();
+    if (std::error_code ignored;
+        summary.rows > 0 && summary.failed == summary.rows && exists(output.path, ignored)) {
+      journal.abandon();
+      fail("every row failed ({} in all), so {} stays as it was; the first is {}", summary.rows,
+           output.path.native(), summary.first_error);
+    }
+    const double start = now();
+    journal.commit(summary);
+    job.clock().record(Stage::kWrite, start, now());
+  } catch (const RowError&) {
+    // The same job would stop at the same row again.
+    if (!resuming) journal.abandon();
+    throw;
+  } catch (const FileError& error) {
+    if (!journal.has_rows()) throw;
+    fail<FileError>("{}; the finished rows are kept for --resume", error.what());
+  }
 }
 
 }  // namespace
@@ -107,31 +120,30 @@ PredictSummary predict_to_file(const Model& model, const Dataset& dataset,
                                const std::optional<Preprocess>& recipe, const PredictOutput& output,
                                const PredictOptions& options, threads::Trace* trace) {
   Job job(model, dataset, recipe, options, trace);
+  std::optional<PredictSummary> finished;
   if (output.path.empty()) {
     require(!output.resume, "only a job that writes a file can be resumed");
     File out = File::standard_output();
     write_rows(job, dataset::TableFormat::kJsonLines, out, nullptr);
   } else {
-    const dataset::TableFormat format = dataset::table_format_of(output.path);
-    refuse_an_input(output.path, dataset);
+    dataset::table_format_of(output.path);
+    dataset::check_apart(dataset.source(), output.path);
     require(!output.resume || !dataset.source().files().empty(),
             "a job over a table in memory cannot be resumed, as nothing shows it to be the same");
-    Journal journal(output, identity_of(job, model, dataset, recipe, options), job.result_schema());
-    const bool resuming = journal.has_rows();
-    try {
-      write_rows(job, format, journal.staged(), &journal);
-    } catch (const RowError&) {
-      // The same job would stop at the same row again.
-      if (!resuming) journal.abandon();
-      throw;
-    } catch (const FileError& error) {
-      if (!journal.has_rows()) throw;
-      fail<FileError>("{}; the finished rows are kept for --resume", error.what());
-    }
+    const Identity identity = identity_of(job, model, dataset, recipe, options);
+    if (output.resume) finished = finished_job(output, identity);
+    if (!finished) write_file(job, output, identity);
   }
   PredictSummary summary = job.summary();
-  require(summary.rows == 0 || summary.failed < summary.rows,
-          "every row failed ({} in all); the first is {}", summary.rows, summary.first_error);
+  if (finished) {
+    summary.rows = summary.resumed = finished->rows;
+    summary.failed = finished->failed;
+    summary.first_error = finished->first_error;
+    if (summary.failed > 0 && options.on_error == OnError::kFail)
+      throw RowError(summary.first_error);
+  }
+  dataset::check_failed_share(summary.failed, summary.rows, options.max_failed,
+                              summary.first_error);
   return summary;
 }
 

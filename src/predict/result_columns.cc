@@ -11,6 +11,7 @@
 #include <cmath>
 
 #include "base/shape.h"
+#include "dataset/schema/columns.h"
 #include "dataset/storage/arrow_errors.h"
 #include "dataset/text.h"
 
@@ -21,13 +22,6 @@ using arrow::ArrayBuilder;
 using arrow::Status;
 using dataset::check;
 using dataset::value_of;
-
-std::shared_ptr<arrow::DataType> arrow_type(DType dtype) {
-  const std::array types = {arrow::boolean(), arrow::int8(),    arrow::int16(),   arrow::int32(),
-                            arrow::int64(),   arrow::uint8(),   arrow::uint16(),  arrow::uint32(),
-                            arrow::uint64(),  arrow::float16(), arrow::float32(), arrow::float64()};
-  return types.at(static_cast<size_t>(dtype));
-}
 
 std::shared_ptr<arrow::Field> list_field(const std::string& name,
                                          const std::shared_ptr<arrow::DataType>& element,
@@ -71,7 +65,7 @@ void ResultColumns::add(std::shared_ptr<arrow::Field> field, Append append) {
 }
 
 void ResultColumns::add_value(const RowValue& value, size_t index) {
-  add(list_field(value.name, arrow_type(value.dtype), value.shape),
+  add(list_field(value.name, dataset::arrow_type_of(value.dtype), value.shape),
       [index](ArrayBuilder& builder, const Row& row) {
         return append_list(builder, row.values[index]);
       });

@@ -275,10 +275,11 @@ void parallel_for(int64_t count, int threads, FunctionRef<void(int64_t, int)> bo
   for (int64_t index = 0; index < count; ++index) body(index, 0);
 }
 
-void wait_for_tasks(double seconds) {
+bool wait_for_tasks(double seconds) {
   const Pool* existing = current_pool.load();
   const double deadline = now() + seconds;
   while (existing != nullptr && existing->has_tasks() && now() < deadline) usleep(100);
+  return existing == nullptr || !existing->has_tasks();
 }
 
 int fair_share() { return std::max(pool().fair_share(), 1); }

@@ -28,8 +28,9 @@ void parallel_for(int64_t count, int threads, FunctionRef<void(int64_t index, in
 /// Queues a task, first in and first out. It must neither throw nor wait for I/O or other tasks.
 void post(std::function<void()> task);
 
-/// Returns once no task is queued or running, or after `seconds`. For a process that is ending.
-void wait_for_tasks(double seconds);
+/// Waits up to `seconds` until no task is queued or running, and returns whether none is. For a
+/// process that is ending.
+bool wait_for_tasks(double seconds);
 
 /// The threads that a loop of the caller's may have now, given the others that are busy.
 int fair_share();

@@ -87,7 +87,7 @@ def test_failures_exit_1():
         (["predict", "model.onnx", "bad.parquet", *JOB[2:], "-o", "b.parquet"], "every row failed"),
         (["predict", *JOB, "--op-threads", "Convv=1"], "Convv"),
         (["inspect", "missing.onnx"], "missing.onnx: No such file"),
-        (["inspect", os.fsdecode(b"\xff\x1b.parquet")], "\ufffd?.parquet"),
+        (["inspect", os.fsdecode(b"\xff\x1b.parquet")], "\\xff\\x1b.parquet"),
         (["bench", "model.onnx", "--shape", "y=1"], "no such input"),
         (["profile", "model.onnx", "--trace", "in.parquet"], "not a trace"),
     ]:

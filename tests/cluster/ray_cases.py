@@ -168,15 +168,20 @@ def test_outputs_are_replaced_only_on_request_and_only_if_they_are_a_jobs(tmp_pa
         return smalti.ray.predict(model.read_bytes(), dataset, out, preprocess=RECIPE, **options)
 
     assert run(parts=3).failed == 1  # One part has only a failed row, and one has no row.
-    with pytest.raises(smalti.FileError, match="pass overwrite=True"):
+    with pytest.raises(smalti.FileError, match="overwrite=True"):
         run()
+    assert run(resume=True).resumed == 2
+    with pytest.raises(smalti.InvalidInputError, match="1 of 2 rows failed"):
+        run(resume=True, max_failed=0.1)
+    with pytest.raises(smalti.InvalidInputError, match=r"every row failed.*stays"):
+        smalti.ray.predict(model, dataset.shard(0, 2), out, preprocess=RECIPE, overwrite=True)
     with pytest.raises(smalti.InvalidInputError, match="row 0"):
         run(overwrite=True, on_error="fail")
     assert len(rows_in(out)) == 2
     assert run(overwrite=True, top_k=1).parts == 1
     assert "top_indices" in rows_in(out).column_names
     (out / "notes.txt").write_text("mine")
-    with pytest.raises(smalti.FileError, match="no job of Smalti's made it"):
+    with pytest.raises(smalti.FileError, match=r"did not write .*notes\.txt"):
         run(overwrite=True)
     with pytest.raises(smalti.InvalidInputError, match="no column"):
         run(keep=["nothing"])

@@ -9,6 +9,7 @@ import time
 import boto3
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import smalti
 from moto.server import create_backend_app
@@ -109,6 +110,17 @@ def test_folders_patterns_partitions_and_splits(server, tmp_path):
         with pytest.raises(smalti.Error, match="s3://bucket/") as caught:
             smalti.open_dataset(missing)
         assert SECRET not in str(caught.value)
+
+
+@pytest.mark.parametrize("columns", [["id"], ["image"]])
+def test_object_that_is_replaced_is_noticed(server, tmp_path, columns):
+    options = {"compression": "none", "use_dictionary": False}
+    numbered(tmp_path / "a.parquet", 30, **options)
+    dataset = smalti.open_dataset(server.upload(tmp_path))
+    pq.write_table(pq.read_table(tmp_path / "a.parquet")[::-1], tmp_path / "a.parquet", **options)
+    server.upload(tmp_path)
+    with pytest.raises(smalti.FileError, match="changed"):
+        list(dataset.rows(columns=columns, on_error="skip"))
 
 
 def test_images_tars_and_paths(server, tmp_path):

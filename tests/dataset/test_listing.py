@@ -51,7 +51,7 @@ def test_odd_entries_fail_their_own_rows(model, tmp_path):
     (tmp_path / "twin").symlink_to("sub")
     batch = predicted(model, tmp_path)
     good = [path for path, error in zip(batch["path"], batch["error"], strict=True) if not error]
-    assert good == ["a.png", "sub/b.png", "twin/b.png", "z\ufffd.png"]
+    assert good == ["a.png", "sub/b.png", "twin/b.png", "z\\xff.png"]
     assert len(batch["path"]) == 7
 
 

@@ -150,7 +150,7 @@ def test_state_of_another_reading_is_refused(dataset):
     ]:
         with pytest.raises(smalti.InvalidInputError, match=message):
             source.rows(**{"shuffle": True, "epoch": 3, "state": state} | options)
-    for change in [{"version": 2}, {"position": ROWS + 1}, {"position": -1}]:
+    for change in [{"version": 3}, {"runs": 0}, {"position": ROWS + 1}, {"position": -1}]:
         with pytest.raises(smalti.InvalidInputError):
             dataset.rows(shuffle=True, epoch=3, state=state | change)
 

@@ -93,7 +93,11 @@ def test_maker_of_rows_may_reuse_its_array(tmp_path):
         ("note", b"a", "expected str"),
         ("raw", "a", "expected bytes"),
         ("price", decimal.Decimal("1.234"), "escal"),
+        ("score", 2**24 + 1, "not exact"),
+        ("boxes", [[1e60, 0, 0, 0]], "range"),
+        ("boxes", [[2**24 + 1, 0, 0, 0]], "not exact"),
         ("time", np.datetime64(1, "ns"), "microseconds"),
+        ("time", datetime.datetime(2020, 1, 2, tzinfo=datetime.UTC), "time zone"),
         ("frame", np.zeros((4, 5, 3)), r"uint8\[4,5,3\].*float64\[4,5,3\]"),
         ("frame", np.zeros((4, 5), np.uint8), r"got uint8\[4,5\]"),
         ("frame", marked(1)[:-20], "PNG"),
@@ -174,7 +178,8 @@ def test_pack(tmp_path):
     assert table["image"] == [marked(number) for number in numbers]
     assert table["label"] == [number // 10 for number in numbers]
 
-    run("pack", packed, "-o", packed, "--overwrite", "--codec", "jpeg", "--columns", "image,label")
+    source, packed = packed, tmp_path / "again"
+    run("pack", source, "-o", packed, "--codec", "jpeg", "--columns", "image,label")
     dataset = smalti.open_dataset(packed)
     assert (list(dataset.columns), dataset.class_names) == (["image", "label"], ["a", "b"])
     assert pq.read_table(packed)["image"][0].as_py().startswith(b"\xff\xd8")

@@ -124,6 +124,68 @@ def test_python_can_exit_with_runs_still_queued(script):
     assert script(code) == ["leaving"]
 
 
+def test_python_can_exit_with_a_daemon_thread_inside_and_futures_chained(script):
+    code = """
+        import threading
+        model = load()
+        def again(_=None):
+            model.submit({"x": np.ones((1, 16, 9, 9), np.float32)}).add_done_callback(again)
+        def forever():
+            while True:
+                run(model)
+        again()
+        threading.Thread(target=forever, daemon=True).start()
+        time.sleep(0.2)
+        print("leaving")
+    """
+    assert script(code) == ["leaving"]
+
+
+def test_a_future_inherited_across_fork_raises(script):
+    code = """
+        model = load()
+        futures = [model.submit({"x": np.ones((1, 16, 99, 99), np.float32)}) for _ in range(200)]
+        if os.fork() == 0:
+            try:
+                futures[-1].result(20)
+            except smalti.Error as error:
+                print("fork" in str(error), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert script(code) == ["True"]
+
+
+def test_model_file_that_is_cut_short_gives_an_error_or_the_old_weights(script):
+    code = """
+        expected, model = run(load()), load()
+        open(sys.argv[1], "wb").close()
+        try:
+            print(run(model) == expected)
+        except smalti.FileError:
+            print(True)
+    """
+    assert script(code) == ["True"]
+
+
+def test_memory_of_one_large_request_comes_back(script):
+    code = """
+        def megabytes():
+            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
+        model = load()
+        run(model)
+        before = megabytes()
+        run(model, 1100, 1100)
+        for _ in range(100):
+            run(model)
+            time.sleep(0.1)
+            if megabytes() < before + 40:
+                break
+        print(megabytes() < before + 40)
+    """
+    assert script(code) == ["True"]
+
+
 @pytest.mark.parametrize("variable", ["SMALTI_THREADS", "SMALTI_ISA"])
 def test_a_wrong_setting_is_named(script, variable):
     code = """

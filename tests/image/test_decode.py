@@ -93,6 +93,8 @@ def test_pngsuite(test_data):
         if file.name.startswith("x"):
             with pytest.raises(smalti.InvalidInputError):
                 decode(data)
+        elif (image := Image.open(file)).mode == "I;16":  # Pillow would clip these to white.
+            assert (decode(data) == np.asarray(image)[..., None] >> 8).all(), file.name
         else:
             assert_same_bits(decode(data), upright(data), file.name)
 

@@ -28,6 +28,10 @@ CONFIGS = [
     ("ViT", {"size": [50, 70], "do_normalize": False, "rescale_factor": 0.003, "resample": 0}),
     ("Beit", {"size": 256, "do_center_crop": True, "crop_size": 224, "image_mean": 0.4}),
     ("MobileViT", {"size": 288, "do_flip_channel_order": False}),
+    ("CLIP", {"size": 96, "do_normalize": None, "do_center_crop": True}),
+    ("ViT", {"do_rescale": None, "do_normalize": None}),
+    ("CLIP", {"resample": None}),
+    ("ViT", {"do_convert_rgb": True}),
     ("Detr", {"size": BOX}),
     ("Detr", {"size": {"max_height": 120, "max_width": 150}, "pad_size": BOX}),
 ]
@@ -56,6 +60,13 @@ def test_a_config_that_names_no_class_goes_by_the_model_beside_it(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "net"}')
     with pytest.raises(smalti.UnsupportedError, match="models of type net is not known"):
         Preprocess(tmp_path)
+
+
+def test_a_processors_config_comes_before_the_older_file(tmp_path):
+    nested = {"image_processor": {**RESNET, "size": 96}}
+    (tmp_path / "processor_config.json").write_text(json.dumps(nested))
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(RESNET))
+    assert Preprocess(tmp_path).shape == (3, 96, 96)
 
 
 def test_a_size_can_be_given_where_the_config_has_none_for_all():
@@ -93,7 +104,11 @@ def test_equals_transformers(name, keys, tmp_path):
     processor = getattr(transformers, f"{name}ImageProcessorPil").from_dict(config)
     processor.save_pretrained(tmp_path)
     recipe = Preprocess(config)
-    assert Preprocess(tmp_path) == recipe
+    assert Preprocess(tmp_path) == recipe or None in keys.values()  # Nulls are not saved.
+    if processor.do_convert_rgb:
+        clear = picture(90, 70)
+        clear.putalpha(picture(90, 70, seed=1).convert("L"))
+        assert_same_bits(recipe(clear), processor(clear, return_tensors="np").pixel_values)
     for size in [(500, 375), (343, 256), (256, 345), (37, 301), (150, 100)]:
         image = picture(*size)
         assert_same_bits(recipe(image), processor(image, return_tensors="np").pixel_values, size)

@@ -1,6 +1,7 @@
 import io
 import json
 import pickle
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -139,7 +140,7 @@ def test_bad_images_are_named():
     with pytest.raises(smalti.InvalidInputError, match=r"but got float64\[4,4,3\]"):
         recipe(np.zeros((4, 4, 3)))
     with pytest.raises(smalti.LimitError, match="the resized image"):
-        Preprocess("imagenet")(np.zeros((1, 100_000), np.uint8))
+        Preprocess("imagenet")(np.zeros((1, 10_000_000), np.uint8))
     for wrong, name in [("cat.jpg", "str"), ([photo(), None], "NoneType")]:
         with pytest.raises(TypeError, match=f"but got {name}"):
             recipe(wrong)
@@ -222,6 +223,18 @@ def test_presets_equal_torchvision():
         data = photo(*size)
         for recipe, peer in peers.items():
             assert_same_bits(recipe(data)[0], peer(upright(data)), (size, recipe))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("sampling", ["4x2", "2x4", "3x1", "1x3", "3x2", "1x4"])
+def test_rare_chroma_samplings_at_every_reduction(sampling):
+    source = encode(picture(413, 259), "PPM")
+    data = subprocess.check_output(["cjpeg", "-sample", sampling], input=source)
+    for side in [259, 129, 64, 32]:
+        image = Image.open(io.BytesIO(data))
+        image.draft("RGB", (side, side))
+        recipe = Preprocess(size=side // 2, resize=side, fast_decode=True)
+        assert_same_bits(recipe(data), recipe(image), side)
 
 
 @pytest.mark.heavy

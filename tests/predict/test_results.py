@@ -131,6 +131,49 @@ def test_labels_files(model, dataset, tmp_path, spell):
     assert batch["top_labels"].tolist() == np.array(labels)[batch["top_indices"]].tolist()
 
 
+@pytest.mark.parametrize("line", ["{0}: '{1}',", '"{1}"', "{0},{1}", "{1};{0}", "{0}\t{1}"])
+def test_labels_with_punctuation_are_refused(model, dataset, tmp_path, line):
+    path = tmp_path / "labels.txt"
+    path.write_text("\n".join(line.format(n, f"name {n}x") for n in range(CLASSES)))
+    with pytest.raises(smalti.InvalidInputError, match="line 1: expected a bare name"):
+        predicted(model, dataset, top_k=1, labels=path)
+
+
+def test_labels_as_json(model, dataset, tmp_path):
+    names, path = [f'"{n}", or so' for n in range(CLASSES)], tmp_path / "labels.json"
+    by_number = dict(reversed(list(enumerate(names))))
+    for content in (names, by_number, {"id2label": by_number}):
+        path.write_text(json.dumps(content, indent=1))
+        batch = predicted(model, dataset, top_k=3, labels=path)
+        assert batch["top_labels"].tolist() == np.array(names)[batch["top_indices"]].tolist()
+
+
+@pytest.mark.parametrize("batch", ["n", 4])
+@pytest.mark.parametrize("op", ["ReduceMax", "Softmax", "DynamicQuantizeLinear"])
+def test_rows_of_a_model_that_mixes_them_do_not_depend_on_their_neighbours(tmp_path, op, batch):
+    nodes = {
+        "ReduceMax": [make_node(op, ["x"], ["m"]), make_node("Div", ["x", "m"], ["y"])],
+        "Softmax": [make_node(op, ["x"], ["y"], axis=0)],
+        "DynamicQuantizeLinear": [
+            make_node(op, ["x"], ["q", "s", "z"]),
+            make_node("DequantizeLinear", ["q", "s", "z"], ["y"]),
+        ],
+    }[op]
+    model = save_model(tmp_path / "m.onnx", nodes, [batch, *SAMPLE], {"y": [batch, *SAMPLE]})
+    dataset = smalti.open_dataset(pa.table({"image": images(9)}))
+    alone = [predicted(model, dataset.shard(row, 9))["y"][0] for row in range(9)]
+    assert_same_bits(predicted(model, dataset)["y"], alone)
+
+
+@pytest.mark.parametrize("declared", [["n", 3, 2, 2], ["n", "n", "n", "n"], [1, 192]])
+def test_stored_shape_is_the_real_one_whatever_the_model_declares(dataset, tmp_path, declared):
+    nodes = [make_node("Relu", ["x"], ["y"])]
+    model = save_model(tmp_path / "m.onnx", nodes, ["n", *SAMPLE], {"y": declared})
+    smalti.predict(model, dataset, tmp_path / "out.parquet", preprocess=RECIPE)
+    rows = smalti.open_dataset(tmp_path / "out.parquet").rows()
+    assert {row["y"].shape for row in rows} == {tuple(SAMPLE)}
+
+
 def test_outputs_of_other_types_and_free_shapes(dataset, tmp_path):
     nodes = [
         make_node("Greater", ["x", "level"], ["bright"]),

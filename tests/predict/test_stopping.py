@@ -91,6 +91,53 @@ def test_ctrl_c_raises_in_python(long_job, tmp_path):
     assert_resumes(long_job, output)
 
 
+@pytest.mark.parametrize("listed", [False, True])
+def test_folder_that_vanishes_stops_the_job_resumably(long_job, tmp_path, listed):
+    model, dataset, whole = long_job
+    photos, output = tmp_path / "photos", tmp_path / "out.parquet"
+    photos.mkdir()
+    names = [f"{row:04}.png" for row in range(ROWS)]
+    for name, cell in zip(names, pq.read_table(dataset)["image"], strict=True):
+        (photos / name).write_bytes(cell.as_py())
+    job = arguments((model, photos), output)
+    if listed:
+        paths = write(tmp_path / "list/a.parquet", {"image": names})
+        job = [*arguments((model, paths), output), "--image-root", photos]
+    with caught_midway([*COMMAND, *job], output) as process:
+        photos.rename(tmp_path / "away")
+        process.send_signal(signal.SIGCONT)
+        assert process.wait() == 1
+    (tmp_path / "away").rename(photos)
+    if listed:
+        other = shutil.copytree(photos, tmp_path / "other")
+        assert "cannot resume" in run(*job[:-1], other, "--resume", status=1).stderr
+    run(*job, "--resume")
+    assert pq.read_table(output)["logits"].equals(whole["logits"])
+
+
+def test_input_rewritten_midway_is_noticed_before_the_commit(long_job, tmp_path):
+    dataset, output = shutil.copy(long_job[1], tmp_path), tmp_path / "out.parquet"
+    with caught_midway([*COMMAND, *arguments((long_job[0], dataset), output)], output) as process:
+        pq.write_table(pq.read_table(dataset)[::-1], dataset, row_group_size=333)
+        process.send_signal(signal.SIGCONT)
+        assert process.wait() == 1
+        assert "changed" in process.stderr.read()
+    assert not output.exists()
+
+
+def test_job_whose_folder_was_deleted_publishes_nothing_of_the_next(long_job, tmp_path):
+    output = tmp_path / "out.parquet"
+    command = [*COMMAND, *arguments(long_job, output)]
+    with caught_midway(command, output) as first:
+        shutil.rmtree(journal_of(output).parent)
+        with caught_midway(command, output) as second:
+            for process in (first, second):
+                process.send_signal(signal.SIGCONT)
+                assert process.wait() == (process is first)
+                assert output.exists() == (process is second)
+    assert pq.read_table(output).equals(long_job[2])
+
+
 def test_resume_after_a_full_disk_and_a_damaged_tail(long_job, tmp_path):
     output = tmp_path / "out.parquet"
     assert "kept for --resume" in fill_the_disk(arguments(long_job, output))
@@ -161,7 +208,7 @@ def test_files_of_others_are_left_alone(model, dataset, tmp_path):
         ("b.csv", True, "b.csv.partial"),
         ("c.csv", True, "in the way"),
         ("d.csv", True, "not a regular file"),
-        ("in.parquet", True, "dataset's own files"),
+        ("in.parquet", True, "would replace the input"),
         ("missing/e.csv", True, "No such file"),
         ("f.txt", True, r"\.parquet, \.jsonl or \.csv"),
     ]:

@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -31,13 +32,68 @@ void expect_regular(const struct stat& status, std::string_view name) {
   if (!S_ISREG(status.st_mode)) fail<FileError>("{} is not a regular file", name);
 }
 
+FileStamp stamp_in(const struct stat& status) {
+  return {status.st_size, status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+}
+
+constexpr const char* kNoteAttribute = "user.smalti";
+constexpr int64_t kLongestNote = 64 << 10;
+
+std::filesystem::path note_beside(const std::filesystem::path& path) {
+  return path.parent_path() / ('.' + path.filename().native() + ".smalti");
+}
+
 }  // namespace
 
 FileStamp stamp_of(const std::filesystem::path& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) fail_with_errno("open", path.native());
   expect_regular(status, path.native());
-  return {status.st_size, status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+  return stamp_in(status);
+}
+
+bool is_forbidden(const std::filesystem::path& path) {
+  return access(path.c_str(), F_OK) == 0 && access(path.c_str(), R_OK) != 0 && errno == EACCES;
+}
+
+bool is_fixed_in_place(const std::filesystem::path& path) {
+  struct statx status {};
+  struct statx above {};
+  if (statx(AT_FDCWD, path.c_str(), 0, 0, &status) != 0 ||
+      statx(AT_FDCWD, path.parent_path().c_str(), 0, 0, &above) != 0) {
+    return false;
+  }
+  // On an overlay, a file may report another device than its folder does.
+  const bool is_other_device =
+      status.stx_dev_major != above.stx_dev_major || status.stx_dev_minor != above.stx_dev_minor;
+  return (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 ||
+         (S_ISDIR(status.stx_mode) && is_other_device) ||
+         access(path.parent_path().c_str(), W_OK) != 0;
+}
+
+void copy_access(const std::filesystem::path& model, const std::filesystem::path& path) {
+  struct stat status {};
+  if (stat(model.c_str(), &status) != 0) return;
+  if (chown(path.c_str(), status.st_uid, status.st_gid) != 0 &&
+      chown(path.c_str(), -1, status.st_gid) != 0) {
+    status.st_mode &= ~S_IRWXG;  // those rights were meant for another group
+  }
+  chmod(path.c_str(), status.st_mode & 07777);  // some file systems have no modes
+}
+
+void attach_note(const std::filesystem::path& path, std::string_view note) {
+  if (setxattr(path.c_str(), kNoteAttribute, note.data(), note.size(), 0) == 0) return;
+  File beside(note_beside(path), File::Mode::kAppend);
+  beside.truncate(0);
+  beside.append(note);
+}
+
+std::string note_of(const std::filesystem::path& path) {
+  std::string note(kLongestNote, '\0');
+  const ssize_t size = getxattr(path.c_str(), kNoteAttribute, note.data(), note.size());
+  if (size >= 0) return note.substr(0, size);
+  const std::filesystem::path beside = note_beside(path);
+  return access(beside.c_str(), R_OK) == 0 ? File(beside).read_start(kLongestNote) : "";
 }
 
 File::File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
@@ -56,7 +112,14 @@ File::~File() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
-int64_t File::size() const { return status_of(descriptor_, name_).st_size; }
+FileStamp File::stamp() const { return stamp_in(status_of(descriptor_, name_)); }
+
+bool File::is_at(const std::filesystem::path& path) const {
+  const struct stat own = status_of(descriptor_, name_);
+  struct stat named {};
+  return stat(path.c_str(), &named) == 0 && named.st_dev == own.st_dev &&
+         named.st_ino == own.st_ino;
+}
 
 void File::read_at(int64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {

@@ -20,6 +20,21 @@ struct FileStamp {
 /// Follows links. Throws unless `path` is a regular file.
 FileStamp stamp_of(const std::filesystem::path& path);
 
+/// Whether this process lacks the permission to read a file that is there.
+bool is_forbidden(const std::filesystem::path& path);
+
+/// Whether renaming cannot replace what is at `path`, as something is mounted there or the folder
+/// above it is read-only.
+bool is_fixed_in_place(const std::filesystem::path& path);
+
+/// Gives `path` the mode of `model` and, as far as is allowed, its owner and group.
+void copy_access(const std::filesystem::path& model, const std::filesystem::path& path);
+
+/// Attaches a short text to a file, as an extended attribute or else as a hidden file beside it.
+void attach_note(const std::filesystem::path& path, std::string_view note);
+/// Empty if there is none.
+std::string note_of(const std::filesystem::path& path);
+
 /// An open regular file.
 class File {
  public:
@@ -35,7 +50,10 @@ class File {
   File& operator=(const File&) = delete;
   ~File();
 
-  int64_t size() const;
+  FileStamp stamp() const;
+  int64_t size() const { return stamp().bytes; }
+  /// Whether `path` still names this very file.
+  bool is_at(const std::filesystem::path& path) const;
   /// Fills `out`, or throws.
   void read_at(int64_t offset, std::span<std::byte> out) const;
   /// The first `bytes` of the file, or all of a shorter one.

@@ -8,7 +8,8 @@
 
 namespace smalti {
 
-/// A file's bytes, read-only and paged in on use.
+/// A file's bytes, read-only and paged in on use. It holds no descriptor, as a model may have
+/// thousands of files. What is cut from the file meanwhile reads as zeros, and raises no SIGBUS.
 class MappedFile {
  public:
   explicit MappedFile(const std::filesystem::path& path);
@@ -20,17 +21,19 @@ class MappedFile {
 
   std::string_view bytes() const { return bytes_; }
 
-  /// Throws if the file was rewritten in place since it was opened, as reading would then give
-  /// other bytes or a bus error.
+  /// Throws if the file was rewritten in place since it was opened. Only a call after the reading
+  /// shows that the bytes were the right ones.
   void check_unchanged() const;
 
   /// Takes the pages around `part` out of this process's memory. They can still be read.
   void release(std::string_view part) const;
 
+  struct Mapping;
+
  private:
   std::filesystem::path path_;
-  int descriptor_ = -1;
-  int64_t modified_ = 0;
+  /// Null for a copy, and for an empty file.
+  Mapping* mapping_ = nullptr;
   std::vector<std::byte> copy_;
   std::string_view bytes_;
 };

@@ -22,13 +22,22 @@ constexpr std::align_val_t kAlignment{kCacheLine};
 // AddressSanitizer guards only the heap.
 constexpr bool kHeapOnly = kAddressSanitizer;
 
+thread_local int unrecycled = 0;
+
 [[noreturn]] void out_of_memory(size_t bytes) {
-  fail<LimitError>("out of memory: cannot allocate {} bytes", bytes);
+  fail<OutOfMemoryError>("out of memory: cannot allocate {} bytes", bytes);
 }
 
 }  // namespace
 
+Memory::Unrecycled::Unrecycled() { ++unrecycled; }
+Memory::Unrecycled::~Unrecycled() { --unrecycled; }
+
 Memory::Memory(size_t bytes) : size_(bytes) {
+  if (bytes >= kWorthMapping && !kHeapOnly && unrecycled > 0) {
+    *this = resident(bytes);
+    return;
+  }
   block_.reset(::operator new(bytes, kAlignment, std::nothrow));
   if (!block_) out_of_memory(bytes);
 }

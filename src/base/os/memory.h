@@ -17,6 +17,16 @@ class Memory {
   /// again, such as weights and arenas.
   static Memory resident(size_t bytes);
 
+  /// While one lives, its thread's large blocks all come from the system. The heap would keep
+  /// one or two for each thread that ever had one.
+  class Unrecycled {
+   public:
+    Unrecycled();
+    Unrecycled(const Unrecycled&) = delete;
+    Unrecycled& operator=(const Unrecycled&) = delete;
+    ~Unrecycled();
+  };
+
   template <class T = std::byte>
   T* data() const {
     return static_cast<T*>(block_.get());

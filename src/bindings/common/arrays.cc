@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "bindings/common/gil.h"
 
 namespace smalti::bindings {
 namespace {
@@ -49,10 +50,14 @@ nb::object to_numpy(Tensor tensor) {
 Tensor to_tensor(nb::handle array) {
   if (auto tensor = borrow(array)) return *std::move(tensor);
   const bool only_dlpack = nb::hasattr(array, "__dlpack__") && !nb::hasattr(array, "__array__");
-  const nb::object any =
-      nb::module_::import_("numpy").attr(only_dlpack ? "from_dlpack" : "asarray")(array);
-  const nb::object dtype = any.attr("dtype");
-  const nb::object dense = any.attr("astype")(dtype.attr("newbyteorder")("="), "C");
+  nb::object dtype;
+  nb::object dense;
+  enter_python([&] {  // NumPy gives up the GIL while it copies
+    const nb::object any =
+        nb::module_::import_("numpy").attr(only_dlpack ? "from_dlpack" : "asarray")(array);
+    dtype = any.attr("dtype");
+    dense = any.attr("astype")(dtype.attr("newbyteorder")("="), "C");
+  });
   if (auto tensor = borrow(dense)) return *std::move(tensor);
   fail("expected an array of real numbers, but got {} of {}", nb::inst_name(array).c_str(),
        nb::str(dtype).c_str());

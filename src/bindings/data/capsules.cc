@@ -31,9 +31,4 @@ ArrowExport::ArrowExport(nb::handle object)
       schema(static_cast<ArrowSchema*>(pointer_in(capsules[0], "arrow_schema"))),
       array(static_cast<ArrowArray*>(pointer_in(capsules[1], "arrow_array"))) {}
 
-void check_signals() {
-  const nb::gil_scoped_acquire locked;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-
 }  // namespace smalti::bindings

@@ -21,7 +21,4 @@ struct ArrowExport {
   ArrowArray* array;
 };
 
-/// Runs Python's signal handlers, so that Ctrl-C raises KeyboardInterrupt through the caller.
-void check_signals();
-
 }  // namespace smalti::bindings

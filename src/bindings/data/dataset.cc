@@ -10,11 +10,14 @@
 
 #include "base/fail.h"
 #include "bindings/common/arrays.h"
+#include "bindings/common/gil.h"
 #include "bindings/data/capsules.h"
 #include "dataset/cells/cell_codec.h"
 #include "dataset/cells/cell_encoder.h"
 #include "dataset/exchange.h"
 #include "dataset/filter.h"
+#include "dataset/identity.h"
+#include "dataset/opening/open.h"
 #include "dataset/petastorm/petastorm.h"
 #include "dataset/read/reader.h"
 #include "dataset/schema/columns.h"
@@ -28,7 +31,6 @@ namespace smalti::bindings {
 namespace {
 
 using namespace smalti::dataset;
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 nb::dict columns_of(const Dataset& dataset) {
   nb::dict columns;
@@ -49,15 +51,16 @@ Dataset filtered(
       all_of.push_back({column, comparison, import_array(exported.schema, exported.array)});
     }
   }
-  const nb::gil_scoped_release unlocked;
-  return Dataset(filter_rows(dataset.shared_source(), any_of));
+  std::shared_ptr<const Source> rows;
+  interruptibly([&] { rows = filter_rows(dataset.shared_source(), any_of); });
+  return Dataset(rows);
 }
 
 /// The first batch gives the schema.
 Dataset open_table(const nb::list& batches, const std::filesystem::path& image_root,
                    const std::string& fields) {
   const auto contents = std::make_shared<Contents>();
-  contents->image_root = image_root;
+  contents->named_files = std::make_shared<NamedFiles>(image_root);
   contents->schema = import_schema(ArrowExport(batches[0]).schema);
   arrow::RecordBatchVector imported;
   for (const nb::handle batch : batches) {
@@ -65,7 +68,7 @@ Dataset open_table(const nb::list& batches, const std::filesystem::path& image_r
     imported.push_back(import_batch(exported.schema, exported.array));
   }
   Dataset dataset(open_batches(contents, std::move(imported)));
-  declare_fields(fields, *contents);
+  declare_fields(fields_from_json(fields), *contents);
   return dataset;
 }
 
@@ -101,7 +104,26 @@ void bind_opening(nb::module_& module) {
              return to_capsules(export_schema(self.source().contents().schema));
            })
       .def("_has_files", [](const Dataset& self) { return !self.source().files().empty(); })
-      .def("_fingerprint", [](const Dataset& self) { return self.source().fingerprint(); })
+      .def("_left_out",
+           [](const Dataset& self) {
+             nb::list all;
+             for (const auto& [ending, reason, count] : self.left_out())
+               all.append(nb::make_tuple(ending, reason, count));
+             return all;
+           })
+      .def("_name_digest", [](const Dataset& self) { return name_digest(self.source()); })
+      .def("_stamp_digest", [](const Dataset& self) { return stamp_digest(self.source()); })
+      .def(
+          "_content_digest", [](const Dataset& self) { return content_digest(self.source()); },
+          Unlocked())
+      .def(
+          "_check_unchanged", [](const Dataset& self) { check_unchanged(self.source()); },
+          Unlocked())
+      .def("_check_apart",
+           [](const Dataset& self, const std::filesystem::path& output) {
+             check_apart(self.source(), output);
+           })
+      .def("_is_seekable", [](const Dataset& self) { return is_seekable(self.source()); })
       .def("_window", [](const Dataset& self) { return default_shuffle_window(self.source()); })
       .def("_selected", [](const Dataset& self) { return pairs_of(self.source().selected()); })
       .def("_row_groups",
@@ -116,13 +138,16 @@ void bind_opening(nb::module_& module) {
         return pickle.empty() ? "{}" : indexes_to_json(pickle);
       });
 
-  module.def(
-      "open_dataset",
-      [](const std::vector<std::filesystem::path>& locations, const std::string& split,
-         const std::filesystem::path& image_root, const std::string& schema) {
-        return Dataset::open_all(locations, {split, image_root, schema});
-      },
-      Unlocked());
+  module.def("open_dataset",
+             [](const std::vector<std::filesystem::path>& locations, const std::string& split,
+                const std::filesystem::path& image_root, const std::string& schema,
+                const std::string& format, const std::filesystem::path& base) {
+               std::shared_ptr<const Source> source;
+               interruptibly([&] {
+                 source = open_files(locations, {split, image_root, schema, format}, base);
+               });
+               return Dataset(source);
+             });
   module.def("open_table", &open_table);
   module.def("pool_size", &threads::pool_size);
 }
@@ -150,7 +175,7 @@ class Stream {
     require(reader_ != nullptr && !reader_->is_inherited(),
             "an iterator cannot be carried across fork; make it in the process that uses it");
     Batch batch = [&] {
-      const nb::gil_scoped_release unlocked;
+      const WithoutGil unlocked;
       return reader_->next();
     }();
     nb::list columns;
@@ -198,9 +223,10 @@ void bind_reading(nb::module_& module) {
       .def("__init__",
            [](Order* self, int64_t rows, bool shuffle, uint64_t seed, uint64_t epoch,
               int64_t window, std::pair<int64_t, int64_t> shard, Remainder remainder, int64_t batch,
-              bool drop_last, std::pair<int64_t, int64_t> worker) {
-             new (self) Order(rows, {shuffle, seed, epoch, window, shard.first, shard.second,
-                                     remainder, batch, drop_last, worker.first, worker.second});
+              bool drop_last, std::pair<int64_t, int64_t> worker, int64_t runs) {
+             new (self)
+                 Order(rows, {shuffle, seed, epoch, window, shard.first, shard.second, remainder,
+                              batch, drop_last, worker.first, worker.second, runs});
            })
       .def_static("of", [](std::vector<int64_t> rows,
                            int64_t window) { return Order(std::move(rows), window); })
@@ -264,7 +290,7 @@ void bind_writing(nb::module_& module) {
              const auto batch = import_batch(exported.schema, exported.array);
              std::vector<Cell> cells;
              for (const nb::handle value : values) cells.push_back(cell_of(value));
-             const nb::gil_scoped_release unlocked;
+             const WithoutGil unlocked;
              self.open->write(*batch, cells);
            })
       .def(
@@ -275,7 +301,7 @@ void bind_writing(nb::module_& module) {
   module.def("decode_cell", [](const std::string& field, const nb::bytes& file) {
     const Cell cell = cell_of(file);
     return to_numpy([&] {
-      const nb::gil_scoped_release unlocked;
+      const WithoutGil unlocked;
       return decode_cell(fields_from_json(field).at(0), cell);
     }());
   });

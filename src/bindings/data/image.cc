@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "bindings/common/arrays.h"
+#include "bindings/common/gil.h"
 #include "smalti/image.h"
 #include "smalti/preprocess.h"
 #include "threads/pool.h"
@@ -21,7 +22,7 @@ std::span<const std::byte> bytes_of(const Tensor& file) {
 template <class Work>
 nb::object array_made_without_gil(const Work& work) {
   return to_numpy([&] {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     return work();
   }());
 }

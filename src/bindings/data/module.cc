@@ -2,6 +2,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/vector.h>
 
+#include "bindings/common/gil.h"
 #include "bindings/data/dataset.h"
 #include "bindings/data/image.h"
 #include "bindings/data/mosaic.h"
@@ -12,6 +13,7 @@ namespace nb = nanobind;
 
 NB_MODULE(_data, module) {
   nb::module_::import_("smalti._engine");
+  smalti::bindings::guard_exit();
   smalti::bindings::bind_image(module);
   smalti::bindings::bind_dataset(module);
   smalti::bindings::bind_predict(module);
@@ -21,7 +23,7 @@ NB_MODULE(_data, module) {
     std::vector<std::string> words;
     words.reserve(arguments.size());
     for (const nb::bytes& argument : arguments) words.emplace_back(argument.c_str());
-    const nb::gil_scoped_release unlocked;
+    const smalti::bindings::WithoutGil unlocked;
     return smalti::cli::main(words);
   });
 }

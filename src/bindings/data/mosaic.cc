@@ -10,6 +10,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/common/arrays.h"
+#include "bindings/common/gil.h"
 #include "cli/mosaic_progress.h"
 #include "dataset/text.h"
 #include "mosaic/messages.h"
@@ -23,17 +24,15 @@ using Pair = std::pair<int64_t, int64_t>;
 using Flags = std::pair<bool, bool>;
 /// The most threads, and whether to show progress.
 using Manner = std::pair<int, bool>;
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 /// Calls work(control) without the GIL, so that Ctrl-C raises KeyboardInterrupt through it.
 template <class Work>
 auto controlled(Manner manner, const Work& work) {
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   cli::MosaicProgress bar(manner.second);
   return work(Control{manner.first, [&](const mosaic::Progress& progress) {
                         bar.update(progress);
-                        const nb::gil_scoped_acquire locked;
-                        if (PyErr_CheckSignals() != 0) throw nb::python_error();
+                        check_signals();
                       }});
 }
 

@@ -7,8 +7,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "bindings/common/gil.h"
 #include "bindings/data/capsules.h"
 #include "cli/progress_bar.h"
+#include "dataset/read/pipeline.h"
 #include "dataset/text.h"
 #include "predict/journal.h"
 #include "predict/stages.h"
@@ -17,21 +19,20 @@
 namespace smalti::bindings {
 namespace {
 
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
-
 nb::dict run_predict(const Model& model, const Dataset& dataset,
                      const std::optional<Preprocess>& recipe, PredictOptions options,
-                     const std::filesystem::path& path, bool overwrite, bool resume,
+                     const std::filesystem::path& path,
+                     const std::vector<std::filesystem::path>& inputs, bool overwrite, bool resume,
                      bool show_progress, const std::optional<std::function<void()>>& poll) {
   const PredictSummary summary = [&] {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     cli::ProgressBar bar(show_progress);
-    options.on_progress = [&](const Progress& progress) {
+    options.on_progress = [&](const smalti::Progress& progress) {
       check_signals();
       if (poll) (*poll)();
       bar.update(progress);
     };
-    return predict(model, dataset, recipe, {path, overwrite, resume}, options);
+    return predict(model, dataset, recipe, {path, overwrite, resume, inputs}, options);
   }();
   nb::dict stages;
   for (const job::StageField& stage : job::kStages) {
@@ -53,7 +54,7 @@ nb::dict run_predict(const Model& model, const Dataset& dataset,
 /// The capsules of a record batch, or None at the end.
 nb::object next_batch(PredictStream& stream, int64_t max_rows) {
   const std::optional<ArrowBatch> batch = [&] {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     return stream.next(max_rows);
   }();
   return batch ? to_capsules(*batch) : nb::none();
@@ -77,6 +78,7 @@ void bind_predict(nb::module_& module) {
       .def_rw("labels", &PredictOptions::labels)
       .def_rw("geometry", &PredictOptions::geometry)
       .def_rw("on_error", &PredictOptions::on_error)
+      .def_rw("max_failed", &PredictOptions::max_failed)
       .def_rw("threads", &PredictOptions::threads)
       .def_rw("memory_budget", &PredictOptions::memory_budget);
 
@@ -85,7 +87,7 @@ void bind_predict(nb::module_& module) {
           "__init__",
           [](PredictStream* self, const Model& model, const Dataset& dataset,
              const std::optional<Preprocess>& recipe, PredictOptions options) {
-            options.on_progress = [](const Progress& /*progress*/) { check_signals(); };
+            options.on_progress = [](const smalti::Progress& /*progress*/) { check_signals(); };
             new (self) PredictStream(model, dataset, recipe, options);
           },
           Unlocked())
@@ -95,6 +97,18 @@ void bind_predict(nb::module_& module) {
           "close", [](PredictStream& self) { const PredictStream stopped = std::move(self); },
           Unlocked());
 
+  using Path = std::filesystem::path;
+  nb::class_<OutputPath>(module, "OutputFolder")
+      .def("__init__",
+           [](OutputPath* self, const Path& path, bool overwrite, std::function<bool(Path)> wrote) {
+             new (self) OutputPath(path, {.overwrite = overwrite, .wrote = std::move(wrote)});
+           })
+      .def("path", &OutputPath::path)
+      .def("staging_folder", &OutputPath::staging_folder)
+      .def("publish", &OutputPath::publish);
+
+  module.def("check_not_input", &check_not_input);
+  module.def("check_failed_share", &dataset::check_failed_share);
   module.def("predict", &run_predict);
   module.def("identify", &job::identify, Unlocked());
   module.def("read_labels", &read_labels);

@@ -1,8 +1,8 @@
 #include "bindings/engine/errors.h"
 
-#include <cstring>
 #include <string>
 
+#include "base/printable.h"
 #include "smalti/error.h"
 
 namespace smalti::bindings {
@@ -23,8 +23,9 @@ nb::object bind_error(nb::module_& module, const char* name, const char* doc, nb
           std::rethrow_exception(thrown);
         } catch (const E& error) {
           // Messages quote names from files, which need not be UTF-8.
-          const nb::object message = nb::steal(PyUnicode_DecodeUTF8(
-              error.what(), static_cast<Py_ssize_t>(std::strlen(error.what())), "replace"));
+          const std::string text = printable_message(error.what());
+          const nb::object message =
+              nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
           PyErr_SetObject(static_cast<PyObject*>(python_type), message.ptr());
         }
       },

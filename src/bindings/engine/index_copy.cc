@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "bindings/common/arrays.h"
+#include "bindings/common/gil.h"
 #include "smalti/index_copy.h"
 
 namespace smalti::bindings {
@@ -17,7 +18,7 @@ using namespace nb::literals;
 template <class Work>
 void run_on(const Tensor& largest, const Work& work) {
   constexpr size_t kBriefBytes = 64 << 10;
-  std::optional<nb::gil_scoped_release> unlocked;
+  std::optional<WithoutGil> unlocked;
   if (largest.size_bytes() > kBriefBytes) unlocked.emplace();
   work();
 }

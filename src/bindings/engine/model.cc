@@ -10,12 +10,11 @@
 
 #include "base/fail.h"
 #include "bindings/common/arrays.h"
+#include "bindings/common/gil.h"
 #include "smalti/model.h"
 
 namespace smalti::bindings {
 namespace {
-
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 std::string list_inputs(const Model& model) {
   std::string text;
@@ -103,7 +102,7 @@ nb::dict run(const Model& model, const nb::dict& arrays, Profile* profile = null
   const std::vector<Tensor> inputs = to_inputs(model, arrays);
   std::vector<Tensor> outputs;
   {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     outputs = model.run(inputs, {.profile = profile});
   }
   return to_outputs(model, std::move(outputs));
@@ -113,7 +112,7 @@ nb::tuple profile(const Model& model, const nb::dict& arrays, int runs) {
   const std::vector<Tensor> inputs = to_inputs(model, arrays);
   Profile result;
   {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     result = model.profile(inputs, runs);
   }
   return to_python(result);
@@ -146,14 +145,14 @@ void bind_model(nb::module_& module) {
              const std::vector<std::string>& outputs) {
             return Model::load(path, {threads, op_threads, device, weights, outputs});
           },
-          WithoutGil())
+          Unlocked())
       .def_static(
           "from_bytes",
           [](const nb::bytes& bytes, int threads, const OpThreads& op_threads,
              const std::string& device, const std::filesystem::path& weights,
              const std::vector<std::string>& outputs) {
             const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
-            const nb::gil_scoped_release unlocked;
+            const WithoutGil unlocked;
             return Model::from_bytes(contents, {threads, op_threads, device, weights, outputs});
           })
       .def("inputs", [](const Model& model) { return to_python(model.inputs()); })
@@ -162,7 +161,7 @@ void bind_model(nb::module_& module) {
            [](const Model& model, const std::map<std::string, Shape>& shapes) {
              return to_python(model.values(shapes));
            })
-      .def("with_outputs", &Model::with_outputs, WithoutGil())
+      .def("with_outputs", &Model::with_outputs, Unlocked())
       .def("header",
            [](const Model& model) {
              const ModelInfo& info = model.info();
@@ -172,7 +171,7 @@ void bind_model(nb::module_& module) {
       .def("metadata", [](const Model& model) { return model.info().metadata; })
       .def("device", &Model::device)
       .def("threads", &Model::threads)
-      .def("prepare", &Model::prepare, WithoutGil())
+      .def("prepare", &Model::prepare, Unlocked())
       .def("run", [](const Model& model, const nb::dict& arrays) { return run(model, arrays); })
       .def("run_profiled", run_profiled)
       .def("profile", profile)

@@ -1,6 +1,7 @@
 // smalti._engine: models, index_copy and errors. It loads without Arrow.
 #include <nanobind/nanobind.h>
 
+#include "bindings/common/gil.h"
 #include "bindings/engine/errors.h"
 #include "bindings/engine/index_copy.h"
 #include "bindings/engine/model.h"
@@ -28,10 +29,10 @@ nanobind::dict operators() {
 
 NB_MODULE(_engine, module) {
   module.attr("__version__") = SMALTI_VERSION;
+  smalti::bindings::guard_exit();
   smalti::bindings::bind_errors(module);
   smalti::bindings::bind_model(module);
   smalti::bindings::bind_index_copy(module);
   module.def("operators", operators);
-  module.def("wait_for_tasks", &smalti::threads::wait_for_tasks,
-             nanobind::call_guard<nanobind::gil_scoped_release>());
+  module.def("wait_for_tasks", &smalti::threads::wait_for_tasks, smalti::bindings::Unlocked());
 }

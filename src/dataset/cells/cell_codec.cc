@@ -6,6 +6,7 @@
 #include "dataset/cells/array_cells.h"
 #include "dataset/cells/npy.h"
 #include "image/codecs/decoder.h"
+#include "image/recipe/recipe.h"
 
 namespace smalti::dataset {
 namespace {
@@ -50,14 +51,15 @@ Tensor from_pixels(const Field& field, const image::Pixels& pixels, int sample_b
   return out;
 }
 
-Tensor from_image_file(const Field& field, std::string_view file, Allocate allocate) {
+Tensor from_image_file(const Field& field, std::string_view file, Allocate allocate,
+                       bool turns = true) {
   const std::unique_ptr<image::Decoder> decoder = image::open_image(file);
   image::Workspace workspace;
   const image::Pixels stored =
       wants_rgb(field) ? decoder->decode(image::Region::all_of(decoder->size()), workspace)
                        : decoder->decode_samples(workspace);
-  return from_pixels(field, decoder->orientation().turn(stored), decoder->samples().bytes,
-                     allocate);
+  return from_pixels(field, turns ? decoder->orientation().turn(stored) : stored,
+                     decoder->samples().bytes, allocate);
 }
 
 Tensor from_array(const Field& field, const Cell& cell, const Cell::Array& array,
@@ -127,9 +129,10 @@ int64_t decoding_bytes(const Field& field, const Cell& cell) {
     if (cell.array || !cell.error.empty()) return std::ssize(cell.bytes);
     if (field.kind() == Kind::kImage) {
       const std::unique_ptr<image::Decoder> decoder = image::open_image(cell.text());
-      const auto [channels, bytes] = decoder->samples();
+      const image::Decoder::Samples samples = decoder->samples();
       const image::Size size = decoder->size();
-      return decoder->working_bytes() + size.width * size.height * std::max(channels * bytes, 3);
+      return decoder->working_bytes() +
+             size.width * size.height * std::max(samples.channels * samples.bytes, 3);
     }
     return field.kind() == Kind::kNpz ? 2 * unpacked_size(cell.text()) : std::ssize(cell.bytes);
   } catch (const Error&) {
@@ -137,14 +140,26 @@ int64_t decoding_bytes(const Field& field, const Cell& cell) {
   }
 }
 
-Geometry preprocess_cell(const Preprocess& recipe, const Cell& cell, const image::Destination& out,
-                         PreprocessTimes* times, const Draw& draw) {
+Geometry preprocess_cell(const Preprocess& recipe, const Field& field, const Cell& cell,
+                         const image::Destination& out, PreprocessTimes* times, const Draw& draw) {
   if (!cell.error.empty()) throw InvalidInputError(cell.error);
   const auto apply = [&](const auto& image) {
     return image::PreprocessInternals::apply(recipe, image, out, times, draw);
   };
+  const image::Recipe& options = image::PreprocessInternals::options_of(recipe);
+  const bool is_plane = axes_of(field) == 2 || (axes_of(field) == 3 && field.shape->back() == 1);
+  require(!is_plane || field.dtype != "uint16" || options.filter != image::Filter::kNearest ||
+              options.bits > 0,
+          "16-bit values may be classes or brightness: give the recipe bits=8 to keep those up to "
+          "255, or bits=16 to scale them");
+  // Only the field knows a flat list's shape.
+  if (cell.array && cell.array->shape.size() == 1) return apply(decode_cell(field, cell));
   if (cell.array) return apply(Tensor(cell.array->dtype, cell.array->shape, cell.bytes.data()));
-  return is_array_file(cell) ? apply(pixels_in_array_file(cell)) : apply(cell.bytes);
+  if (is_array_file(cell)) return apply(pixels_in_array_file(cell));
+  if (is_plane && image::open_image(cell.text())->samples().is_indexed) {
+    return apply(from_image_file(field, cell.text(), kFresh, options.exif));
+  }
+  return apply(cell.bytes);
 }
 
 }  // namespace smalti::dataset

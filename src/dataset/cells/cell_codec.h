@@ -24,8 +24,10 @@ Tensor decode_image(const Cell& cell);
 /// About how much memory decode_cell needs, its result included. Nothing is thrown.
 int64_t decoding_bytes(const Field& field, const Cell& cell);
 
-/// Takes an image file, or an array of pixels in any form.
-Geometry preprocess_cell(const Preprocess& recipe, const Cell& cell, const image::Destination& out,
-                         PreprocessTimes* times = nullptr, const Draw& draw = {});
+/// Takes an image file, or an array of pixels in any form. If the field has one channel, a palette
+/// gives its indices.
+Geometry preprocess_cell(const Preprocess& recipe, const Field& field, const Cell& cell,
+                         const image::Destination& out, PreprocessTimes* times = nullptr,
+                         const Draw& draw = {});
 
 }  // namespace smalti::dataset

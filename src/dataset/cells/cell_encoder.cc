@@ -19,22 +19,79 @@ Encoding encoding_for(const Field& field) {
                                  : Encoding::kPng;
 }
 
-/// Whether every reader gets these pixels from the file, and not only those that convert.
-bool can_keep(const Field& field, std::string_view file, const Tensor& pixels) {
-  const std::string_view format = file.starts_with("\x89PNG")    ? "png"
-                                  : file.starts_with("\xFF\xD8") ? "jpeg"
-                                  : file.starts_with("RIFF")     ? "webp"
-                                                                 : "";
-  const auto [channels, bytes] = image::open_image(file)->samples();
-  return !format.empty() && (field.codec == "image" || field.codec == format) &&
-         channels == (pixels.shape().size() == 3 ? pixels.shape().back() : 1) &&
-         static_cast<size_t>(bytes) == size_of(pixels.dtype());
-}
-
+/// To the field's own format and channels, which its schema asks for.
 std::string encode_image(const Field& field, const Cell& cell) {
   const Tensor pixels = decode_cell(field, cell);
-  if (!cell.array && can_keep(field, cell.text(), pixels)) return std::string(cell.text());
+  if (!cell.array && has_format(field, cell.text())) {
+    const image::Decoder::Samples samples = image::open_image(cell.text())->samples();
+    const bool fits =
+        samples.channels == (pixels.shape().size() == 3 ? pixels.shape().back() : 1) &&
+        static_cast<size_t>(samples.bytes) == size_of(pixels.dtype());
+    if (fits || field.codec == "image") return std::string(cell.text());
+  }
   return image::encode(pixels, {encoding_for(field), field.quality});
+}
+
+bool is_opaque(const image::Pixels& pixels) {
+  for (int64_t y = 0; pixels.has_alpha() && y < pixels.size.height; ++y) {
+    for (int64_t x = 0; x < pixels.size.width; ++x) {
+      if (pixels.at(x, y)[pixels.channels - 1] != 255) return false;
+    }
+  }
+  return true;
+}
+
+/// Empty if the encoding cannot hold the pixels' transparency.
+std::string encode_all_of(const image::Pixels& pixels, image::EncodeOptions options) {
+  const bool keeps_alpha = !is_opaque(pixels);
+  if (keeps_alpha && options.encoding != Encoding::kPng &&
+      (options.encoding == Encoding::kJpeg || !pixels.has_colour())) {
+    return {};
+  }
+  const bool as_it_is =
+      keeps_alpha || (pixels.channels == 1 && options.encoding != Encoding::kWebp);
+  Tensor dense(DType::kUint8,
+               {pixels.size.height, pixels.size.width, as_it_is ? pixels.channels : 3});
+  (as_it_is ? image::copy_dense : image::copy_as_rgb)(pixels, static_cast<uint8_t*>(dense.data()));
+  return image::encode(dense, options);
+}
+
+std::string copied_image(const Field& field, const Cell& cell, bool converts) {
+  const image::EncodeOptions options = {encoding_for(field), field.quality};
+  if (cell.array) {
+    if (cell.array->dtype != DType::kUint8 || cell.array->shape.size() < 2)
+      return encode_image(field, cell);
+    const auto pixels = image::pixels_of({DType::kUint8, cell.array->shape, cell.bytes.data()});
+    std::string file = encode_all_of(pixels, options);
+    return file.empty() ? encode_all_of(pixels, {Encoding::kPng}) : file;
+  }
+  const std::unique_ptr<image::Decoder> decoder = image::open_image(cell.text());
+  const image::Decoder::Samples samples = decoder->samples();
+  if (!converts || has_format(field, cell.text()) || samples.bytes > 1 || samples.is_indexed) {
+    decode_cell(field, cell);  // as a check
+    return std::string(cell.text());
+  }
+  if (!samples.may_be_transparent && samples.channels != 1) return encode_image(field, cell);
+  decode_cell(field, cell);
+  image::Workspace workspace;
+  const image::Pixels stored = samples.may_be_transparent ? decoder->decode_with_alpha(workspace)
+                                                          : decoder->decode_samples(workspace);
+  std::string file = encode_all_of(decoder->orientation().turn(stored), options);
+  return file.empty() ? std::string(cell.text()) : file;
+}
+
+Tensor stored_form(const Field& field, const Cell& cell, FunctionRef<std::string()> encode) {
+  if (cell.is_null) {
+    require(field.nullable, "it is null, but the field is not nullable");
+    return {};
+  }
+  if (!cell.error.empty()) throw InvalidInputError(cell.error);
+  const auto bytes = std::make_shared<std::string>(encode());
+  constexpr size_t kLargestCell = size_t{1} << 30;
+  if (bytes->size() > kLargestCell) {
+    fail<LimitError>("it takes {} bytes, but a cell holds up to {}", bytes->size(), kLargestCell);
+  }
+  return {DType::kUint8, {std::ssize(*bytes)}, bytes->data(), bytes};
 }
 
 std::string encode_array(const Field& field, const Cell& cell) {
@@ -58,21 +115,24 @@ void check_writable(const Field& field) {
           "{} cannot hold {}, but png can", field.codec, describe(field));
 }
 
+bool has_format(const Field& field, std::string_view file) {
+  const std::string_view format = file.starts_with("\x89PNG")    ? "png"
+                                  : file.starts_with("\xFF\xD8") ? "jpeg"
+                                  : file.starts_with("RIFF")     ? "webp"
+                                                                 : "";
+  return !format.empty() && (field.codec == "image" || field.codec == format);
+}
+
 Tensor encode_cell(const Field& field, const Cell& cell) {
-  if (cell.is_null) {
-    require(field.nullable, "it is null, but the field is not nullable");
-    return {};
-  }
-  if (!cell.error.empty()) throw InvalidInputError(cell.error);
-  const auto bytes =
-      std::make_shared<std::string>(field.kind() == Kind::kImage   ? encode_image(field, cell)
-                                    : field.kind() == Kind::kBytes ? std::string(cell.text())
-                                                                   : encode_array(field, cell));
-  constexpr size_t kLargestCell = size_t{1} << 30;
-  if (bytes->size() > kLargestCell) {
-    fail<LimitError>("it takes {} bytes, but a cell holds up to {}", bytes->size(), kLargestCell);
-  }
-  return {DType::kUint8, {std::ssize(*bytes)}, bytes->data(), bytes};
+  return stored_form(field, cell, [&] {
+    return field.kind() == Kind::kImage   ? encode_image(field, cell)
+           : field.kind() == Kind::kBytes ? std::string(cell.text())
+                                          : encode_array(field, cell);
+  });
+}
+
+Tensor copy_image(const Field& field, const Cell& cell, bool converts) {
+  return stored_form(field, cell, [&] { return copied_image(field, cell, converts); });
 }
 
 }  // namespace smalti::dataset

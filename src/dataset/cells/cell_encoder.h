@@ -13,4 +13,11 @@ void check_writable(const Field& field);
 /// is. Returns uint8, or an empty handle for a null.
 Tensor encode_cell(const Field& field, const Cell& cell);
 
+/// The same for an image from another dataset, which loses no depth, indices or transparency. A
+/// file stays as it is, unless `converts` is set and the field's codec can hold all of those.
+Tensor copy_image(const Field& field, const Cell& cell, bool converts);
+
+/// Whether an image file has the format of the field's codec.
+bool has_format(const Field& field, std::string_view file);
+
 }  // namespace smalti::dataset

@@ -1,295 +1,221 @@
 #include "dataset/opening/listing.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "base/fail.h"
-#include "dataset/storage/input.h"
+#include "base/interruption.h"
 #include "dataset/text.h"
-#include "smalti/image.h"
 
 namespace smalti::dataset {
 namespace {
 
 namespace fs = std::filesystem;
+using Fit = Scope::Fit;
 
-// Formats that cannot be decoded are listed too, so that they give failed rows and do not vanish.
-constexpr std::array kImageExtensions = {".jpg",  ".jpeg", ".jpe",  ".jfif", ".png", ".webp",
-                                         ".bmp",  ".gif",  ".tif",  ".tiff", ".ppm", ".pgm",
-                                         ".avif", ".heic", ".heif", ".jxl"};
-constexpr std::array kParquetExtensions = {".parquet", ".parq", ".pq"};
-constexpr std::array kUsualSplits = {"train", "training",   "test", "testing", "val",
-                                     "valid", "validation", "dev",  "eval"};
+constexpr auto kSystemFolders = std::to_array<std::string_view>(
+    {"@eadir", "@recycle", "@recently-snapshot", "#recycle", "#snapshot", "$recycle.bin",
+     "recycler", "system volume information", "lost+found", "__macosx", "__pycache__",
+     "_temporary"});
 
-template <class List>
-bool is_among(const std::string& text, const List& list) {
-  return std::find(list.begin(), list.end(), lower_case(text)) != list.end();
-}
+/// The folder of such a table also keeps rows that were deleted, replaced or never committed.
+struct LoggedTable {
+  std::string_view name;
+  std::string_view log;
+  std::string_view live_files;
+};
 
-bool has_tar_extension(const fs::path& path) {
-  const std::string name = lower_case(path.filename());
-  return name.ends_with(".tar") || name.ends_with(".tar.gz") || name.ends_with(".tgz");
-}
+constexpr LoggedTable kIceberg = {"an Iceberg", "metadata",
+                                  "pyiceberg's table.scan().plan_files()"};
+constexpr auto kLoggedTables = std::to_array<LoggedTable>({
+    {"a Delta", "_delta_log", "deltalake.DeltaTable(path).file_uris()"},
+    {"a Hudi", ".hoodie", "Spark's DataFrame.inputFiles()"},
+    {"a Spark streaming", "_spark_metadata", "Spark's DataFrame.inputFiles()"},
+});
 
-bool is_split(const std::string& name, const std::string& wanted) {
-  return (!wanted.empty() && name == wanted) || is_among(name, kUsualSplits);
+[[noreturn]] void refuse_table(const LoggedTable& table, const std::string& location) {
+  fail<UnsupportedError>(
+      "{} holds {} table, or part of one, whose files include rows that are no longer live. Read "
+      "it with its own library and pass the Arrow table or, if no rows are deleted within files, "
+      "pass the list of files from {}",
+      location, table.name, table.live_files);
 }
 
 bool is_pattern(const std::string& text) { return text.find_first_of("*?[") != std::string::npos; }
 
-bool is_folder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path.empty() ? "." : path, ignored);
-}
+class Lister {
+ public:
+  Lister(Listing& listing, size_t base_length, Omissions& left_out)
+      : listing_(listing), base_length_(base_length), left_out_(left_out) {}
 
-/// The names in a folder that are not hidden.
-std::vector<std::string> names_in(const fs::path& folder) {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder.empty() ? "." : folder, error), end; entry != end;
-       entry.increment(error)) {
-    std::string name = entry->path().filename();
-    if (!name.starts_with('.')) names.push_back(std::move(name));
+  void walk(const fs::path& folder) {
+    std::error_code error;
+    bool is_empty = true;
+    for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+      Interruption::check();
+      std::error_code ignored;
+      const bool is_folder = entry->is_directory(ignored);
+      parts_.push_back(entry->path().filename());
+      if (is_wanted(is_folder)) {
+        is_empty &= parts_.back() == "Thumbs.db" || parts_.back() == "desktop.ini";
+        if (!is_folder) {
+          add(entry->path());
+        } else if (entry->is_symlink(ignored) && leads_back(*entry)) {
+          left_out_.add("/", "a link to a folder above it");
+        } else {
+          walk(*entry);
+        }
+      }
+      parts_.pop_back();
+    }
+    if (error) fail<FileError>("cannot list {}: {}", folder.native(), error.message());
+    if (is_empty && !parts_.empty())
+      listing_.empty_folders.push_back(folder.native().substr(top()) + '/');
   }
-  if (error) fail<FileError>("cannot list {}: {}", folder.native(), error.message());
-  return names;
-}
 
-/// Whether `folder`, reached through a link, holds the link: following it would never end.
-bool leads_back(const fs::path& folder) {
-  std::error_code ignored;
-  if (!fs::is_symlink(folder, ignored)) return false;
-  const fs::path target = fs::canonical(folder, ignored) / "";
-  for (fs::path above = fs::absolute(folder).parent_path(); above.has_relative_path();
-       above = above.parent_path()) {
-    if ((fs::canonical(above, ignored) / "").native().starts_with(target.native())) return true;
+  /// One listing of all that lies below a pattern's fixed start is quicker than a walk.
+  void list(const std::shared_ptr<const Remote>& remote) {
+    std::map<std::string, bool> folders;
+    const std::string& top_folder = listing_.scope.folder;
+    for (const auto& [path, stamp] :
+         remote->files_in(top_folder.substr(0, top_folder.size() - 1))) {
+      parts_.clear();
+      bool is_in = true;
+      for (size_t at = top(), end = 0; is_in && end != std::string::npos; at = end + 1) {
+        end = path.find('/', at);
+        parts_.push_back(path.substr(at, end - at));
+        const auto known = folders.find(path.substr(0, end));
+        is_in = known != folders.end() ? known->second : is_wanted(end != std::string::npos);
+        if (end != std::string::npos) folders[path.substr(0, end)] = is_in;
+      }
+      if (!is_in) continue;
+      DataFile& file = add(path);
+      file.stamp = stamp;
+      file.remote = remote;
+    }
   }
-  return false;
-}
 
-/// Adds the paths below `base` that fit the parts of a pattern.
-void expand(const fs::path& base, std::span<const std::string> parts, std::set<std::string>& out) {
-  if (parts.empty()) {
-    out.insert(base);
-    return;
-  }
-  const std::string& part = parts.front();
-  if (!is_pattern(part)) {
+ private:
+  size_t top() const { return listing_.scope.folder.native().size(); }
+
+  /// Whether `link` leads to a folder that holds it: following it would never end.
+  static bool leads_back(const fs::path& link) {
     std::error_code ignored;
-    if (fs::exists(base / part, ignored)) expand(base / part, parts.subspan(1), out);
-    return;
-  }
-  if (!is_folder(base)) return;
-  if (part == "**" && parts.size() > 1) expand(base, parts.subspan(1), out);
-  for (const std::string& name : names_in(base)) {
-    const fs::path path = base / name;
-    if (part == "**" && is_folder(path)) {
-      if (!leads_back(path)) expand(path, parts, out);
-    } else if (part == "**" ? parts.size() == 1 : matches_pattern(part, name)) {
-      expand(path, parts.subspan(1), out);
+    const fs::path target = fs::canonical(link, ignored) / "";
+    for (fs::path above = link.parent_path(); above.has_relative_path();
+         above = above.parent_path()) {
+      if ((fs::canonical(above, ignored) / "").native().starts_with(target.native())) return true;
     }
+    return false;
   }
-}
 
-/// The files at any depth in `folder`.
-std::set<std::string> files_in(const fs::path& folder) {
-  std::set<std::string> files;
-  expand(folder, std::array<std::string, 1>{"**"}, files);
-  return files;
-}
-
-/// Whether Spark and Arrow would take the file for bookkeeping, as they do _temporary/0.parquet.
-bool is_bookkeeping(const std::string& name) {
-  return name.starts_with('_') || name.find("/_") != std::string::npos;
-}
-
-DataFile by_itself(const fs::path& path) {
-  return {path, path.native().size() - path.filename().native().size(), path};
-}
-
-/// A remote file has its stamp already.
-void add_by_extension(DataFile file, Listing& listing) {
-  const bool is_table = is_among(file.path.extension(), kParquetExtensions);
-  if (is_table || has_tar_extension(file.path)) {
-    if (listing.is_folder && is_bookkeeping(file.name)) return;
-    if (!file.remote) file.stamp = stamp_of(file.path);
-    (is_table ? listing.parquet : listing.tars).push_back(std::move(file));
-  } else if (has_image_extension(file.path)) {
-    try {
-      if (!file.remote) file.stamp = stamp_of(file.path);
-    } catch (const FileError&) {
-      file.stamp = {};  // such as a broken link, which fails its own row when it is read
+  bool is_wanted(bool is_folder) {
+    const std::string& name = parts_.back();
+    const Scope& scope = listing_.scope;
+    for (const LoggedTable& table : kLoggedTables) {
+      if (is_folder && name == table.log) refuse_table(table, listing_.name);
     }
-    listing.images.push_back(std::move(file));
-  }
-}
-
-void add_folder(const fs::path& folder, Listing& listing) {
-  const size_t root_length = (folder / "").native().size();
-  for (const std::string& path : files_in(folder)) {
-    add_by_extension({path, root_length, path.substr(root_length)}, listing);
-  }
-}
-
-void add_matches(const fs::path& pattern, Listing& listing) {
-  std::set<std::string> matches;
-  expand({}, std::vector<std::string>(pattern.begin(), pattern.end()), matches);
-  std::set<std::string> files;
-  for (const std::string& match : matches) {
-    files.merge(is_folder(match) ? files_in(match) : std::set{match});
-  }
-  if (files.empty()) fail<FileError>("no file matches {}", pattern.native());
-  for (const std::string& path : files) add_by_extension(by_itself(path), listing);
-}
-
-/// Enough of a file to recognise its format.
-std::string start_of(const DataFile& file) {
-  std::string start(std::min<int64_t>(file.stamp.bytes, 12), '\0');
-  Input(file.open(), 0).read(0, std::ssize(start), start.data());
-  return start;
-}
-
-bool is_image_file(const DataFile& file) {
-  if (has_image_extension(file.path)) return true;
-  const std::string start = start_of(file);
-  return image::is_image(std::as_bytes(std::span(start)));
-}
-
-/// A file that the user names is recognised by its content.
-void add_file(const fs::path& path, FileStamp stamp, std::shared_ptr<const Remote> remote,
-              Listing& listing) {
-  DataFile file = by_itself(path);
-  file.stamp = stamp;
-  file.remote = std::move(remote);
-  if (has_tar_extension(path)) return listing.tars.push_back(std::move(file));
-  const bool is_table = is_among(path.extension(), kParquetExtensions) && file.remote;
-  (!is_table && is_image_file(file) ? listing.images : listing.parquet).push_back(std::move(file));
-}
-
-/// Whether the pattern fits the path, or a folder above it.
-bool fits(std::span<const std::string> pattern, std::span<const std::string> path) {
-  if (pattern.empty() || path.empty()) return pattern.empty();
-  if (pattern.front() == "**")
-    return fits(pattern.subspan(1), path) || fits(pattern, path.subspan(1));
-  return matches_pattern(pattern.front(), path.front()) &&
-         fits(pattern.subspan(1), path.subspan(1));
-}
-
-std::vector<std::string> parts_of(const fs::path& path) { return {path.begin(), path.end()}; }
-
-/// One listing of all that lies below a pattern's fixed start is quicker than a walk.
-void add_remote(const std::shared_ptr<const Remote>& remote, Listing& listing) {
-  const std::string& path = remote->path();
-  listing.is_folder = !is_pattern(path);
-  if (const auto stamp = listing.is_folder ? remote->stamp_of(path) : std::nullopt) {
-    listing.is_folder = false;
-    return add_file(path, *stamp, remote, listing);
-  }
-  const std::string folder =
-      listing.is_folder ? path : path.substr(0, path.rfind('/', path.find_first_of("*?[")));
-  const auto pattern = parts_of(listing.is_folder ? "" : path.substr(folder.size() + 1));
-  for (const auto& [found, stamp] : remote->files_in(folder)) {
-    const std::string name = found.substr(folder.size() + 1);
-    if (name.starts_with('.') || name.find("/.") != std::string::npos) continue;
-    if (!fits(pattern, parts_of(name))) continue;
-    DataFile file = listing.is_folder ? DataFile{found, folder.size() + 1, name} : by_itself(found);
-    file.stamp = stamp;
-    file.remote = remote;
-    add_by_extension(std::move(file), listing);
-  }
-}
-
-/// The split that a file belongs to, or nothing. Names other than the usual ones count if they are
-/// `wanted`, or if the file is named as Hugging Face names its shards.
-std::string split_of(const DataFile& file, const std::string& wanted) {
-  const fs::path name = file.name;
-  if (!is_among(name.extension(), kImageExtensions)) {
-    const std::string stem = name.stem();
-    if (matches_pattern("?*-[0-9][0-9][0-9][0-9][0-9]-of-[0-9]*", stem)) {
-      std::string prefix = stem.substr(0, stem.rfind("-of-") - std::size("00000"));
-      if (prefix != "data" && prefix != "part" && prefix != "shard") return prefix;
+    if (parts_.size() > 1 && parts_.end()[-2] == kIceberg.log && name.ends_with(".metadata.json")) {
+      refuse_table(kIceberg, listing_.name);
     }
-    if (std::string word = stem.substr(0, stem.find_first_of("-_.")); is_split(word, wanted))
-      return word;
+    const Fit fit = scope.pattern.empty() ? Fit::kYes : scope.fit(parts_);
+    if (fit == Fit::kNo || (fit == Fit::kOnlyBelow && !is_folder)) return false;
+    if (std::ranges::count(scope.pattern, name) > 0) return true;
+    const char* reason = name.starts_with('.')        ? "hidden"
+                         : !is_folder                 ? nullptr
+                         : name.ends_with(".partial") ? "written by Smalti"
+                         : is_system_folder(name)     ? "the system's own"
+                                                      : nullptr;
+    if (reason != nullptr) left_out_.add(is_folder ? "/" : name, reason);
+    return reason == nullptr;
   }
-  std::string found;
-  for (const fs::path& folder : name.parent_path()) {
-    // In a whole path, the folders nearest the file are the dataset's; below a root, the first.
-    if (is_split(folder, wanted) && (found.empty() || name == file.path)) found = folder;
+
+  DataFile& add(const fs::path& path) {
+    const bool is_in_folder = listing_.kind == Listing::Kind::kFolder;
+    const std::string& text = path.native();
+    return listing_.files.emplace_back(
+        DataFile{.path = path,
+                 .root_length = is_in_folder ? top() : text.rfind('/') + 1,
+                 .name = text.substr(is_in_folder ? top() : base_length_),
+                 .is_in_folder = is_in_folder});
   }
-  return found;
+
+  Listing& listing_;
+  size_t base_length_;
+  Omissions& left_out_;
+  /// Of the entry at hand, below the scope's folder.
+  std::vector<std::string> parts_;
+};
+
+/// A partition, or Iceberg's folder of data, has its log further up.
+void check_no_log_above(const Listing& listing) {
+  std::error_code ignored;
+  for (fs::path folder = fs::canonical(listing.scope.folder, ignored); !folder.empty();
+       folder = folder.parent_path()) {
+    for (const LoggedTable& table : kLoggedTables) {
+      if (fs::is_directory(folder / table.log, ignored)) refuse_table(table, listing.name);
+    }
+    for (fs::directory_iterator entry(folder / kIceberg.log, ignored), end; entry != end;
+         entry.increment(ignored)) {
+      if (entry->path().native().ends_with(".metadata.json")) refuse_table(kIceberg, listing.name);
+    }
+    const std::string name = folder.filename();
+    if (name != "data" && name.find('=') == std::string::npos) return;
+  }
+}
+
+/// `text` is a folder or a pattern, whose first `literal` bytes have no wildcards.
+Scope scope_of(const std::string& text, size_t literal, bool is_folder) {
+  if (is_folder) return {text.ends_with('/') ? text : text + '/'};
+  const size_t fixed = text.rfind('/', text.find_first_of("*?[", literal)) + 1;
+  Scope scope{text.substr(0, fixed)};
+  for (const fs::path& part : fs::path(text.substr(fixed))) {
+    if (!part.empty() && part != ".") scope.pattern.push_back(part);
+  }
+  return scope;
 }
 
 }  // namespace
 
-Listing list_files(const fs::path& location) {
-  std::string text = without_file_scheme(location);
-  require(!text.empty(), "expected the path of a dataset, but it is empty");
+bool is_system_folder(const std::string& name) {
+  return std::ranges::count(kSystemFolders, lower_case(name)) > 0;
+}
+
+Listing list_files(const fs::path& location, const fs::path& base, Omissions& left_out) {
+  const std::string given = without_file_scheme(location);
+  require(!given.empty(), "expected the path of a dataset, but it is empty");
   std::error_code ignored;
-  const bool exists = fs::exists(text, ignored);
-  Listing listing{.is_folder = is_folder(text)};
-  if (listing.is_folder) {
-    add_folder(text, listing);
-  } else if (!exists && is_uri(text)) {
-    const auto remote = std::make_shared<Remote>(text);
+  std::string text = base / given;
+  const fs::file_status status = fs::status(text, ignored);
+  std::shared_ptr<const Remote> remote;
+  if (!fs::exists(status) && is_uri(given)) {
+    remote = std::make_shared<Remote>(given);
     text = remote->path();
-    add_remote(remote, listing);
-  } else if (!exists && is_pattern(text)) {
-    add_matches(text, listing);
-  } else {
-    add_file(text, stamp_of(text), nullptr, listing);
   }
-  require(!listing.parquet.empty() || !listing.tars.empty() || !listing.images.empty(),
-          "{}: expected .parquet files, .tar files or images (.jpg, .png, .webp), but found none",
-          text);
+  Listing listing{.name = remote ? text : given};
+  const size_t base_length = text.size() - listing.name.size();
+
+  const bool has_wildcards = !fs::exists(status) && is_pattern(listing.name);
+  const auto stamp = remote && !has_wildcards ? remote->stamp_of(text) : std::nullopt;
+  if (stamp || !(remote || has_wildcards || fs::is_directory(status))) {
+    listing.files.push_back(
+        {text, text.rfind('/') + 1, listing.name, stamp ? *stamp : stamp_of(text), remote});
+    listing.files.back().base_length = base_length;
+    return listing;
+  }
+  listing.kind = has_wildcards ? Listing::Kind::kPattern : Listing::Kind::kFolder;
+  listing.scope = scope_of(text, base_length, !has_wildcards);
+  Lister lister(listing, base_length, left_out);
+  if (remote) {
+    lister.list(remote);
+  } else if (fs::is_directory(listing.scope.folder, ignored)) {
+    check_no_log_above(listing);
+    lister.walk(listing.scope.folder);
+  }
+  if (has_wildcards && listing.files.empty()) fail<FileError>("no file matches {}", listing.name);
+  for (DataFile& file : listing.files) file.base_length = base_length;
+  std::ranges::sort(listing.files, {}, &DataFile::name);
   return listing;
-}
-
-bool could_be_dataset(const fs::path& location) {
-  std::error_code ignored;
-  if (!fs::is_regular_file(location, ignored)) return location.extension() != ".onnx";
-  const DataFile file{.path = location, .stamp = stamp_of(location)};
-  return is_among(location.extension(), kParquetExtensions) || has_tar_extension(location) ||
-         is_image_file(file) || start_of(file).starts_with("PAR1");
-}
-
-bool has_image_extension(const fs::path& name) {
-  return is_among(name.extension(), kImageExtensions);
-}
-
-std::string common_split(const std::vector<DataFile>& files) {
-  const std::string first = split_of(files.front(), {});
-  const auto shares_it = [&](const DataFile& file) { return split_of(file, {}) == first; };
-  return std::ranges::all_of(files, shares_it) ? first : "";
-}
-
-std::string class_of(const DataFile& image, const std::string& split) {
-  const std::vector<std::string> folders = parts_of(fs::path(image.name).parent_path());
-  auto found = folders.begin();
-  if (!split.empty()) {
-    found = std::ranges::find_if(folders, [&](const auto& name) { return is_split(name, split); });
-    if (found != folders.end()) ++found;
-  }
-  return found == folders.end() ? "" : *found;
-}
-
-void choose_split(std::vector<DataFile>& files, const std::string& split) {
-  std::set<std::string> splits;
-  for (const DataFile& file : files) splits.insert(split_of(file, split));
-  splits.erase("");
-  const std::string found = splits.empty() ? "none" : fmt::to_string(fmt::join(splits, ", "));
-  if (split.empty()) {
-    require(splits.size() < 2,
-            "the dataset holds several splits ({}); choose one with --split (split= in Python)",
-            found);
-    return;
-  }
-  require(splits.contains(split), "the dataset has no split \"{}\"; its splits are: {}", split,
-          found);
-  std::erase_if(files, [&](const DataFile& file) { return split_of(file, split) != split; });
 }
 
 }  // namespace smalti::dataset

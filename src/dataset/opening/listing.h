@@ -1,39 +1,31 @@
-// Finding the files that a location stands for.
+// Finding the files that a location stands for, whatever they hold.
 #pragma once
 
-#include <filesystem>
-#include <string>
-#include <vector>
-
+#include "dataset/opening/description.h"
 #include "dataset/storage/storage.h"
 
 namespace smalti::dataset {
 
-/// Each list is in name order.
 struct Listing {
-  std::vector<DataFile> parquet;
-  std::vector<DataFile> tars;
-  std::vector<DataFile> images;
-  bool is_folder = false;
+  enum class Kind { kFile, kFolder, kPattern };
+
+  Kind kind = Kind::kFile;
+  /// For messages.
+  std::string name;
+  Scope scope;
+  /// In name order. Only remote ones have their stamps.
+  std::vector<DataFile> files;
+  /// Below a folder, each with a slash at its end.
+  std::vector<std::string> empty_folders;
 };
 
-/// Takes a file, a folder or a pattern, as a path or a URI. Hidden files are left out unless they
-/// are named.
-Listing list_files(const std::filesystem::path& location);
+/// Takes a file, a folder or a pattern, as a path or a URI. A relative path starts at `base`.
+/// Hidden files and systems' own folders are left out, unless they are named. Throws for a table
+/// whose log decides which of its files count.
+Listing list_files(const std::filesystem::path& location, const std::filesystem::path& base,
+                   Omissions& left_out);
 
-/// Tells a dataset from a model, by its name or else its first bytes.
-bool could_be_dataset(const std::filesystem::path& location);
-
-/// Keeps the files of `split`. If that is empty, it throws if they belong to several splits.
-void choose_split(std::vector<DataFile>& files, const std::string& split);
-
-/// The split that all of the files belong to, if there is one.
-std::string common_split(const std::vector<DataFile>& files);
-
-/// The folder that stands for an image's class: the first below the root or, if a split is being
-/// read, the first below that of its own split. It is empty if there is none.
-std::string class_of(const DataFile& image, const std::string& split);
-
-bool has_image_extension(const std::filesystem::path& name);
+/// Whether a system keeps thumbnails, deleted files or unfinished work under this name.
+bool is_system_folder(const std::string& name);
 
 }  // namespace smalti::dataset

@@ -33,6 +33,17 @@ Range pass_sized(PageBytes& page, int64_t& offset) {
 
 Cell view(PageBytes& page, Range bytes) { return page.view(bytes.begin, bytes.size()); }
 
+int64_t start_of_value(PageBytes& page, std::vector<uint32_t>& starts, int64_t first,
+                       int64_t index) {
+  if (starts.empty()) starts.push_back(first);
+  for (int64_t offset = starts.back(); std::ssize(starts) <= index; starts.push_back(offset)) {
+    pass_sized(page, offset);
+    require(offset <= page.size(), "a page of {} bytes has a value ending at {}", page.size(),
+            offset);
+  }
+  return starts.at(index);
+}
+
 /// A decoder of dictionary indices below `count`: its dictionary maps each to itself.
 std::unique_ptr<parquet::TypedDecoder<Int32Type>> index_decoder(int count) {
   std::vector<int32_t> identity(count);
@@ -50,8 +61,9 @@ std::unique_ptr<parquet::TypedDecoder<Int32Type>> index_decoder(int count) {
 /// Its values are found as they are first asked for, which is in order if no image repeats.
 class BlobReader::Dictionary {
  public:
-  explicit Dictionary(PageStream& pages) {
+  Dictionary(PageStream& pages, ValueStarts& starts) : all_starts_(starts) {
     const RawPage page = pages.first();
+    place_ = page.start;
     require(page.header->type() == PageType::DICTIONARY_PAGE,
             "a page refers to a dictionary that is absent");
     bytes_ = pages.body_of(page);
@@ -63,14 +75,17 @@ class BlobReader::Dictionary {
   int32_t size() const { return size_; }
 
   Cell at(int32_t index) {
-    while (std::ssize(found_) <= index) found_.push_back(pass_sized(*bytes_, offset_));
-    return view(*bytes_, found_.at(index));
+    if (index != at_offset_) offset_ = start_of_value(*bytes_, all_starts_[place_], 0, index);
+    at_offset_ = index + 1;
+    return view(*bytes_, pass_sized(*bytes_, offset_));
   }
 
  private:
   std::unique_ptr<PageBytes> bytes_;
   int32_t size_;
-  std::vector<Range> found_;
+  ValueStarts& all_starts_;
+  int64_t place_;
+  int32_t at_offset_ = 0;
   int64_t offset_ = 0;
 };
 
@@ -106,13 +121,20 @@ struct BlobReader::DataPage {
   parquet::LevelDecoder levels;
   /// Plain values follow one another from here. The other encodings have a decoder.
   int64_t offset = 0;
+  /// The page's place in its file, where its first value starts, the number of the one at
+  /// `offset`, and how many have been given or skipped.
+  int64_t place = 0;
+  int64_t first_offset = 0;
+  int64_t at_offset = 0;
+  int64_t passed = 0;
   Cell value_bytes;
   std::unique_ptr<parquet::TypedDecoder<ByteArrayType>> deltas;
   std::unique_ptr<parquet::TypedDecoder<Int32Type>> indices;
 };
 
-BlobReader::BlobReader(const ParquetFile& file, int row_group, int leaf, arrow::MemoryPool* pool)
-    : pages_(file, row_group, leaf, pool), pool_(pool) {
+BlobReader::BlobReader(const ParquetFile& file, int row_group, int leaf, ValueStarts& starts,
+                       arrow::MemoryPool* pool)
+    : pages_(file, row_group, leaf, pool), starts_(starts), pool_(pool) {
   const parquet::ColumnDescriptor& column = pages_.column();
   require(column.physical_type() == parquet::Type::BYTE_ARRAY && column.max_repetition_level() == 0,
           "column \"{}\" should hold one string of bytes in each row",
@@ -145,8 +167,10 @@ void BlobReader::load_page(const RawPage& raw) {
   page->bytes = pages_.body_of(raw);
   page->end_row = row_ + header.num_values();
   page->start_levels(header, pages_.column().max_definition_level());
+  page->place = raw.start;
+  page->first_offset = page->offset;
   if (has_indices) {
-    if (!dictionary_) dictionary_ = std::make_unique<Dictionary>(pages_);
+    if (!dictionary_) dictionary_ = std::make_unique<Dictionary>(pages_, starts_);
     page->indices = index_decoder(dictionary_->size());
     page->start(*page->indices, header.num_values());
   } else if (encoding != Encoding::PLAIN) {
@@ -168,13 +192,21 @@ Cell BlobReader::take_value(bool wanted) {
     return wanted ? dictionary_->at(index) : Cell{};
   }
   if (!page_->deltas) {
-    const Range bytes = pass_sized(*page_->bytes, page_->offset);
-    return wanted ? view(*page_->bytes, bytes) : Cell{};
+    const int64_t index = page_->passed++;
+    return wanted ? plain_value(index) : Cell{};
   }
   // This value may lie in the decoder's own buffer, which the next one overwrites.
   parquet::ByteArray value;
   require(page_->deltas->Decode(&value, 1) == 1, "a page ends early");
   return wanted ? copy_to_cell(std::as_bytes(std::span(value.ptr, value.len)), pool_) : Cell{};
+}
+
+Cell BlobReader::plain_value(int64_t index) {
+  DataPage& page = *page_;
+  if (index != page.at_offset)
+    page.offset = start_of_value(*page.bytes, starts_[page.place], page.first_offset, index);
+  page.at_offset = index + 1;
+  return view(*page.bytes, pass_sized(*page.bytes, page.offset));
 }
 
 Cell BlobReader::at(int64_t row) {

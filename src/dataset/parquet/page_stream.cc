@@ -48,6 +48,7 @@ class PageInput final : public arrow::io::InputStream {
   arrow::Result<int64_t> Tell() const override { return position_; }
   arrow::Status Close() override { return arrow::Status::OK(); }
   bool closed() const override { return false; }
+  std::string_view peeked() const { return peeked_; }
 
  private:
   int64_t at_most(int64_t count) const { return std::min(count, end_ - position_); }
@@ -66,6 +67,18 @@ int64_t plain_size_of(const parquet::Page& page) {
   const int64_t levels =
       int64_t{v2.repetition_levels_byte_length()} + v2.definition_levels_byte_length();
   return v2.is_compressed() ? std::clamp<int64_t>(levels, 0, page.size()) : page.size();
+}
+
+/// Parquet's Page does not tell. In Thrift's compact form, a header starts with three integers,
+/// each a tag and a varint, and a checksum is the fourth.
+bool has_checksum(std::string_view header) {
+  constexpr char kNextInteger = 0x15;
+  for (int field = 0; field < 3 && header.starts_with(kNextInteger); ++field) {
+    size_t last = 1;
+    while (last < header.size() && (header[last] & 0x80) != 0) ++last;
+    header.remove_prefix(std::min(last + 1, header.size()));
+  }
+  return header.starts_with(kNextInteger);
 }
 
 int64_t start_of(const parquet::ColumnChunkMetaData& chunk, const ParquetFile& file) {
@@ -118,39 +131,44 @@ std::shared_ptr<parquet::Page> PageStream::read_page(int64_t& position, bool unp
       parquet::ApplicationVersion::PARQUET_CPP_10353_FIXED_VERSION());
   const auto input =
       std::make_shared<PageInput>(input_, Range{position, file_.size()}, unpack ? pool_ : nullptr);
+  parquet::ReaderProperties properties(pool_);
+  properties.set_page_checksum_verification(unpack);
   // A PageReader unpacks each page over the one before, so every page gets its own.
   std::shared_ptr<parquet::Page> page =
       parquet::PageReader::Open(input, chunk_->num_values(),
                                 unpack ? chunk_->compression() : arrow::Compression::UNCOMPRESSED,
-                                parquet::ReaderProperties(pool_), column_, always_compressed)
+                                properties, column_, always_compressed)
           ->NextPage();
   require(page != nullptr, "the column has fewer values than its row group has rows");
   position = value_of(input->Tell());
+  last_has_checksum_ = has_checksum(input->peeked());
   return page;
 }
 
 RawPage PageStream::read_at(int64_t position) {
   int64_t end = position;
   const std::shared_ptr<parquet::Page> page = read_page(end, /*unpack=*/false);
-  return {page, position, {end - page->size(), end}};
+  return {page, position, {end - page->size(), end}, last_has_checksum_};
 }
 
 std::unique_ptr<PageBytes> PageStream::body_of(const RawPage& page) {
   // A dictionary's values may each be used many times, so a small one is kept.
   constexpr int64_t kSmallDictionary = 2 << 20;
-  switch (chunk_->compression()) {
-    case arrow::Compression::UNCOMPRESSED:
-      if (page.header->type() == parquet::PageType::DICTIONARY_PAGE &&
-          page.body.size() < kSmallDictionary) {
-        return std::make_unique<PageBytes>(input_, page.body, page.body.size(), pool_);
-      }
-      return std::make_unique<PageBytes>(input_, page.body, pool_);
-    case arrow::Compression::SNAPPY:
-      return std::make_unique<PageBytes>(input_, page.body, plain_size_of(*page.header), pool_);
-    default:
-      int64_t position = page.start;
-      return std::make_unique<PageBytes>(read_page(position, /*unpack=*/true)->buffer());
+  const arrow::Compression::type codec = chunk_->compression();
+  // No value of a page with a checksum is given before all of it has been checked.
+  if (page.has_checksum ||
+      (codec != arrow::Compression::UNCOMPRESSED && codec != arrow::Compression::SNAPPY)) {
+    int64_t position = page.start;
+    return std::make_unique<PageBytes>(read_page(position, /*unpack=*/true)->buffer());
   }
+  if (codec == arrow::Compression::SNAPPY) {
+    return std::make_unique<PageBytes>(input_, page.body, plain_size_of(*page.header), pool_);
+  }
+  if (page.header->type() == parquet::PageType::DICTIONARY_PAGE &&
+      page.body.size() < kSmallDictionary) {
+    return std::make_unique<PageBytes>(input_, page.body, page.body.size(), pool_);
+  }
+  return std::make_unique<PageBytes>(input_, page.body, pool_);
 }
 
 }  // namespace smalti::dataset

@@ -20,6 +20,7 @@ struct RawPage {
   std::shared_ptr<parquet::Page> header;
   int64_t start = 0;
   Range body;
+  bool has_checksum = false;
 };
 
 /// The pages of one column of one row group. Each has memory of its own, from `pool`.
@@ -54,6 +55,7 @@ class PageStream {
   int64_t start_;
   int64_t position_;
   Input input_;
+  bool last_has_checksum_ = false;
   std::optional<std::vector<PagePlace>> index_;
 };
 

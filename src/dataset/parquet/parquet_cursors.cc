@@ -35,7 +35,7 @@ class Position {
   }
 
   ParquetFile& file() {
-    if (!file_) file_.emplace(listed(), layout_.footers[group_->file]);
+    if (!file_) file_.emplace(listed());
     return *file_;
   }
 
@@ -74,8 +74,8 @@ class ParquetCells final : public CellCursor {
       if (Cell cell = read(bytes_, row); !cell.is_null) return cell;
       const Cell path = read(paths_, row);
       if (path.bytes.empty()) return Cell::null();
-      return read_named_file(position_.listed(), std::string(path.text()),
-                             layout_.contents->image_root, pool_);
+      return layout_.contents->named_files->read(position_.listed(), std::string(path.text()),
+                                                 pool_);
     } catch (...) {
       rethrow_as_error(fmt::format("{}, column \"{}\"", layout_.place_of(row), dotted(column_)));
     }
@@ -87,6 +87,8 @@ class ParquetCells final : public CellCursor {
     ColumnPath path;
     std::optional<BlobReader> reader;
     bool is_open = false;
+    /// For each file that has been read out of order.
+    std::map<size_t, ValueStarts> starts;
 
     void close() {
       reader.reset();
@@ -101,7 +103,8 @@ class ParquetCells final : public CellCursor {
       ParquetFile& file = position_.file();
       const auto field = field_at(*file.schema(), leaf.path);
       if (field && field->type()->id() != arrow::Type::NA) {
-        leaf.reader.emplace(file, position_.group().index, file.leaves_of(leaf.path).at(0), pool_);
+        leaf.reader.emplace(file, position_.group().index, file.leaves_of(leaf.path).at(0),
+                            leaf.starts[position_.group().file], pool_);
       }
     }
     return leaf.reader ? leaf.reader->at(row) : Cell::null();
@@ -205,7 +208,7 @@ class ParquetColumns final : public ColumnCursor {
 
 std::string ParquetLayout::place_of(int64_t row) const {
   const int64_t block = contents->block_of(row);
-  return fmt::format("{}, row {}", contents->files[groups[block].file].path.native(),
+  return fmt::format("{}, row {}", contents->files[groups[block].file].as_given(),
                      row - contents->blocks[block].begin + groups[block].first_in_file);
 }
 

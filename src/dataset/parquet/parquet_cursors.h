@@ -18,8 +18,6 @@ struct ParquetLayout {
   std::shared_ptr<const Contents> contents;
   /// One for each block.
   std::vector<RowGroup> groups;
-  /// For each file, or null where it is cheap to read again.
-  std::vector<std::shared_ptr<parquet::FileMetaData>> footers;
   /// By column, a value for each file.
   std::map<ColumnPath, std::shared_ptr<arrow::Array>> partitions;
 

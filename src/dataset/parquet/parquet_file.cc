@@ -6,6 +6,7 @@
 #include <arrow/io/interfaces.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
+#include <arrow/table.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/metadata.h>
@@ -32,17 +33,18 @@ void add_leaves(const SchemaField& field, std::vector<int>& leaves) {
 
 }  // namespace
 
-ParquetFile::ParquetFile(const DataFile& file, std::shared_ptr<parquet::FileMetaData> footer)
+ParquetFile::ParquetFile(const DataFile& file)
     : size_(file.stamp.bytes), is_remote_(file.remote != nullptr), input_(file.open()) {
   arrow::MemoryPool* pool = arrow::system_memory_pool();
   parquet::ReaderProperties pages(pool);
   pages.enable_buffered_stream();
+  pages.set_page_checksum_verification(true);
   if (is_remote_) pages.set_buffer_size(static_cast<int64_t>(kBatchBytes));
   parquet::ArrowReaderProperties arrays(/*use_threads=*/false);
   arrays.set_pre_buffer(false);
   arrays.set_arrow_extensions_enabled(true);
   reader_ = value_of(parquet::arrow::FileReader::Make(
-      pool, parquet::ParquetFileReader::Open(input_, pages, std::move(footer)), arrays));
+      pool, parquet::ParquetFileReader::Open(input_, pages, file.footer), arrays));
   footer_ = reader_->parquet_reader()->metadata();
 }
 
@@ -52,6 +54,12 @@ std::shared_ptr<arrow::Schema> ParquetFile::schema() const {
   std::shared_ptr<arrow::Schema> schema;
   check(reader_->GetSchema(&schema));
   return schema;
+}
+
+std::shared_ptr<arrow::Table> ParquetFile::read_all() {
+  const auto table = value_of(reader_->ReadTable());
+  check(table->ValidateFull());
+  return table;
 }
 
 int ParquetFile::row_groups() const { return reader_->num_row_groups(); }

@@ -8,12 +8,9 @@
 
 #include "dataset/source.h"
 
-namespace parquet {
-class FileMetaData;
-namespace arrow {
+namespace parquet::arrow {
 class FileReader;
 }
-}  // namespace parquet
 
 namespace smalti::dataset {
 
@@ -25,8 +22,8 @@ struct PagePlace {
 /// One open Parquet file, for one thread.
 class ParquetFile {
  public:
-  /// Reads the footer, unless it is given.
-  explicit ParquetFile(const DataFile& file, std::shared_ptr<parquet::FileMetaData> footer = {});
+  /// Reads the footer, unless the file has it at hand.
+  explicit ParquetFile(const DataFile& file);
   ~ParquetFile();
 
   const std::shared_ptr<parquet::FileMetaData>& metadata() const { return footer_; }
@@ -44,6 +41,8 @@ class ParquetFile {
 
   /// Reads those columns of a row group in batches of a few megabytes.
   std::unique_ptr<arrow::RecordBatchReader> read(int row_group, const std::vector<int>& leaves);
+
+  std::shared_ptr<arrow::Table> read_all();
 
   const std::shared_ptr<arrow::io::RandomAccessFile>& input() const { return input_; }
   int64_t size() const { return size_; }

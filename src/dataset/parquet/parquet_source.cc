@@ -8,7 +8,9 @@
 
 #include "base/blocking.h"
 #include "base/fail.h"
+#include "base/interruption.h"
 #include "dataset/cells/array_cells.h"
+#include "dataset/parquet/agreement.h"
 #include "dataset/parquet/parquet_cursors.h"
 #include "dataset/parquet/partitions.h"
 #include "dataset/petastorm/petastorm.h"
@@ -37,15 +39,33 @@ std::shared_ptr<arrow::DataType> declared_type(const Field& field, const arrow::
 class ParquetSource final : public Source {
  public:
   explicit ParquetSource(const std::shared_ptr<Contents>& contents)
-      : Source(contents), layout_{contents}, threads_(contents->is_remote() ? kRemoteRequests : 1) {
-    layout_.footers.resize(files().size());
-    if (threads_ > 1) {
+      : Source(contents), layout_{contents} {
+    if (contents->is_remote()) {
       for_each_file(
-          [&](size_t index, const ParquetFile& file) { layout_.footers[index] = file.metadata(); });
+          [&](size_t index, const ParquetFile& file) {
+            contents->files[index].footer = file.metadata();
+          },
+          kRemoteRequests);
     }
-    for_each_file([&](size_t index, const ParquetFile& file) { add(index, file, *contents); }, 1);
-    read_petastorm_metadata(*contents);
+    // Files with no rows count only if all are so: their writers often did not know the types.
+    Agreement agreement(contents->stated);
+    const auto add_schema = [&](size_t index, const ParquetFile& file) {
+      const std::string fields = value_in(file, kFieldsKey);
+      const std::vector<Field>& of_folder = petastorm_fields(files()[index], *contents);
+      agreement.add(files()[index].path, *file.schema(),
+                    fields.empty() ? of_folder : fields_from_json(fields));
+    };
+    for_each_file([&](size_t index, const ParquetFile& file) {
+      if (add_rows(index, file, *contents) > 0) add_schema(index, file);
+    });
+    if (contents->rows == 0) for_each_file(add_schema);
+    contents->schema = agreement.schema();
+    contents->declared = agreement.declared();
     complete_schema(*contents);
+  }
+
+  const DataFile* file_of_block(int64_t block) const override {
+    return &files()[layout_.groups[block].file];
   }
 
   std::string place_of(int64_t row) const override { return layout_.place_of(row); }
@@ -90,32 +110,25 @@ class ParquetSource final : public Source {
         if (leaves.size() == 1) all.at(block) = file.bounds_of(group, leaves.front(), type);
       }
     };
-    for_each_file(add_bounds, 1);
+    for_each_file(add_bounds);
     return all;
   }
 
  private:
-  void for_each_file(FunctionRef<void(size_t, const ParquetFile&)> visit, int threads = 0) const {
-    for_each_blocking(std::ssize(files()), threads > 0 ? threads : threads_, [&](int64_t index) {
+  void for_each_file(FunctionRef<void(size_t, const ParquetFile&)> visit, int threads = 1) const {
+    for_each_blocking(std::ssize(files()), threads, [&](int64_t index) {
+      Interruption::check();
       try {
-        visit(index, ParquetFile(files()[index], layout_.footers[index]));
+        visit(index, ParquetFile(files()[index]));
       } catch (...) {
         rethrow_as_error(files()[index].path.native());
       }
     });
   }
 
-  void add(size_t index, const ParquetFile& file, Contents& contents) {
+  /// Returns how many the file has.
+  int64_t add_rows(size_t index, const ParquetFile& file, Contents& contents) {
     const std::shared_ptr<arrow::Schema> schema = file.schema();
-    if (!contents.schema || !contents.schema->Equals(*schema)) {
-      // Unifying a schema with itself refuses repeated names.
-      contents.schema =
-          value_of(arrow::UnifySchemas({contents.schema ? contents.schema : schema, schema},
-                                       arrow::Field::MergeOptions::Permissive()));
-    }
-    if (const std::string fields = index == 0 ? value_in(file, kFieldsKey) : ""; !fields.empty()) {
-      contents.declared = fields_from_json(fields);
-    }
     const int64_t first_row = contents.rows;
     for (int group = 0; group < file.row_groups(); ++group) {
       const int64_t begin = contents.rows;
@@ -129,6 +142,7 @@ class ParquetSource final : public Source {
         (schemas_.empty() || !schemas_.back().second->Equals(*schema))) {
       schemas_.emplace_back(&files()[index], schema);
     }
+    return contents.rows - first_row;
   }
 
   static void measure(const parquet::RowGroupMetaData& group, Contents& contents) {
@@ -141,24 +155,28 @@ class ParquetSource final : public Source {
                                   kLeastValueBytes * static_cast<double>(chunk->num_values())});
       if (chunk->compression() != arrow::Compression::UNCOMPRESSED) {
         contents.page_bytes = std::max(contents.page_bytes, bytes);
+      } else if (chunk->type() == parquet::Type::BYTE_ARRAY) {
+        contents.seekable_bytes += static_cast<double>(bytes);
       }
     }
   }
 
-  void read_petastorm_metadata(Contents& contents) const {
-    const DataFile& first = files().front();
-    const auto found = first.find(folder_above_partitions(first) / kCommonMetadata);
-    if (!found) return;
+  /// From the _common_metadata of a file's folder. The first that is found gives the pickles.
+  const std::vector<Field>& petastorm_fields(const DataFile& part, Contents& contents) {
+    const std::filesystem::path path = folder_above_partitions(part) / kCommonMetadata;
+    const auto [known, is_new] = folder_fields_.try_emplace(path);
+    const auto found = is_new ? part.find(path) : std::nullopt;
+    if (!found) return known->second;
     try {
       const ParquetFile file(*found);
-      contents.unischema = value_in(file, kUnischemaKey);
-      contents.row_group_indexes = value_in(file, kIndexesKey);
-      if (contents.declared.empty() && !contents.unischema.empty()) {
-        contents.declared = fields_of_unischema(contents.unischema);
-      }
+      const std::string unischema = value_in(file, kUnischemaKey);
+      if (contents.unischema.empty()) contents.unischema = unischema;
+      if (folder_fields_.size() == 1) contents.row_group_indexes = value_in(file, kIndexesKey);
+      if (!unischema.empty()) known->second = fields_of_unischema(unischema);
     } catch (...) {
       rethrow_as_error(found->path.native());
     }
+    return known->second;
   }
 
   void complete_schema(Contents& contents) {
@@ -187,7 +205,7 @@ class ParquetSource final : public Source {
   }
 
   ParquetLayout layout_;
-  int threads_;
+  std::map<std::filesystem::path, std::vector<Field>> folder_fields_;
   /// The files whose own schema differs from that of the one before.
   std::vector<std::pair<const DataFile*, std::shared_ptr<arrow::Schema>>> schemas_;
 };

@@ -18,7 +18,7 @@ using Values = std::vector<std::optional<std::string>>;
 /// Spark writes %XX, and leaves a plus sign as it is.
 std::string unescaped(std::string text) {
   for (size_t at = 0; (at = text.find('+', at)) != std::string::npos;) text.replace(at, 1, "%2B");
-  return to_utf8(arrow::util::UriUnescape(text));
+  return name_to_utf8(arrow::util::UriUnescape(text));
 }
 
 bool is_plain_integer(const std::optional<std::string>& text) {
@@ -59,9 +59,8 @@ std::vector<Partition> partitions_of(const std::vector<DataFile>& files) {
 fs::path folder_above_partitions(const DataFile& file) {
   fs::path folder = file.path.parent_path();
   // A dataset's own folder may have such a name too.
-  const bool has_root = file.name != file.path;
   while (is_partition(folder.filename()) &&
-         (!has_root || folder.native().size() >= file.root_length)) {
+         (!file.is_in_folder || folder.native().size() >= file.root_length)) {
     folder = folder.parent_path();
   }
   return folder;

@@ -63,12 +63,7 @@ Tensor Decoding::decode(const Output& output, const Cell& cell, const Tensor& pl
   const auto row = static_cast<uint64_t>(source_.origin(options_.order.row_at(position)));
   const Draw draw{options_.seed, options_.epoch, row};
   Tensor sample = allocate(output.dtype(), output.shape());
-  if (cell.array && cell.array->shape.size() == 1) {
-    // Only the field knows a flat list's shape.
-    output.recipe->apply(decode_cell(output.field, cell), sample.data(), nullptr, draw);
-  } else {
-    preprocess_cell(*output.recipe, cell, {sample.data()}, nullptr, draw);
-  }
+  preprocess_cell(*output.recipe, output.field, cell, {sample.data()}, nullptr, draw);
   return sample;
 }
 
@@ -81,12 +76,11 @@ std::vector<Row> Decoding::process(std::span<const Cell> cells, Range positions,
     row.values = places_for(positions.begin + index);
     for (size_t column = 0; column < columns && row.error.empty(); ++column) {
       const Output& output = outputs()[column];
-      try {
+      const std::string fault = fault_in_data([&] {
         row.values[column] = decode(output, cells[index * columns + column], row.values[column],
                                     positions.begin + index);
-      } catch (const Error& error) {
-        row.error = fmt::format("column \"{}\": {}", output.field.name, error.what());
-      }
+      });
+      if (!fault.empty()) row.error = fmt::format("column \"{}\": {}", output.field.name, fault);
     }
   }
   return rows;

@@ -68,6 +68,7 @@ class Gather::Fetch {
       if (gather_.stopped_) return {};
       arrange(std::move(plain));
     }
+    if (gather_.is_remote_) check_files();
     std::swap(cursors.front(), cursors[parts.size() - 1]);
     std::ranges::generate(cursors.begin() + 1, cursors.end(), [] { return Cursors{}; });
     return std::move(chunk_);
@@ -76,6 +77,19 @@ class Gather::Fetch {
   int64_t bytes() const { return bytes_; }
 
  private:
+  /// A store answers each request from whatever it then has under the name.
+  void check_files() const {
+    const Source& source = gather_.source_;
+    std::vector<const DataFile*> files;
+    for (const auto [row, place] : wanted_) {
+      const DataFile* file =
+          source.whole().file_of_block(source.contents().block_of(source.origin(row)));
+      if (file != nullptr && (files.empty() || files.back() != file)) files.push_back(file);
+    }
+    for_each_blocking(std::ssize(files), kRemoteRequests,
+                      [&](int64_t index) { files[index]->check_unchanged(); });
+  }
+
   /// Into parts for the readers. They get different blocks, so that none repeats another's reads.
   std::vector<std::span<const Wanted>> cut() const {
     const Source& source = gather_.source_;

@@ -9,8 +9,6 @@
 namespace smalti::dataset {
 namespace {
 
-constexpr int64_t kRunsInWindow = 16;
-
 Range shard_of(int64_t rows, const OrderOptions& options) {
   const int64_t least = rows / options.shards;
   const int64_t spare = rows % options.shards;
@@ -33,6 +31,7 @@ Order::Order(int64_t rows, const OrderOptions& options)
           options.worker, options.workers);
   require(options.window > 0, "the shuffle window must be 1 row or more, but is {}",
           options.window);
+  require(options.runs > 0, "a window must have 1 run or more, but has {}", options.runs);
   require(options.batch > 0, "batch_size must be 1 or more, but is {}", options.batch);
   const Range shard = shard_of(rows, options);
   shard_start_ = shard.begin;
@@ -44,7 +43,7 @@ Order::Order(int64_t rows, const OrderOptions& options)
   if (!options.drop_last && options.worker == last_worker) size_ += shard_size_ % options.batch;
 
   if (!options.shuffle || shard_size_ == 0) return;
-  if (rows > options.window) run_ = ceil_div(options.window, kRunsInWindow);
+  if (rows > options.window) run_ = ceil_div(options.window, options.runs);
   // Equal windows, so that the last is not a poorly mixed stub.
   window_ = ceil_div(shard_size_, ceil_div(shard_size_, std::min(options.window, shard_size_)));
 }

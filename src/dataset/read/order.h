@@ -2,8 +2,8 @@
 //
 // A shuffle has two steps. The rows are cut into short runs, at an offset that changes with the
 // epoch, and the runs are permuted across the whole dataset. Then the rows within each window of
-// that sequence are permuted. So a window mixes rows from sixteen places, and reading it takes
-// sixteen sequential reads. A shard is a stretch of the sequence, cut between the two steps.
+// that sequence are permuted. So a window mixes rows from as many places as it has runs, and each
+// is one sequential read. A shard is a stretch of the sequence, cut between the two steps.
 #pragma once
 
 #include <cstdint>
@@ -30,6 +30,8 @@ struct OrderOptions {
   /// Workers take a shard's batches in turn, so that together they keep its order.
   int64_t worker = 0;
   int64_t workers = 1;
+  /// In a window.
+  int64_t runs = 16;
 };
 
 class Order {

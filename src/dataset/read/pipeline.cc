@@ -4,8 +4,7 @@
 #include <chrono>
 
 #include "base/clock.h"
-#include "base/gpu.h"
-#include "smalti/error.h"
+#include "base/fail.h"
 #include "threads/pool.h"
 
 namespace smalti::dataset {
@@ -38,20 +37,23 @@ int64_t bytes_of(const Row& row) {
 std::string try_image(const Cell& cell, StageClock& clock,
                       FunctionRef<void(PreprocessTimes&)> decode) {
   if (!cell.error.empty()) return cell.error;
-  std::string error;
   PreprocessTimes times;
   const double start = now();
-  try {
-    decode(times);
-  } catch (const GpuError&) {
-    throw;
-  } catch (const Error& refusal) {
-    error = refusal.what();
-  }
+  std::string error = fault_in_data([&] { decode(times); });
   const double end = now();
   clock.record(Stage::kDecode, start, end - times.preprocess);
   if (times.preprocess > 0) clock.record(Stage::kPreprocess, end - times.preprocess, end);
   return error;
+}
+
+void check_failed_share(int64_t failed, int64_t rows, double most, const std::string& first_error) {
+  if (static_cast<double>(failed) <= most * static_cast<double>(rows)) return;
+  fail(
+      "{}, which is more than the share {} that --max-failed (max_failed= in Python) allows; the "
+      "output is written, and the first failure is {}",
+      failed == rows ? fmt::format("every row failed ({} in all)", rows)
+                     : fmt::format("{} of {} rows failed", failed, rows),
+      most, first_error);
 }
 
 Pipeline::Pipeline(const Source& source, const Work& work, StageClock& clock,

@@ -51,6 +51,9 @@ class Work {
 std::string try_image(const Cell& cell, StageClock& clock,
                       FunctionRef<void(PreprocessTimes&)> decode);
 
+/// Once a job's output is written: throws if more than the share `most` of its rows failed.
+void check_failed_share(int64_t failed, int64_t rows, double most, const std::string& first_error);
+
 struct PipelineOptions {
   /// The columns that the work gets as cells.
   std::vector<ColumnPath> cells;

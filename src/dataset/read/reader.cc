@@ -62,6 +62,12 @@ int64_t default_shuffle_window(const Source& source) {
   return static_cast<int64_t>(kWindowBytes / (contents.row_bytes() + kRowOverhead)) + 1;
 }
 
+bool is_seekable(const Source& source) {
+  const Contents& contents = source.contents();
+  return contents.blocks.empty() ||
+         (!contents.is_remote() && 2 * contents.seekable_bytes >= contents.bytes);
+}
+
 Reader::Reader(std::shared_ptr<const Source> source, ReadOptions options)
     : source_(std::move(source)),
       options_(checked(std::move(options))),
@@ -135,6 +141,7 @@ Batch Reader::next() {
     if (options_.on_wait) options_.on_wait();
     collect();
   }
+  if (position_ == options_.order.size()) source_->contents().named_files->check_present();
   if (!is_full() && !failure_.empty()) throw InvalidInputError(failure_);
   if (const auto rows = std::ssize(batch_.positions); rows > 0) {
     for (size_t column = 0; options_.batch_size > 0 && column < batch_.values.size(); ++column) {

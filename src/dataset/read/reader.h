@@ -13,6 +13,9 @@ constexpr int64_t kDefaultMemoryBudget = int64_t{512} << 20;
 /// Image files are as quick to read in any order, so theirs is the whole dataset.
 int64_t default_shuffle_window(const Source& source);
 
+/// Whether a row here costs about as much to read alone as among its neighbours.
+bool is_seekable(const Source& source);
+
 struct ReadOptions {
   std::vector<Output> outputs;
   Order order;

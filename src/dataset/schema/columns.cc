@@ -1,7 +1,9 @@
 #include "dataset/schema/columns.h"
 
 #include <arrow/array/array_base.h>
+#include <arrow/array/array_binary.h>
 #include <arrow/array/array_nested.h>
+#include <arrow/compute/cast.h>
 #include <arrow/extension_type.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
@@ -13,7 +15,7 @@
 
 #include "base/fail.h"
 #include "dataset/cells/array_cells.h"
-#include "dataset/opening/listing.h"
+#include "dataset/opening/formats.h"
 #include "dataset/storage/arrow_errors.h"
 #include "dataset/storage/buffer_pool.h"
 #include "dataset/write/value_text.h"
@@ -161,26 +163,34 @@ std::vector<ColumnPath> blob_columns(const arrow::Schema& schema) {
 
 bool starts_with_an_image(const Source& source, const ColumnPath& column) {
   BufferPool pool;
-  const auto cursor = source.whole().read_images(column, 0, &pool);
+  const auto cursor = source.whole().read_cells(column, &pool);
   for (int64_t row = 0; row < std::min(source.whole().rows(), kRowsToTry); ++row) {
-    const Cell cell = cursor->next();
+    const Cell cell = cursor->at(row);
     if (cell.array || image::is_image(cell.bytes)) return true;
   }
   return false;
 }
 
-bool names_images(const Source& source, const ColumnPath& column) {
+bool has_names_of_images(const Source& source, const ColumnPath& column) {
   const Source& whole = source.whole();
-  if (whole.contents().format != "parquet" || whole.rows() == 0) return false;
+  if (whole.rows() == 0 || !is_text(*field_at(whole.schema(), column)->type())) return false;
   const auto values = whole.read_columns({column})->at(0, kRowsToTry).arrays.front();
   for (int64_t row = 0; row < values->length(); ++row) {
     if (values->IsNull(row)) continue;
     std::string quoted;
     append_json(*values, row, quoted);
     quoted.pop_back();
-    return has_image_extension(quoted) && starts_with_an_image(source, column);
+    return has_image_extension(quoted) && !quoted.starts_with("\"http://") &&
+           !quoted.starts_with("\"https://");
   }
   return false;
+}
+
+bool names_images(const Source& source, const ColumnPath& column) {
+  const Contents& contents = source.contents();
+  const bool can_name = contents.format == "parquet" ||
+                        (contents.format == "arrow" && !contents.named_files->image_root().empty());
+  return can_name && has_names_of_images(source, column) && starts_with_an_image(source, column);
 }
 
 std::vector<ColumnPath> image_columns(const Source& source) {
@@ -204,6 +214,28 @@ std::vector<ColumnPath> image_columns(const Source& source) {
     }
   }
   return images.empty() ? blobs : images;
+}
+
+void for_each_named_file(const Source& source,
+                         FunctionRef<void(const std::filesystem::path&)> visit) {
+  const Source& whole = source.whole();
+  const Contents& contents = whole.contents();
+  if (contents.format != "parquet") return;
+  for (ColumnPath column : image_columns(whole)) {
+    if (!is_text(*field_at(whole.schema(), column)->type())) column.emplace_back("path");
+    const auto field = field_at(whole.schema(), column);
+    if (!field || !is_text(*field->type())) continue;
+    const auto cursor = whole.read_columns({column});
+    for (int64_t row = 0; row < whole.rows();) {
+      const DataFile& table = *whole.file_of_block(contents.block_of(row));
+      const Columns read = cursor->at(row, whole.rows() - row);
+      const auto names = value_of(arrow::compute::Cast(*read.arrays[0], arrow::utf8()));
+      for (const auto name : static_cast<const arrow::StringArray&>(*names)) {
+        if (name) visit(contents.named_files->locate(table, std::string(*name)));
+      }
+      row += read.rows;
+    }
+  }
 }
 
 ColumnPath choose_image_column(const Source& source, const std::string& name) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "dataset/source.h"
 
 namespace smalti::dataset {
@@ -40,12 +41,18 @@ std::shared_ptr<arrow::DataType> arrow_type_of(DType dtype);
 std::vector<ColumnPath> blob_columns(const arrow::Schema& schema);
 /// Whether any of the column's first rows is a JPEG, PNG or WebP file.
 bool starts_with_an_image(const Source& source, const ColumnPath& column);
-/// Whether the column's first value is the name of an image file that is within reach.
+/// Whether the column's first value is text that ends as an image file's name does, and no URL.
+bool has_names_of_images(const Source& source, const ColumnPath& column);
+/// Whether that is so, and such a file is within reach.
 bool names_images(const Source& source, const ColumnPath& column);
 
 /// Those declared to hold images; or else the blob_columns that do, judging by their first rows if
 /// there are several; or else the columns that name image files.
 std::vector<ColumnPath> image_columns(const Source& source);
+
+/// Gives each file that a table's row names in a column of images.
+void for_each_named_file(const Source& source,
+                         FunctionRef<void(const std::filesystem::path&)> visit);
 
 /// The column called `name`, or if that is empty, the only column of images.
 ColumnPath choose_image_column(const Source& source, const std::string& name);

@@ -49,10 +49,10 @@ std::string dtype_of(const arrow::DataType& type) {
 
 /// Makes the field one of arrays if the column's first value is a .npy file.
 void look_for_arrays(const Source& whole, const ColumnPath& column, Field& field) {
-  constexpr int64_t kRowsToTry = 64;
+  constexpr int64_t kMostNulls = 64;
   BufferPool pool;
   const auto cursor = whole.read_cells(column, &pool);
-  for (int64_t row = 0; row < std::min(whole.rows(), kRowsToTry); ++row) {
+  for (int64_t row = 0; row < std::min(whole.rows(), kMostNulls); ++row) {
     const Cell cell = cursor->at(row);
     if (cell.is_null) continue;
     try {

@@ -1,11 +1,10 @@
 // A dataset with one file for each row.
 #include <arrow/array/builder_binary.h>
-#include <arrow/array/builder_primitive.h>
-#include <arrow/type.h>
+#include <arrow/table.h>
 
 #include "base/fail.h"
 #include "dataset/cells/array_cells.h"
-#include "dataset/source.h"
+#include "dataset/sources/members.h"
 #include "dataset/storage/arrow_errors.h"
 #include "dataset/text.h"
 
@@ -14,93 +13,113 @@ namespace {
 
 class FileCursor final : public CellCursor {
  public:
-  FileCursor(std::span<const DataFile> files, arrow::MemoryPool* pool)
-      : files_(files), pool_(pool) {}
+  /// With no `places`, each row has the file of its own number.
+  FileCursor(std::span<const DataFile> files, std::span<const int64_t> places,
+             arrow::MemoryPool* pool)
+      : files_(files), places_(places), pool_(pool) {}
 
-  Cell at(int64_t row) override { return read_file(files_[row], pool_); }
-
- private:
-  std::span<const DataFile> files_;
-  arrow::MemoryPool* pool_;
-};
-
-class NameCursor final : public ColumnCursor {
- public:
-  NameCursor(std::span<const DataFile> files, std::span<const int64_t> labels,
-             std::vector<ColumnPath> columns)
-      : files_(files), labels_(labels), columns_(std::move(columns)) {}
-
-  Columns at(int64_t row, int64_t max_rows) override {
-    Columns result{std::min(std::ssize(files_) - row, max_rows)};
-    for (const ColumnPath& column : columns_) {
-      if (column.front() == "label") {
-        arrow::Int64Builder labels(arrow::system_memory_pool());
-        check(labels.AppendValues(&labels_[row], result.rows));
-        result.arrays.push_back(value_of(labels.Finish()));
-      } else {
-        arrow::StringBuilder paths(arrow::system_memory_pool());
-        for (const DataFile& file : files_.subspan(row, result.rows)) {
-          check(paths.Append(to_utf8(file.name)));
-        }
-        result.arrays.push_back(value_of(paths.Finish()));
-      }
-    }
-    return result;
+  Cell at(int64_t row) override {
+    const int64_t place = places_.empty() ? row : places_[row];
+    return place < 0 ? Cell::null() : read_file(files_[place], pool_);
   }
 
  private:
   std::span<const DataFile> files_;
-  std::span<const int64_t> labels_;
-  std::vector<ColumnPath> columns_;
+  std::span<const int64_t> places_;
+  arrow::MemoryPool* pool_;
 };
 
 class ImageFiles final : public Source {
  public:
-  ImageFiles(std::shared_ptr<const Contents> contents, std::vector<int64_t> labels)
-      : Source(std::move(contents)), labels_(std::move(labels)) {}
+  ImageFiles(std::shared_ptr<const Contents> contents, ImageNotes notes)
+      : Source(std::move(contents)), sidecars_(std::move(notes.sidecars)) {
+    const auto in_memory = std::make_shared<Contents>();
+    in_memory->schema = notes.columns->schema();
+    notes_ = open_batches(in_memory, {value_of(notes.columns->CombineChunksToBatch())});
+  }
 
   std::string place_of(int64_t row) const override { return files()[row].path; }
 
   std::unique_ptr<CellCursor> read_cells(const ColumnPath& column,
                                          arrow::MemoryPool* pool) const override {
-    if (column.front() == "label") return array_cells(*this, column, pool);
-    return std::make_unique<FileCursor>(files(), pool);
+    const std::string& name = column.front();
+    if (name == "path" || name == "image")
+      return std::make_unique<FileCursor>(files(), std::span<const int64_t>(), pool);
+    if (!sidecars_.contains(name)) return notes_->read_cells(column, pool);
+    if (type_of_member(name)->id() == arrow::Type::INT64) return array_cells(*this, column, pool);
+    return std::make_unique<FileCursor>(contents().companions, sidecars_.at(name), pool);
   }
 
   std::unique_ptr<ColumnCursor> read_columns(std::vector<ColumnPath> columns) const override {
     for (const ColumnPath& column : columns) {
       if (column.front() == "image") {
         fail<UnsupportedError>(
-            R"(of image files, only the columns "path" and "label" can be kept)");
+            R"(of image files, the column "image" cannot be kept, but "path" can)");
       }
     }
-    return std::make_unique<NameCursor>(files(), labels_, std::move(columns));
+    return std::make_unique<Plain>(*this, std::move(columns));
   }
 
  private:
-  std::vector<int64_t> labels_;
+  struct Plain final : ColumnCursor {
+    Plain(const ImageFiles& of, std::vector<ColumnPath> paths)
+        : source(of), columns(std::move(paths)) {}
+
+    Columns at(int64_t row, int64_t max_rows) override {
+      Columns result{std::min(source.rows() - row, max_rows)};
+      for (const ColumnPath& column : columns) {
+        // A shuffled reader picks a few of the rows that it is given, and these cost a file each.
+        if (source.sidecars_.contains(column.front())) result.rows = 1;
+      }
+      for (const ColumnPath& column : columns) {
+        result.arrays.push_back(source.values_of(column, {row, row + result.rows}));
+      }
+      return result;
+    }
+
+    const ImageFiles& source;
+    std::vector<ColumnPath> columns;
+  };
+
+  std::shared_ptr<arrow::Array> values_of(const ColumnPath& column, Range rows) const {
+    if (const auto sidecar = sidecars_.find(column.front()); sidecar != sidecars_.end()) {
+      FileCursor cells(contents().companions, sidecar->second, arrow::system_memory_pool());
+      return member_values(*this, column.front(), cells, rows);
+    }
+    if (column.front() != "path")
+      return notes_->read_columns({column})->at(rows.begin, rows.size()).arrays[0];
+    arrow::StringBuilder paths(arrow::system_memory_pool());
+    for (int64_t row = rows.begin; row < rows.end; ++row)
+      check(paths.Append(name_to_utf8(files()[row].name)));
+    return value_of(paths.Finish());
+  }
+
+  std::shared_ptr<const Source> notes_;
+  std::map<std::string, std::vector<int64_t>> sidecars_;
 };
 
 }  // namespace
 
 std::shared_ptr<Source> open_image_files(const std::shared_ptr<Contents>& contents,
-                                         std::vector<int64_t> labels,
-                                         std::vector<std::string> classes) {
+                                         ImageNotes notes) {
   contents->format = "images";
   contents->rows = std::ssize(contents->files);
   for (const DataFile& file : contents->files) {
     contents->bytes += static_cast<double>(file.stamp.bytes);
   }
+  contents->seekable_bytes = contents->bytes;
   arrow::FieldVector fields = {arrow::field("path", arrow::utf8(), false),
                                arrow::field("image", arrow::binary(), false)};
-  contents->declared = {{"image", "uint8", Shape{kAnySize, kAnySize, 3}, "image", false}};
-  if (!labels.empty()) {
-    fields.push_back(arrow::field("label", arrow::int64(), false));
-    contents->declared.push_back(
-        {.name = "label", .dtype = "int64", .nullable = false, .classes = std::move(classes)});
+  contents->declared.push_back({"image", "uint8", Shape{kAnySize, kAnySize, 3}, "image", false});
+  for (const auto& field : notes.columns->fields()) fields.push_back(field);
+  for (const auto& [name, places] : notes.sidecars) {
+    require(!notes.columns->GetColumnByName(name),
+            "the metadata has a column \"{}\", and the images have .{} files too; rename one", name,
+            name);
+    fields.push_back(arrow::field(name, type_of_member(name), std::ranges::count(places, -1) > 0));
   }
   contents->schema = arrow::schema(std::move(fields));
-  return std::make_shared<ImageFiles>(contents, std::move(labels));
+  return std::make_shared<ImageFiles>(contents, std::move(notes));
 }
 
 }  // namespace smalti::dataset

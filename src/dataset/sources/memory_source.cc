@@ -21,6 +21,7 @@ class MemorySource final : public Source {
       contents->rows += batch->num_rows();
       contents->bytes += static_cast<double>(arrow::util::ReferencedBufferSize(*batch).ValueOr(0));
     }
+    contents->seekable_bytes = contents->bytes;
   }
 
   std::string place_of(int64_t row) const override { return fmt::format("row {}", row); }
@@ -63,13 +64,14 @@ class MemorySource final : public Source {
         return {std::as_bytes(std::span<const char>(bytes_->GetView(row))), bytes_};
       }
       if (!names_ || names_->IsNull(row) || names_->GetView(row).empty()) return Cell::null();
-      if (contents.image_root.empty()) {
+      NamedFiles& named_files = *contents.named_files;
+      if (named_files.image_root().empty()) {
         return {.error = "the image has no bytes, and a table's paths need image_root="};
       }
       // The table has no folder, so it counts as lying in that one.
-      const std::filesystem::path folder = contents.image_root / "";
-      return read_named_file({folder / "table", folder.native().size()}, names_->GetString(row),
-                             folder, pool_);
+      const std::filesystem::path folder = named_files.image_root() / "";
+      return named_files.read({folder / "table", folder.native().size()}, names_->GetString(row),
+                              pool_);
     }
 
    private:

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <optional>
+#include <unordered_map>
 
 #include "base/fail.h"
 #include "dataset/storage/arrow_errors.h"
@@ -57,6 +57,8 @@ class Header {
     return fmt::format("{}{}{}", prefix, prefix.empty() ? "" : "/", until_nul(text(0, 100)));
   }
 
+  std::string link() const { return std::string(until_nul(text(157, 100))); }
+
  private:
   std::string_view text(size_t at, size_t count) const { return {&bytes_[at], count}; }
 
@@ -66,6 +68,7 @@ class Header {
 /// What extended headers say of the member that follows them.
 struct Extension {
   std::optional<std::string> name;
+  std::optional<std::string> link;
   std::optional<int64_t> size;
 
   /// Each record is "<length> <key>=<value>\n".
@@ -76,6 +79,7 @@ struct Extension {
       std::string_view record = records.substr(0, length - 1);
       record.remove_prefix(record.find(' ') + 1);
       if (record.starts_with("path=")) name = record.substr(5);
+      if (record.starts_with("linkpath=")) link = record.substr(9);
       if (record.starts_with("size=")) size = number_in(record.substr(5), 10);
       records.remove_prefix(length);
     }
@@ -128,7 +132,8 @@ std::string TarFile::read_text(Range bytes) {
   return text;
 }
 
-void TarFile::list(FunctionRef<void(const std::string&, Range)> visit) {
+void TarFile::list(FunctionRef<void(const std::string&, std::optional<Range>)> visit) {
+  std::unordered_map<std::string, Range> files;
   Extension extension;
   for (int64_t at = 0;;) {
     Header header;
@@ -142,7 +147,15 @@ void TarFile::list(FunctionRef<void(const std::string&, Range)> visit) {
     const Range bytes{at + kBlock, at + kBlock + size};
     if (type == 'x') extension.read_pax(read_text(bytes));
     if (type == 'L') extension.name = until_nul(read_text(bytes));
-    if (type == '0' || type == '\0') visit(extension.name.value_or(header.name()), bytes);
+    if (type == 'K') extension.link = until_nul(read_text(bytes));
+    const std::string name = extension.name.value_or(header.name());
+    const auto target =
+        type == '1' ? files.find(extension.link.value_or(header.link())) : files.end();
+    if (type == '0' || type == '\0') {
+      visit(name, files[name] = bytes);
+    } else if (!extends && type != '5') {
+      visit(name, target != files.end() ? std::optional(target->second) : std::nullopt);
+    }
     if (!extends) extension = {};
     at = round_up(bytes.end, kBlock);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "base/arithmetic.h"
@@ -20,8 +21,9 @@ class TarFile {
   explicit TarFile(const DataFile& file);
   ~TarFile();
 
-  /// Gives the name and the place of each regular file in it. Throws if it is damaged or cut off.
-  void list(FunctionRef<void(const std::string& name, Range bytes)> visit);
+  /// Gives the name of each entry but folders, and the place of a regular file's bytes, which a
+  /// hard link shares. Throws if it is damaged or cut off.
+  void list(FunctionRef<void(const std::string& name, std::optional<Range> bytes)> visit);
   /// Going back in a gzipped archive starts it again.
   void read(Range bytes, void* out);
 

@@ -1,21 +1,14 @@
-// WebDataset: tar archives in which adjacent files that share a name, up to its first dot, are one
-// row. The rest of each name is its column.
-#include <arrow/array/builder_binary.h>
-#include <arrow/array/builder_primitive.h>
+// WebDataset: tar archives in which a few files of one name are a row.
 #include <arrow/type.h>
 
 #include <algorithm>
-#include <charconv>
-#include <map>
-#include <set>
 
-#include "base/blocking.h"
 #include "base/fail.h"
 #include "base/limits.h"
 #include "dataset/cells/array_cells.h"
-#include "dataset/opening/listing.h"
-#include "dataset/source.h"
+#include "dataset/sources/members.h"
 #include "dataset/sources/tar_file.h"
+#include "dataset/sources/tar_samples.h"
 #include "dataset/storage/arrow_errors.h"
 #include "dataset/text.h"
 
@@ -23,45 +16,7 @@ namespace smalti::dataset {
 namespace {
 
 constexpr const char* kKey = "__key__";
-
-struct Sample {
-  std::string key;
-  std::vector<std::pair<std::string, Range>> members;
-
-  const Range* find(const std::string& column) const {
-    const auto found = std::ranges::find(members, column, &decltype(members)::value_type::first);
-    return found == members.end() ? nullptr : &found->second;
-  }
-};
-
-std::vector<Sample> samples_in(const DataFile& file) {
-  std::vector<Sample> samples;
-  std::set<std::string> columns;
-  TarFile(file).list([&](const std::string& name, Range bytes) {
-    const std::string top = name.substr(0, name.find('/'));
-    const size_t base = name.rfind('/') + 1;
-    const size_t dot = name.find('.', base);
-    if (dot == std::string::npos || dot == base || (top.starts_with("__") && top.ends_with("__"))) {
-      return;
-    }
-    if (samples.empty() || samples.back().key != name.substr(0, dot)) {
-      samples.push_back({name.substr(0, dot)});
-      columns = {kKey};
-    }
-    const std::string column = to_utf8(lower_case(name.substr(dot + 1)));
-    require(columns.insert(column).second, "sample \"{}\" has two files for \"{}\"",
-            samples.back().key, column);
-    samples.back().members.emplace_back(column, bytes);
-  });
-  return samples;
-}
-
-std::shared_ptr<arrow::DataType> type_of(const std::string& column) {
-  const std::string last = column.substr(column.rfind('.') + 1);
-  if (last == "cls" || last == "cls2" || last == "index" || last == "id") return arrow::int64();
-  const bool is_text = last == "txt" || last == "text" || last == "json" || last == "transcript";
-  return is_text ? arrow::utf8() : arrow::binary();
-}
+constexpr int64_t kMostRowsAtOnce = 256;
 
 class TarSource;
 
@@ -93,33 +48,26 @@ class TarColumns final : public ColumnCursor {
   Columns at(int64_t row, int64_t max_rows) override;
 
  private:
-  std::shared_ptr<arrow::Array> read(size_t column, Range rows);
-
   const TarSource& source_;
   std::vector<ColumnPath> columns_;
   std::vector<std::unique_ptr<TarCells>> cells_;
+  int64_t next_row_ = 0;
+  int64_t next_rows_ = 1;
 };
 
 class TarSource final : public Source {
  public:
   explicit TarSource(const std::shared_ptr<Contents>& contents) : Source(contents) {
-    std::vector<std::vector<Sample>> found(files().size());
-    const int threads = contents->is_remote() ? kRemoteRequests : 1;
-    for_each_blocking(std::ssize(found), threads, [&](int64_t index) {
-      try {
-        found[index] = samples_in(files()[index]);
-      } catch (...) {
-        rethrow_as_error(files()[index].path.native());
-      }
-    });
     std::map<std::string, int64_t> counts;
-    for (std::vector<Sample>& samples : found) {
+    for (std::vector<Sample>& samples : read_samples(files(), contents->description.left_out)) {
+      const bool is_seekable = !lower_case(files()[contents->blocks.size()].path).ends_with("gz");
       contents->blocks.push_back({contents->rows, contents->rows + std::ssize(samples)});
       contents->rows = contents->blocks.back().end;
       for (Sample& sample : samples) {
         for (const auto& [column, bytes] : sample.members) {
           ++counts[column];
           contents->bytes += static_cast<double>(bytes.size());
+          if (is_seekable) contents->seekable_bytes += static_cast<double>(bytes.size());
         }
         samples_.push_back(std::move(sample));
       }
@@ -127,8 +75,8 @@ class TarSource final : public Source {
     arrow::FieldVector fields = {arrow::field(kKey, arrow::utf8(), false)};
     for (const auto& [column, count] : counts) {
       const bool nullable = count < contents->rows;
-      fields.push_back(arrow::field(column, type_of(column), nullable));
-      if (!has_image_extension("a." + column)) continue;
+      fields.push_back(arrow::field(column, type_of_member(column), nullable));
+      if (!is_image_column(column)) continue;
       contents->declared.push_back(
           {column, "uint8", Shape{kAnySize, kAnySize, 3}, "image", nullable});
     }
@@ -137,15 +85,17 @@ class TarSource final : public Source {
 
   const Sample& sample(int64_t row) const { return samples_[row]; }
 
+  const DataFile* file_of_block(int64_t block) const override { return &files()[block]; }
+
   std::string place_of(int64_t row) const override {
     const int64_t block = contents().block_of(row);
-    return fmt::format("{}, row {} (\"{}\")", files()[block].path.native(),
+    return fmt::format("{}, row {} (\"{}\")", files()[block].as_given(),
                        row - contents().blocks[block].begin, samples_[row].key);
   }
 
   std::unique_ptr<CellCursor> read_cells(const ColumnPath& column,
                                          arrow::MemoryPool* pool) const override {
-    if (type_of(column.front())->id() == arrow::Type::INT64)
+    if (type_of_member(column.front())->id() == arrow::Type::INT64)
       return array_cells(*this, column, pool);
     return std::make_unique<TarCells>(*this, column.front(), pool);
   }
@@ -160,7 +110,10 @@ class TarSource final : public Source {
 
 Cell TarCells::at(int64_t row) {
   const Sample& sample = source_.sample(row);
-  if (column_ == kKey) return copy_to_cell(std::as_bytes(std::span(sample.key)), pool_);
+  if (column_ == kKey) {
+    const std::string key = name_to_utf8(sample.key);
+    return copy_to_cell(std::as_bytes(std::span(key)), pool_);
+  }
   const Range* bytes = sample.find(column_);
   if (bytes == nullptr) return Cell::null();
   try {
@@ -178,43 +131,15 @@ Cell TarCells::at(int64_t row) {
 }
 
 Columns TarColumns::at(int64_t row, int64_t max_rows) {
-  constexpr int64_t kMostRows = 256;
-  Columns result{std::min({max_rows, kMostRows, source_.rows() - row})};
+  // Each row costs a read, and a shuffled reader picks only some of those that it is given.
+  next_rows_ = row == next_row_ ? std::min(2 * next_rows_, kMostRowsAtOnce) : 1;
+  Columns result{std::min({max_rows, next_rows_, source_.rows() - row})};
+  next_row_ = row + result.rows;
   for (size_t column = 0; column < columns_.size(); ++column) {
-    result.arrays.push_back(read(column, {row, row + result.rows}));
+    result.arrays.push_back(
+        member_values(source_, columns_[column].front(), *cells_[column], {row, next_row_}));
   }
   return result;
-}
-
-std::shared_ptr<arrow::Array> TarColumns::read(size_t column, Range rows) {
-  const std::string& name = columns_[column].front();
-  const arrow::Type::type type = source_.schema().GetFieldByName(name)->type()->id();
-  arrow::Int64Builder numbers(arrow::system_memory_pool());
-  arrow::StringBuilder texts(arrow::system_memory_pool());
-  arrow::BinaryBuilder blobs(arrow::system_memory_pool());
-  arrow::ArrayBuilder& values = type == arrow::Type::INT64
-                                    ? static_cast<arrow::ArrayBuilder&>(numbers)
-                                : type == arrow::Type::STRING ? texts
-                                                              : blobs;
-  for (int64_t row = rows.begin; row < rows.end; ++row) {
-    const Cell cell = cells_[column]->at(row);
-    if (cell.is_null) {
-      check(values.AppendNull());
-    } else if (type == arrow::Type::INT64) {
-      const std::string_view text = trimmed(cell.text());
-      int64_t number = 0;
-      const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-      if (error != std::errc() || end != text.end()) {
-        fail("{}, column \"{}\": expected a whole number, but got \"{}\"", source_.place_of(row),
-             name, text.substr(0, 40));
-      }
-      check(numbers.Append(number));
-    } else {
-      check(type == arrow::Type::STRING ? texts.Append(to_utf8(cell.text()))
-                                        : blobs.Append(cell.text()));
-    }
-  }
-  return value_of(values.Finish());
 }
 
 }  // namespace

@@ -8,21 +8,23 @@ namespace smalti::dataset {
 namespace {
 
 /// Parquet passes on a file system's error as text alone.
-bool is_network_failure(std::string_view message) {
-  return message.find("AWS Error") != std::string_view::npos;
+bool is_storage_failure(std::string_view message) {
+  return message.find("AWS Error") != message.npos || message.find(kChanged) != message.npos ||
+         message.find("cannot read ") != message.npos;
 }
 
 }  // namespace
 
 void check(const arrow::Status& status) {
   if (status.ok()) return;
-  if (status.IsOutOfMemory() || status.IsCapacityError()) throw LimitError(status.message());
+  if (status.IsOutOfMemory()) throw OutOfMemoryError(status.message());
+  if (status.IsCapacityError()) throw LimitError(status.message());
   if (status.IsNotImplemented()) throw UnsupportedError(status.message());
   // Parquet reports damage as an I/O error too, but only the system's own carry an errno.
   if (status.IsIOError() && status.detail()) {
     fail<FileError>("{}: {}", status.message(), status.detail()->ToString());
   }
-  if (is_network_failure(status.message())) throw FileError(status.message());
+  if (is_storage_failure(status.message())) throw FileError(status.message());
   throw InvalidInputError(status.message());
 }
 
@@ -32,9 +34,9 @@ void rethrow_as_error(std::string_view place) {
   } catch (const Error&) {
     rethrow_at(place);
   } catch (const std::bad_alloc&) {
-    fail<LimitError>("{}: out of memory", place);
+    fail<OutOfMemoryError>("{}: out of memory", place);
   } catch (const std::exception& error) {
-    if (is_network_failure(error.what())) fail<FileError>("{}: {}", place, error.what());
+    if (is_storage_failure(error.what())) fail<FileError>("{}: {}", place, error.what());
     fail("{}: {}", place, error.what());
   }
 }

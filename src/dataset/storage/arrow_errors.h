@@ -10,6 +10,10 @@
 
 namespace smalti::dataset {
 
+/// What is said of a file that is no longer as it was listed.
+constexpr std::string_view kChanged =
+    "changed after the dataset was opened; open the dataset again";
+
 void check(const arrow::Status& status);
 
 template <class T>

@@ -1,8 +1,10 @@
 #include "dataset/storage/storage.h"
 
+#include <arrow/buffer.h>
 #include <arrow/filesystem/filesystem.h>
-#include <arrow/io/file.h>
+#include <arrow/io/interfaces.h>
 #include <arrow/util/config.h>
+#include <arrow/util/key_value_metadata.h>
 #include <arrow/util/uri.h>
 
 #include <algorithm>
@@ -56,6 +58,66 @@ FileStamp stamp_from(const FileInfo& info) {
   return {info.size(), info.mtime().time_since_epoch().count()};
 }
 
+/// Looks at the file after each read, so that none can give bytes of a later version.
+class PinnedFile final : public arrow::io::RandomAccessFile {
+ public:
+  explicit PinnedFile(const DataFile& listed) : file_(listed.path), stamp_(listed.stamp) {
+    if (file_.stamp() != stamp_) fail<FileError>("it {}", kChanged);
+  }
+
+  arrow::Result<int64_t> ReadAt(int64_t at, int64_t count, void* out) override {
+    return ReadAt(at, count, /*may_be_short=*/true, out);
+  }
+  arrow::Result<std::shared_ptr<arrow::Buffer>> ReadAt(int64_t at, int64_t count) override {
+    return ReadAt(at, count, /*may_be_short=*/true);
+  }
+  arrow::Result<int64_t> ReadAt(int64_t at, int64_t count, bool may_be_short, void* out) override {
+    if (at < 0 || count < 0 || (!may_be_short && left(at, count) < count)) {
+      return arrow::Status::Invalid("the file has no ", count, " bytes at ", at);
+    }
+    count = left(at, count);
+    try {
+      if (file_.stamp() == stamp_)
+        file_.read_at(at, {static_cast<std::byte*>(out), static_cast<size_t>(count)});
+      if (file_.stamp() == stamp_) return count;
+    } catch (const FileError& error) {
+      return arrow::Status::IOError(error.what());
+    }
+    return arrow::Status::IOError("it ", kChanged);
+  }
+
+  arrow::Result<std::shared_ptr<arrow::Buffer>> ReadAt(int64_t at, int64_t count,
+                                                       bool may_be_short) override {
+    ARROW_ASSIGN_OR_RAISE(std::shared_ptr buffer,
+                          arrow::AllocateBuffer(left(at, count), arrow::system_memory_pool()));
+    ARROW_RETURN_NOT_OK(ReadAt(at, count, may_be_short, buffer->mutable_data()));
+    return buffer;
+  }
+
+  arrow::Result<int64_t> GetSize() override { return stamp_.bytes; }
+  arrow::Status Close() override { return arrow::Status::OK(); }
+  bool closed() const override { return false; }
+
+  // Every reader says where it reads.
+  arrow::Status Seek(int64_t /*at*/) override { return no_position(); }
+  arrow::Result<int64_t> Tell() const override { return no_position(); }
+  arrow::Result<int64_t> Read(int64_t /*count*/, void* /*out*/) override { return no_position(); }
+  arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t /*count*/) override {
+    return no_position();
+  }
+
+ private:
+  static arrow::Status no_position() {
+    return arrow::Status::NotImplemented("a position in a file");
+  }
+  int64_t left(int64_t at, int64_t count) const {
+    return std::max<int64_t>(std::min(count, stamp_.bytes - std::max<int64_t>(at, 0)), 0);
+  }
+
+  File file_;
+  FileStamp stamp_;
+};
+
 }  // namespace
 
 Remote::Remote(std::string uri)
@@ -78,6 +140,16 @@ std::shared_ptr<arrow::fs::FileSystem> Remote::connection() const {
 std::optional<FileStamp> Remote::stamp_of(const std::string& path) const {
   const FileInfo info = answer(connection()->GetFileInfo(path.substr(scheme_.size())), path);
   return info.IsFile() ? std::optional(stamp_from(info)) : std::nullopt;
+}
+
+uint64_t Remote::tag_of(const std::string& path) const {
+  const auto file = answer(connection()->OpenInputFile(path.substr(scheme_.size())), path);
+  const auto facts = answer(file->ReadMetadata(), path);
+  std::string tag = std::to_string(answer(file->GetSize(), path));
+  for (const char* key : {"ETag", "etag", "Last-Modified"}) {
+    if (facts) tag += facts->Get(key).ValueOr("");
+  }
+  return std::hash<std::string>()(tag) | 1;
 }
 
 std::vector<Remote::Entry> Remote::files_in(const std::string& folder) const {
@@ -131,10 +203,19 @@ std::optional<DataFile> DataFile::find(const std::filesystem::path& other) const
 
 std::shared_ptr<arrow::io::RandomAccessFile> DataFile::open() const {
   if (remote) return remote->open(path, stamp.bytes);
-  if (stamp_of(path) != stamp) {
-    fail<FileError>("it changed after the dataset was opened; open the dataset again");
+  return std::make_shared<PinnedFile>(*this);
+}
+
+void DataFile::check_unchanged() const {
+  if (remote ? remote->tag_of(path) != tag : stamp_of(path) != stamp) {
+    fail<FileError>("{} {}", path.native(), kChanged);
   }
-  return value_of(arrow::io::ReadableFile::Open(path, arrow::system_memory_pool()));
+}
+
+std::string DataFile::start(int64_t bytes) const {
+  std::string text(std::min(stamp.bytes, bytes), '\0');
+  if (!text.empty()) text.resize(value_of(open()->ReadAt(0, std::ssize(text), text.data())));
+  return text;
 }
 
 }  // namespace smalti::dataset

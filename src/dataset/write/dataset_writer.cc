@@ -12,6 +12,8 @@
 #include "base/fail.h"
 #include "dataset/cells/cell_encoder.h"
 #include "dataset/json.h"
+#include "dataset/opening/survey.h"
+#include "dataset/parquet/parquet_file.h"
 #include "dataset/petastorm/petastorm.h"
 #include "dataset/storage/file_stream.h"
 #include "threads/pool.h"
@@ -25,7 +27,7 @@ constexpr int64_t kFileBytes = int64_t{1} << 30;
 bool is_plain(const Field& field) { return field.kind() == Field::Kind::kPlain; }
 
 std::shared_ptr<arrow::Schema> schema_for(const std::vector<Field>& fields,
-                                          const arrow::Schema& plain) {
+                                          const arrow::Schema& plain, int64_t levels_below_source) {
   require(!fields.empty(), "a dataset needs at least one field");
   arrow::FieldVector columns;
   std::set<std::string_view> names;
@@ -40,8 +42,9 @@ std::shared_ptr<arrow::Schema> schema_for(const std::vector<Field>& fields,
                                    is_plain(field) ? plain.field(next++)->type() : arrow::binary(),
                                    field.nullable));
   }
-  return arrow::schema(std::move(columns),
-                       arrow::key_value_metadata({kFieldsKey}, {to_json(fields)}));
+  const auto pairs = arrow::key_value_metadata({kFieldsKey}, {to_json(fields)});
+  if (levels_below_source > 0) pairs->Append(kPackedFromKey, std::to_string(levels_below_source));
+  return arrow::schema(std::move(columns), pairs);
 }
 
 std::shared_ptr<parquet::WriterProperties> properties_for(const std::vector<Field>& cells) {
@@ -57,7 +60,30 @@ std::shared_ptr<parquet::WriterProperties> properties_for(const std::vector<Fiel
   return properties.build();
 }
 
+/// Whether the _common_metadata beside it says that Smalti wrote this file.
+bool is_own_part(const std::filesystem::path& entry) {
+  try {
+    const auto found = DataFile{}.find(entry.parent_path() / kCommonMetadata);
+    const auto pairs = found ? ParquetFile(*found).metadata()->key_value_metadata() : nullptr;
+    if (!pairs || !pairs->Contains(kFieldsKey) || !is_regular_file(entry)) return false;
+    return entry.filename() == kCommonMetadata ||
+           parse_json(pairs->Get(kRowGroupsKey).ValueOr("{}")).contains(entry.filename().native());
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
 }  // namespace
+
+OutputPath dataset_output(const std::filesystem::path& path, bool overwrite) {
+  const std::string local = without_file_scheme(path);
+  if (is_uri(local)) {
+    fail<UnsupportedError>(
+        "a dataset is written to a local folder, where it can appear atomically; "
+        "write it here and then copy it");
+  }
+  return {local, {.overwrite = overwrite, .wrote = is_own_part}};
+}
 
 /// One Parquet file. Its current row group is gathered in memory.
 class DatasetWriter::Part {
@@ -112,8 +138,8 @@ DatasetWriter::DatasetWriter(const std::filesystem::path& path, std::vector<Fiel
       cell_fields_(fields_),
       options_{options.overwrite, options.row_group_bytes,
                threads::resolve_threads(options.threads)},
-      schema_(schema_for(fields_, plain)),
-      folder_(path, options.overwrite) {
+      schema_(schema_for(fields_, plain, options.levels_below_source)),
+      folder_(dataset_output(path, options.overwrite)) {
   require(options.row_group_bytes > 0 && options.row_group_bytes <= kFileBytes,
           "a row group must have 1 to {} bytes, but {} were asked for", kFileBytes,
           options.row_group_bytes);

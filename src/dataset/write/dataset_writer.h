@@ -6,9 +6,9 @@
 #include <map>
 #include <memory>
 
+#include "base/os/staged_output.h"
 #include "dataset/cells/cell.h"
 #include "dataset/schema/field.h"
-#include "dataset/write/staged_folder.h"
 
 namespace smalti::dataset {
 
@@ -16,7 +16,13 @@ struct WriteOptions {
   bool overwrite = false;
   int64_t row_group_bytes = int64_t{128} << 20;
   int threads = 0;
+  /// If the rows come from a folder that this dataset lies in, how many levels above it that is.
+  int64_t levels_below_source = 0;
 };
+
+/// Throws if something is at `path`, unless it is an empty folder or, with `overwrite`, a dataset
+/// that Smalti wrote and nothing besides.
+OutputPath dataset_output(const std::filesystem::path& path, bool overwrite);
 
 /// Nothing appears at the path until `commit`.
 class DatasetWriter {
@@ -45,7 +51,7 @@ class DatasetWriter {
   std::vector<Field> cell_fields_;
   const WriteOptions options_;
   std::shared_ptr<arrow::Schema> schema_;
-  StagedFolder folder_;
+  StagedOutput folder_;
   std::unique_ptr<Part> part_;
   /// Of each finished file.
   std::map<std::string, int> row_groups_;

@@ -2,12 +2,16 @@
 
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
+#include <arrow/util/key_value_metadata.h>
 
 #include <algorithm>
 
 #include "base/fail.h"
 #include "dataset/cells/cell_codec.h"
 #include "dataset/cells/cell_encoder.h"
+#include "dataset/identity.h"
+#include "dataset/opening/open.h"
+#include "dataset/opening/survey.h"
 #include "dataset/read/reader.h"
 #include "dataset/schema/columns.h"
 #include "dataset/schema/inferred_fields.h"
@@ -20,7 +24,8 @@ using Kind = Field::Kind;
 
 class Encoding final : public Work {
  public:
-  explicit Encoding(std::vector<Field> fields) : fields_(std::move(fields)) {}
+  Encoding(std::vector<Field> fields, bool converts)
+      : fields_(std::move(fields)), converts_(converts) {}
 
   int64_t batch() const override { return fields_.empty() ? 1024 : 1; }
 
@@ -36,28 +41,48 @@ class Encoding final : public Work {
                            StageClock& /*clock*/) const override {
     std::vector<Row> rows(positions.size());
     for (size_t column = 0; column < cells.size(); ++column) {
-      try {
-        rows.front().values.push_back(encode_cell(fields_[column], cells[column]));
-      } catch (const Error& error) {
-        return {{.error = fmt::format("column \"{}\": {}", fields_[column].name, error.what())}};
-      }
+      const Field& field = fields_[column];
+      const std::string fault = fault_in_data([&] {
+        rows.front().values.push_back(field.kind() == Kind::kImage
+                                          ? copy_image(field, cells[column], converts_)
+                                          : encode_cell(field, cells[column]));
+      });
+      if (!fault.empty()) return {{.error = fmt::format("column \"{}\": {}", field.name, fault)}};
     }
     return rows;
   }
 
  private:
   std::vector<Field> fields_;
+  bool converts_;
 };
 
+/// A column of paths is text if it leads to no image, and packing that would store none.
+void check_not_images_out_of_reach(const Source& source, const ColumnPath& column) {
+  const std::vector<Field>& declared = source.contents().declared;
+  const auto& marks = source.schema().metadata();
+  if ((marks && marks->Contains(kPredictionsKey)) ||
+      std::ranges::count(declared, dotted(column), &Field::name) > 0 ||
+      !image_columns(source).empty()) {
+    return;
+  }
+  require(!has_names_of_images(source, column),
+          "column \"{}\" names images, but none of the first is inside the dataset's folder; give "
+          "theirs with --image-root (image_root= in Python), or declare it as text with schema= in "
+          "Python",
+          dotted(column));
+}
+
 /// The fields to write, and the columns that they come from.
-struct Plan {
-  Plan(const Source& source, const PackOptions& options) {
+struct PackedColumns {
+  PackedColumns(const Source& source, const PackOptions& options) {
     const arrow::Schema& schema = source.schema();
     for (const std::string& name :
          options.columns.empty() ? schema.field_names() : options.columns) {
       const ColumnPath column = find_column(schema, name);
       Field field = field_of(source, column);
       if (field.kind() == Kind::kPlain) {
+        check_not_images_out_of_reach(source, column);
         add_plain(std::move(field), column, schema);
         continue;
       }
@@ -97,19 +122,17 @@ struct Plan {
   arrow::FieldVector plain_types;
 };
 
-}  // namespace
-
-PackSummary pack(const Source& source, const std::filesystem::path& path,
-                 const PackOptions& options) {
+PackSummary pack_in_one_pass(const Source& source, const std::filesystem::path& path,
+                             const PackOptions& options) {
   constexpr int64_t kRowsAtOnce = 4096;
-  const Plan plan(source, options);
+  const PackedColumns plan(source, options);
   const auto plain_schema = arrow::schema(plan.plain_types);
   // Through JSON, so that the codec and quality are checked as a user's own fields are.
   DatasetWriter writer(path, fields_from_json(to_json(plan.fields)), *plain_schema, options.write);
-  const Order order(
-      source.rows(),
-      {.shuffle = options.shuffle, .seed = options.seed, .window = default_shuffle_window(source)});
-  const Encoding work(plan.cell_fields);
+  const Order order(source.rows(), {.shuffle = options.shuffle,
+                                    .seed = options.seed,
+                                    .window = std::max<int64_t>(source.rows(), 1)});
+  const Encoding work(plan.cell_fields, !options.codec.empty());
   StageClock clock;
   Pipeline pipeline(source, work, clock,
                     {.cells = plan.cells,
@@ -127,6 +150,13 @@ PackSummary pack(const Source& source, const std::filesystem::path& path,
       Row& row = rows[index];
       if (row.error.empty()) {
         good.push_back(index);
+        for (size_t column = 0; !options.codec.empty() && column < row.values.size(); ++column) {
+          const Tensor& file = row.values[column];
+          const Field& field = plan.cell_fields[column];
+          summary.unconverted +=
+              field.kind() == Kind::kImage && !is_null(file) &&
+              !has_format(field, {static_cast<const char*>(file.data()), file.size_bytes()});
+        }
         std::ranges::move(row.values, std::back_inserter(cells));
       } else if (summary.skipped++ == 0) {
         summary.first_error = fmt::format("{}, {}", source.place_of(order.row_at(done)), row.error);
@@ -139,8 +169,45 @@ PackSummary pack(const Source& source, const std::filesystem::path& path,
     writer.write_encoded(*arrow::RecordBatch::Make(plain_schema, std::ssize(good), plain.arrays),
                          cells);
   }
-  writer.commit();
   summary.rows = writer.rows();
+  require(summary.rows > 0 || summary.skipped == 0,
+          "every row failed ({} in all), so nothing was written; the first is {}", summary.skipped,
+          summary.first_error);
+  check_unchanged(source);
+  writer.commit();
+  return summary;
+}
+
+/// A full shuffle would unpack each compressed page for every few rows, so the rows are first
+/// copied in order, to where each can be read alone.
+PackSummary pack_in_two_passes(const Source& source, const std::filesystem::path& path,
+                               PackOptions options) {
+  const StagedOutput scratch(dataset_output(path, options.write.overwrite));
+  const auto on_progress = options.on_progress;
+  int64_t before = 0;
+  if (on_progress) options.on_progress = [&](int64_t rows) { on_progress((before + rows) / 2); };
+  PackOptions first = options;
+  first.shuffle = false;
+  const PackSummary summary = pack_in_one_pass(source, scratch.path() / "rows", first);
+  before = source.rows();
+  options.columns.clear();
+  options.codec.clear();
+  pack_in_one_pass(*open_files({scratch.path() / "rows"}, {}, {}), path, options);
+  return summary;
+}
+
+}  // namespace
+
+PackSummary pack(const Source& source, const std::filesystem::path& path, PackOptions options) {
+  const std::string local = without_file_scheme(path);
+  check_apart(source, local);
+  options.write.levels_below_source = levels_below_dataset(source, local);
+  const bool is_in_one_window = source.whole().rows() <= default_shuffle_window(source);
+  const PackSummary summary = !options.shuffle || is_seekable(source) || is_in_one_window
+                                  ? pack_in_one_pass(source, path, options)
+                                  : pack_in_two_passes(source, path, options);
+  check_failed_share(summary.skipped, summary.rows + summary.skipped, options.max_failed,
+                     summary.first_error);
   return summary;
 }
 

@@ -135,8 +135,12 @@ bool could_be_formula(std::string_view text) {
 void append_json(std::string_view text, std::string& out) {
   out += '"';
   for (const char c : to_utf8(text)) {
-    if (static_cast<unsigned char>(c) < ' ') {
-      out += fmt::format("\\u{:04x}", static_cast<int>(c));
+    // JSON allows the control characters from U+007F to U+009F, but a terminal obeys them.
+    const auto byte = static_cast<uint8_t>(c);
+    const bool is_high_control = out.back() == '\xC2' && byte < 0xA0;
+    if (is_high_control) out.pop_back();
+    if (byte < ' ' || byte == 0x7F || is_high_control) {
+      out += fmt::format("\\u{:04x}", byte);
       continue;
     }
     if (c == '"' || c == '\\') out += '\\';
@@ -161,7 +165,8 @@ void append_json(const arrow::Array& array, int64_t row, std::string& out) {
 }
 
 void append_csv(std::string_view text, std::string& out) {
-  out += could_be_formula(text) ? "\"'" : "\"";
+  // Text that starts with the mark gets one too, so that dropping the first always undoes this.
+  out += could_be_formula(text) || text.starts_with('\'') ? "\"'" : "\"";
   for (const char c : to_utf8(text)) out.append(c == '"' ? 2 : 1, c);
   out += '"';
 }

@@ -36,13 +36,17 @@ class Decoder {
   struct Samples {
     int channels = 3;
     int bytes = 1;
-    bool operator==(const Samples&) const = default;
+    bool is_indexed = false;
+    /// By an alpha channel, or by a colour or indices that stand for it.
+    bool may_be_transparent = false;
   };
   virtual Samples samples() const { return {}; }
   /// The whole image with those samples, each byte of which counts as a channel of the result.
   virtual Pixels decode_samples(Workspace& workspace) {
     return decode(Region::all_of(size()), workspace);
   }
+  /// The whole image as RGBA, if it may be transparent. What `decode` gives has no true alpha.
+  virtual Pixels decode_with_alpha(Workspace& workspace) { return decode_samples(workspace); }
 };
 
 /// Recognises the format by its content. Throws if it is unknown, if the header is damaged, or if

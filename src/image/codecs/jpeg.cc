@@ -98,6 +98,7 @@ class Libjpeg : public jpeg_decompress_struct {
     require(input_scan_number <= kMostScans, "damaged JPEG: it has more than {} scans", kMostScans);
     char message[JMSG_LENGTH_MAX];
     errors_.format_message(reinterpret_cast<j_common_ptr>(this), message);
+    if (errors_.msg_code == JERR_OUT_OF_MEMORY) fail<OutOfMemoryError>("out of memory for a JPEG");
     if (errors_.msg_code == JERR_BAD_PRECISION || errors_.msg_code == JERR_SOF_UNSUPPORTED) {
       fail<UnsupportedError>("cannot decode this kind of JPEG: {}", message);
     }
@@ -131,11 +132,12 @@ class JpegDecoder final : public Decoder {
   Size size() const override { return {jpeg_.output_width, jpeg_.output_height}; }
 
   Orientation orientation() const override {
-    std::string_view exif;
+    std::string exif;
     std::string_view xmp;
     for (const auto* marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
       const std::string_view data = as_chars(marker->data, marker->data_length);
-      if (exif.empty() && data.starts_with(kExifPrefix)) exif = data;
+      // A large block goes on in further segments.
+      if (data.starts_with(kExifPrefix)) exif += data.substr(kExifPrefix.size());
       if (data.starts_with("http://ns.adobe.com/xap/1.0/")) xmp = data;
     }
     return orientation_in(exif, xmp);
@@ -168,8 +170,11 @@ class JpegDecoder final : public Decoder {
   }
 
   Pixels decode(const Region& region, Workspace& workspace) override {
-    // Only in a sound file may rows go unread.
-    const bool is_partial = has_one_scan_ && region.size() != size() && ends_cleanly(unread());
+    // Only in a sound file may rows go unread. With rarer sampling factors, the library's crop of a
+    // reduced image leaves some pixels unwritten.
+    const bool can_crop = jpeg_.max_h_samp_factor <= 2 && jpeg_.max_v_samp_factor <= 2;
+    const bool is_partial =
+        has_one_scan_ && can_crop && region.size() != size() && ends_cleanly(unread());
     jpeg_.call([&] { jpeg_start_decompress(&jpeg_); });
     const Region decoded = is_partial ? narrow_to(region) : Region::all_of(size());
 

@@ -1,5 +1,5 @@
 // PNG. The common kinds (8 bits a sample, not interlaced) are inflated in one call and unfiltered
-// in place. libspng decodes the rest. Like Pillow, neither heeds gamma or transparency.
+// in place. libspng decodes the rest. Like Pillow, neither heeds gamma.
 #include <libdeflate.h>
 #include <spng.h>
 
@@ -43,15 +43,6 @@ Pixels look_up(const Pixels& indices, std::string_view palette, Workspace& works
   return {out, indices.size, 4};
 }
 
-/// In place, from 16 bits to 8. Pillow clips these values, where it scales those of colour images.
-void clip_grey(uint8_t* samples, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
-    uint16_t value = 0;
-    std::memcpy(&value, samples + 2 * i, 2);
-    samples[i] = std::min<int>(value, 255);
-  }
-}
-
 /// From several samples in a byte to one. Greys are scaled to reach 255, and indices are not.
 Pixels spread_bits(const Pixels& packed, const PngChunks& png, Workspace& workspace) {
   const auto [width, height] = packed.size;
@@ -72,7 +63,7 @@ class PngDecoder final : public Decoder {
   explicit PngDecoder(std::string_view file) : file_(file), png_(file) {}
 
   Size size() const override { return png_.size; }
-  Orientation orientation() const override { return orientation_in(png_.exif, png_.xmp); }
+  Orientation orientation() const override { return png_.orientation(); }
 
   int64_t working_bytes() const override {
     const int per_pixel = !is_common() ? 3 : png_.colour == png_.kIndexed ? 5 : png_.channels();
@@ -83,16 +74,19 @@ class PngDecoder final : public Decoder {
     if (const auto pixels = decode_common(region, workspace)) {
       return png_.colour == png_.kIndexed ? look_up(*pixels, png_.palette, workspace) : *pixels;
     }
-    if (png_.colour != png_.kGrey || png_.bit_depth != 16) {
-      return Pixels{decode_any(SPNG_FMT_RGB8, pixel_count() * 3, workspace), size(), 3}.crop(
-          region);
-    }
-    uint8_t* grey = decode_any(SPNG_FMT_PNG, pixel_count() * 2, workspace);
-    clip_grey(grey, pixel_count());
-    return Pixels{grey, size(), 1}.crop(region);
+    return Pixels{decode_any(SPNG_FMT_RGB8, pixel_count() * 3, workspace), size(), 3}.crop(region);
   }
 
-  Samples samples() const override { return {png_.channels(), png_.bit_depth == 16 ? 2 : 1}; }
+  Samples samples() const override {
+    return {png_.channels(), png_.bit_depth == 16 ? 2 : 1, png_.colour == png_.kIndexed,
+            png_.channels() % 2 == 0 || png_.has_transparency_chunk};
+  }
+
+  Pixels decode_with_alpha(Workspace& workspace) override {
+    if (is_common() && png_.channels() == 4) return decode_samples(workspace);
+    check_length();
+    return {decode_any(SPNG_FMT_RGBA8, pixel_count() * 4, workspace), size(), 4};
+  }
 
   Pixels decode_samples(Workspace& workspace) override {
     if (const auto pixels = decode_common(Region::all_of(size()), workspace)) return *pixels;
@@ -122,14 +116,18 @@ class PngDecoder final : public Decoder {
     return joined;
   }
 
-  /// Declines the rare kinds, and a file with data to spare after its last row, which libdeflate
-  /// cannot stop short of.
-  std::optional<Pixels> decode_common(const Region& region, Workspace& workspace) const {
+  void check_length() const {
     const auto compressed = static_cast<int64_t>(png_.compressed_bytes);
     require(compressed > 0 &&
                 pixel_count() * png_.channels() * png_.bit_depth / 8 <= compressed * kMostInflation,
             "damaged PNG: {} bytes cannot hold {}x{} pixels", compressed, size().width,
             size().height);
+  }
+
+  /// Declines the rare kinds, and a file with data to spare after its last row, which libdeflate
+  /// cannot stop short of.
+  std::optional<Pixels> decode_common(const Region& region, Workspace& workspace) const {
+    check_length();
     if (!is_common()) return std::nullopt;
 
     const int channels = png_.channels();
@@ -162,7 +160,9 @@ class PngDecoder final : public Decoder {
     if (!spng) throw std::bad_alloc();
     uint8_t* out = workspace.buffer(Workspace::kDecoded, bytes);
     spng_set_png_buffer(spng.get(), file_.data(), file_.size());
-    const int error = spng_decode_image(spng.get(), out, bytes, format, 0);
+    const int flags = format == SPNG_FMT_RGBA8 ? SPNG_DECODE_TRNS : 0;
+    const int error = spng_decode_image(spng.get(), out, bytes, format, flags);
+    if (error == SPNG_EMEM) fail<OutOfMemoryError>("out of memory for a PNG");
     require(error == 0, "damaged PNG: {}", spng_strerror(error));
     return out;
   }

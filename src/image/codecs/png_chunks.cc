@@ -1,9 +1,11 @@
 #include "image/codecs/png_chunks.h"
 
 #include <libdeflate.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <optional>
 
 #include "base/fail.h"
@@ -76,11 +78,46 @@ void read_header(const Chunk& chunk, PngChunks& png) {
   png.interlaced = field[4] == 1;
 }
 
+std::string_view after(std::string_view text, char separator) {
+  const size_t at = text.find(separator);
+  return at == text.npos ? "" : text.substr(at + 1);
+}
+
 void note_metadata(const Chunk& chunk, PngChunks& png) {
   if (chunk.type() == "eXIf") png.exif = chunk.data();
-  if (chunk.type() == "iTXt" && chunk.data().starts_with("XML:com.adobe.xmp")) {
-    png.xmp = chunk.data();
+  if (chunk.type() != "tEXt" && chunk.type() != "zTXt" && chunk.type() != "iTXt") return;
+  const std::string_view keyword = chunk.data().substr(0, chunk.data().find('\0'));
+  if (keyword == "exif" && chunk.type() == "tEXt") png.exif = after(chunk.data(), '\0');
+  if (keyword == "XML:com.adobe.xmp") png.xmp_chunk = chunk.framed;
+  if (keyword == "Raw profile type exif") png.raw_exif_chunk = chunk.framed;
+}
+
+/// Of compressed text, as much of its start as can be had, up to Pillow's limit.
+std::string text_in(const Chunk& chunk) {
+  constexpr size_t kLongestText = 1 << 20;
+  if (chunk.framed.empty()) return {};
+  std::string_view text = after(chunk.data(), '\0');
+  if (chunk.type() == "tEXt" || text.size() < 2) return std::string(text);
+  const bool is_compressed = chunk.type() == "zTXt" || text[0] != 0;
+  text = chunk.type() == "zTXt" ? text.substr(1) : after(after(text.substr(2), '\0'), '\0');
+  if (!is_compressed) return std::string(text);
+  std::string unpacked(std::min(kLongestText, 1032 * text.size()), '\0');
+  uLongf size = unpacked.size();
+  uncompress(reinterpret_cast<Bytef*>(unpacked.data()), &size, data_of(text), text.size());
+  return unpacked.substr(0, size);
+}
+
+/// A raw profile has three lines of heading, and then lines of hexadecimal digits.
+std::string bytes_in_profile(std::string_view text) {
+  std::string digits(after(after(after(text, '\n'), '\n'), '\n'));
+  std::erase_if(digits, [](char letter) { return letter == '\n' || letter == ' '; });
+  std::string bytes;
+  for (size_t at = 0; at + 1 < digits.size(); at += 2) {
+    uint8_t byte = 0;
+    std::from_chars(&digits[at], &digits[at] + 2, byte, 16);
+    bytes += static_cast<char>(byte);
   }
+  return bytes;
 }
 
 }  // namespace
@@ -98,6 +135,7 @@ PngChunks::PngChunks(std::string_view file) {
     chunk.verify();
     require(chunk.type() != "IEND", "damaged PNG: it has no pixel data");
     if (chunk.type() == "PLTE") palette = chunk.data();
+    has_transparency_chunk |= chunk.type() == "tRNS";
     note_metadata(chunk, *this);
   }
   require(colour != kIndexed || !palette.empty(), "damaged PNG: it lacks its palette");
@@ -110,6 +148,12 @@ PngChunks::PngChunks(std::string_view file) {
   for (auto chunk = take_chunk(rest); chunk && chunk->type() != "IEND"; chunk = take_chunk(rest)) {
     note_metadata(*chunk, *this);
   }
+}
+
+Orientation PngChunks::orientation() const {
+  const std::string xmp = text_in({xmp_chunk});
+  return exif.empty() ? orientation_in(bytes_in_profile(text_in({raw_exif_chunk})), xmp)
+                      : orientation_in(exif, xmp);
 }
 
 int PngChunks::channels() const {

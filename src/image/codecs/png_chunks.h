@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/function_ref.h"
-#include "smalti/image.h"
+#include "image/orientation.h"
 
 namespace smalti::image {
 
@@ -21,13 +21,18 @@ struct PngChunks {
   /// Gives each piece of the compressed pixels in turn. Throws if one fails its checksum.
   void for_each_piece(FunctionRef<void(std::string_view)> visit) const;
 
+  Orientation orientation() const;
+
   Size size;
   int bit_depth = 0;
   Colour colour = kGrey;
   bool interlaced = false;
   std::string_view palette;
+  bool has_transparency_chunk = false;
   std::string_view exif;
-  std::string_view xmp;
+  /// Whole text chunks: an XMP packet, and an EXIF block in hexadecimal, as ImageMagick writes it.
+  std::string_view xmp_chunk;
+  std::string_view raw_exif_chunk;
   /// The run of IDAT chunks, with their framing.
   std::string_view pixel_chunks;
   size_t compressed_bytes = 0;

@@ -35,18 +35,37 @@ class WebpDecoder final : public Decoder {
   int64_t working_bytes() const override { return size().width * size().height * 7; }
 
   Pixels decode(const Region& region, Workspace& workspace) override {
-    const int64_t step = size().width * 3;
-    const int64_t bytes = step * size().height;
-    uint8_t* canvas = workspace.buffer(Workspace::kDecoded, bytes);
-    if (Size{frame_.width, frame_.height} != size()) std::memset(canvas, 0, bytes);
-    const int64_t offset = frame_.y_offset * step + frame_.x_offset * 3;
-    require(WebPDecodeRGBInto(frame_.fragment.bytes, frame_.fragment.size, canvas + offset,
-                              bytes - offset, static_cast<int>(step)) != nullptr,
-            "damaged WebP: its pixel data cannot be decoded");
-    return Pixels{canvas, size(), 3}.crop(region);
+    return decode_canvas(3, workspace).crop(region);
+  }
+
+  Samples samples() const override {
+    const bool has_alpha =
+        (WebPDemuxGetI(container_.get(), WEBP_FF_FORMAT_FLAGS) & ALPHA_FLAG) != 0;
+    return {.channels = has_alpha ? 4 : 3, .may_be_transparent = has_alpha};
+  }
+
+  Pixels decode_samples(Workspace& workspace) override {
+    return decode_canvas(samples().channels, workspace);
   }
 
  private:
+  Pixels decode_canvas(int channels, Workspace& workspace) const {
+    const int64_t step = size().width * channels;
+    const int64_t bytes = step * size().height;
+    uint8_t* canvas = workspace.buffer(Workspace::kDecoded, bytes);
+    if (Size{frame_.width, frame_.height} != size()) std::memset(canvas, 0, bytes);
+    const int64_t offset = frame_.y_offset * step + frame_.x_offset * channels;
+    WebPDecoderConfig config;
+    WebPInitDecoderConfig(&config);
+    config.output.colorspace = channels == 4 ? MODE_RGBA : MODE_RGB;
+    config.output.is_external_memory = 1;
+    config.output.u.RGBA = {canvas + offset, static_cast<int>(step),
+                            static_cast<size_t>(bytes - offset)};
+    const VP8StatusCode status = WebPDecode(frame_.fragment.bytes, frame_.fragment.size, &config);
+    if (status == VP8_STATUS_OUT_OF_MEMORY) fail<OutOfMemoryError>("out of memory for a WebP");
+    require(status == VP8_STATUS_OK, "damaged WebP: its pixel data cannot be decoded");
+    return {canvas, size(), channels};
+  }
   std::string_view chunk(const char* name) const {
     WebPChunkIterator found;
     if (!WebPDemuxGetChunk(container_.get(), name, 1, &found)) return {};

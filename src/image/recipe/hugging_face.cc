@@ -15,14 +15,17 @@ constexpr auto kKnownKeys = std::to_array<std::string_view>({
     "image_processor_type", "feature_extractor_type", "do_resize", "size", "default_to_square",
     "resample", "do_center_crop", "crop_size", "crop_pct", "do_pad", "pad_size", "do_rescale",
     "rescale_factor", "do_normalize", "image_mean", "image_std", "do_flip_channel_order",
-    // These change no tensor of a fixed size that is made from an RGB image.
-    "processor_class", "transformers_version", "do_convert_rgb", "data_format", "input_data_format",
+    "do_convert_rgb",
+    // These change no tensor of a fixed size.
+    "processor_class", "transformers_version", "data_format", "input_data_format",
     "return_tensors", "device", "disable_grouping", "format", "max_size", "do_convert_annotations",
     "return_segmentation_masks", "do_reduce_labels", "reduce_labels", "image_seq_length",
     "do_flip_channels"});
 // clang-format on
 
+/// In transformers, a null replaces the class's default, and counts as false.
 bool is_on(const JsonValue& config, std::string_view key, bool by_default) {
+  if (std::ranges::count(config.keys(), key) > 0) by_default = false;
   config.read(key, by_default);
   return by_default;
 }
@@ -134,6 +137,7 @@ void read_resize_and_crop(const JsonValue& config, const Processor& processor, R
 }
 
 void read_normalization(const JsonValue& config, const Processor& processor, Recipe& recipe) {
+  if (is_on(config, "do_convert_rgb", processor.converts_to_rgb)) recipe.background = {255};
   config.read("rescale_factor", recipe.scale);
   if (!is_on(config, "do_rescale", true)) recipe.scale = 1;
   if (processor.quirk == Quirk::kRawBgr) {
@@ -159,6 +163,7 @@ Recipe read_hugging_face_config(const JsonValue& json, const std::filesystem::pa
   const Processor& processor = processor_of(config, file);
   check_keys(config);
   Recipe recipe{.filter = processor.filter, .rounding = Rounding::kDown};
+  if (std::ranges::count(config.keys(), "resample") > 0) recipe.filter = Filter::kBilinear;
   if (const auto code = config.find("resample")) {
     recipe.filter = static_cast<Filter>(code->integer(0, static_cast<int>(Filter::kHamming)));
   }

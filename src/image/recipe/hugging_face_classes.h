@@ -42,6 +42,7 @@ struct Processor {
   Filter filter = Filter::kBicubic;
   bool normalizes = true;
   Statistics statistics = kHalves;
+  bool converts_to_rgb = false;
   Quirk quirk = Quirk::kNone;
   bool pads = false;
 };

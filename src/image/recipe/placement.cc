@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/limits.h"
-#include "base/shape.h"
 
 namespace smalti::image {
 namespace {
@@ -56,8 +55,9 @@ void overlap(const Recipe& recipe, int64_t image, int64_t tensor, Range& kept, R
 }  // namespace
 
 Placement::Placement(const Recipe& recipe, Size upright) : resized(resized_size(recipe, upright)) {
-  check_limit(Limit::kPixels, element_count(Shape{resized.height, resized.width}),
-              "the resized image");
+  // Only the part that is kept is ever made, so a thin strip costs little.
+  check_limit(Limit::kPixels, std::max(resized.height, resized.width),
+              "a side of the resized image");
   overlap(recipe, resized.width, recipe.size.width, kept.x, covered.x);
   overlap(recipe, resized.height, recipe.size.height, kept.y, covered.y);
 }

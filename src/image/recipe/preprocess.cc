@@ -6,6 +6,7 @@
 #include "base/function_ref.h"
 #include "image/bytes.h"
 #include "image/codecs/decoder.h"
+#include "image/conversion.h"
 #include "image/device.h"
 #include "image/recipe/augmentation.h"
 #include "image/recipe/placement.h"
@@ -50,6 +51,27 @@ class Pipeline {
                                 ceil_div(resized.height * upright.height, crop.height)}));
     }
     return {std::move(decoder), orientation, chosen};
+  }
+
+  /// A part of a file's stored image, with the recipe's range and background.
+  Pixels decode(Decoder& decoder, const Region& region, Workspace& workspace) const {
+    const Decoder::Samples samples = decoder.samples();
+    if (samples.bytes == 2 && recipe_.bits % 16 != 0) {
+      return converted(decoder.decode_samples(workspace).crop(region), /*is_wide=*/true, workspace);
+    }
+    if (!samples.may_be_transparent || recipe_.background.empty())
+      return decoder.decode(region, workspace);
+    return converted(decoder.decode_with_alpha(workspace).crop(region), /*is_wide=*/false,
+                     workspace);
+  }
+
+  Pixels converted(Pixels pixels, bool is_wide, Workspace& workspace) const {
+    if (is_wide) pixels = narrowed(pixels, recipe_.bits > 0 ? recipe_.bits : 16, workspace);
+    if (recipe_.background.empty()) return pixels;
+    const auto part = [&](int channel) {
+      return static_cast<uint8_t>(for_channel(recipe_.background, channel));
+    };
+    return laid_on(pixels, {part(0), part(1), part(2)}, workspace);
   }
 
   Geometry run(Size stored, Orientation orientation, const Augmentation& chosen, Fetch fetch,
@@ -114,6 +136,10 @@ Tensor batch_of_one(const Preprocess& recipe, const Image& image) {
 
 }  // namespace
 
+const Recipe& PreprocessInternals::options_of(const Preprocess& recipe) {
+  return recipe.pipeline_->recipe();
+}
+
 std::unique_ptr<DeviceBatch> PreprocessInternals::new_batch(const Preprocess& recipe,
                                                             const Gpu& gpu, int64_t rows) {
   return std::unique_ptr<DeviceBatch>(
@@ -128,7 +154,7 @@ Geometry PreprocessInternals::apply(const Preprocess& recipe, std::span<const st
   double decoding = now() - start;
   const auto decode = [&](const Region& region, Workspace& workspace) {
     const double before = now();
-    const Pixels pixels = file.decoder->decode(region, workspace);
+    const Pixels pixels = recipe.pipeline_->decode(*file.decoder, region, workspace);
     decoding += now() - before;
     return pixels;
   };
@@ -145,8 +171,11 @@ Geometry PreprocessInternals::apply(const Preprocess& recipe, const Tensor& pixe
                                     const Destination& out, PreprocessTimes* times,
                                     const Draw& draw) {
   const double start = now();
-  const Pixels source = pixels_of(pixels);
-  const auto crop = [&](const Region& region, Workspace&) { return source.crop(region); };
+  const Pixels source = pixels_of(pixels, /*allows_wide=*/true);
+  const auto crop = [&](const Region& region, Workspace& workspace) {
+    return recipe.pipeline_->converted(source.crop(region), pixels.dtype() == DType::kUint16,
+                                       workspace);
+  };
   const Augmentation chosen(recipe.pipeline_->recipe(), source.size, draw);
   const Geometry geometry = recipe.pipeline_->run(source.size, {}, chosen, crop, out);
   if (times != nullptr) times->preprocess += now() - start;

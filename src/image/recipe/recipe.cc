@@ -13,10 +13,10 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::array kOptions = {"preset"sv,      "size"sv,     "fit"sv,    "resize"sv, "filter"sv,
-                                 "anchor"sv,      "rounding"sv, "fill"sv,   "scale"sv,  "mean"sv,
-                                 "std"sv,         "channels"sv, "layout"sv, "dtype"sv,  "exif"sv,
-                                 "fast_decode"sv, "area"sv,     "aspect"sv, "flip"sv};
+constexpr std::array kOptions = {
+    "preset"sv, "size"sv,        "fit"sv,  "resize"sv, "filter"sv,   "anchor"sv,     "rounding"sv,
+    "fill"sv,   "scale"sv,       "mean"sv, "std"sv,    "channels"sv, "layout"sv,     "dtype"sv,
+    "exif"sv,   "fast_decode"sv, "area"sv, "aspect"sv, "flip"sv,     "background"sv, "bits"sv};
 
 // Each in the order of its enum.
 constexpr std::array kFits = {"crop"sv, "stretch"sv, "letterbox"sv, "random_crop"sv};
@@ -136,6 +136,19 @@ void read_values(const JsonValue& options, Recipe& recipe) {
   read_choice(options, "layout", kLayouts, recipe.layout);
 }
 
+void read_conversion(const JsonValue& options, Recipe& recipe) {
+  if (const auto bits = options.find("bits")) recipe.bits = static_cast<int>(bits->integer(8, 16));
+  const auto background = options.find("background");
+  if (!background) return;
+  recipe.background.clear();
+  if (background->is_text() && background->text() == "none") return;
+  for (const JsonValue& item : background->items())
+    recipe.background.push_back(item.integer(0, 255));
+  if (recipe.background.size() != 1 && recipe.background.size() != 3) {
+    background->reject("a pixel value, [red, green, blue], or \"none\"");
+  }
+}
+
 /// Equal numbers are written once, so that equal recipes have equal text.
 std::string to_json(const PerChannel& values) {
   if (all_are(values, values[0])) return fmt::format("{}", values[0] + 0.0);
@@ -168,6 +181,7 @@ void read_options(const JsonValue& options, Recipe& recipe) {
   read_geometry(options, recipe);
   read_augmentation(options, recipe);
   read_values(options, recipe);
+  read_conversion(options, recipe);
   options.read("exif", recipe.exif);
   options.read("fast_decode", recipe.fast_decode);
 }
@@ -199,6 +213,10 @@ std::string to_json(const Recipe& recipe) {
                          fmt::join(recipe.aspect, ", "));
   }
   if (recipe.flip > 0) extras += fmt::format(R"("flip": {}, )", recipe.flip);
+  if (recipe.bits > 0) extras += fmt::format(R"("bits": {}, )", recipe.bits);
+  if (!recipe.background.empty()) {
+    extras += fmt::format(R"("background": {}, )", to_json(recipe.background));
+  }
   return fmt::format(
       R"({{"size": {}, "fit": "{}", {}"filter": "{}", "anchor": "{}", "rounding": "{}", )"
       R"("fill": {}, "scale": {}, "mean": {}, "std": {}, "channels": "{}", "layout": "{}", )"

@@ -59,6 +59,10 @@ struct Recipe {
   Layout layout = Layout::kNchw;
   DType dtype = DType::kFloat32;
 
+  /// The red, green and blue that transparent pixels are laid on. If empty, alpha is dropped.
+  PerChannel background;
+  /// How many of a 16-bit sample's bits are in use, or 0 if that is not stated, which means all.
+  int bits = 0;
   bool exif = true;
   bool fast_decode = false;
 

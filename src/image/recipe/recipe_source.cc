@@ -49,12 +49,25 @@ Recipe from_json(std::string_view text, const fs::path& file, const JsonValue& c
   return recipe;
 }
 
+/// As in transformers, the newer file comes first, if it has the image processor's config.
+fs::path config_in(const fs::path& folder) {
+  fs::path newer = folder / "processor_config.json";
+  std::error_code ignored;
+  try {
+    if (fs::exists(newer, ignored) &&
+        JsonValue::parse_object(MappedFile(newer).bytes()).has("image_processor")) {
+      return newer;
+    }
+  } catch (const Error&) {
+    rethrow_at(newer.native());
+  }
+  return folder / "preprocessor_config.json";
+}
+
 Recipe from_path(fs::path path, const JsonValue& changes) {
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) {
-    const bool has_newer_only = !fs::exists(path / "preprocessor_config.json", ignored) &&
-                                fs::exists(path / "processor_config.json", ignored);
-    path /= has_newer_only ? "processor_config.json" : "preprocessor_config.json";
+    path = config_in(path);
   } else if (!path.has_parent_path() && !path.has_extension() && !fs::exists(path, ignored)) {
     fail("expected a preset ({}), a JSON file or JSON, but got \"{}\"", fmt::join(kPresets, ", "),
          path.native());

@@ -33,11 +33,7 @@ int64_t add_photos(Library& library, const std::shared_ptr<const Photos>& photos
   ticker.begin("photos", photos->size());
   photos->for_each(rows, ticker, [&](int64_t row, const Photo& photo) {
     made[row] = {.name = std::move(names[row]), .original = {photos, row}};
-    try {
-      made[row].fill(photo, library.tile_size, library.crop);
-    } catch (const Error& error) {
-      errors[row] = error.what();
-    }
+    errors[row] = fault_in_data([&] { made[row].fill(photo, library.tile_size, library.crop); });
     ticker.count(1);
   });
   // Once it is cropped again, a saved tile no longer says where it lies in its original.

@@ -9,7 +9,8 @@
 #include <map>
 
 #include "base/fail.h"
-#include "base/os/new_file.h"
+#include "base/os/staged_output.h"
+#include "dataset/opening/survey.h"
 #include "dataset/storage/arrow_errors.h"
 #include "dataset/text.h"
 #include "dataset/write/table_writer.h"
@@ -22,7 +23,7 @@ namespace fs = std::filesystem;
 using dataset::check;
 
 constexpr int64_t kVersion = 1;
-constexpr const char* kVersionKey = "smalti.tiles.version";
+constexpr const char* kVersionKey = dataset::kTilesKey;
 constexpr const char* kWidthKey = "smalti.tiles.width";
 constexpr const char* kHeightKey = "smalti.tiles.height";
 constexpr int64_t kWrittenAtOnce = int64_t{8} << 20;
@@ -119,6 +120,15 @@ void check_library_name(const fs::path& path) {
           "a library's name should end in .parquet, but is {}", path.native());
 }
 
+void check_apart(const Tiles& tiles, const fs::path& output) {
+  const Photos* checked = nullptr;
+  for (const auto& tile : tiles) {
+    const Photos* photos = tile->original.photos.get();
+    if (photos == nullptr || std::exchange(checked, photos) == photos) continue;
+    if (!saved_tile_size(*photos)) photos->check_apart(output);
+  }
+}
+
 void write_library(const fs::path& path, bool overwrite, const Tiles& tiles, Size size,
                    Ticker& ticker) {
   check_library_name(path);
@@ -130,7 +140,8 @@ void write_library(const fs::path& path, bool overwrite, const Tiles& tiles, Siz
       arrow::key_value_metadata(
           {kVersionKey, kWidthKey, kHeightKey},
           {std::to_string(kVersion), std::to_string(size.width), std::to_string(size.height)}));
-  NewFile out(path, overwrite);
+  check_apart(tiles, path);
+  StagedOutput out(OutputPath(path, {overwrite}));
   const auto writer = dataset::parquet_writer(out.file(), *schema);
   const size_t batch = ceil_div(kWrittenAtOnce, size.width * size.height * 3);
   ticker.begin("tiles", std::ssize(tiles));

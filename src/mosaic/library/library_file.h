@@ -19,4 +19,8 @@ std::optional<Size> saved_tile_size(const Photos& photos);
 void link_originals(const Photos& saved, const std::optional<Dataset>& originals,
                     std::span<Tile> tiles);
 
+/// Throws if `output` would replace a photo that the tiles come from, or become one. A saved
+/// library is all in memory, so it may be saved over.
+void check_apart(const Tiles& tiles, const std::filesystem::path& output);
+
 }  // namespace smalti::mosaic

@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "dataset/cells/cell_codec.h"
 #include "dataset/cells/npy.h"
+#include "dataset/identity.h"
 #include "dataset/schema/columns.h"
 #include "dataset/storage/arrow_errors.h"
 #include "dataset/text.h"
@@ -116,16 +117,28 @@ std::string Photos::metadata(const std::string& key) const {
   return pairs ? pairs->Get(key).ValueOr("") : "";
 }
 
+void Photos::check_apart(const std::filesystem::path& output) const {
+  dataset::check_apart(dataset_.source(), output);
+}
+
 void Photos::for_each(std::span<const int64_t> rows, Ticker& ticker,
-                      FunctionRef<void(int64_t, const Photo&)> use) const {
+                      FunctionRef<void(int64_t, const Photo&)> use, bool bears_loss) const {
   const auto cursor = dataset_.source().read_cells(column_, arrow::system_memory_pool());
+  const auto cell_at = [&](int64_t row) -> dataset::Cell {
+    try {
+      return cursor->at(row);
+    } catch (const FileError& error) {
+      if (!bears_loss || !dataset_.source().contents().blocks.empty()) throw;
+      return {.error = error.what()};
+    }
+  };
   int64_t read = 0;
   const auto read_batch = [&](std::vector<StoredPhoto>& batch) {
     batch.clear();
     for (int64_t bytes = 0; read < std::ssize(rows); ++read) {
       const bool full = bytes >= kBatchBytes || std::ssize(batch) >= kBatchPhotos;
       if (full && std::ssize(batch) >= ticker.threads()) break;
-      bytes += batch.emplace_back(cursor->at(rows[read])).bytes();
+      bytes += batch.emplace_back(cell_at(rows[read])).bytes();
       ticker.tick();
     }
   };

@@ -40,9 +40,12 @@ class Photos {
   std::string metadata(const std::string& key) const;
 
   /// Calls use(index, photo) on the pool for each of the rising `rows`, while the calling thread
-  /// reads ahead.
+  /// reads ahead. With `bears_loss`, a file that has gone or changed fails only its own photo.
   void for_each(std::span<const int64_t> rows, Ticker& ticker,
-                FunctionRef<void(int64_t index, const Photo&)> use) const;
+                FunctionRef<void(int64_t index, const Photo&)> use, bool bears_loss = false) const;
+
+  /// Throws if `output` would replace one of the photos, or become one.
+  void check_apart(const std::filesystem::path& output) const;
 
  private:
   Dataset dataset_;

@@ -216,6 +216,13 @@ View Lowering::constant_view(Tensor tensor) {
   return state_.add_constant({kept, kept->data()}, kept->dtype(), kept->shape());
 }
 
+View Lowering::table_in_file(size_t index) {
+  const graph::ConstantPtr& table = value(index).constant;
+  const void* elements = table && !is_for_device() ? table->table_in_file() : nullptr;
+  if (elements == nullptr) return {};
+  return state_.add_constant({table, elements}, table->dtype(), table->shape());
+}
+
 const void* Lowering::known_elements(const View& view) const {
   const auto* first =
       static_cast<const std::byte*>(state_.schedule.buffers[view.buffer].data.get());

@@ -53,6 +53,8 @@ class Lowering : public Args {
 
   View temporary(DType dtype, const Shape& shape, const Order& order);
   View constant_view(Tensor tensor);
+  /// An input as Constant::table_in_file gives it, or else an absent view.
+  View table_in_file(size_t index);
   /// The first element of a view of a constant, and null for any other.
   const void* known_elements(const View& view) const;
 

@@ -82,6 +82,8 @@ struct Operator {
   /// output's type. Without it, outputs have the first input's type.
   DType (*check)(const Args&, size_t output) = nullptr;
 
+  /// Whether each output element comes from the same element of the inputs, once broadcast.
+  bool is_elementwise = false;
   /// Validates the inputs' shapes and returns the outputs'.
   Shapes (*infer)(const Args&) = nullptr;
   /// Emits the steps that compute the outputs, unless they are all empty.

@@ -59,6 +59,7 @@ Operator scalar(std::string_view name, Types types, F /*function*/) {
           .attributes = "broadcast",
           .types = types,
           .check = kIsComparison<F> ? always<DType::kBool> : nullptr,
+          .is_elementwise = true,
           .infer = infer_broadcast,
           .lower = lower_scalar<F>};
 }
@@ -161,6 +162,7 @@ Operator bitwise(std::string_view name) {
   return {.name = name,
           .min_inputs = 2,
           .types = kInteger,
+          .is_elementwise = true,
           .infer = infer_broadcast,
           .lower = lower_bitwise<F>};
 }
@@ -213,6 +215,7 @@ Family binary_operators() {
        .min_inputs = 2,
        .attributes = "direction",
        .types = {DType::kUint8, DType::kUint16, DType::kUint32, DType::kUint64},
+       .is_elementwise = true,
        .infer = infer_broadcast,
        .lower = lower_shift},
       {.name = "Mean", .max_inputs = kUnbounded, .types = kReal, .expand = expand_mean},
@@ -220,6 +223,7 @@ Family binary_operators() {
        .min_inputs = 2,
        .attributes = "fmod",
        .types = kNumeric,
+       .is_elementwise = true,
        .infer = infer_broadcast,
        .lower = lower_mod},
       {.name = "Pow",
@@ -228,12 +232,14 @@ Family binary_operators() {
        .types = kNumeric,
        .own_types = {1},
        .check = check_pow,
+       .is_elementwise = true,
        .infer = infer_broadcast,
        .lower = lower_pow},
       {.name = "PRelu",
        .min_inputs = 2,
        .types = kNumeric,
        .check = check_prelu,
+       .is_elementwise = true,
        .infer = infer_broadcast,
        .lower = lower_vector<Arithmetic::kPrelu>,
        .expand = expand_prelu,
@@ -243,6 +249,7 @@ Family binary_operators() {
        .types = kBool,
        .own_types = {1, 2},
        .check = check_where,
+       .is_elementwise = true,
        .infer = infer_broadcast,
        .lower = lower_where},
   };

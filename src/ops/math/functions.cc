@@ -30,6 +30,7 @@ Operator function(std::string_view name, F /*function*/) {
   return {.name = name,
           .types = kRealOnly ? kReal : kNumeric,
           .check = kIsPredicate<F> ? always<DType::kBool> : nullptr,
+          .is_elementwise = true,
           .infer = same_shape,
           .lower = lower_function<F, kRealOnly>};
 }
@@ -92,10 +93,19 @@ Family functions() {
        .attributes = "detect_negative detect_positive",
        .types = kReal,
        .check = always<DType::kBool>,
+       .is_elementwise = true,
        .infer = same_shape,
        .lower = lower_is_inf},
-      {.name = "Not", .types = kBool, .infer = same_shape, .lower = lower_not},
-      {.name = "BitwiseNot", .types = kInteger, .infer = same_shape, .lower = lower_not},
+      {.name = "Not",
+       .types = kBool,
+       .is_elementwise = true,
+       .infer = same_shape,
+       .lower = lower_not},
+      {.name = "BitwiseNot",
+       .types = kInteger,
+       .is_elementwise = true,
+       .infer = same_shape,
+       .lower = lower_not},
   };
 }
 

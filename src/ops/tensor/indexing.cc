@@ -22,8 +22,14 @@ Shapes infer_gather(const Args& args) {
 
 void lower_gather(Lowering& op) {
   const int axis = gather_axis(op);
-  View picked = op.input(0);
-  if (op.constant(1) && element_count(op.shape(1)) == 1) {
+  const View table = op.table_in_file(0);
+  View picked = table.present() ? table : op.input(0);
+  if (table.present()) {
+    picked = take(op, table, axis, cast(op, op.dense_input(1), DType::kInt64));
+    op.emit({.kernel = "check file",
+             .operands = {picked},
+             .run = [source = op.constant(0)](const Call& /*call*/) { source->check_file(); }});
+  } else if (op.constant(1) && element_count(op.shape(1)) == 1) {
     const int64_t index = checked_index(op.ints(1)[0], picked.shape[axis]);
     picked = picked.sliced(axis, {index, index + 1});
   } else if (op.constant(1) && op.is_for_device()) {

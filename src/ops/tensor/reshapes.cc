@@ -97,6 +97,7 @@ Family reshapes() {
       reshape("Unsqueeze", "axes", infer_unsqueeze),
       {.name = "Flatten", .attributes = "axis", .infer = infer_flatten, .lower = lower_reshape},
       {.name = "Identity",
+       .is_elementwise = true,
        .infer = same_shape,
        .lower = lower_reshape,
        .gives_sequence = [](const Args& args, size_t) { return args.is_sequence(0); }},

@@ -1,0 +1,130 @@
+#include "dataset/cells/file_cells.h"
+
+#include <arrow/io/interfaces.h>
+
+#include "base/fail.h"
+#include "base/limits.h"
+#include "base/os/fork_safe.h"
+#include "dataset/storage/arrow_errors.h"
+
+namespace smalti::dataset {
+namespace {
+
+namespace fs = std::filesystem;
+
+Cell refused(const std::string& name) {
+  return {.error = fmt::format("the image has no bytes, and \"{}\" is not inside the dataset's "
+                               "folder; --image-root (image_root= in Python) names another",
+                               name)};
+}
+
+}  // namespace
+
+Cell read_file(const DataFile& file, arrow::MemoryPool* pool) {
+  if (file.is_missing) return {.error = fmt::format("{}\"{}\"", kNoSuchFile, file.name)};
+  const std::string fault =
+      fault_in_data([&] { check_limit(Limit::kTensorBytes, file.stamp.bytes, "the file"); });
+  if (!fault.empty()) return {.error = fault};
+  const auto [cell, out] = new_cell(file.stamp.bytes, pool);
+  if (file.remote) {
+    const auto got = file.open()->ReadAt(0, file.stamp.bytes, out);
+    if (got.ValueOr(-1) == file.stamp.bytes) return cell;
+    fail<FileError>("cannot read {}: {}", file.path.native(),
+                    got.ok() ? "it has become shorter" : got.status().message());
+  }
+  try {
+    const File opened(file.path);
+    if (opened.stamp() == file.stamp) opened.read_at(0, {out, cell.bytes.size()});
+    if (opened.stamp() == file.stamp) return cell;
+  } catch (const FileError& error) {
+    if (!is_forbidden(file.path)) throw;
+    return {.error = error.what()};
+  }
+  fail<FileError>("{} {}", file.path.native(), kChanged);
+}
+
+Cell NamedFiles::read(const DataFile& table, const std::string& name, arrow::MemoryPool* pool) {
+  if (name.find('\0') != std::string::npos) return refused(name);
+  return table.remote && image_root_.empty() ? read_remote(table, name, pool)
+                                             : read_local(table, name, pool);
+}
+
+Cell NamedFiles::read_remote(const DataFile& table, const std::string& name,
+                             arrow::MemoryPool* pool) {
+  const std::string root = table.path.native().substr(0, table.root_length);
+  const size_t scheme = root.find("://") + 3;
+  bool inside = false;
+  for (const std::string& base : {table.path.parent_path().native() + '/', root}) {
+    const std::string joined = is_uri(name) ? name : base + name;
+    if (!joined.starts_with(root)) continue;
+    const std::string path =
+        root.substr(0, scheme) + fs::path(joined.substr(scheme)).lexically_normal().native();
+    if (!path.starts_with(root)) continue;
+    inside = true;
+    if (const auto file = table.find(path)) return found(*file, pool);
+  }
+  return inside ? absent(name) : refused(name);
+}
+
+fs::path NamedFiles::locate(const DataFile& table, const std::string& name) const {
+  const std::string local = name.starts_with("file:///") ? without_file_scheme(name) : name;
+  std::vector<fs::path> folders;
+  if (!image_root_.empty()) folders.push_back(image_root_);
+  if (!table.remote || folders.empty())
+    folders.insert(folders.end(), {table.path.parent_path(), table.root()});
+  std::error_code ignored;
+  for (const fs::path& folder : folders) {
+    if (fs::exists(folder / local, ignored)) return folder / local;
+  }
+  return folders.back() / local;
+}
+
+Cell NamedFiles::read_local(const DataFile& table, const std::string& name,
+                            arrow::MemoryPool* pool) {
+  if (is_uri(name) && !name.starts_with("file:///")) {
+    return {.error = fmt::format("the image has no bytes, and \"{}\" is no local path", name)};
+  }
+  std::error_code error;
+  const fs::path path = fs::weakly_canonical(locate(table, name), error);
+  if (error == std::errc::io_error) fail<FileError>("cannot open {}: {}", name, error.message());
+  const bool is_resolved = !error;
+  for (const fs::path& folder : {image_root_, table.remote ? fs::path() : table.root()}) {
+    if (folder.empty()) continue;
+    const fs::path root = fs::canonical(folder, error) / "";
+    if (error) fail<FileError>("cannot open the folder {}: {}", folder.native(), error.message());
+    if (!is_resolved || !path.native().starts_with(root.native())) continue;
+    const std::optional<DataFile> file = DataFile().find(path);
+    return file ? found(*file, pool) : absent(name);
+  }
+  return refused(name);
+}
+
+Cell NamedFiles::found(const DataFile& file, arrow::MemoryPool* pool) {
+  Cell cell = read_file(file, pool);
+  const BriefLock lock;
+  witness_ = file;
+  return cell;
+}
+
+Cell NamedFiles::absent(const std::string& name) const {
+  check_present();
+  return {.error = fmt::format("{}\"{}\"", kNoSuchFile, name)};
+}
+
+std::string NamedFiles::witness() const {
+  const BriefLock lock;
+  return witness_.path;
+}
+
+void NamedFiles::check_present() const {
+  const DataFile last = [&] {
+    const BriefLock lock;
+    return witness_;
+  }();
+  if (!last.path.empty() && !last.find(last.path)) {
+    fail<FileError>("{} has gone since it was read, and other images may have too",
+                    last.path.native());
+  }
+}
+
+}  // namespace smalti::dataset
