@@ -7,10 +7,13 @@ from typing import Any, Unpack
 import numpy as np
 import torch
 
+from smalti._arrays import nanoseconds
 from smalti._dataset import Dataset, Location, open_dataset
 from smalti._engine import InvalidInputError
 from smalti._native import data
 from smalti._reading import Item, Plan, Reader, ReadOptions, natural
+from smalti.torch._passes import Ledger, Pass, Passes
+from smalti.torch._ranks import Ranks
 
 _DEFAULT_MEMORY_BUDGET = 512 << 20
 
@@ -18,9 +21,10 @@ _DEFAULT_MEMORY_BUDGET = 512 << 20
 class IterableDataset(torch.utils.data.IterableDataset):
     """Rows, or batches if `batch_size` is given, as dicts of tensors that share Smalti's memory.
 
-    Iterate over it directly: it decodes in parallel by itself. Under `torch.distributed` each rank
-    gets a shard, and all get equally many rows. The workers of a `DataLoader` take batches in turn,
-    so the order is the same for any number of them, and they divide the CPUs and the memory budget.
+    Iterate over it directly: it decodes in parallel by itself. Each pass is the next epoch. Under
+    `torch.distributed` each rank gets a shard, and all get equally many rows. The workers of a
+    `DataLoader` take batches in turn, so the order is the same for any number of them, and they
+    divide the CPUs and the memory budget.
 
     The options are those of `smalti.Reader`.
     """
@@ -36,59 +40,71 @@ class IterableDataset(torch.utils.data.IterableDataset):
         whole = dataset if isinstance(dataset, Dataset) else open_dataset(dataset)
         self.dataset = whole.filter(options.pop("filters", None) or [])
         self.batch_size, self.drop_last = batch_size, drop_last
-        self._state = options.pop("state", None)
+        state = options.pop("state", None)
         self._options = options
-        self._ranks = (0, 1)
-        # In shared memory, so that workers which outlive an epoch see it change.
-        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
+        plan = Plan(self.dataset, batch_size, drop_last, **options)
+        self._epochs_in_a_pass = options.get("epochs") or 1
+        self._passes = Passes(Ledger(Pass(plan.first_epoch)), self._epochs_in_a_pass)
+        seed = plan.identity["seed"] if plan.identity["shuffle"] else None
+        self._ranks = Ranks(str(self.dataset._name_digest()), options.get("shard"), seed)
+        self._ranks.shard()
         self._reader: Reader | None = None
-        self.set_epoch(options.get("epoch", 0))
-        self._plan()
+        # torchdata's StatefulDataLoader gives each worker a state of its own.
+        self._workers_state: Mapping[str, Any] | None = None
+        if state is not None:
+            self.load_state_dict(state)
 
     def set_epoch(self, epoch: int) -> None:
-        """Chooses the order, and the random crops, of the iterations that follow."""
-        self._epoch.fill_(natural("epoch", epoch))
+        """Chooses the order, and the random crops, of the next pass."""
+        self._ranks.shard()
+        self._passes.choose(natural("epoch", epoch))
 
     def state_dict(self) -> dict[str, Any]:
-        """Where this process's latest iteration stands."""
-        if self._state is not None:
-            return dict(self._state)
-        if self._reader is not None:
+        """Where the latest pass stands. It must have been made in this process."""
+        is_worker = torch.utils.data.get_worker_info() is not None
+        with self._passes.ledger() as ledger:
+            coming, latest = ledger.next, ledger.latest
+        if (state := self._workers_state or coming.state) is not None:
+            return dict(state)
+        if latest and latest.loader and not is_worker:
+            raise InvalidInputError(
+                "only the DataLoader's workers know where they stand; iterate without workers, as "
+                "Smalti decodes in parallel by itself, or use torchdata's StatefulDataLoader"
+            )
+        if self._reader is not None and (latest or is_worker):
             return self._reader.state_dict()
-        with Reader(self._plan()) as reader:
+        with Reader(self._plan(coming.epoch)) as reader:
             return reader.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next iteration of the state's epoch go on from there."""
-        self._state = state
-        self.set_epoch(state["epoch"])
+        """Makes the next pass go on from there, unless `set_epoch` chooses another epoch."""
+        epoch = natural("epoch", state.get("epoch", -1))
+        first = epoch - (epoch - self._options.get("epoch", 0)) % self._epochs_in_a_pass
+        if torch.utils.data.get_worker_info() is None:
+            self._passes.choose(first, dict(state))
+        else:
+            self._workers_state = state
+            self._passes.choose(first)
 
     def __len__(self) -> int:
         """The items in one epoch of this rank's, if no row is skipped."""
-        return self._plan().count()
+        return self._plan(0).count()
 
     def __iter__(self) -> Iterator[Item]:
         worker = torch.utils.data.get_worker_info()
-        plan = self._plan((worker.id, worker.num_workers) if worker else (0, 1))
-        state, self._state = self._state, None
-        if state is not None and state["epoch"] == plan.first_epoch:
-            plan.options["state"] = state
+        this, is_chosen = self._passes.begin()
+        state, self._workers_state = self._workers_state or this.state, None
+        plan = self._plan(this.epoch, (worker.id, worker.num_workers) if worker else (0, 1))
+        plan.options["state"] = state
         self._reader = Reader(plan)
-        return _as_tensors(self._reader)
+        return self._as_tensors(self._reader, this.epoch, is_chosen)
 
     def __getstate__(self) -> dict[str, Any]:
-        self._note_ranks()  # A spawned worker is in no process group.
         return vars(self) | {"_reader": None}
 
-    def _note_ranks(self) -> None:
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            self._ranks = (torch.distributed.get_rank(), torch.distributed.get_world_size())
-
-    def _plan(self, worker: tuple[int, int] = (0, 1)) -> Plan:
-        self._note_ranks()
+    def _plan(self, epoch: int, worker: tuple[int, int] = (0, 1)) -> Plan:
         options = self._options.copy()
-        options["epoch"] = int(self._epoch)
-        options.setdefault("shard", self._ranks)
+        options["epoch"], options["shard"] = epoch, self._ranks.shard()
         options.setdefault("equal_shards", "repeat")
         cpus = options.get("threads") or data.pool_size() // int(
             os.environ.get("LOCAL_WORLD_SIZE", 1)
@@ -100,11 +116,17 @@ class IterableDataset(torch.utils.data.IterableDataset):
         )
         return Plan(self.dataset, self.batch_size, self.drop_last, worker, **options)
 
-
-def _as_tensors(reader: Reader) -> Iterator[Item]:
-    with reader:
-        for item in reader:
-            yield {name: _converted(name, value) for name, value in item.items()}
+    def _as_tensors(self, reader: Reader, epoch: int, is_chosen: bool) -> Iterator[Item]:
+        self._ranks.note_reading()
+        # A loop may take just as many items as there are, and never ask for one more.
+        last = 0 if self._options.get("epochs", 1) is None else len(reader)
+        with reader:
+            for count, item in enumerate(reader, 1):
+                if count == last:
+                    self._passes.finish(epoch)
+                yield {name: _converted(name, value) for name, value in item.items()}
+        self._passes.finish(epoch)
+        self._ranks.check_pass(None if is_chosen else epoch)
 
 
 def _converted(name: str, value: Any) -> Any:
@@ -114,7 +136,7 @@ def _converted(name: str, value: Any) -> Any:
             f'nulls with filters=[("{name}", "not in", [None])]'
         )
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "mM":
-        value = value.astype(f"{value.dtype.kind}8[ns]").astype(np.int64)
+        value = nanoseconds(name, value)
     if not isinstance(value, np.ndarray):
         return value
     if value.dtype.kind in "biuf":
