@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bench.harness import Array, Task
-from bench.models import INPUT, OUTPUT
+from bench.workload import INPUT, OUTPUT
 
 Infer = Callable[[Array], Array]
 

@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 
 from bench.engines import Engine, Infer, Settings
 from bench.harness import Array
-from bench.models import OUTPUT
+from bench.workload import OUTPUT
 
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32).reshape(3, 1, 1)
 _STD = np.array([0.229, 0.224, 0.225], np.float32).reshape(3, 1, 1)

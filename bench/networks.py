@@ -11,7 +11,7 @@ import torchvision
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bench.models import INPUT, OUTPUT, Workload
+from bench.workload import INPUT, OUTPUT, Workload
 
 
 class TinyConv1d(nn.Module):

@@ -24,9 +24,10 @@ from bench.harness import (
     memory_mb,
     race,
 )
-from bench.models import INPUT, OUTPUT, onnx_file
+from bench.models import onnx_file
 from bench.options import Options
 from bench.report import Table
+from bench.workload import INPUT, OUTPUT
 
 GLUE = "Glue"
 CALLERS = 8

@@ -23,9 +23,6 @@
 
 namespace smalti {
 
-namespace import {
-struct ImportedModel;
-}
 
 struct LoadOptions {
   /// The most threads that one run may use; 0 means the whole pool.
@@ -83,8 +80,6 @@ class Model {
   static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
   /// The same from a copy of `bytes`, which cannot refer to external data.
   static Model from_bytes(std::span<const std::byte> bytes, const LoadOptions& options = {});
-  /// For Smalti's own libraries.
-  Model(import::ImportedModel imported, const LoadOptions& options);
 
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
@@ -124,7 +119,9 @@ class Model {
  private:
   std::vector<Tensor> timed_run(std::span<const Tensor> inputs, Timing& timing) const;
 
+  friend struct ModelInternals;
   struct Impl;
+  explicit Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
   std::shared_ptr<Impl> impl_;
 };
 

@@ -93,6 +93,9 @@ struct LibraryOptions {
   /// Of the stored tiles. By default a saved library's own, or else 128 by 128.
   std::optional<image::Size> size;
   Crop crop = Crop::kCenter;
+  /// Gives the tiles this shape's proportions, and the longer side of `size`. A saved library keeps
+  /// its own unless `size` is given.
+  std::optional<CellShape> shape;
 };
 
 struct SourceOptions {
@@ -209,6 +212,12 @@ class Mosaic {
 
   std::shared_ptr<const Arrangement> arrangement_;
 };
+
+/// Reading a camera roll takes minutes. These throw what `generate` would with at most so many
+/// photos, and what `save` would, as far as that is known without them.
+void check_ahead(const Tensor& target, const Options& options, int64_t photos);
+void check_ahead(const Tensor& target, const Options& options, const std::filesystem::path& path,
+                 const RenderOptions& picture, const SaveOptions& file);
 
 /// A photo that could not be made a tile.
 struct Skipped {

@@ -9,9 +9,10 @@ from typing import Any, Unpack
 import pyarrow as pa
 
 from smalti._arrays import imported
-from smalti._dataset import Dataset, Location, open_dataset
+from smalti._dataset import Dataset, open_dataset
 from smalti._model import Model, load
 from smalti._native import data
+from smalti._paths import Location
 from smalti._predict import Options, native_job, native_options
 from smalti._preprocess import Preprocess
 

@@ -1,6 +1,6 @@
 import enum
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -46,11 +46,8 @@ class Dataset:
     def _left_out(self) -> list[tuple[str, str, int]]: ...
     def _name_digest(self) -> int: ...
     def _stamp_digest(self) -> int: ...
-    def _content_digest(self) -> int: ...
     def _check_unchanged(self) -> None: ...
     def _check_apart(self, output: _Path, /) -> None: ...
-    def _is_seekable(self) -> bool: ...
-    def _window(self) -> int: ...
     def _selected(self) -> list[tuple[int, int]]: ...
     def _row_groups(self) -> list[tuple[int, int]]: ...
     def _unischema(self) -> str: ...
@@ -61,45 +58,43 @@ class Remainder(enum.Enum):
     drop = 1
     repeat = 2
 
-class Order:
-    def __init__(
-        self,
-        rows: int,
-        shuffle: bool,
-        seed: int,
-        epoch: int,
-        window: int,
-        shard: tuple[int, ...],
-        remainder: Remainder,
-        batch: int,
-        drop_last: bool,
-        worker: tuple[int, ...],
-        runs: int,
-        /,
-    ) -> None: ...
-    @staticmethod
-    def of(rows: Sequence[int], window: int, /) -> Order: ...
-    def __len__(self) -> int: ...
-
 class ReadOptions:
-    order: Order
+    columns: list[str]
+    preprocess: Mapping[str, Preprocess]
+    batch_size: int
+    drop_last: bool
+    shuffle: bool
+    shuffle_window: int | None
     seed: int
     epoch: int
-    position: int
-    batch_size: int
+    epochs: int | None
+    shard: int
+    shards: int
+    remainder: Remainder
+    worker: int
+    workers: int
     skip_bad_rows: bool
+    state: str
     threads: int
     memory_budget: int
 
-class Stream:
+_Batch: TypeAlias = tuple[int, list[Any], Any]
+
+class Reader:
+    def __init__(self, dataset: Dataset, options: ReadOptions, /) -> None: ...
+    @staticmethod
+    def count(dataset: Dataset, options: ReadOptions, /) -> int | None: ...
+    def next(self) -> _Batch | None: ...
+    def close(self) -> None: ...
+    def state(self, unused: int, /) -> str: ...
+    def skipped(self, unused: int, /) -> int: ...
+    def errors(self) -> list[str]: ...
+
+class ListedRows:
     def __init__(
-        self,
-        dataset: Dataset,
-        outputs: Sequence[tuple[str, Preprocess | None]],
-        options: ReadOptions,
-        /,
+        self, dataset: Dataset, fields: str, rows: list[int], window: int, threads: int, /
     ) -> None: ...
-    def next(self) -> tuple[list[int], list[Any], Any, list[str]]: ...
+    def next(self) -> _Batch | None: ...
     def close(self) -> None: ...
 
 class WriteOptions:
@@ -229,6 +224,7 @@ class TileLibrary:
         self,
         source: Dataset,
         size: _Pair | None,
+        shape: CellShape | None,
         crop: str,
         image: str,
         originals: Dataset | None,

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias, Unpack
+from typing import Any, Literal, NamedTuple, Unpack
 
 import pyarrow as pa
 
@@ -14,9 +13,8 @@ from smalti import _fields
 from smalti._engine import FileError, InvalidInputError
 from smalti._fields import Field
 from smalti._native import data
-from smalti._reading import Filters, Plan, Reader, ReadOptions, natural
-
-Location: TypeAlias = str | os.PathLike[str]
+from smalti._paths import Location
+from smalti._reading import Filters, Reader, Reading, ReadOptions, natural
 
 
 class LeftOut(NamedTuple):
@@ -52,16 +50,13 @@ class Dataset(data.Dataset):
         """The files that were found but not taken, and why."""
         return [LeftOut(*kind) for kind in self._left_out()]
 
-    @functools.cached_property
-    def _contents(self) -> int:
-        return self._content_digest()
 
     def rows(self, **options: Unpack[ReadOptions]) -> Reader:
         """Iterates over dicts of NumPy arrays and scalars, in which an image is (height, width, 3).
 
         `Reader` explains the options.
         """
-        return Reader(Plan(self, None, **options))
+        return Reader(self._reading(None, False, options))
 
     def batches(
         self, batch_size: int, *, drop_last: bool = False, **options: Unpack[ReadOptions]
@@ -71,7 +66,7 @@ class Dataset(data.Dataset):
         A column whose shape may vary is an array of objects, and numbers with nulls are masked.
         `Reader` explains the options.
         """
-        return Reader(Plan(self, operator.index(batch_size), drop_last, **options))
+        return Reader(self._reading(operator.index(batch_size), drop_last, options))
 
     def filter(self, filters: Filters) -> Dataset:
         """The rows that meet all the (column, comparison, value) conditions, or any list of them.
@@ -96,6 +91,10 @@ class Dataset(data.Dataset):
     def shard(self, index: int, count: int) -> Dataset:
         """Run `index`, from 0, of `count` runs of rows whose lengths differ by at most one."""
         return self._derived(self._shard(index, count), (Dataset.shard, (self, index, count)))
+
+    def _reading(self, batch_size: int | None, drop_last: bool, options: ReadOptions) -> Reading:
+        rows = self.filter(options.get("filters") or [])
+        return Reading(rows, self._field_named, batch_size, drop_last, options)
 
     def _derived(self, native: data.Dataset, remake: tuple[Callable[..., Dataset], Any]) -> Dataset:
         derived = Dataset(native, remake)

@@ -11,7 +11,7 @@ import uuid
 from pathlib import Path
 from typing import Self
 
-from smalti._dataset import Location
+from smalti._paths import Location
 from smalti._engine import FileError, InvalidInputError, UnsupportedError
 from smalti._native import data
 

@@ -1,6 +1,10 @@
-"""Where the package keeps its headers and libraries, for C and C++ users."""
+"""Paths: the type of users' own, and where the package keeps its headers and libraries."""
 
+import os
 from pathlib import Path
+from typing import TypeAlias
+
+Location: TypeAlias = str | os.PathLike[str]
 
 _PACKAGE = Path(__file__).parent
 

@@ -9,10 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from smalti._arrays import imported, to_arrays
-from smalti._dataset import Dataset, LeftOut, Location, open_dataset
+from smalti._dataset import Dataset, LeftOut, open_dataset
 from smalti._engine import InvalidInputError
 from smalti._model import Model, load
 from smalti._native import data
+from smalti._paths import Location
 from smalti._preprocess import Preprocess
 
 

@@ -2,34 +2,27 @@
 
 from __future__ import annotations
 
-import copy
 import io
-import itertools
+import json
 import operator
 import threading
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypedDict, Unpack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, Self, TypeAlias, TypedDict
 
 import numpy as np
 import pyarrow as pa
 
-from smalti import _arrays, _fields
+from smalti import _arrays
 from smalti._engine import InvalidInputError
 from smalti._fields import Field
 from smalti._native import data
+from smalti._paths import Location
 from smalti._preprocess import Preprocess
-
-if TYPE_CHECKING:
-    from smalti._dataset import Dataset, Location
 
 Condition: TypeAlias = tuple[str, str, Any]
 Filters: TypeAlias = Sequence[Condition] | Sequence[Sequence[Condition]]
 Item: TypeAlias = dict[str, Any]
 
-_STATE_VERSION = 2
-# The places that a window's rows come from: few where each costs a whole page or a request.
-_FEW_RUNS, _MANY_RUNS = 16, 4096
-_ERRORS_KEPT = 100
 
 
 class ReadOptions(TypedDict, total=False):
@@ -90,10 +83,6 @@ class Outputs:
             )
         return {images[0]: preprocess}
 
-    def open(self, dataset: Dataset, options: data.ReadOptions) -> data.Stream:
-        outputs = [(_fields.to_json({n: f}), self.recipes.get(n)) for n, f in self.stored.items()]
-        return data.Stream(dataset, outputs, options)
-
     def rows(self, cells: list[Any], plain: Any) -> Iterator[Item]:
         columns = self._columns(cells, plain, batched=False)
         return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
@@ -126,16 +115,16 @@ def _plain(name: str, column: pa.Array, batched: bool) -> Any:
         raise InvalidInputError(f'column "{name}" has no form in Python: {error}') from error
 
 
-class Plan:
-    """A way to read a dataset, checked but not started."""
+class Reading:
+    """A way to read a dataset, checked but not started. Its filters have been applied."""
 
     def __init__(
         self,
-        dataset: Dataset,
+        dataset: data.Dataset,
+        field_named: Callable[[str], Field],
         batch_size: int | None,
-        drop_last: bool = False,
-        worker: tuple[int, int] = (0, 1),
-        **options: Unpack[ReadOptions],
+        drop_last: bool,
+        options: ReadOptions,
     ) -> None:
         if unknown := set(options) - set(ReadOptions.__annotations__):
             known = ", ".join(ReadOptions.__annotations__)
@@ -147,82 +136,33 @@ class Plan:
                 )
         if batch_size is not None and batch_size < 1:
             raise InvalidInputError(f"batch_size must be 1 or more, but is {batch_size}")
-        self.dataset = dataset.filter(options.get("filters") or [])
-        columns = options.get("columns")
-        names = (
-            dataset.columns
-            if columns is None
-            else [columns]
-            if isinstance(columns, str)
-            else columns
-        )
-        self.outputs = Outputs(
-            {n: dataset._field_named(n) for n in names}, options.get("preprocess")
-        )
-        self.batch_size, self.drop_last, self.options = batch_size, drop_last, options
-        self.skips = options.get("on_error") == "skip"
-        self.first_epoch = natural("epoch", options.get("epoch", 0))
+        if len(shard := options.get("shard", (0, 1))) != 2:
+            raise InvalidInputError(f"expected a shard as (index, count), but got {shard}")
+        columns = dataset.columns if options.get("columns") is None else options["columns"]
+        names = [columns] if isinstance(columns, str) else columns or []
+        self.dataset = dataset
+        self.outputs = Outputs({n: field_named(n) for n in names}, options.get("preprocess"))
+
+        self.options = native = data.ReadOptions()
+        native.columns, native.preprocess = list(self.outputs.stored), self.outputs.recipes
+        native.batch_size, native.drop_last = batch_size or 0, bool(drop_last)
+        native.shuffle = bool(options.get("shuffle"))
+        native.seed = natural("seed", options.get("seed", 0))
+        native.epoch = natural("epoch", options.get("epoch", 0))
         epochs = options.get("epochs", 1)
-        self.end_epoch = None if epochs is None else self.first_epoch + natural("epochs", epochs)
-        window = options.get("shuffle_window")
-        self.runs = _MANY_RUNS if window is None and self.dataset._is_seekable() else _FEW_RUNS
-        # All that the order depends on, besides the dataset, the runs and the epoch.
-        self.identity: dict[str, Any] = {
-            "shuffle": bool(options.get("shuffle")),
-            "seed": natural("seed", options.get("seed", 0)),
-            "shuffle_window": self.dataset._window() if window is None else operator.index(window),
-            "shard": [operator.index(number) for number in options.get("shard", (0, 1))],
-            "equal_shards": options.get("equal_shards"),
-            "worker": [*worker, batch_size if worker[1] > 1 else None],
-        }
-        self.order(0)
-
-    def following(self) -> Plan:
-        """For as many epochs again."""
-        later = copy.copy(self)
-        later.options = self.options | {"state": None}
-        if self.end_epoch is not None:
-            later.first_epoch, later.end_epoch = (
-                self.end_epoch,
-                2 * self.end_epoch - self.first_epoch,
-            )
-        return later
-
-    def order(self, epoch: int, drop_last: bool = False) -> data.Order:
-        of = self.identity
-        if len(of["shard"]) != 2:
-            raise InvalidInputError(f"expected a shard as (index, count), but got {of['shard']}")
-        return data.Order(
-            len(self.dataset),
-            of["shuffle"],
-            of["seed"],
-            epoch,
-            of["shuffle_window"],
-            tuple(of["shard"]),
-            data.Remainder[of["equal_shards"] or "keep"],
-            self.batch_size or 1,
-            drop_last,
-            tuple(of["worker"][:2]),
-            self.runs,
-        )
-
-    def count(self, position: int = 0) -> int:
-        """The items in an epoch from `position` on, if no row is skipped."""
-        whole, rest = divmod(len(self.order(0)) - position, self.batch_size or 1)
-        return whole + (rest > 0 and not self.drop_last)
-
-    def open(self, epoch: int, position: int) -> data.Stream:
-        native = data.ReadOptions()
-        native.batch_size = self.batch_size or 0
-        # Rows that are sure to be dropped need not be decoded.
-        is_sure = self.drop_last and not self.skips and position % (self.batch_size or 1) == 0
-        native.order = self.order(epoch, is_sure)
-        native.seed, native.epoch, native.position = self.identity["seed"], epoch, position
-        native.skip_bad_rows = self.skips
-        for name in ("threads", "memory_budget"):
-            if (value := self.options.get(name)) is not None:
+        native.epochs = None if epochs is None else natural("epochs", epochs)
+        native.shard, native.shards = shard
+        native.remainder = data.Remainder[options.get("equal_shards") or "keep"]
+        native.skip_bad_rows = options.get("on_error") == "skip"
+        for name in ("shuffle_window", "threads", "memory_budget"):
+            if (value := options.get(name)) is not None:
                 setattr(native, name, value)
-        return self.outputs.open(self.dataset, native)
+        if (state := options.get("state")) is not None:
+            native.state = json.dumps(dict(state), default=lambda number: number.item())
+
+    def count(self) -> int | None:
+        """The items in all epochs if no row is skipped, or None if they have no end."""
+        return data.Reader.count(self.dataset, self.options)
 
 
 class Reader(Iterator[Item]):
@@ -250,127 +190,67 @@ class Reader(Iterator[Item]):
         errors: The file, row, column and cause for the first hundred of them.
     """
 
-    def __init__(self, plan: Plan) -> None:
-        self._lock = threading.Lock()
-        self._progress = _Progress(plan.first_epoch)
-        self._plan = plan = copy.copy(plan)
-        if (state := plan.options.get("state")) is not None:
-            self._restore(state)
-        self._first_count = plan.count(self._progress.position)
-        self._first_epoch = self._progress.epoch
-        self._items = _read(plan, self._progress)
-        next(self._items)  # Work starts now, and so do any objections to the options.
+    def __init__(self, reading: Reading) -> None:
+        self._lock = threading.RLock()
+        self._reading = reading
+        self._native = data.Reader(reading.dataset, reading.options)
+        # Without a batch size, rows come several at a time.
+        self._rows: Iterator[Item] = iter(())
+        self._unused = 0
+        self._is_closed = False
 
     @property
     def skipped(self) -> int:
-        return self._progress.skipped
+        with self._lock:
+            return self._native.skipped(self._unused)
 
     @property
     def errors(self) -> list[str]:
-        return self._progress.errors
+        with self._lock:
+            return self._native.errors()
 
     def state_dict(self) -> dict[str, Any]:
         """Where the iterator stands, as a few values that JSON can hold."""
         with self._lock:
-            place = {name: getattr(self._progress, name) for name in _PLACE}
-        plan = self._plan
-        order = {"dataset": f"{plan.dataset._contents:016x}", "runs": plan.runs, **plan.identity}
-        return {"version": _STATE_VERSION, **order, **place}
-
-    def _restore(self, state: Mapping[str, Any]) -> None:
-        plan = self._plan
-        if (version := state.get("version")) not in (1, _STATE_VERSION):
-            raise InvalidInputError(f"the state has version {version!r}, which is unknown here")
-        digest = plan.dataset._name_digest() if version == 1 else plan.dataset._contents
-        if state.get("dataset") != f"{digest:016x}":
-            raise InvalidInputError("the state has another dataset, or its files have changed")
-        plan.runs = _FEW_RUNS if version == 1 else natural("runs", state.get("runs", -1))
-        for name, value in plan.identity.items():
-            saved = state.get(name)
-            if (list(saved) if isinstance(saved, tuple) else saved) != value:
-                raise InvalidInputError(f"the state has {name} {saved!r}, but here it is {value!r}")
-        epoch, position, skipped = (natural(name, state.get(name, -1)) for name in _PLACE)
-        if epoch < plan.first_epoch or (plan.end_epoch is not None and epoch >= plan.end_epoch):
-            raise InvalidInputError(f"the state is of epoch {epoch}; pass that epoch too")
-        self._progress = _Progress(epoch, position, skipped)
+            return dict(json.loads(self._native.state(self._unused)))
 
     def __next__(self) -> Item:
         with self._lock:
-            return next(self._items)
+            try:
+                return self._next()
+            except BaseException:
+                self.close()
+                raise
+
+    def _next(self) -> Item:
+        if self._is_closed:
+            raise StopIteration
+        if self._unused == 0:
+            self._rows = iter(())  # So that rows which the caller has dropped can be reused.
+            if (batch := self._native.next()) is None:
+                raise StopIteration
+            self._unused, cells, plain = batch
+            if self._reading.options.batch_size:
+                item, self._unused = self._reading.outputs.batch(cells, plain), 0
+                return item
+            self._rows = self._reading.outputs.rows(cells, plain)
+        self._unused -= 1
+        return next(self._rows)
 
     def __len__(self) -> int:
         """All the items that it gives, if no row is skipped."""
-        if self._plan.end_epoch is None:
+        if (count := self._reading.count()) is None:
             raise TypeError("an iterator without end has no length")
-        epochs = self._plan.end_epoch - self._first_epoch
-        return self._first_count + (epochs - 1) * self._plan.count() if epochs else 0
+        return count
 
     def close(self) -> None:
         """Stops the work, and ends the iteration."""
         with self._lock:
-            self._items.close()
+            self._is_closed, self._rows = True, iter(())
+            self._native.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-_PLACE = ("epoch", "position", "skipped")
-
-
-class _Progress:
-    def __init__(self, epoch: int, position: int = 0, skipped: int = 0) -> None:
-        self.epoch, self.position, self.skipped = epoch, position, skipped
-        self.errors: list[str] = []
-
-    def advance(self, position: int, rows: int) -> None:
-        self.skipped += position - self.position - rows
-        self.position = position
-
-
-def _read(plan: Plan, progress: _Progress) -> Generator[Item, None, None]:
-    """First yields an empty item, once it has started. It does not refer to the Reader, so that
-    dropping that stops the work at once."""
-    is_first = True
-    for epoch in itertools.count(progress.epoch):
-        if epoch == plan.end_epoch:
-            break
-        if not is_first:
-            progress.epoch, progress.position = epoch, 0
-        is_whole = progress.position == 0
-        stream = plan.open(epoch, progress.position)
-        try:
-            if is_first:
-                is_first = False
-                yield {}
-            if not (yield from _read_epoch(plan, stream, progress)) and is_whole:
-                return  # Every further epoch would be as empty.
-        finally:
-            stream.close()
-    if is_first:
-        yield {}
-
-
-def _read_epoch(
-    plan: Plan, stream: data.Stream, progress: _Progress
-) -> Generator[Item, None, bool]:
-    """Returns whether it gave anything."""
-    has_given = False
-    while True:
-        positions, cells, plain, errors = stream.next()
-        progress.errors += errors[: _ERRORS_KEPT - len(progress.errors)]
-        if not positions or (plan.drop_last and len(positions) != plan.batch_size):
-            if plan.skips:
-                progress.advance(len(plan.order(0)), len(positions))
-            return has_given
-        has_given = True
-        if plan.batch_size is not None:
-            progress.advance(positions[-1] + 1, len(positions))
-            yield plan.outputs.batch(cells, plain)
-        else:
-            for position, row in zip(positions, plan.outputs.rows(cells, plain), strict=True):
-                progress.advance(position + 1, 1)
-                yield row
-        del cells  # So that a batch which the caller has dropped can be reused.

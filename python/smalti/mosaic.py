@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from smalti._dataset import Dataset, Location, open_dataset
+from smalti._dataset import Dataset, open_dataset
 from smalti._engine import InvalidInputError
 from smalti._native import data as _native
+from smalti._paths import Location
 from smalti._predict import files_among
 from smalti.image import decode
 
@@ -141,10 +142,11 @@ class Mosaic:
 class TileLibrary:
     """The photos of any dataset, or a saved library, cropped and resized once.
 
-    `size` is that of the stored tiles: one side, or the width and height. `image` names the column
-    if there are several, and `originals` the photos that a saved library was made from. Photos that
-    cannot be read are skipped with a warning. Calls from several threads take turns. With
-    `device="cuda"` the tiles stay on the GPU, which makes the very same mosaics.
+    `size` is that of the stored tiles: one side, or the width and height. With the cells' `shape`,
+    they take its proportions. `image` names the column if there are several, and `originals` the
+    photos that a saved library was made from. Photos that cannot be read are skipped with a
+    warning. Calls from several threads take turns. With `device="cuda"` the tiles stay on the GPU,
+    which makes the very same mosaics.
     """
 
     def __init__(
@@ -152,6 +154,7 @@ class TileLibrary:
         source: Source,
         *,
         size: int | tuple[int, int] | None = None,
+        shape: Shape | Location | None = None,
         crop: Literal["center", "entropy"] = "center",
         image: str | None = None,
         originals: Source | None = None,
@@ -162,7 +165,7 @@ class TileLibrary:
         self._manner = (threads or 0, bool(progress))
         sides = (size, size) if isinstance(size, int | np.integer) else size
         self._native = _native.TileLibrary(
-            _dataset(source), sides, crop, image or "", _originals(originals), device, self._manner
+            _dataset(source), sides, None if shape is None else _shape(shape), crop, image or "", _originals(originals), device, self._manner
         )
         self._warn(0)
 

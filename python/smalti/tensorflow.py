@@ -8,10 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from smalti._arrays import nanoseconds
-from smalti._dataset import Dataset, Location, open_dataset
+from smalti._dataset import Dataset, open_dataset
 from smalti._engine import InvalidInputError, UnsupportedError
 from smalti._fields import Field
-from smalti._reading import Item, Plan, Reader, ReadOptions
+from smalti._paths import Location
+from smalti._reading import Item, Reader, ReadOptions
 
 __all__ = ["make_dataset"]
 
@@ -30,17 +31,20 @@ def make_dataset(
     `fit` and `repeat` shuffle anew. The options are those of `smalti.Reader`.
     """
     opened = dataset if isinstance(dataset, Dataset) else open_dataset(dataset)
-    plan = Plan(opened, batch_size, drop_last, **options)
+    opened = opened.filter(options.pop("filters", None) or [])
+    reading = opened._reading(batch_size, drop_last, options)
     lead = [] if batch_size is None else [batch_size if drop_last else None]
-    fields = plan.outputs.fields
+    fields = reading.outputs.fields
     ragged = {name for name, field in fields.items() if lead and _is_ragged(name, field)}
     specs = {name: _spec(name, field, lead, name in ragged) for name, field in fields.items()}
-    has_count = plan.end_epoch is not None and not plan.skips and options.get("state") is None
-    count = plan.count() * ((plan.end_epoch or 0) - plan.first_epoch)
+    count = reading.count()
+    has_count = count is not None and not (reading.options.skip_bad_rows or reading.options.state)
+    options.update({"state": None, "epoch": reading.options.epoch})
 
     def one_pass() -> Iterator[Item]:
-        nonlocal plan
-        this, plan = plan, plan.following()
+        nonlocal reading
+        options["epoch"] += reading.options.epochs or 0
+        this, reading = reading, opened._reading(batch_size, drop_last, options)
         with Reader(this) as reader:
             for item in reader:
                 yield {

@@ -6,6 +6,7 @@
 #include "arrays/device_rows.h"
 #include "base/arithmetic.h"
 #include "base/os/memory.h"
+#include "base/dtype.h"
 #include "base/shape.h"
 #include "kernels/rows.h"
 #include "ops/framework/args.h"
@@ -53,8 +54,7 @@ class Selection {
     const std::span shape = whole.shape();
     at_ = {element_count(shape.first(axis_)), shape[axis_],
            element_count(shape.subspan(axis_ + 1)) * static_cast<int64_t>(size_of(whole.dtype()))};
-    const bool is_whole = index.dtype() > DType::kBool && index.dtype() < DType::kFloat16;
-    if (index.shape().size() != 1 || (!is_whole && index.size() != 0)) {
+    if (index.shape().size() != 1 || (!is_integer(index.dtype()) && index.size() != 0)) {
       fail("the index must be a vector of integers, but is {}",
            describe(index.dtype(), index.shape()));
     }

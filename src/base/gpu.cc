@@ -1,30 +1,22 @@
 #include "base/gpu.h"
 
-#include <dlfcn.h>
-
 #include <charconv>
-#include <filesystem>
 
 #include "base/fail.h"
+#include "base/os/shared_library.h"
 
 namespace smalti {
 namespace {
 
 constexpr const char* kModule = "libsmalti_cuda.so";
 
-/// The one that the program has loaded or linked, and else the one beside this library.
-void* load_module() {
-  if (void* loaded = dlopen(kModule, RTLD_NOW | RTLD_NOLOAD)) return loaded;
-  Dl_info self = {};
-  dladdr(reinterpret_cast<void*>(&load_module), &self);
-  const auto path = std::filesystem::path(self.dli_fname).replace_filename(kModule);
-  if (void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return module;
-  const std::string reason = dlerror();
-  std::error_code ignored;
+SharedLibrary load_module() {
+  SharedLibrary module = SharedLibrary::of_our_own(kModule);
+  if (module.loaded()) return module;
   fail<UnsupportedError>("the device \"cuda\" is not available: {}",
-                         std::filesystem::exists(path, ignored)
-                             ? reason
-                             : "this Smalti was built without it, as nvcc was not found");
+                         module.failure().empty()
+                             ? "this Smalti was built without it, as nvcc was not found"
+                             : module.failure());
 }
 
 }  // namespace
@@ -47,8 +39,8 @@ std::optional<Gpu> gpu_named(std::string_view device) {
 }
 
 void* cuda_function_named(const char* name) {
-  static void* const module = load_module();
-  void* function = dlsym(module, name);
+  static const SharedLibrary module = load_module();
+  void* function = module.find<void>(name);
   if (function == nullptr) fail<UnsupportedError>("{} has no function {}", kModule, name);
   return function;
 }

@@ -1,42 +1,20 @@
 #include "smalti/tensor.h"
 
 #include <algorithm>
-#include <array>
+#include "base/dtype.h"
 
 #include "base/fail.h"
 #include "base/os/memory.h"
 #include "base/shape.h"
 
 namespace smalti {
-namespace {
+size_t size_of(DType dtype) { return facts_of(dtype).size; }
 
-struct DTypeFacts {
-  std::string_view name;
-  size_t size;
-};
-
-constexpr std::array<DTypeFacts, 12> kDTypes = {{{"bool", 1},
-                                                 {"int8", 1},
-                                                 {"int16", 2},
-                                                 {"int32", 4},
-                                                 {"int64", 8},
-                                                 {"uint8", 1},
-                                                 {"uint16", 2},
-                                                 {"uint32", 4},
-                                                 {"uint64", 8},
-                                                 {"float16", 2},
-                                                 {"float32", 4},
-                                                 {"float64", 8}}};
-
-}  // namespace
-
-size_t size_of(DType dtype) { return kDTypes[static_cast<size_t>(dtype)].size; }
-
-std::string_view name_of(DType dtype) { return kDTypes[static_cast<size_t>(dtype)].name; }
+std::string_view name_of(DType dtype) { return facts_of(dtype).name; }
 
 std::optional<DType> dtype_named(std::string_view name) {
-  for (size_t i = 0; i < kDTypes.size(); ++i) {
-    if (kDTypes[i].name == name) return static_cast<DType>(i);
+  for (const DTypeFacts& facts : kDTypeFacts) {
+    if (facts.name == name) return facts.dtype;
   }
   return std::nullopt;
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/dtype.h"
 #include "checkup/checkup.h"
 #include "checkup/specimens.h"
 #include "smalti/index_copy.h"
@@ -26,8 +27,8 @@ std::array<Tensor, 5> everything_on(std::string_view device, DType dtype, int64_
 }  // namespace
 
 void compare_index_copy(const std::string& device) {
-  for (int code = 0; code <= static_cast<int>(DType::kFloat64); ++code) {
-    const auto dtype = static_cast<DType>(code);
+  for (const DTypeFacts& facts : kDTypeFacts) {
+    const DType dtype = facts.dtype;
     for (const int64_t width : {3, 4}) {
       const std::array expected = everything_on("cpu", dtype, width);
       const std::array got = everything_on(device, dtype, width);

@@ -5,16 +5,16 @@
 #include "base/shape.h"
 #include "checkup/checkup.h"
 #include "checkup/specimens.h"
-#include "import/imported_model.h"
+#include "engine/model_internals.h"
+#include "graph/builder.h"
 
 namespace smalti::checkup {
 namespace {
 
 using graph::Ints;
 using graph::ValueId;
-using Settings = std::initializer_list<std::pair<std::string_view, graph::Attribute>>;
-
-class Builder {
+/// Makes up its weights.
+class SampleNetwork {
  public:
   ValueId input() {
     model_.inputs.push_back({"image", DType::kFloat32, {{{.name = "n"}, {3}, {}, {}}}});
@@ -26,20 +26,18 @@ class Builder {
     Tensor tensor = noise(DType::kFloat32, shape, model_.graph.values.size());
     const auto terms = static_cast<float>(element_count(std::span(shape).subspan(1)));
     for (float& value : tensor.values<float>()) value *= std::sqrt(3 / terms);
-    return constant(std::move(tensor));
+    return builder().add_constant(std::move(tensor));
   }
 
   template <class T>
   ValueId list(const std::vector<T>& values) {
-    return constant(Tensor(dtype_of<T>(), {std::ssize(values)}, values.data()).clone());
+    return builder().add_constant(Tensor(dtype_of<T>(), {std::ssize(values)}, values.data()).clone());
   }
 
-  ValueId add(const std::string& op, std::vector<ValueId> inputs, Settings settings = {}) {
+  ValueId add(const std::string& op, graph::Values inputs, graph::Attributes attributes = {}) {
     const std::string name = fmt::format("{} {}", op, model_.graph.nodes.size());
-    const ValueId output = model_.graph.add_value({name});
-    graph::Node& node = model_.graph.nodes.emplace_back(
-        graph::Node{op, 20, std::move(inputs), {output}, {}, {{op, name}}});
-    for (const auto& [key, value] : settings) node.attributes.set(key, value);
+    const ValueId output = builder({op, name}).emit(op, std::move(inputs), std::move(attributes));
+    model_.graph.values[output].name = name;
     return output;
   }
 
@@ -51,13 +49,11 @@ class Builder {
   Model finish(std::initializer_list<ValueId> outputs, const std::string& device) {
     model_.graph.outputs = outputs;
     for (const ValueId id : outputs) model_.outputs.push_back({model_.graph.values[id].name});
-    return {std::move(model_), {.device = device}};
+    return model_of(std::move(model_), {.device = device});
   }
 
  private:
-  ValueId constant(Tensor tensor) {
-    return model_.graph.add_constant(graph::make_constant(std::move(tensor)));
-  }
+  graph::Builder builder(graph::Origin origin = {}) { return {model_.graph, 20, std::move(origin)}; }
 
   import::ImportedModel model_;
 };
@@ -65,7 +61,7 @@ class Builder {
 }  // namespace
 
 Model sample_model(const std::string& device) {
-  Builder b;
+  SampleNetwork b;
   const ValueId stem = b.add("Relu", {b.conv(b.input(), {16, 3, 3, 3}, 2)});
   ValueId x = b.add("HardSwish", {b.conv(stem, {48, 16, 1, 1})});
   x = b.add("Tanh", {b.conv(x, {48, 1, 5, 5}, 1, 48)});
@@ -75,7 +71,7 @@ Model sample_model(const std::string& device) {
   const ValueId ones = b.list(std::vector<float>(16, 1));
   x = b.add("BatchNormalization", {x, b.weights({16}), b.weights({16}), b.weights({16}), ones});
 
-  const Settings window = {
+  const graph::Attributes window = {
       {"kernel_shape", Ints{3, 3}}, {"strides", Ints{2, 2}}, {"pads", Ints(4, 1)}};
   x = b.add("Concat",
             {b.add("Elu", {b.add("MaxPool", {x}, window)}), b.add("AveragePool", {x}, window)},

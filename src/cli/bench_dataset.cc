@@ -84,7 +84,7 @@ void bench_dataset(const Arguments& arguments) {
   // Without a recipe of the user's, any other serves to judge the memory that decoding needs.
   const Preprocess recipe = Preprocess::parse(preprocess ? arguments.preprocess : "imagenet");
   dataset::PipelineOptions options{
-      .cells = {dataset::choose_image_column(dataset.source(), arguments.predict.image)},
+      .cells = {dataset::choose_image_column(source_of(dataset), arguments.predict.image)},
       .order = dataset::Order(arguments.rows > 0 ? std::min(arguments.rows, dataset.size())
                                                  : dataset.size()),
       .memory_budget = arguments.predict.memory_budget};
@@ -94,7 +94,7 @@ void bench_dataset(const Arguments& arguments) {
   table.add({"up to", "threads", "rows", "failed", "first row", "rows/s", "encoded/s"});
   const auto measure = [&](dataset::Stage last, int threads) {
     options.lanes = threads::resolve_threads(threads);
-    const Pass pass = run_pass(dataset.source(), options, Loading(last, recipe));
+    const Pass pass = run_pass(source_of(dataset), options, Loading(last, recipe));
     const std::string stage(dataset::kStageNames[static_cast<size_t>(last)]);
     const double rate = static_cast<double>(pass.rows) / pass.seconds;
     passes.push_back({{"stage", stage},

@@ -9,8 +9,9 @@
 #include "base/fail.h"
 #include "base/gpu.h"
 #include "base/os/terminal.h"
-#include "base/printable.h"
+#include "base/text.h"
 #include "cli/commands.h"
+#include "cli/report.h"
 #include "cli/mosaic_command.h"
 #include "cli/report.h"
 #include "dataset/opening/formats.h"
@@ -27,7 +28,10 @@ constexpr int kBadUsage = 2;
 using Command = void (*)(const Arguments&);
 
 std::vector<std::string> split(const std::string& text, char separator) {
-  return text.empty() ? std::vector<std::string>() : CLI::detail::split(text, separator);
+  std::vector<std::string> parts;
+  std::istringstream stream(text);
+  for (std::string part; std::getline(stream, part, separator);) parts.push_back(part);
+  return parts;
 }
 
 template <class T>
@@ -41,18 +45,18 @@ T whole_number(const std::string& option, const std::string& text, T least) {
   return value;
 }
 
-/// Reads sizes such as "512MB", "1.5g" and "64 KiB", all in powers of 1,024.
+/// Reads sizes such as "512MB", "1.5g" and "64 KiB", all in powers of 1,024. CLI11's own reader takes no fractions.
 int64_t byte_size(const std::string& option, const std::string& text) {
   double amount = 0;
   const char* end = std::from_chars(text.data(), text.data() + text.size(), amount).ptr;
-  const std::string unit = CLI::detail::trim_copy(dataset::lower_case(end));
+  const std::string unit = lower_case(std::string(trimmed(end)));
   for (const std::string prefix : {"", "k", "m", "g", "t"}) {
     const bool named = unit == prefix || unit == prefix + "b" || unit == prefix + "ib";
     if (named && amount >= 1 && amount < 0x1p62) return static_cast<int64_t>(amount);
     amount *= 1024;
   }
   throw CLI::ValidationError(
-      option, fmt::format("expected a size such as 512MB or 1.5GB, but got \"{}\"", text));
+      option, fmt::format("expected a size such as 512MiB or 1.5GiB, but got \"{}\"", text));
 }
 
 /// Cuts NAME=VALUE at its last sign, as the names in a model may hold any character.
@@ -232,7 +236,7 @@ class Parser {
          arguments_.preprocess);
     text("--image", "COLUMN", "The column of images, if there are several",
          arguments_.predict.image);
-    option("--memory-budget", "SIZE", "For images and results in flight [512MB]",
+    option("--memory-budget", "SIZE", "For images and results in flight [512MiB]",
            [this](const std::string& given) {
              arguments_.predict.memory_budget = byte_size("--memory-budget", given);
            });
@@ -310,7 +314,7 @@ class Parser {
     option("--seed", "N", "For the shuffle [0]", [&pack](const std::string& given) {
       pack.seed = whole_number<uint64_t>("--seed", given, 0);
     })->needs(shuffle);
-    option("--row-group-size", "SIZE", "The bytes in a row group [128MB]",
+    option("--row-group-size", "SIZE", "The bytes in a row group [128MiB]",
            [&pack](const std::string& given) {
              pack.write.row_group_bytes = byte_size("--row-group-size", given);
            });
@@ -438,8 +442,8 @@ int main(const std::vector<std::string>& arguments) {
   try {
     status = Parser().run(arguments);
   } catch (const std::exception& error) {
-    std::fputs(("smalti: " + printable_message(dataset::to_utf8(error.what())) + '\n').c_str(),
-               stderr);
+    const std::string message = printable_message(dataset::to_utf8(in_command_terms(error.what())));
+    std::fputs(("smalti: " + message + '\n').c_str(), stderr);
     if (dynamic_cast<const job::NoRecipeError*>(&error) != nullptr) status = kBadUsage;
   }
   resend_interrupt();

@@ -10,7 +10,7 @@
 #include "cli/report.h"
 #include "dataset/storage/arrow_version.h"
 #include "kernels/target.h"
-#include "threads/cpu_budget.h"
+#include "base/os/cpu_budget.h"
 
 namespace smalti::cli {
 namespace {
@@ -58,20 +58,20 @@ void doctor(const Arguments& arguments) {
     available.push_back(name_of(target));
   }
   const std::string_view target = name_of(kernels::current_target());
-  const std::optional<int> quota = threads::cgroup_quota();
+  const std::optional<int> quota = cgroup_quota();
   // Arrow is whichever copy the process has loaded; the rest are those of the build.
   std::map<std::string, std::string> libraries = {SMALTI_LIBRARY_VERSIONS};
   libraries["arrow"] = dataset::arrow_version();
 
   Json report = {{"version", SMALTI_VERSION},
-                 {"cpu_budget", threads::cpu_budget()},
+                 {"cpu_budget", cpu_budget()},
                  {"cgroup_quota", quota ? Json(*quota) : Json()},
                  {"instruction_set", target},
                  {"available_instruction_sets", available},
                  {"libraries", libraries}};
   Table table("<<");
   table.add({"smalti", SMALTI_VERSION});
-  table.add({"CPU budget", fmt::format("{} (cgroup quota: {})", threads::cpu_budget(),
+  table.add({"CPU budget", fmt::format("{} (cgroup quota: {})", cpu_budget(),
                                        quota ? fmt::to_string(*quota) : "none")});
   table.add({"instruction set", fmt::format("{} (of {})", target, fmt::join(available, ", "))});
   for (const auto& [name, version] : libraries) table.add({name, version});

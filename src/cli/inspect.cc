@@ -73,7 +73,7 @@ void inspect_model(const Arguments& arguments) {
 
 void inspect_dataset(const Arguments& arguments) {
   const Dataset dataset = arguments.open_dataset();
-  const dataset::Source& source = dataset.source();
+  const dataset::Source& source = source_of(dataset);
   int64_t bytes = 0;
   for (const dataset::DataFile& file : source.files()) bytes += file.stamp.bytes;
   std::vector<std::string> images;

@@ -9,12 +9,7 @@
 #include "cli/mosaic_progress.h"
 #include "cli/report.h"
 #include "dataset/identity.h"
-#include "image/codecs/encoder.h"
-#include "mosaic/grid/plan.h"
-#include "mosaic/grid/shape.h"
-#include "mosaic/library/library_file.h"
 #include "mosaic/messages.h"
-#include "mosaic/search/assignment.h"
 
 namespace smalti::cli {
 namespace {
@@ -38,46 +33,21 @@ mosaic::Options complete_options(const MosaicArguments& given) {
   return options;
 }
 
-/// Reading a camera roll takes minutes, so whatever can be refused without it is.
-void check_ahead(const MosaicArguments& given, const mosaic::Options& options, const Tensor& target,
-                 const Dataset& source, const std::optional<Dataset>& originals) {
-  const int64_t photos = source.size();
+void check_outputs(const MosaicArguments& given, const Dataset& source,
+                   const std::optional<Dataset>& originals) {
   std::set<fs::path> taken;
   for (const fs::path& path : {given.output, given.placement, given.saved_library}) {
     if (path.empty()) continue;
     require(taken.insert(fs::weakly_canonical(fs::absolute(path))).second,
             "{} is given twice, but each output needs a file of its own", path.native());
-    dataset::check_apart(source.source(), path);
-    if (originals) dataset::check_apart(originals->source(), path);
+    dataset::check_apart(source_of(source), path);
+    if (originals) dataset::check_apart(source_of(*originals), path);
     const StagedOutput trial(
         OutputPath(path, {given.file.overwrite, {given.target, given.omit, given.shape}}));
   }
-  const mosaic::Grid grid = mosaic::plan_grid(target, options);
-  if (!given.output.empty()) {
-    image::check_encodable(mosaic::Canvas(grid, given.picture).size,
-                           {image::encoding_of(given.output), given.file.quality});
   }
-  if (options.max_uses && options.steps == 0 && given.omit.empty() && photos > 0) {
-    std::vector<mosaic::Site> sites;
-    grid.add_first_sites(sites);
-    mosaic::Rules{.tiles = photos, .max_uses = options.max_uses}.check_feasible(std::ssize(sites));
-  }
-}
 
-mosaic::TileLibrary load_library(const Arguments& arguments, const mosaic::CellShape& shape,
-                                 const Dataset& source, const std::optional<Dataset>& originals,
-                                 const mosaic::Control& control) {
-  const MosaicArguments& given = *arguments.mosaic;
-  mosaic::LibraryOptions options = {.crop = given.crop};
-  const mosaic::SourceOptions reading = {.image = given.image, .originals = originals};
-  // A saved library keeps its own size, unless another is asked for.
-  if (given.tile_size || !mosaic::saved_tile_size(mosaic::Photos(source, given.image))) {
-    options.size = mosaic::tile_size_for(shape, given.tile_size.value_or(mosaic::kDefaultTileSide));
-  }
-  return mosaic::TileLibrary(source, options, reading, control, arguments.device);
-}
-
-void warn(const std::string& text) { fmt::print(stderr, "smalti: {}\n", shown(text)); }
+void warn(const std::string& text) { fmt::print(stderr, "smalti: {}\n", shown(in_command_terms(text))); }
 
 void print_profile(const Stages& stages, double seconds) {
   Table table("<>>");
@@ -143,15 +113,18 @@ void make_mosaic(const Arguments& arguments) {
   const auto originals =
       given.originals.empty() ? std::nullopt : std::optional(Dataset::open(given.originals));
   const InterruptScope interrupts;
-  check_ahead(given, options, target, source, originals);
+  check_outputs(given, source, originals);
+  if (!given.output.empty()) check_ahead(target, options, given.output, given.picture, given.file);
+  check_ahead(target, options, source.size());
 
   MosaicProgress bar;
   const mosaic::Control control = {given.threads, [&](const mosaic::Progress& progress) {
                                      if (interrupts.interrupted()) throw CancelledError("stopped");
                                      bar.update(progress);
                                    }};
-  const mosaic::TileLibrary library =
-      load_library(arguments, options.shape, source, originals, control);
+  mosaic::LibraryOptions tiles = {.crop = given.crop, .shape = options.shape};
+  if (given.tile_size) tiles.size = {*given.tile_size, *given.tile_size};
+  const mosaic::TileLibrary library(source, tiles, {given.image, originals}, control, arguments.device);
   if (!given.saved_library.empty())
     library.save(given.saved_library, given.file.overwrite, control);
   bar.erase();

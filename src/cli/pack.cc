@@ -22,7 +22,7 @@ void run_pack(const Arguments& arguments) {
       if (interrupts.interrupted()) throw CancelledError("stopped, and nothing was written");
       bar.update({.rows = rows, .total = dataset.size()});
     };
-    return dataset::pack(dataset.source(), arguments.output.path, options);
+    return dataset::pack(source_of(dataset), arguments.output.path, options);
   }();
   const double seconds = now() - start;
   if (arguments.json) {
@@ -35,7 +35,7 @@ void run_pack(const Arguments& arguments) {
   }
   fmt::print(stderr, "{}, {} skipped, in {}\n", counted(summary.rows, "row"), summary.skipped,
              duration(seconds));
-  if (summary.skipped > 0) fmt::print(stderr, "first skipped: {}\n", shown(summary.first_error));
+  if (summary.skipped > 0) fmt::print(stderr, "first skipped: {}\n", shown(in_command_terms(summary.first_error)));
   if (summary.unconverted > 0) {
     fmt::print(stderr, "not converted: {}, whose depth, indices or transparency {} would lose\n",
                counted(summary.unconverted, "image"), arguments.pack.codec);

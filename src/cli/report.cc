@@ -43,11 +43,18 @@ std::string duration(double seconds) {
                         : fmt::format("{:.1f} h", seconds / 3600);
 }
 
+std::string in_command_terms(std::string message) {
+  return with_options_as(std::move(message), [](std::string name) {
+    std::ranges::replace(name, '_', '-');
+    return "--" + name;
+  });
+}
+
 std::string byte_count(double bytes) {
-  if (bytes < 1e3) return fmt::format("{:.0f} B", bytes);
-  if (bytes < 1e6) return fmt::format("{:.1f} kB", bytes / 1e3);
-  return bytes < 1e9 ? fmt::format("{:.1f} MB", bytes / 1e6)
-                     : fmt::format("{:.1f} GB", bytes / 1e9);
+  if (bytes < 0x1p10) return fmt::format("{:.0f} B", bytes);
+  if (bytes < 0x1p20) return fmt::format("{:.1f} KiB", bytes / 0x1p10);
+  return bytes < 0x1p30 ? fmt::format("{:.1f} MiB", bytes / 0x1p20)
+                        : fmt::format("{:.1f} GiB", bytes / 0x1p30);
 }
 
 std::string percent(double part, double whole) {

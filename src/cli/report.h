@@ -18,14 +18,16 @@ using Json = nlohmann::ordered_json;
 /// Prints an object, with the version of the reports' format added.
 void print_json(const Json& report, std::FILE* to = stdout);
 
-using dataset::counted;
 using dataset::shown;
+
+/// A library's message, with options as flags.
+std::string in_command_terms(std::string message);
 
 Json to_json(const std::vector<LeftOut>& left_out);
 /// A whole line, or nothing if no file is left out.
 std::string left_out_line(const Dataset& dataset);
 
-/// Such as "12.3 ms" and "1.5 GB".
+/// Such as "12.3 ms" and "1.5 GiB".
 std::string duration(double seconds);
 std::string byte_count(double bytes);
 /// Such as "12.5%".

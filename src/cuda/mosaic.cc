@@ -184,7 +184,7 @@ class Library final : public mosaic::DeviceLibrary {
   }
 
   void add_cut(const image::Resampler& resampler, const Pixels& whole, const image::Region& part) {
-    cuts_.push_back({taps_.add(resampler, whole.crop(resampler.source())),
+    cuts_.push_back({taps_.add(resampler, whole.crop(source_of(resampler))),
                      static_cast<int16_t>(part.x.begin), static_cast<int16_t>(part.y.begin),
                      static_cast<int16_t>(part.x.end), static_cast<int16_t>(part.y.end)});
   }

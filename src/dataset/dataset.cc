@@ -7,6 +7,21 @@
 
 namespace smalti {
 
+struct DatasetInternals {
+  static Dataset wrap(std::shared_ptr<const dataset::Source> source) {
+    return Dataset(std::move(source));
+  }
+  static const auto& unwrap(const Dataset& dataset) { return dataset.source_; }
+};
+
+Dataset dataset_of(std::shared_ptr<const dataset::Source> source) {
+  return DatasetInternals::wrap(std::move(source));
+}
+
+const std::shared_ptr<const dataset::Source>& shared_source_of(const Dataset& dataset) {
+  return DatasetInternals::unwrap(dataset);
+}
+
 Dataset Dataset::open(const std::filesystem::path& location, const DatasetOptions& options) {
   return open_all({location}, options);
 }

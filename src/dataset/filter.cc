@@ -3,6 +3,7 @@
 #include <arrow/array.h>
 #include <arrow/compute/cast.h>
 #include <arrow/type.h>
+#include <arrow/util/decimal.h>
 
 #include <algorithm>
 #include <charconv>
@@ -22,15 +23,36 @@ using Array = std::shared_ptr<arrow::Array>;
 
 struct Key {
   enum Kind { kNull, kNumber, kText } kind = kNull;
-  /// A long double holds every 64-bit integer exactly.
-  long double number = 0;
+  /// A number is their sum, so that integers and decimals of any length compare exactly.
+  arrow::Decimal256 whole = 0;
+  double fraction = 0;
   std::string_view text;
 
-  Key() = default;
-  Key(long double value) : kind(kNumber), number(value) {}
-  Key(std::string_view value) : kind(kText), text(value) {}
+  static Key of_integer(const arrow::Decimal256& value) { return {kNumber, value}; }
+
+  static Key of_real(double value) {
+    const double part = std::trunc(value);
+    if (std::abs(part) < 0x1p63) return {kNumber, static_cast<int64_t>(part), value - part};
+    const auto exact = arrow::Decimal256::FromReal(part, arrow::Decimal256::kMaxPrecision, 0);
+    const arrow::Decimal256 most = arrow::Decimal256::GetMaxSentinel();
+    return exact.ok() ? of_integer(*exact) : Key{kNumber, value < 0 ? -most : most, value};
+  }
+
+  static Key of_numeral(std::string_view numeral) {
+    const auto real = [](std::string_view digits) {
+      double value = NAN;
+      std::from_chars(digits.begin(), digits.end(), value);
+      return value;
+    };
+    const size_t point = numeral.find('.');
+    const auto part = arrow::Decimal256::FromString(numeral.substr(0, point));
+    if (!part.ok() || numeral.find_first_of("eE") != numeral.npos) return of_real(real(numeral));
+    const double rest = point == numeral.npos ? 0 : real(numeral.substr(point));
+    return {kNumber, *part, numeral.starts_with('-') ? -rest : rest};
+  }
+
   // NOLINTNEXTLINE(modernize-use-nullptr): it sees the 0 that the comparison is made with
-  auto operator<=>(const Key&) const = default;
+  std::partial_ordering operator<=>(const Key&) const = default;
 };
 
 bool is_number(const arrow::DataType& type) {
@@ -62,16 +84,13 @@ class Keys {
     if (array_->IsNull(row)) return {};
     const arrow::ArrayData& data = *array_->data();
     switch (array_->type_id()) {
-      case Type::DOUBLE: return static_cast<long double>(data.GetValues<double>(1)[row]);
-      case Type::INT64: return static_cast<long double>(data.GetValues<int64_t>(1)[row]);
-      case Type::UINT64: return static_cast<long double>(data.GetValues<uint64_t>(1)[row]);
+      case Type::DOUBLE: return Key::of_real(data.GetValues<double>(1)[row]);
+      case Type::INT64: return Key::of_integer(data.GetValues<int64_t>(1)[row]);
+      case Type::UINT64: return Key::of_integer(data.GetValues<uint64_t>(1)[row]);
       default: break;
     }
     const std::string_view text = static_cast<const arrow::LargeBinaryArray&>(*array_).GetView(row);
-    if (!is_numeral_) return text;
-    long double number = NAN;
-    std::from_chars(text.begin(), text.end(), number);
-    return number;
+    return is_numeral_ ? Key::of_numeral(text) : Key{.kind = Key::kText, .text = text};
   }
 
  private:
@@ -84,7 +103,7 @@ class Keys {
 };
 
 bool is_null(const Key& key) { return key.kind == Key::kNull; }
-bool is_nan(const Key& key) { return std::isnan(key.number); }
+bool is_nan(const Key& key) { return std::isnan(key.fraction); }
 
 class Test {
  public:

@@ -156,3 +156,14 @@ std::shared_ptr<Source> open_batches(const std::shared_ptr<Contents>& contents,
                                      arrow::RecordBatchVector batches);
 
 }  // namespace smalti::dataset
+
+namespace smalti {
+
+// Between a source and its public face.
+Dataset dataset_of(std::shared_ptr<const dataset::Source> source);
+const std::shared_ptr<const dataset::Source>& shared_source_of(const Dataset& dataset);
+inline const dataset::Source& source_of(const Dataset& dataset) {
+  return *shared_source_of(dataset);
+}
+
+}  // namespace smalti

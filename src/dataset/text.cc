@@ -3,7 +3,6 @@
 #include <arrow/util/utf8.h>
 #include <fmt/core.h>
 
-#include "base/printable.h"
 
 namespace smalti::dataset {
 
@@ -40,9 +39,6 @@ std::string name_to_utf8(std::string_view name) {
 
 std::string shown(std::string_view text) { return printable(to_utf8(text)); }
 
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 void append_utf8(char32_t character, std::string& out) {
   const int trailing = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
@@ -53,18 +49,5 @@ void append_utf8(char32_t character, std::string& out) {
   }
 }
 
-std::string lower_case(std::string text) {
-  for (char& c : text) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return text;
-}
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  if (text.starts_with("\uFEFF")) text.remove_prefix(3);
-  text = text.substr(0, text.find_last_not_of(kSpace) + 1);
-  return text.empty() ? text : text.substr(text.find_first_not_of(kSpace));
-}
 
 }  // namespace smalti::dataset

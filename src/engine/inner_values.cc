@@ -24,7 +24,7 @@ void choose_outputs(import::ImportedModel& model, const std::vector<std::string>
     if (inner == graph.values.end()) {
       std::string known;
       for (const ValueInfo& output : model.outputs) known += fmt::format("\"{}\", ", output.name);
-      fail("the model has no value \"{}\"; it gives {}and `smalti inspect --values` lists the rest",
+      fail("the model has no value \"{}\"; it gives {}and its list of values has the rest",
            name, known);
     }
     ids.push_back(static_cast<graph::ValueId>(inner - graph.values.begin()));

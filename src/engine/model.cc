@@ -10,6 +10,7 @@
 #include "base/fail.h"
 #include "engine/executor.h"
 #include "engine/inner_values.h"
+#include "engine/model_internals.h"
 #include "engine/recorder.h"
 #include "import/mxnet/mxnet.h"
 #include "import/onnx/onnx.h"
@@ -165,13 +166,20 @@ struct Model::Impl {
   std::atomic<uint64_t> fingerprint = 0;
 };
 
-Model::Model(import::ImportedModel imported, const LoadOptions& options)
-    : impl_(std::make_shared<Impl>(std::move(imported), options)) {}
+struct ModelInternals {
+  static Model make(import::ImportedModel imported, const LoadOptions& options) {
+    return Model(std::make_shared<Model::Impl>(std::move(imported), options));
+  }
+};
+
+Model model_of(import::ImportedModel imported, const LoadOptions& options) {
+  return ModelInternals::make(std::move(imported), options);
+}
 
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
   const auto file = std::make_shared<const MappedFile>(path);
   try {
-    return {read_model(file, path, options), options};
+    return model_of(read_model(file, path, options), options);
   } catch (const Error&) {
     file->check_unchanged();  // which may be why it seemed damaged
     rethrow_at(path.native());
@@ -180,7 +188,7 @@ Model Model::load(const std::filesystem::path& path, const LoadOptions& options)
 
 Model Model::from_bytes(std::span<const std::byte> bytes, const LoadOptions& options) {
   const auto file = std::make_shared<const MappedFile>(bytes);
-  return {read_model(file, std::nullopt, options), options};
+  return model_of(read_model(file, std::nullopt, options), options);
 }
 
 const std::vector<ValueInfo>& Model::inputs() const { return impl_->model.inputs; }

@@ -29,6 +29,11 @@ using Attribute =
 
 class Attributes {
  public:
+  Attributes() = default;
+  Attributes(std::initializer_list<std::pair<std::string_view, Attribute>> entries) {
+    for (const auto& [name, value] : entries) set(name, value);
+  }
+
   void set(std::string_view name, Attribute value) {
     std::erase_if(entries_, [&](const auto& entry) { return entry.first == name; });
     entries_.emplace_back(name, std::move(value));

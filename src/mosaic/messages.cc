@@ -53,7 +53,7 @@ std::vector<std::string> describe_skipped(std::span<const Skipped> skipped, size
 std::string describe_enlarged(int64_t photos) {
   return fmt::format(
       "{} of the photos had to be enlarged from their stored tiles, as their originals are missing "
-      "or have changed; a saved library finds them with --originals (originals=)",
+      "or have changed; a saved library finds them with the option originals",
       photos);
 }
 

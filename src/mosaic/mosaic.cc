@@ -3,14 +3,16 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
+#include "base/text.h"
 
 #include "base/fail.h"
 #include "base/os/mapped_file.h"
 #include "base/os/staged_output.h"
 #include "image/codecs/encoder.h"
 #include "mosaic/library/library_file.h"
+#include "mosaic/grid/plan.h"
 #include "mosaic/renderer.h"
+#include "mosaic/search/assignment.h"
 
 namespace smalti::mosaic {
 namespace {
@@ -93,7 +95,7 @@ double write_strips(Renderer& renderer, image::StripEncoder& encoder, File& file
 Tensor read_photo(const std::filesystem::path& path) {
   const MappedFile file(path);
   try {
-    const std::unique_ptr<image::Decoder> decoder = open_photo(file.bytes());
+    const std::unique_ptr<image::Decoder> decoder = image::open_photo(file.bytes());
     const image::Orientation orientation = decoder->orientation();
     image::Workspace workspace;
     const Pixels upright =
@@ -107,6 +109,20 @@ Tensor read_photo(const std::filesystem::path& path) {
   } catch (const Error&) {
     rethrow_at(path.native());
   }
+}
+
+void check_ahead(const Tensor& target, const Options& options, int64_t photos) {
+  const Grid grid = plan_grid(target, options);
+  if (!options.max_uses || options.steps > 0 || options.omit.size() > 0 || photos == 0) return;
+  std::vector<Site> sites;
+  grid.add_first_sites(sites);
+  Rules{.tiles = photos, .max_uses = options.max_uses}.check_feasible(std::ssize(sites));
+}
+
+void check_ahead(const Tensor& target, const Options& options, const std::filesystem::path& path,
+                 const RenderOptions& picture, const SaveOptions& file) {
+  image::check_encodable(Canvas(plan_grid(target, options), picture).size,
+                         {image::encoding_of(path), file.quality});
 }
 
 std::vector<Cell> Mosaic::cells() const {
@@ -146,7 +162,7 @@ std::string Mosaic::placement() const {
     text += fmt::format(
         R"({}{{"x": {}, "y": {}, "size": {}, "height": {}, "tile": {}, "cost": {}, "samples": {}}})",
         std::exchange(separator, ",\n"), cell.x, cell.y, cell.width, cell.height,
-        nlohmann::json(cell.tile).dump(), cell.cost, cell.samples);
+        json_string(cell.tile), cell.cost, cell.samples);
   }
   return text + "\n]}\n";
 }

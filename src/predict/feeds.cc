@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/dtype.h"
 #include "base/fail.h"
 #include "base/shape.h"
 #include "dataset/cells/array_cells.h"
@@ -21,11 +22,14 @@ namespace {
 using dataset::Cell;
 using dataset::kAnySize;
 
-bool is_real(DType dtype) { return dtype >= DType::kFloat16; }
 
 bool can_convert(DType from, DType to) {
   return from == to ||
          (from != DType::kFloat16 && to != DType::kFloat16 && (is_real(to) || !is_real(from)));
+}
+
+[[noreturn]] void fail_to_fit(const std::string& value, DType dtype) {
+  fail("{} does not fit in {}", value, name_of(dtype));
 }
 
 /// Reals are rounded. A number that the type cannot hold is an error.
@@ -34,21 +38,20 @@ void convert(const Tensor& from, DType to, std::byte* out) {
     std::copy_n(static_cast<const std::byte*>(from.data()), from.size_bytes(), out);
     return;
   }
-  using Read = long double (*)(const void*, int64_t);  // it holds every 64-bit integer
-  const Read read = ops::visit(from.dtype(), []<class T>(T /*zero*/) -> Read {
-    return
-        [](const void* data, int64_t i) -> long double { return static_cast<const T*>(data)[i]; };
-  });
-  ops::visit(to, [&]<class T>(T /*zero*/) {
-    const T most = to == DType::kBool ? T{1} : ops::highest<T>();
-    for (int64_t i = 0; i < from.size(); ++i) {
-      const long double value = read(from.data(), i);
-      if (value < ops::lowest<T>() || value > most)
-        fail("{:.0f} does not fit in {}", value, name_of(to));
-      reinterpret_cast<T*>(out)[i] = static_cast<T>(value);
-      if (std::isinf(reinterpret_cast<T*>(out)[i]) && !std::isinf(value))
-        fail("{} does not fit in {}", static_cast<double>(value), name_of(to));
-    }
+  ops::visit(from.dtype(), [&]<class From>(From /*zero*/) {
+    ops::visit(to, [&]<class T>(T /*zero*/) {
+      for (int64_t i = 0; i < from.size(); ++i) {
+        const From value = static_cast<const From*>(from.data())[i];
+        bool fits = true;
+        if constexpr (std::is_floating_point_v<T>) {
+          fits = std::isinf(reinterpret_cast<T*>(out)[i] = static_cast<T>(value)) == std::isinf(value);
+        } else if constexpr (std::is_integral_v<From>) {
+          fits = std::in_range<T>(value) && (to != DType::kBool || value <= 1);
+          reinterpret_cast<T*>(out)[i] = static_cast<T>(value);
+        }
+        if (!fits) fail_to_fit(fmt::to_string(value), to);
+      }
+    });
   });
 }
 
@@ -73,7 +76,7 @@ Feeds::Feeds(const Model& model, const dataset::Source& source, std::optional<Pr
              const PredictOptions& options)
     : source_(source), recipe_(std::move(recipe)) {
   require(recipe_ || (!options.geometry && options.image.empty()),
-          "the image column and geometry need a recipe: give --preprocess (preprocess= in Python)");
+          "the image column and geometry need a recipe: give the option preprocess");
   require(!recipe_ || !recipe_->is_random(),
           "the recipe crops or flips at random, which is for training; predict with one such as "
           "imagenet");
@@ -124,17 +127,15 @@ void Feeds::choose_columns(const Model& model, const PredictOptions& options) {
 
   if (!recipe_ && unfed.size() == 1) {
     fail<NoRecipeError>(
-        "--preprocess is required to make {} from images, as a wrong guess would give wrong "
-        "answers that look "
-        "right. Give imagenet, clip, inception, the model's preprocessor_config.json, or JSON such "
+        "the option preprocess is required to make {} from images, as a wrong guess would give "
+        "wrong answers that look right. Give imagenet, clip, inception, the model's preprocessor_config.json, or JSON such "
         "as "
         R"('{{"size": [240, 320], "fit": "stretch", "scale": 1, "mean": 127, "std": 128}}'. )"
-        "To feed it a column of numbers, name that with --inputs (preprocess= and inputs= in "
-        "Python)",
+        "To feed it a column of numbers, name that with the option inputs",
         describe_all(unfed));
   }
   require(unfed.size() <= 1,
-          "no column is named for the inputs {}; choose them with --inputs (inputs= in Python) "
+          "no column is named for the inputs {}; choose them with the option inputs "
           "from: {}",
           describe_all(unfed), fmt::join(schema.field_names(), ", "));
   require(!recipe_ || image_, "every input has a column of numbers, so the recipe has no use");

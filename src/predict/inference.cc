@@ -105,7 +105,7 @@ void Inference::add_outputs() {
 void Inference::reduce_to_top_k(const PredictOptions& options) {
   require(
       outputs_.size() == 1,
-      "top_k needs one output, but the model has {}; choose with --outputs (outputs= in Python)",
+      "top_k needs one output, but the model has {}; choose with the option outputs",
       describe_all(model_.outputs()));
   const RowValue output = values_.front();
   const Shape shape = outputs_.front().example.value_or(output.shape.value_or(Shape{-1}));

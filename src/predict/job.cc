@@ -39,7 +39,7 @@ Job::Job(const Model& model, Dataset dataset, const std::optional<Preprocess>& r
     : start_(now()),
       dataset_(std::move(dataset)),
       options_(std::move(options)),
-      inference_(model, dataset_.source(), recipe, options_),
+      inference_(model, source_of(dataset_), recipe, options_),
       results_(inference_.values(), options_),
       clock_(trace),
       progress_{.total = dataset_.size()} {
@@ -47,7 +47,7 @@ Job::Job(const Model& model, Dataset dataset, const std::optional<Preprocess>& r
           options_.memory_budget);
   require(options_.max_failed >= 0 && options_.max_failed <= 1,
           "max_failed must be a share from 0 to 1, but is {}", options_.max_failed);
-  const dataset::Source& source = dataset_.source();
+  const dataset::Source& source = source_of(dataset_);
   std::vector<dataset::ColumnPath> kept =
       kept_columns(source.schema(), feeds().main_column(), options_);
   arrow::FieldVector fields;
@@ -59,8 +59,8 @@ Job::Job(const Model& model, Dataset dataset, const std::optional<Preprocess>& r
   std::set<std::string_view> names;
   for (const auto& field : fields) {
     require(names.insert(field->name()).second,
-            "the results would have two columns named \"{}\"; choose others with --keep or "
-            "--outputs (keep= or outputs= in Python)",
+            "the results would have two columns named \"{}\"; choose others with "
+            "the option keep or the option outputs",
             field->name());
   }
   schema_ =
@@ -83,7 +83,7 @@ void Job::accept(std::shared_ptr<arrow::RecordBatch> results) {
         feeds().is_images_alone()
             ? fmt::format("column \"{}\": ", dataset::dotted(feeds().main_column()))
             : "";
-    first_error_ = fmt::format("{}, {}{}", dataset_.source().place_of(progress_.rows + row), column,
+    first_error_ = fmt::format("{}, {}{}", source_of(dataset_).place_of(progress_.rows + row), column,
                                errors.GetView(row));
   }
   if (progress_.failed > 0 && options_.on_error == OnError::kFail) throw RowError(first_error_);
@@ -100,7 +100,7 @@ bool Job::has_mended_row(const arrow::RecordBatch& results) const {
     bool is_there = true;
     for (size_t index = 0; const dataset::ColumnPath& column : feeds().columns()) {
       if (index == cursors.size())
-        cursors.push_back(dataset_.source().read_cells(column, arrow::system_memory_pool()));
+        cursors.push_back(source_of(dataset_).read_cells(column, arrow::system_memory_pool()));
       is_there &=
           !cursors[index++]->at(progress_.rows + row).error.starts_with(dataset::kNoSuchFile);
     }
@@ -123,7 +123,7 @@ std::shared_ptr<arrow::RecordBatch> Job::compute(int64_t max_rows) {
   // Progress comes first, so that when it stops the job the rows before have been saved.
   for (report_progress(); progress_.rows < progress_.total; report_progress()) {
     if (!pipeline_) {
-      pipeline_.emplace(dataset_.source(), inference_, clock_,
+      pipeline_.emplace(source_of(dataset_), inference_, clock_,
                         dataset::PipelineOptions{.cells = feeds().columns(),
                                                  .order = dataset::Order(progress_.total),
                                                  .first_position = progress_.rows,
@@ -136,7 +136,7 @@ std::shared_ptr<arrow::RecordBatch> Job::compute(int64_t max_rows) {
     return unjoined_;
   }
   pipeline_.reset();
-  dataset::check_unchanged(dataset_.source());
+  dataset::check_unchanged(source_of(dataset_));
   return nullptr;
 }
 

@@ -74,8 +74,8 @@ std::optional<PredictSummary> finished_job(const PredictOutput& output, const Id
                           .first_error = note["first_error"]};
   }
   require(output.overwrite,
-          "{} exists, and the {} changed since it was written; pass --overwrite (overwrite=True in "
-          "Python) to replace it",
+          "{} exists, and the {} changed since it was written; pass the option overwrite to "
+          "replace it",
           output.path.native(), change);
   return std::nullopt;
 }
@@ -135,15 +135,15 @@ void Journal::open_or_start() {
     const std::string change =
         first_change(identity_, parsed_or_null(saved.substr(lead.size(), line_end - lead.size())));
     fail(
-        "cannot resume {}: the {} changed since the job stopped; to start again, pass --overwrite "
-        "in place of --resume",
+        "cannot resume {}: the {} changed since the job stopped; to start again, pass "
+        "the option overwrite in place of the option resume",
         output_.path.native(),
         saved.starts_with(lead) && !change.empty() ? change : "journal's format");
   }
   if (has_rows_ && !output_.overwrite) {
     fail<FileError>(
-        "{} holds the rows of a stopped job; pass --resume to go on, or --overwrite to "
-        "start again",
+        "{} holds the rows of a stopped job; pass the option resume to go on, or "
+        "the option overwrite to start again",
         folder_.native());
   }
   has_rows_ = false;

@@ -29,8 +29,8 @@ bool has_number_or_quotes(std::string_view line) {
   const size_t first = line.find_first_not_of(kDigits);
   const size_t last = line.find_last_not_of(kDigits);
   if (first == line.npos) return false;
-  const std::string_view rest = dataset::trimmed(line.substr(first));
-  const std::string_view lead = dataset::trimmed(line.substr(0, last + 1));
+  const std::string_view rest = trimmed(line.substr(first));
+  const std::string_view lead = trimmed(line.substr(0, last + 1));
   const auto is_separator = [&](char letter) {
     return kSeparators.find(letter) != kSeparators.npos;
   };
@@ -45,7 +45,7 @@ std::vector<std::string> names_on_lines(std::string_view text) {
     const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
     require(dataset::is_utf8(line) && line.find('\0') == std::string_view::npos,
             "line {}: expected UTF-8 text; save the file in that encoding", names.size() + 1);
-    names.emplace_back(dataset::trimmed(line));
+    names.emplace_back(trimmed(line));
     text.remove_prefix(line.size());
     text.remove_prefix(text.starts_with("\r\n") ? 2 : text.empty() ? 0 : 1);
   }
@@ -72,7 +72,7 @@ std::vector<std::string> names_on_lines(std::string_view text) {
 
 std::vector<std::string> read_labels(const std::filesystem::path& path) {
   const MappedFile file(path);
-  const std::string_view text = dataset::trimmed(file.bytes());
+  const std::string_view text = trimmed(file.bytes());
   // Unlike JSON, a name such as [PAD] has no quotes.
   const bool is_json = text.starts_with('{') ||
                        (text.starts_with('[') && text.find_first_of("\"'") < text.find(']'));

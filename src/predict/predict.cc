@@ -49,7 +49,7 @@ Identity identity_of(const Job& job, const Model& model, const Dataset& dataset,
   return {{"version of Smalti", SMALTI_VERSION},
           {"model", fmt::format("{:016x}{}", model.fingerprint(), device)},
           {"dataset", fmt::format("{} rows, {:016x}", dataset.size(),
-                                  dataset::stamp_digest(dataset.source()))},
+                                  dataset::stamp_digest(source_of(dataset)))},
           {"preprocessing", Digest().add(recipe ? recipe->to_json() : "").text()},
           {"list of labels", labels.text()},
           {"top-k or softmax option", fmt::format("{} {}", options.top_k, options.softmax)},
@@ -105,7 +105,7 @@ void write_file(Job& job, const PredictOutput& output, const Identity& identity)
     throw;
   } catch (const FileError& error) {
     if (!journal.has_rows()) throw;
-    fail<FileError>("{}; the finished rows are kept for --resume", error.what());
+    fail<FileError>("{}; the finished rows are kept for the option resume", error.what());
   }
 }
 
@@ -127,8 +127,8 @@ PredictSummary predict_to_file(const Model& model, const Dataset& dataset,
     write_rows(job, dataset::TableFormat::kJsonLines, out, nullptr);
   } else {
     dataset::table_format_of(output.path);
-    dataset::check_apart(dataset.source(), output.path);
-    require(!output.resume || !dataset.source().files().empty(),
+    dataset::check_apart(source_of(dataset), output.path);
+    require(!output.resume || !source_of(dataset).files().empty(),
             "a job over a table in memory cannot be resumed, as nothing shows it to be the same");
     const Identity identity = identity_of(job, model, dataset, recipe, options);
     if (output.resume) finished = finished_job(output, identity);

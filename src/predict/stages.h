@@ -13,18 +13,20 @@ namespace smalti::job {
 using dataset::Stage;
 using dataset::StageClock;
 
+/// In the order of Stage, and so of its names.
+constexpr std::array kStageSeconds = {&StageTimes::read,  &StageTimes::decode, &StageTimes::preprocess,
+                                      &StageTimes::model, &StageTimes::write,  &StageTimes::idle};
+
 struct StageField {
   std::string_view name;
   double StageTimes::*seconds;
 };
 
-/// In the order of Stage.
-constexpr std::array<StageField, 6> kStages = {{{"read", &StageTimes::read},
-                                                {"decode", &StageTimes::decode},
-                                                {"preprocess", &StageTimes::preprocess},
-                                                {"model", &StageTimes::model},
-                                                {"write", &StageTimes::write},
-                                                {"idle", &StageTimes::idle}}};
+constexpr auto kStages = [] {
+  std::array<StageField, kStageSeconds.size()> stages = {};
+  for (size_t i = 0; i < stages.size(); ++i) stages[i] = {dataset::kStageNames[i], kStageSeconds[i]};
+  return stages;
+}();
 
 /// Whatever no stage has claimed of `thread_seconds` was idle.
 inline StageTimes times_of(const StageClock& clock, double thread_seconds) {

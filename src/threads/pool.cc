@@ -1,12 +1,8 @@
 #include "threads/pool.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
-#include <csignal>
 #include <deque>
 #include <exception>
 #include <mutex>
@@ -19,7 +15,8 @@
 #include "base/os/fork_safe.h"
 #include "base/os/futex.h"
 #include "base/os/memory.h"
-#include "threads/cpu_budget.h"
+#include "base/os/cpu_budget.h"
+#include "base/os/thread.h"
 #include "threads/float_mode.h"
 
 namespace smalti::threads {
@@ -46,7 +43,7 @@ bool spin_until(Predicate ready) {
       asm volatile("yield");
 #endif
     }
-    if (waited > kPoliteAfterSeconds) sched_yield();
+    if (waited > kPoliteAfterSeconds) std::this_thread::yield();
     waited = now() - start;
   }
   return false;
@@ -171,22 +168,9 @@ class Pool {
     }
   }
 
-  /// Sheds what a thread inherits from whichever caller happened to start it.
-  static void become_worker() {
-    pthread_setname_np(pthread_self(), "smalti-worker");
-    cpu_set_t allowed;
-    if (sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0) {
-      sched_setaffinity(0, sizeof allowed, &allowed);
-    }
-    sigset_t blocked;
-    sigemptyset(&blocked);
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGCHLD}) sigaddset(&blocked, signal);
-    pthread_sigmask(SIG_BLOCK, &blocked, nullptr);
-    set_float_mode(kDefaultFloatMode);
-  }
-
   [[noreturn]] void serve(Worker& self) {
-    become_worker();
+    become_background_thread("smalti-worker");
+    set_float_mode(kDefaultFloatMode);
     const auto has_work = [&] { return self.offer.load() != nullptr || queued_.load() > 0; };
     for (;;) {
       if (!spin_until(has_work)) {
@@ -247,8 +231,8 @@ class Pool {
 // Never destroyed: workers may outlive main, and in a child process its threads are gone.
 std::atomic<Pool*> current_pool{nullptr};
 
-[[maybe_unused]] const int fork_handler =
-    pthread_atfork(nullptr, nullptr, [] { current_pool.store(nullptr); });
+[[maybe_unused]] const bool forgets_pool_in_child =
+    (on_fork_in_child([] { current_pool.store(nullptr); }), true);
 
 Pool& pool() {
   if (Pool* existing = current_pool.load(std::memory_order_acquire)) return *existing;

@@ -1,28 +1,15 @@
 #include "threads/trace.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <iterator>
 #include <map>
 
+#include "base/os/thread.h"
+#include "base/text.h"
+
 namespace smalti::threads {
-namespace {
-
-std::string escaped(const std::string& text) {
-  std::string result;
-  for (const char c : text) {
-    if (c == '"' || c == '\\' || static_cast<unsigned char>(c) < ' ') {
-      result += fmt::format("\\u{:04x}", static_cast<int>(c));
-    } else {
-      result += c;
-    }
-  }
-  return result;
-}
-
-}  // namespace
 
 int Trace::add_name(std::string name) {
   const std::lock_guard lock(mutex_);
@@ -31,7 +18,7 @@ int Trace::add_name(std::string name) {
 }
 
 void Trace::record(int name, double start, double end) {
-  thread_local const int thread = gettid();
+  thread_local const int thread = thread_id();
   const std::lock_guard lock(mutex_);
   events_.push_back({name, thread, start, end});
 }
@@ -44,7 +31,7 @@ void Trace::clear_events() {
 std::string Trace::to_json() const {
   const std::lock_guard lock(mutex_);
   std::vector<std::string> names;
-  std::transform(names_.begin(), names_.end(), std::back_inserter(names), escaped);
+  std::transform(names_.begin(), names_.end(), std::back_inserter(names), json_string);
   double origin = events_.empty() ? 0 : events_.front().start;
   std::map<int, int> lanes;
   for (const Event& event : events_) {
@@ -65,7 +52,7 @@ std::string Trace::to_json() const {
   for (const Event& event : events_) {
     fmt::format_to(out,
                    ",\n"
-                   R"({{"ph":"X","pid":1,"tid":{},"name":"{}","ts":{:.3f},"dur":{:.3f}}})",
+                   R"({{"ph":"X","pid":1,"tid":{},"name":{},"ts":{:.3f},"dur":{:.3f}}})",
                    lanes.at(event.thread), names[event.name], (event.start - origin) * 1e6,
                    (event.end - event.start) * 1e6);
   }

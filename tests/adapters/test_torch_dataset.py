@@ -72,8 +72,8 @@ def test_order_is_the_same_for_any_number_of_workers(torch, dataset, workers, st
 def test_dataloader_can_collate_rows_and_its_workers_divide_the_cpus(torch, dataset):
     adapter = smalti.torch.IterableDataset(dataset, threads=8, memory_budget=1 << 20)
     assert sorted(ids(torch.utils.data.DataLoader(adapter, 4, num_workers=2))) == list(range(53))
-    options = adapter._plan(0, worker=(0, 4)).options
-    assert (options["threads"], options["memory_budget"]) == (2, 1 << 18)
+    options = adapter._reading(0, worker=(0, 4)).options
+    assert (options.threads, options.memory_budget) == (2, 1 << 18)
 
 
 def test_state_resumes_one_epoch_and_the_next_is_whole(dataset):

@@ -10,7 +10,8 @@ from support import symbols
 from support.graphs import assert_close, oracle
 from support.networks import Network
 
-from bench.models import INPUT, WORKLOADS, onnx_file
+from bench.models import WORKLOADS, onnx_file
+from bench.workload import INPUT
 
 ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build/aarch64"

@@ -5,7 +5,8 @@ import pytest
 import smalti
 from support.graphs import assert_close, oracle
 
-from bench.models import INPUT, MODELS, WORKLOADS, onnx_file
+from bench.models import MODELS, WORKLOADS, onnx_file
+from bench.workload import INPUT
 
 FAMILIES = ["convnext_atto", "efficientnet_b0", "mixnet_s", "regnet_y_400mf", "shufflenet_v2"]
 

@@ -84,5 +84,5 @@ def test_default_shuffle_mixes_sorted_classes_nearly_as_a_full_one_does(tmp_path
         batches = dataset.batches(256, columns=["label"], shuffle=True, drop_last=True, **options)
         return np.mean([len(set(batch["label"])) for batch in batches])
 
-    assert dataset._window() < rows / 2
+    assert dataset.rows(columns=["label"]).state_dict()["shuffle_window"] < rows / 2
     assert classes_in_a_batch() > 0.9 * classes_in_a_batch(shuffle_window=rows)

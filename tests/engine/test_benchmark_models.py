@@ -5,7 +5,8 @@ import onnxruntime
 import pytest
 import smalti
 
-from bench.models import INPUT, OUTPUT, WORKLOADS, onnx_file
+from bench.models import WORKLOADS, onnx_file
+from bench.workload import INPUT, OUTPUT
 
 pytestmark = pytest.mark.heavy
 

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 
 from smalti._arrays import nanoseconds
-from smalti._dataset import Dataset, Location, open_dataset
+from smalti._dataset import Dataset, open_dataset
 from smalti._engine import InvalidInputError
 from smalti._native import data
-from smalti._reading import Item, Plan, Reader, ReadOptions, natural
+from smalti._paths import Location
+from smalti._reading import Item, Reader, Reading, ReadOptions, natural
 from smalti.torch._passes import Ledger, Pass, Passes
 from smalti.torch._ranks import Ranks
 
@@ -42,12 +43,12 @@ class IterableDataset(torch.utils.data.IterableDataset):
         self.batch_size, self.drop_last = batch_size, drop_last
         state = options.pop("state", None)
         self._options = options
-        plan = Plan(self.dataset, batch_size, drop_last, **options)
+        checked = self.dataset._reading(batch_size, drop_last, options).options
         self._epochs_in_a_pass = options.get("epochs") or 1
-        self._passes = Passes(Ledger(Pass(plan.first_epoch)), self._epochs_in_a_pass)
-        seed = plan.identity["seed"] if plan.identity["shuffle"] else None
+        self._passes = Passes(Ledger(Pass(checked.epoch)), self._epochs_in_a_pass)
+        seed = checked.seed if checked.shuffle else None
         self._ranks = Ranks(str(self.dataset._name_digest()), options.get("shard"), seed)
-        self._ranks.shard()
+        len(self)  # Bad options are refused now.
         self._reader: Reader | None = None
         # torchdata's StatefulDataLoader gives each worker a state of its own.
         self._workers_state: Mapping[str, Any] | None = None
@@ -73,7 +74,7 @@ class IterableDataset(torch.utils.data.IterableDataset):
             )
         if self._reader is not None and (latest or is_worker):
             return self._reader.state_dict()
-        with Reader(self._plan(coming.epoch)) as reader:
+        with Reader(self._reading(coming.epoch)) as reader:
             return reader.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -88,22 +89,26 @@ class IterableDataset(torch.utils.data.IterableDataset):
 
     def __len__(self) -> int:
         """The items in one epoch of this rank's, if no row is skipped."""
-        return self._plan(0).count()
+        reading = self._reading(0)
+        reading.options.epochs = 1
+        return reading.count() or 0
 
     def __iter__(self) -> Iterator[Item]:
         worker = torch.utils.data.get_worker_info()
         this, is_chosen = self._passes.begin()
         state, self._workers_state = self._workers_state or this.state, None
-        plan = self._plan(this.epoch, (worker.id, worker.num_workers) if worker else (0, 1))
-        plan.options["state"] = state
-        self._reader = Reader(plan)
+        place = (worker.id, worker.num_workers) if worker else (0, 1)
+        self._reader = Reader(self._reading(this.epoch, place, state))
         return self._as_tensors(self._reader, this.epoch, is_chosen)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_reader": None}
 
-    def _plan(self, epoch: int, worker: tuple[int, int] = (0, 1)) -> Plan:
+    def _reading(
+        self, epoch: int, worker: tuple[int, int] = (0, 1), state: Mapping[str, Any] | None = None
+    ) -> Reading:
         options = self._options.copy()
+        options["state"] = state
         options["epoch"], options["shard"] = epoch, self._ranks.shard()
         options.setdefault("equal_shards", "repeat")
         cpus = options.get("threads") or data.pool_size() // int(
@@ -114,7 +119,9 @@ class IterableDataset(torch.utils.data.IterableDataset):
         options["memory_budget"] = -(
             -(_DEFAULT_MEMORY_BUDGET if budget is None else budget) // worker[1]
         )
-        return Plan(self.dataset, self.batch_size, self.drop_last, worker, **options)
+        reading = self.dataset._reading(self.batch_size, self.drop_last, options)
+        reading.options.worker, reading.options.workers = worker
+        return reading
 
     def _as_tensors(self, reader: Reader, epoch: int, is_chosen: bool) -> Iterator[Item]:
         self._ranks.note_reading()

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 namespace smalti {
 
 /// A library that is loaded on demand, and then stays for the life of the process.
@@ -8,7 +10,12 @@ class SharedLibrary {
   /// Takes a path, or a name for the system to look up.
   explicit SharedLibrary(const char* name);
 
+  /// The one of that name that the program has loaded or linked, and else the one beside libsmalti.
+  static SharedLibrary of_our_own(const char* name);
+
   bool loaded() const { return handle_ != nullptr; }
+  /// Why it is not loaded, if it is one of our own whose file exists.
+  const std::string& failure() const { return failure_; }
 
   /// Null if the library, or the function in it, is missing.
   template <class Function>
@@ -17,9 +24,11 @@ class SharedLibrary {
   }
 
  private:
+  explicit SharedLibrary(void* handle) : handle_(handle) {}
   void* address_of(const char* name) const;
 
   void* handle_;
+  std::string failure_;
 };
 
 }  // namespace smalti

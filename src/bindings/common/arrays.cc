@@ -8,6 +8,8 @@
 #include "base/fail.h"
 #include "bindings/common/gil.h"
 
+#include "base/dtype.h"
+
 namespace smalti::bindings {
 namespace {
 
@@ -15,18 +17,18 @@ using DenseArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 
 nb::dlpack::dtype to_dlpack(DType dtype) {
   using Code = nb::dlpack::dtype_code;
-  const Code code = dtype == DType::kBool     ? Code::Bool
-                    : dtype <= DType::kInt64  ? Code::Int
-                    : dtype <= DType::kUint64 ? Code::UInt
-                                              : Code::Float;
+  const Code code = dtype == DType::kBool                       ? Code::Bool
+                    : is_real(dtype)                            ? Code::Float
+                    : facts_of(dtype).kind == NumberKind::kSigned ? Code::Int
+                                                                : Code::UInt;
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(size_of(dtype) * 8), 1};
 }
 
 std::optional<Tensor> borrow(nb::handle object) {
   DenseArray array;
   if (!nb::try_cast(object, array, /*convert=*/false)) return std::nullopt;
-  for (auto dtype = DType::kBool; dtype <= DType::kFloat64;
-       dtype = static_cast<DType>(static_cast<int>(dtype) + 1)) {
+  for (const DTypeFacts& facts : kDTypeFacts) {
+    const DType dtype = facts.dtype;
     if (to_dlpack(dtype) != array.dtype()) continue;
     if (reinterpret_cast<uintptr_t>(array.data()) % size_of(dtype) != 0) break;
     // nanobind takes the GIL when the last reference goes, so any thread may drop the tensor.

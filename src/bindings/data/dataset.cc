@@ -19,7 +19,6 @@
 #include "dataset/identity.h"
 #include "dataset/opening/open.h"
 #include "dataset/petastorm/petastorm.h"
-#include "dataset/read/reader.h"
 #include "dataset/schema/columns.h"
 #include "dataset/schema/inferred_fields.h"
 #include "dataset/selection.h"
@@ -52,8 +51,8 @@ Dataset filtered(
     }
   }
   std::shared_ptr<const Source> rows;
-  interruptibly([&] { rows = filter_rows(dataset.shared_source(), any_of); });
-  return Dataset(rows);
+  interruptibly([&] { rows = filter_rows(shared_source_of(dataset), any_of); });
+  return dataset_of(rows);
 }
 
 /// The first batch gives the schema.
@@ -67,7 +66,7 @@ Dataset open_table(const nb::list& batches, const std::filesystem::path& image_r
     const ArrowExport exported(batch);
     imported.push_back(import_batch(exported.schema, exported.array));
   }
-  Dataset dataset(open_batches(contents, std::move(imported)));
+  Dataset dataset = dataset_of(open_batches(contents, std::move(imported)));
   declare_fields(fields_from_json(fields), *contents);
   return dataset;
 }
@@ -87,7 +86,7 @@ void bind_opening(nb::module_& module) {
       .def(
           "_field",
           [](const Dataset& self, const std::string& name) {
-            return to_json({field_of(self.source(), find_column(self.source().schema(), name))});
+            return to_json({field_of(source_of(self), find_column(source_of(self).schema(), name))});
           },
           Unlocked())
       .def("_filter", &filtered)
@@ -95,15 +94,15 @@ void bind_opening(nb::module_& module) {
       .def(
           "_split",
           [](const Dataset& self, double fraction, uint64_t seed) {
-            const auto [rest, part] = split_rows(self.shared_source(), fraction, seed);
-            return std::pair(Dataset(rest), Dataset(part));
+            const auto [rest, part] = split_rows(shared_source_of(self), fraction, seed);
+            return std::pair(dataset_of(rest), dataset_of(part));
           },
           Unlocked())
       .def("_no_rows",
            [](const Dataset& self) {
-             return to_capsules(export_schema(self.source().contents().schema));
+             return to_capsules(export_schema(source_of(self).contents().schema));
            })
-      .def("_has_files", [](const Dataset& self) { return !self.source().files().empty(); })
+      .def("_has_files", [](const Dataset& self) { return !source_of(self).files().empty(); })
       .def("_left_out",
            [](const Dataset& self) {
              nb::list all;
@@ -111,30 +110,25 @@ void bind_opening(nb::module_& module) {
                all.append(nb::make_tuple(ending, reason, count));
              return all;
            })
-      .def("_name_digest", [](const Dataset& self) { return name_digest(self.source()); })
-      .def("_stamp_digest", [](const Dataset& self) { return stamp_digest(self.source()); })
+      .def("_name_digest", [](const Dataset& self) { return name_digest(source_of(self)); })
+      .def("_stamp_digest", [](const Dataset& self) { return stamp_digest(source_of(self)); })
       .def(
-          "_content_digest", [](const Dataset& self) { return content_digest(self.source()); },
-          Unlocked())
-      .def(
-          "_check_unchanged", [](const Dataset& self) { check_unchanged(self.source()); },
+          "_check_unchanged", [](const Dataset& self) { check_unchanged(source_of(self)); },
           Unlocked())
       .def("_check_apart",
            [](const Dataset& self, const std::filesystem::path& output) {
-             check_apart(self.source(), output);
+             check_apart(source_of(self), output);
            })
-      .def("_is_seekable", [](const Dataset& self) { return is_seekable(self.source()); })
-      .def("_window", [](const Dataset& self) { return default_shuffle_window(self.source()); })
-      .def("_selected", [](const Dataset& self) { return pairs_of(self.source().selected()); })
+      .def("_selected", [](const Dataset& self) { return pairs_of(source_of(self).selected()); })
       .def("_row_groups",
-           [](const Dataset& self) { return pairs_of(self.source().contents().blocks); })
+           [](const Dataset& self) { return pairs_of(source_of(self).contents().blocks); })
       .def("_unischema",
            [](const Dataset& self) {
-             const std::string& pickle = self.source().contents().unischema;
+             const std::string& pickle = source_of(self).contents().unischema;
              return pickle.empty() ? "null" : unischema_to_json(pickle);
            })
       .def("_indexes", [](const Dataset& self) {
-        const std::string& pickle = self.source().contents().row_group_indexes;
+        const std::string& pickle = source_of(self).contents().row_group_indexes;
         return pickle.empty() ? "{}" : indexes_to_json(pickle);
       });
 
@@ -146,109 +140,10 @@ void bind_opening(nb::module_& module) {
                interruptibly([&] {
                  source = open_files(locations, {split, image_root, schema, format}, base);
                });
-               return Dataset(source);
+               return dataset_of(source);
              });
   module.def("open_table", &open_table);
   module.def("pool_size", &threads::pool_size);
-}
-
-/// A Reader, as Python holds it.
-class Stream {
- public:
-  Stream(const Dataset& dataset,
-         const std::vector<std::pair<std::string, std::optional<Preprocess>>>& outputs,
-         ReadOptions options) {
-    for (const auto& [json, recipe] : outputs) {
-      const Field& field =
-          options.outputs.emplace_back(Output{fields_from_json(json).at(0), recipe}).field;
-      if (recipe || field.kind() != Field::Kind::kPlain) {
-        gives_bytes_.push_back(!recipe && field.kind() == Field::Kind::kBytes);
-      }
-    }
-    options.on_wait = check_signals;
-    reader_.reset(new Reader(dataset.shared_source(), std::move(options)));
-  }
-
-  /// The positions, a (stacked, rows) pair for each column of cells, the plain columns and the
-  /// errors of skipped rows. Beside a stacked array, each row is only whether it is null.
-  nb::tuple next() {
-    require(reader_ != nullptr && !reader_->is_inherited(),
-            "an iterator cannot be carried across fork; make it in the process that uses it");
-    Batch batch = [&] {
-      const WithoutGil unlocked;
-      return reader_->next();
-    }();
-    nb::list columns;
-    for (size_t column = 0; column < batch.values.size(); ++column) {
-      auto& [stacked, values] = batch.values[column];
-      nb::list rows;
-      for (Tensor& value : values) {
-        rows.append(stacked ? nb::bool_(is_null(value)) : row_of(std::move(value), column));
-      }
-      columns.append(nb::make_tuple(stacked ? to_numpy(*stacked) : nb::none(), rows));
-    }
-    for (std::string& error : batch.skipped) error = to_utf8(error);
-    return nb::make_tuple(batch.positions, columns,
-                          batch.plain ? to_capsules(export_batch(*batch.plain)) : nb::none(),
-                          batch.skipped);
-  }
-
-  void close() { reader_.reset(); }
-
- private:
-  struct Stop {
-    void operator()(Reader* reader) const {
-      // In a child process, the threads that it would wait for do not exist.
-      if (!reader->is_inherited()) delete reader;
-    }
-  };
-
-  nb::object row_of(Tensor value, size_t column) const {
-    if (is_null(value)) return nb::none();
-    if (gives_bytes_[column]) return nb::bytes(value.data(), value.size_bytes());
-    return to_numpy(std::move(value));
-  }
-
-  std::vector<bool> gives_bytes_;
-  std::unique_ptr<Reader, Stop> reader_;
-};
-
-void bind_reading(nb::module_& module) {
-  nb::enum_<Remainder>(module, "Remainder")
-      .value("keep", Remainder::kKeep)
-      .value("drop", Remainder::kDrop)
-      .value("repeat", Remainder::kRepeat);
-
-  nb::class_<Order>(module, "Order")
-      .def("__init__",
-           [](Order* self, int64_t rows, bool shuffle, uint64_t seed, uint64_t epoch,
-              int64_t window, std::pair<int64_t, int64_t> shard, Remainder remainder, int64_t batch,
-              bool drop_last, std::pair<int64_t, int64_t> worker, int64_t runs) {
-             new (self)
-                 Order(rows, {shuffle, seed, epoch, window, shard.first, shard.second, remainder,
-                              batch, drop_last, worker.first, worker.second, runs});
-           })
-      .def_static("of", [](std::vector<int64_t> rows,
-                           int64_t window) { return Order(std::move(rows), window); })
-      .def("__len__", &Order::size);
-
-  nb::class_<ReadOptions>(module, "ReadOptions")
-      .def(nb::init())
-      .def_rw("order", &ReadOptions::order)
-      .def_rw("seed", &ReadOptions::seed)
-      .def_rw("epoch", &ReadOptions::epoch)
-      .def_rw("position", &ReadOptions::position)
-      .def_rw("batch_size", &ReadOptions::batch_size)
-      .def_rw("skip_bad_rows", &ReadOptions::skip_bad_rows)
-      .def_rw("threads", &ReadOptions::threads)
-      .def_rw("memory_budget", &ReadOptions::memory_budget);
-
-  nb::class_<Stream>(module, "Stream")
-      .def(nb::init<const Dataset&,
-                    const std::vector<std::pair<std::string, std::optional<Preprocess>>>&,
-                    ReadOptions>())
-      .def("next", &Stream::next)
-      .def("close", &Stream::close, Unlocked());
 }
 
 /// Borrows None, the bytes of a file, or an array.
@@ -324,7 +219,7 @@ void bind_writing(nb::module_& module) {
       "pack",
       [](const Dataset& dataset, const std::filesystem::path& path, const WriteOptions& options) {
         const auto on_progress = [](int64_t /*rows*/) { check_signals(); };
-        return pack(dataset.source(), path, {.write = options, .on_progress = on_progress}).rows;
+        return pack(source_of(dataset), path, {.write = options, .on_progress = on_progress}).rows;
       },
       Unlocked());
 }
@@ -333,7 +228,6 @@ void bind_writing(nb::module_& module) {
 
 void bind_dataset(nb::module_& module) {
   bind_opening(module);
-  bind_reading(module);
   bind_writing(module);
 }
 

@@ -7,6 +7,7 @@
 #include "bindings/data/image.h"
 #include "bindings/data/mosaic.h"
 #include "bindings/data/predict.h"
+#include "bindings/data/reader.h"
 #include "cli/cli.h"
 
 namespace nb = nanobind;
@@ -16,6 +17,7 @@ NB_MODULE(_data, module) {
   smalti::bindings::guard_exit();
   smalti::bindings::bind_image(module);
   smalti::bindings::bind_dataset(module);
+  bind_reader(module);
   smalti::bindings::bind_predict(module);
   smalti::bindings::bind_mosaic(module);
   // The arguments are bytes, since a file's name need not be UTF-8.

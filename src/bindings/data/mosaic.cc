@@ -11,6 +11,7 @@
 
 #include "bindings/common/arrays.h"
 #include "bindings/common/gil.h"
+#include "bindings/common/messages.h"
 #include "cli/mosaic_progress.h"
 #include "dataset/text.h"
 #include "mosaic/messages.h"
@@ -92,7 +93,7 @@ nb::tuple save(const Mosaic& mosaic, const Path& path, const RenderOptions& opti
     return mosaic.save(path, options, {quality, overwrite}, control);
   });
   return nb::make_tuple(summary.size.width, summary.size.height,
-                        summary.enlarged > 0 ? describe_enlarged(summary.enlarged) : "");
+                        summary.enlarged > 0 ? in_python_terms(describe_enlarged(summary.enlarged)) : "");
 }
 
 void bind_result(nb::module_& module) {
@@ -114,11 +115,11 @@ void bind_result(nb::module_& module) {
       .def("save", &save);
 }
 
-void make_library(TileLibrary* self, const Dataset& source, std::optional<Pair> size,
+void make_library(TileLibrary* self, const Dataset& source, std::optional<Pair> size, std::optional<CellShape> shape,
                   std::string_view crop, const std::string& image,
                   const std::optional<Dataset>& originals, const std::string& device,
                   Manner manner) {
-  LibraryOptions options = {.crop = crop_named(crop)};
+  LibraryOptions options = {.crop = crop_named(crop), .shape = std::move(shape)};
   if (size) options.size = {size->first, size->second};
   controlled(manner, [&](const Control& control) {
     new (self) TileLibrary(source, options, {image, originals}, control, device);

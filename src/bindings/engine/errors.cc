@@ -2,7 +2,8 @@
 
 #include <string>
 
-#include "base/printable.h"
+#include "base/text.h"
+#include "bindings/common/messages.h"
 #include "smalti/error.h"
 
 namespace smalti::bindings {
@@ -23,7 +24,7 @@ nb::object bind_error(nb::module_& module, const char* name, const char* doc, nb
           std::rethrow_exception(thrown);
         } catch (const E& error) {
           // Messages quote names from files, which need not be UTF-8.
-          const std::string text = printable_message(error.what());
+          const std::string text = printable_message(in_python_terms(error.what()));
           const nb::object message =
               nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
           PyErr_SetObject(static_cast<PyObject*>(python_type), message.ptr());

@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 
 Cell refused(const std::string& name) {
   return {.error = fmt::format("the image has no bytes, and \"{}\" is not inside the dataset's "
-                               "folder; --image-root (image_root= in Python) names another",
+                               "folder; the option image_root names another",
                                name)};
 }
 

@@ -130,8 +130,8 @@ std::vector<size_t> ImageRows::join_metadata(Survey& found, const Splits* splits
       return file.path.native().starts_with(table.path.parent_path().native() + '/');
     };
     require(is_metadata_name(first.name) || is_decoration(file.name),
-            "{} names some of the images beside it, but not {}; choose with --format parquet or "
-            "images (format= in Python)",
+            "{} names some of the images beside it, but not {}; choose parquet or images with "
+            "the option format",
             first.path.native(), file.name);
     if (describes_these && std::ranges::any_of(found.metadata, is_over_it)) {
       contents_.description.left_out.add(file.name, "not named in the metadata");

@@ -31,7 +31,7 @@ constexpr auto kKeywords = std::to_array<std::pair<std::string_view, SplitKind>>
 });
 
 constexpr std::string_view kWayOut =
-    "choose one with --split (split= in Python), or name the files with a pattern, such as "
+    "choose one with the option split, or name the files with a pattern, such as "
     "'FOLDER/**' for all";
 
 unsigned kind_of_word(const std::string& word) {

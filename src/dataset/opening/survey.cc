@@ -249,8 +249,8 @@ class Surveyor {
     add(of(Format::kTar), "tar archive");
     add(holding, "Parquet file");
     fail(
-        "{} holds {}, which cannot be one dataset; choose with --format images, webdataset or "
-        "parquet (format= in Python)",
+        "{} holds {}, which cannot be one dataset; choose images, webdataset or parquet with "
+        "the option format",
         listing_.name, fmt::join(kinds, " and "));
   }
 

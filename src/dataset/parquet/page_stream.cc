@@ -155,14 +155,15 @@ std::unique_ptr<PageBytes> PageStream::body_of(const RawPage& page) {
   // A dictionary's values may each be used many times, so a small one is kept.
   constexpr int64_t kSmallDictionary = 2 << 20;
   const arrow::Compression::type codec = chunk_->compression();
+  if (codec == arrow::Compression::SNAPPY && !page.has_checksum) {
+    // Images hardly shrink, and are then little more than copied. Arrow is faster on all else.
+    auto bytes = std::make_unique<PageBytes>(input_, page.body, plain_size_of(*page.header), pool_);
+    if (bytes->size() - page.body.size() <= page.body.size() / 8) return bytes;
+  }
   // No value of a page with a checksum is given before all of it has been checked.
-  if (page.has_checksum ||
-      (codec != arrow::Compression::UNCOMPRESSED && codec != arrow::Compression::SNAPPY)) {
+  if (page.has_checksum || codec != arrow::Compression::UNCOMPRESSED) {
     int64_t position = page.start;
     return std::make_unique<PageBytes>(read_page(position, /*unpack=*/true)->buffer());
-  }
-  if (codec == arrow::Compression::SNAPPY) {
-    return std::make_unique<PageBytes>(input_, page.body, plain_size_of(*page.header), pool_);
   }
   if (page.header->type() == parquet::PageType::DICTIONARY_PAGE &&
       page.body.size() < kSmallDictionary) {

@@ -7,7 +7,7 @@
 
 namespace smalti::dataset {
 
-Decoding::Decoding(const Source& source, const TensorPool& pool, Options options)
+Decoding::Decoding(const Source& source, const BlockPool& pool, Options options)
     : source_(source), pool_(pool), options_(std::move(options)) {}
 
 int64_t Decoding::batch() const {
@@ -45,7 +45,7 @@ std::vector<Tensor> Decoding::places_for(int64_t position) const {
     if (!all) {
       Shape shape = output.shape();
       shape.insert(shape.begin(), rows);
-      all = std::make_shared<Tensor>(pool_.allocate(output.dtype(), std::move(shape)));
+      all = std::make_shared<Tensor>(pool_.tensor(output.dtype(), std::move(shape)));
     }
     const std::byte* place = static_cast<std::byte*>(all->data()) + all->size_bytes() / rows * slot;
     places[column] = Tensor(output.dtype(), output.shape(), place, all);
@@ -57,7 +57,7 @@ std::vector<Tensor> Decoding::places_for(int64_t position) const {
 Tensor Decoding::decode(const Output& output, const Cell& cell, const Tensor& place,
                         int64_t position) const {
   const auto allocate = [&](DType dtype, const Shape& shape) {
-    return is_null(place) ? pool_.allocate(dtype, shape) : place;
+    return is_null(place) ? pool_.tensor(dtype, shape) : place;
   };
   if (!output.recipe) return cell.is_null ? Tensor() : decode_cell(output.field, cell, allocate);
   const auto row = static_cast<uint64_t>(source_.origin(options_.order.row_at(position)));

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "dataset/read/pipeline.h"
-#include "dataset/read/tensor_pool.h"
+#include "dataset/storage/block_pool.h"
 
 namespace smalti::dataset {
 
@@ -37,7 +37,7 @@ class Decoding final : public Work {
     int64_t batch_size;
   };
 
-  Decoding(const Source& source, const TensorPool& pool, Options options);
+  Decoding(const Source& source, const BlockPool& pool, Options options);
 
   const std::vector<Output>& outputs() const { return options_.outputs; }
 
@@ -59,7 +59,7 @@ class Decoding final : public Work {
                 int64_t position) const;
 
   const Source& source_;
-  const TensorPool& pool_;
+  const BlockPool& pool_;
   const Options options_;
   mutable std::mutex mutex_;
   /// By their first positions.

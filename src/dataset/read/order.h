@@ -10,10 +10,9 @@
 #include <memory>
 #include <vector>
 
-namespace smalti::dataset {
+#include "smalti/dataset.h"
 
-/// What becomes of rows that cannot be shared out equally among shards.
-enum class Remainder { kKeep, kDrop, kRepeat };
+namespace smalti::dataset {
 
 struct OrderOptions {
   bool shuffle = false;

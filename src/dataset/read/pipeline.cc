@@ -49,7 +49,7 @@ std::string try_image(const Cell& cell, StageClock& clock,
 void check_failed_share(int64_t failed, int64_t rows, double most, const std::string& first_error) {
   if (static_cast<double>(failed) <= most * static_cast<double>(rows)) return;
   fail(
-      "{}, which is more than the share {} that --max-failed (max_failed= in Python) allows; the "
+      "{}, which is more than the share {} that the option max_failed allows; the "
       "output is written, and the first failure is {}",
       failed == rows ? fmt::format("every row failed ({} in all)", rows)
                      : fmt::format("{} of {} rows failed", failed, rows),

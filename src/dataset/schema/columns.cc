@@ -13,6 +13,7 @@
 #include <array>
 #include <iterator>
 
+#include "base/dtype.h"
 #include "base/fail.h"
 #include "dataset/cells/array_cells.h"
 #include "dataset/opening/formats.h"
@@ -46,13 +47,12 @@ ColumnPath only_image_column(const Source& source) {
   const std::vector<ColumnPath> found = image_columns(source);
   require(!found.empty(),
           "the dataset has no column of images (binary, struct<bytes, path>, or paths inside its "
-          "folder or --image-root); it has: {}",
+          "folder or that of the option image_root); it has: {}",
           fmt::join(source.schema().field_names(), ", "));
   std::vector<std::string> names;
   std::transform(found.begin(), found.end(), std::back_inserter(names), dotted);
   require(found.size() == 1,
-          "the dataset has several columns of images ({}); choose one with --image (image= in "
-          "Python)",
+          "the dataset has several columns of images ({}); choose one with the option image",
           fmt::join(names, ", "));
   return found.front();
 }
@@ -136,17 +136,26 @@ bool is_spark_image(const arrow::DataType& type) {
 }
 
 std::shared_ptr<arrow::DataType> arrow_type_of(DType dtype) {
-  // In the order of DType.
-  return std::array{arrow::boolean(), arrow::int8(),    arrow::int16(),   arrow::int32(),
-                    arrow::int64(),   arrow::uint8(),   arrow::uint16(),  arrow::uint32(),
-                    arrow::uint64(),  arrow::float16(), arrow::float32(), arrow::float64()}
-      .at(static_cast<size_t>(dtype));
+  switch (dtype) {
+    case DType::kBool: return arrow::boolean();
+    case DType::kInt8: return arrow::int8();
+    case DType::kInt16: return arrow::int16();
+    case DType::kInt32: return arrow::int32();
+    case DType::kInt64: return arrow::int64();
+    case DType::kUint8: return arrow::uint8();
+    case DType::kUint16: return arrow::uint16();
+    case DType::kUint32: return arrow::uint32();
+    case DType::kUint64: return arrow::uint64();
+    case DType::kFloat16: return arrow::float16();
+    case DType::kFloat32: return arrow::float32();
+    case DType::kFloat64: return arrow::float64();
+  }
+  return nullptr;
 }
 
 std::optional<DType> element_of(const arrow::DataType& type) {
-  for (int index = 0; index <= static_cast<int>(DType::kFloat64); ++index) {
-    const auto dtype = static_cast<DType>(index);
-    if (arrow_type_of(dtype)->id() == type.id()) return dtype;
+  for (const DTypeFacts& facts : kDTypeFacts) {
+    if (arrow_type_of(facts.dtype)->id() == type.id()) return facts.dtype;
   }
   return std::nullopt;
 }

@@ -5,19 +5,15 @@
 
 #include <map>
 #include <mutex>
-#include <vector>
-
-#include "base/os/memory.h"
+#include "dataset/storage/block_pool.h"
 
 namespace smalti::dataset {
 
-/// Memory for encoded images, counted so that a reader can keep to a budget. Large blocks come from
-/// the system and go back to it, where malloc would hold on to them; the last few are kept for
-/// reuse, as faulting in fresh memory costs more than the read that fills it.
-/// It must outlive its buffers.
+/// A BlockPool as Arrow wants it, for encoded images. It counts, so that a reader can keep to a
+/// budget, and must outlive its buffers.
 class BufferPool final : public arrow::MemoryPool {
  public:
-  explicit BufferPool(int64_t max_spare_bytes = 0) : max_spare_bytes_(max_spare_bytes) {}
+  explicit BufferPool(int64_t max_spare_bytes = 0) : blocks_(max_spare_bytes, /*keeps_one=*/false) {}
 
   arrow::Status Allocate(int64_t size, int64_t alignment, uint8_t** out) override;
   arrow::Status Reallocate(int64_t old_size, int64_t new_size, int64_t alignment,
@@ -30,13 +26,10 @@ class BufferPool final : public arrow::MemoryPool {
   std::string backend_name() const override { return "smalti"; }
 
  private:
-  uint8_t* take_large(size_t size);
-
-  const int64_t max_spare_bytes_;
+  const BlockPool blocks_;
   arrow::internal::MemoryPoolStats stats_;
   std::mutex mutex_;
-  std::map<const uint8_t*, Memory> lent_;
-  std::vector<Memory> spare_;
+  std::map<const uint8_t*, std::shared_ptr<void>> lent_;
 };
 
 }  // namespace smalti::dataset

@@ -12,7 +12,7 @@
 #include "dataset/identity.h"
 #include "dataset/opening/open.h"
 #include "dataset/opening/survey.h"
-#include "dataset/read/reader.h"
+#include "dataset/read/epoch_reader.h"
 #include "dataset/schema/columns.h"
 #include "dataset/schema/inferred_fields.h"
 #include "threads/pool.h"
@@ -68,8 +68,7 @@ void check_not_images_out_of_reach(const Source& source, const ColumnPath& colum
   }
   require(!has_names_of_images(source, column),
           "column \"{}\" names images, but none of the first is inside the dataset's folder; give "
-          "theirs with --image-root (image_root= in Python), or declare it as text with schema= in "
-          "Python",
+          "theirs with the option image_root, or declare it as text in a schema",
           dotted(column));
 }
 

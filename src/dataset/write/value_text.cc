@@ -132,22 +132,7 @@ bool could_be_formula(std::string_view text) {
 
 }  // namespace
 
-void append_json(std::string_view text, std::string& out) {
-  out += '"';
-  for (const char c : to_utf8(text)) {
-    // JSON allows the control characters from U+007F to U+009F, but a terminal obeys them.
-    const auto byte = static_cast<uint8_t>(c);
-    const bool is_high_control = out.back() == '\xC2' && byte < 0xA0;
-    if (is_high_control) out.pop_back();
-    if (byte < ' ' || byte == 0x7F || is_high_control) {
-      out += fmt::format("\\u{:04x}", byte);
-      continue;
-    }
-    if (c == '"' || c == '\\') out += '\\';
-    out += c;
-  }
-  out += '"';
-}
+void append_json(std::string_view text, std::string& out) { out += json_string(to_utf8(text)); }
 
 void append_json(const arrow::Array& array, int64_t row, std::string& out) {
   const Value value(array, row);

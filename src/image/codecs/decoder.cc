@@ -19,6 +19,7 @@ struct Format {
   std::string_view signature;
   /// Null for formats that are only named when they are refused.
   std::unique_ptr<Decoder> (*open)(std::string_view file) = nullptr;
+  bool is_exact = open != nullptr;
 };
 
 constexpr Format kFormats[] = {
@@ -30,8 +31,8 @@ constexpr Format kFormats[] = {
     {"TIFF", "II*\0"sv},
     {"TIFF", "MM\0*"sv},
     {"AVIF", "????ftypavi"},
-    {"HEIC", "????ftyphe"},
-    {"HEIF", "????ftypmif1"},
+    {"HEIC", "????ftyphe", open_heic, false},
+    {"HEIF", "????ftypmif1", open_heic, false},
     {"JPEG 2000", "\0\0\0\x0CjP  "sv},
     {"JPEG 2000", "\xFF\x4F\xFF\x51"},
     {"JPEG XL", "\0\0\0\x0CJXL "sv},
@@ -61,14 +62,7 @@ std::string escaped(std::string_view bytes) {
   return text;
 }
 
-}  // namespace
-
-bool is_image(std::span<const std::byte> encoded) {
-  const Format* format = format_of(as_chars(encoded));
-  return format != nullptr && format->open != nullptr;
-}
-
-std::unique_ptr<Decoder> open_image(std::string_view file) {
+std::unique_ptr<Decoder> open(std::string_view file, bool must_be_exact) {
   constexpr std::string_view kExpected = "expected a JPEG, PNG or WebP image";
   require(!file.empty(), "{}, but got no bytes", kExpected);
   const Format* format = format_of(file);
@@ -76,7 +70,7 @@ std::unique_ptr<Decoder> open_image(std::string_view file) {
     fail("{}, but got {} bytes that begin \"{}\"", kExpected, file.size(),
          escaped(file.substr(0, 16)));
   }
-  if (format->open == nullptr) {
+  if (format->open == nullptr || (must_be_exact && !format->is_exact)) {
     fail<UnsupportedError>("{}, but got {}, which is not supported", kExpected, format->name);
   }
   std::unique_ptr<Decoder> decoder = format->open(file);
@@ -84,5 +78,15 @@ std::unique_ptr<Decoder> open_image(std::string_view file) {
   check_limit(Limit::kPixels, size.width * size.height, "the image");
   return decoder;
 }
+
+}  // namespace
+
+bool is_image(std::span<const std::byte> encoded) {
+  const Format* format = format_of(as_chars(encoded));
+  return format != nullptr && format->is_exact;
+}
+
+std::unique_ptr<Decoder> open_image(std::string_view file) { return open(file, true); }
+std::unique_ptr<Decoder> open_photo(std::string_view file) { return open(file, false); }
 
 }  // namespace smalti::image

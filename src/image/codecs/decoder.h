@@ -53,6 +53,12 @@ class Decoder {
 /// the image passes the limit on pixels.
 std::unique_ptr<Decoder> open_image(std::string_view file);
 
+/// The same, but also for formats whose pixels are fit to look at and are not held to Pillow's.
+std::unique_ptr<Decoder> open_photo(std::string_view file);
+
+/// libheif is loaded on first use, so neither a build nor a user needs it. Throws
+/// UnsupportedError, which names the fix, if it is not installed.
+std::unique_ptr<Decoder> open_heic(std::string_view file);
 std::unique_ptr<Decoder> open_jpeg(std::string_view file);
 std::unique_ptr<Decoder> open_png(std::string_view file);
 std::unique_ptr<Decoder> open_webp(std::string_view file);

@@ -1,4 +1,4 @@
-#include "image/codecs/heic.h"
+#include "image/codecs/decoder.h"
 
 #include <cstdlib>
 
@@ -128,10 +128,6 @@ class HeicDecoder final : public Decoder {
 
 }  // namespace
 
-bool is_heic(std::string_view file) {
-  const std::string_view brand = file.substr(std::min<size_t>(4, file.size()));
-  return brand.starts_with("ftyphe") || brand.starts_with("ftypmif1");
-}
 
 std::unique_ptr<Decoder> open_heic(std::string_view file) {
   return std::make_unique<HeicDecoder>(file);

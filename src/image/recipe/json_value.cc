@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
-#include "base/limits.h"
+#include "base/json.h"
 
 namespace smalti::image {
 
@@ -17,22 +17,13 @@ JsonValue::JsonValue(std::shared_ptr<const Json> json, std::string name)
     : json_(std::move(json)), name_(std::move(name)) {}
 
 JsonValue JsonValue::parse_object(std::string_view text) {
-  require(!text.starts_with("\xFF\xFE") && !text.starts_with("\xFE\xFF"),
-          "expected JSON in UTF-8, but got UTF-16");
-  const auto check_depth = [](int depth, Json::parse_event_t, Json&) {
-    check_limit(Limit::kNesting, depth, "the JSON");
-    return true;
-  };
   try {
-    JsonValue value(std::make_shared<Json>(Json::parse(text, check_depth)), "JSON");
+    JsonValue value(std::make_shared<Json>(parse_json_as<Json>(text)), "JSON");
     if (!value.is_object()) value.reject("an object");
     value.name_.clear();
     return value;
   } catch (const Json::exception& error) {
-    // Leave out the library's tag, and its echo of the input, which need not be text.
-    std::string_view message = error.what();
-    message.remove_prefix(message.find(' ') + 1);
-    fail("invalid JSON: {}", message.substr(0, message.find("; last read")));
+    fail_as_invalid_json(error);
   }
 }
 

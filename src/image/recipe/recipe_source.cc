@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "base/fail.h"
+#include "base/text.h"
 #include "base/os/mapped_file.h"
 #include "image/recipe/hugging_face.h"
 
@@ -83,8 +84,7 @@ Recipe from_path(fs::path path, const JsonValue& changes) {
 Recipe from_source(std::string_view source, const JsonValue& changes) {
   const auto named = std::ranges::find(kPresets, source);
   if (named != kPresets.end()) return preset(named - kPresets.begin());
-  const size_t start = source.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
-  if (start != source.npos && source[start] == '{') return from_json(source, {}, changes);
+  if (trimmed(source).starts_with('{')) return from_json(source, {}, changes);
   return from_path(source, changes);
 }
 

@@ -4,13 +4,12 @@
 // ops/mxnet/shapes.cc, which folds away by then and leaves plain ONNX for the passes to fuse.
 #pragma once
 
-#include <initializer_list>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "base/function_ref.h"
-#include "graph/graph.h"
+#include "graph/builder.h"
 #include "import/mxnet/symbol.h"
 
 namespace smalti::import::mxnet {
@@ -18,15 +17,15 @@ namespace smalti::import::mxnet {
 using graph::Ints;
 using graph::kAbsent;
 using graph::ValueId;
-using Values = std::vector<ValueId>;
+using graph::Values;
 
-class Builder : public Settings {
+class Builder : public Settings, public graph::Builder {
  public:
-  using Attributes = std::initializer_list<std::pair<std::string_view, graph::Attribute>>;
+  static constexpr int kOpset = 19;
 
   /// `resolve` is called only for the inputs that are used, so no label is ever asked for.
   Builder(graph::Graph& graph, const SymbolNode& node, FunctionRef<ValueId(Entry)> resolve)
-      : Settings(node.settings), graph_(graph), node_(node), resolve_(resolve) {}
+      : Settings(node.settings), graph::Builder(graph, kOpset, {node.op, node.name}), node_(node), resolve_(resolve) {}
 
   const SymbolNode& node() const { return node_; }
   size_t count() const { return node_.inputs.size(); }
@@ -34,27 +33,6 @@ class Builder : public Settings {
   Values inputs();
   /// An input that, if it is stored, must have this shape, where -1 stands for any size.
   ValueId weight(size_t index, const Shape& shape);
-  DType dtype_of(ValueId value) const { return graph_.values[value].dtype; }
-
-  /// Adds a node of ONNX's opset 19, whose output has the first input's type.
-  ValueId emit(std::string_view op, Values inputs, Attributes attributes = {});
-  /// The same, with an output of each of these types.
-  Values emit(std::string_view op, Values inputs, Attributes attributes,
-              const std::vector<DType>& types);
-  /// For an operator whose output is a list of sizes, axes or positions.
-  ValueId emit_ints(std::string_view op, Values inputs, Attributes attributes = {});
-  /// The node that was added last, if there is one.
-  graph::Node* last_node() { return graph_.nodes.empty() ? nullptr : &graph_.nodes.back(); }
-
-  ValueId constant(const Ints& values);
-  ValueId scalar(double value, DType dtype);
-  /// Adds op(x, scalar).
-  ValueId with_scalar(std::string_view op, ValueId x, double value);
-  ValueId cast(ValueId x, DType dtype);
-  ValueId shape_of(ValueId x) { return emit_ints("Shape", {x}); }
-  /// The size of one axis, as a list of one.
-  ValueId length_of(ValueId x, int64_t axis);
-  ValueId reshape_to(ValueId x, ValueId shape);
   /// By MXNet's codes.
   ValueId reshape(ValueId x, const Ints& codes, bool reverse = false);
   /// MXNet has no rank 0.
@@ -65,7 +43,6 @@ class Builder : public Settings {
   ValueId reduce(std::string_view op, ValueId x, const Ints& axes, bool others, bool keep);
 
  private:
-  graph::Graph& graph_;
   const SymbolNode& node_;
   FunctionRef<ValueId(Entry)> resolve_;
 };

@@ -36,8 +36,7 @@ fs::path weights_beside(const fs::path& symbol) {
   if (names.empty()) return {};
   std::sort(names.begin(), names.end());
   require(names.size() == 1,
-          "{} files of weights lie beside it, from {} to {}; name one with --weights (weights= in "
-          "Python)",
+          "{} files of weights lie beside it, from {} to {}; name one with the option weights",
           names.size(), names.front(), names.back());
   return symbol.parent_path() / names.front();
 }
@@ -58,7 +57,7 @@ ImportedModel read_mxnet(const std::shared_ptr<const MappedFile>& file,
   std::vector files = {file};
   mxnet::Weights stored = {
       .likely_cause = fmt::format(
-          "{}name the file with --weights (weights= in Python)",
+          "{}name the file with the option weights",
           path ? "no " + prefix_of(*path) + "-NNNN.params lies beside the graph; " : "")};
   if (weights.empty() && path) weights = weights_beside(*path);
   if (!weights.empty()) {

@@ -95,7 +95,7 @@ Results reverse(Builder& b) {
 }
 
 /// Slices by the starts and ends that a shape rule gives.
-ValueId cut_by_rule(Builder& b, std::string_view rule, Builder::Attributes attributes) {
+ValueId cut_by_rule(Builder& b, std::string_view rule, const graph::Attributes& attributes) {
   const Values bounds = b.emit(rule, b.inputs(), attributes, {DType::kInt64, DType::kInt64});
   return b.emit("Slice", {b.input(), bounds[0], bounds[1]});
 }

@@ -5,14 +5,10 @@
 
 #include "base/fail.h"
 
+#include "base/text.h"
+
 namespace smalti::import::mxnet {
 namespace {
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpaces = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
-}
 
 template <class T>
 T parse(std::string_view name, std::string_view text) {

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/json.h"
+#include "base/text.h"
+
 #include "base/fail.h"
 
 namespace smalti::import::mxnet {
@@ -10,9 +13,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-bool is_utf16(std::string_view text) {
-  return text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF");
-}
 
 const Json& member(const Json& object, const char* key, Json::value_t type) {
   const auto found = object.find(key);
@@ -151,20 +151,14 @@ Entry Symbol::find(std::string_view key) const {
 }
 
 bool is_symbol(std::string_view bytes) {
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  const size_t first = bytes.find_first_not_of(" \t\r\n");
-  return is_utf16(bytes) || (first != std::string_view::npos && bytes[first] == '{');
+  return is_utf16(bytes) || trimmed(bytes).starts_with('{');
 }
 
 Symbol read_symbol(std::string_view json) {
-  require(!is_utf16(json), "expected JSON in UTF-8, but got UTF-16");
   try {
-    // Neither parsing nor destroying recurses, so deep nesting does no harm.
-    return SymbolReader().read(Json::parse(json));
+    return SymbolReader().read(parse_json_as<Json>(json));
   } catch (const Json::exception& error) {
-    std::string_view message = error.what();  // without the library's tag and its echo of the input
-    message = message.substr(0, message.find("; last read")).substr(message.find(' ') + 1);
-    fail("invalid JSON: {}", message);
+    fail_as_invalid_json(error);
   }
 }
 

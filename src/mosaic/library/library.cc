@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/fail.h"
+#include "mosaic/grid/shape.h"
 #include "mosaic/library/library_file.h"
 #include "mosaic/messages.h"
 #include "mosaic/renderer.h"
@@ -65,10 +66,14 @@ TileLibrary::TileLibrary(const Dataset& source, const LibraryOptions& options,
                          std::string_view device)
     : library_(std::make_shared<Library>(device)) {
   const auto photos = std::make_shared<const Photos>(source, reading.image);
-  library_->tile_size = options.size.value_or(saved_tile_size(*photos).value_or(kDefaultTileSize));
+  const std::optional<Size> saved = saved_tile_size(*photos);
+  Size& size = library_->tile_size = options.size.value_or(saved.value_or(kDefaultTileSize));
+  check_tile_size(size);
+  if (options.shape && (options.size || !saved)) {
+    size = tile_size_for(*options.shape, std::max(size.width, size.height));
+  }
   library_->crop = options.crop;
   library_->studio = std::make_shared<Studio>();
-  check_tile_size(library_->tile_size);
   require(photos->size() > 0, "expected photos for the tiles, but the dataset has no rows");
   if (add_photos(*library_, photos, reading, control) == 0) {
     fail("none of the {} photos for the tiles can be read; {}", photos->size(),

@@ -116,7 +116,7 @@ void link_in_folder(const Photos& saved, std::span<Tile> tiles) {
 }  // namespace
 
 void check_library_name(const fs::path& path) {
-  require(dataset::lower_case(path.extension()) == ".parquet",
+  require(lower_case(path.extension()) == ".parquet",
           "a library's name should end in .parquet, but is {}", path.native());
 }
 

@@ -12,7 +12,6 @@
 #include "dataset/schema/columns.h"
 #include "dataset/storage/arrow_errors.h"
 #include "dataset/text.h"
-#include "image/codecs/heic.h"
 
 namespace smalti::mosaic {
 namespace {
@@ -48,7 +47,7 @@ class StoredPhoto final : public Photo {
     if (cell_.array || dataset::is_npy(cell_.text()) || dataset::is_npz(cell_.text())) {
       return std::make_unique<ArrayDecoder>(dataset::decode_image(cell_));
     }
-    return open_photo(cell_.text());
+    return image::open_photo(cell_.text());
   }
   int64_t bytes() const override { return std::ssize(cell_.bytes); }
 
@@ -58,16 +57,13 @@ class StoredPhoto final : public Photo {
 
 }  // namespace
 
-std::unique_ptr<image::Decoder> open_photo(std::string_view file) {
-  return image::is_heic(file) ? image::open_heic(file) : image::open_image(file);
-}
 
 Photos::Photos(Dataset dataset, const std::string& column)
     : dataset_(std::move(dataset)),
-      column_(dataset::choose_image_column(dataset_.source(), column)) {}
+      column_(dataset::choose_image_column(source_of(dataset_), column)) {}
 
 std::vector<std::string> Photos::names() const {
-  const dataset::Source& source = dataset_.source();
+  const dataset::Source& source = source_of(dataset_);
   dataset::ColumnPath beside = column_;
   beside.emplace_back("path");
   std::vector<std::string> names(size());
@@ -86,18 +82,18 @@ std::vector<std::string> Photos::names() const {
 
 std::optional<std::filesystem::path> Photos::file_of(int64_t row) const {
   std::error_code ignored;
-  std::filesystem::path place = dataset_.source().place_of(row);
+  std::filesystem::path place = source_of(dataset_).place_of(row);
   if (!std::filesystem::is_regular_file(place, ignored)) return std::nullopt;
   return place;
 }
 
 std::filesystem::path Photos::first_file() const {
-  const std::vector<dataset::DataFile>& files = dataset_.source().files();
+  const std::vector<dataset::DataFile>& files = source_of(dataset_).files();
   return files.empty() ? "" : files.front().path;
 }
 
 std::vector<std::string> Photos::texts(const std::vector<std::string>& column) const {
-  const dataset::Source& source = dataset_.source();
+  const dataset::Source& source = source_of(dataset_);
   require(dataset::field_at(source.schema(), column) != nullptr, "the dataset has no column \"{}\"",
           dataset::dotted(column));
   const auto cursor = source.read_columns({column});
@@ -113,22 +109,22 @@ std::vector<std::string> Photos::texts(const std::vector<std::string>& column) c
 }
 
 std::string Photos::metadata(const std::string& key) const {
-  const auto& pairs = dataset_.source().schema().metadata();
+  const auto& pairs = source_of(dataset_).schema().metadata();
   return pairs ? pairs->Get(key).ValueOr("") : "";
 }
 
 void Photos::check_apart(const std::filesystem::path& output) const {
-  dataset::check_apart(dataset_.source(), output);
+  dataset::check_apart(source_of(dataset_), output);
 }
 
 void Photos::for_each(std::span<const int64_t> rows, Ticker& ticker,
                       FunctionRef<void(int64_t, const Photo&)> use, bool bears_loss) const {
-  const auto cursor = dataset_.source().read_cells(column_, arrow::system_memory_pool());
+  const auto cursor = source_of(dataset_).read_cells(column_, arrow::system_memory_pool());
   const auto cell_at = [&](int64_t row) -> dataset::Cell {
     try {
       return cursor->at(row);
     } catch (const FileError& error) {
-      if (!bears_loss || !dataset_.source().contents().blocks.empty()) throw;
+      if (!bears_loss || !source_of(dataset_).contents().blocks.empty()) throw;
       return {.error = error.what()};
     }
   };

@@ -19,8 +19,6 @@ class Photo {
   ~Photo() = default;
 };
 
-/// Also takes HEIC.
-std::unique_ptr<image::Decoder> open_photo(std::string_view file);
 
 class Photos {
  public:

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/shape.h"
+#include "graph/builder.h"
 #include "ops/framework/evaluate.h"
 #include "ops/framework/visit.h"
 
@@ -14,11 +15,6 @@ constexpr int kCurrentOpset = 27;
 
 }  // namespace
 
-graph::Attributes attributes_of(Settings settings) {
-  graph::Attributes attributes;
-  for (const auto& [name, value] : settings) attributes.set(name, value);
-  return attributes;
-}
 
 Ints axes_from(int64_t first, int64_t end) {
   Ints axes(std::max<int64_t>(end - first, 0));
@@ -37,11 +33,11 @@ int64_t Term::rank() const { return std::ssize(value().shape); }
 int64_t Term::size(int64_t axis) const { return value().shape[normalize_axis(axis, rank())]; }
 int64_t Term::count() const { return element_count(value().shape); }
 
-Term Term::apply(std::string_view op, std::initializer_list<Term> others, Settings settings) const {
+Term Term::apply(std::string_view op, std::initializer_list<Term> others, graph::Attributes attributes) const {
   value();
   std::vector<Term> inputs = {*this};
   inputs.insert(inputs.end(), others);
-  return owner_->add(op, inputs, attributes_of(settings));
+  return owner_->add(op, inputs, std::move(attributes));
 }
 
 Term Term::number(double value) const {
@@ -147,14 +143,11 @@ Term Expansion::add(std::string_view op, std::span<const Term> inputs, graph::At
 
 Term Expansion::add_node(std::string_view op, std::span<const Term> inputs,
                          graph::Attributes attributes, std::optional<DType> dtype) {
-  const graph::ValueId id = target_.add_value({});
-  graph::Node part = {.op = std::string(op),
-                      .opset = kCurrentOpset,
-                      .outputs = {id},
-                      .attributes = std::move(attributes),
-                      .origins = {{std::string(op), node_.origins[0].name}}};
-  for (const Term& input : inputs) part.inputs.push_back(input.id_);
-  while (!part.inputs.empty() && part.inputs.back() == graph::kAbsent) part.inputs.pop_back();
+  graph::Values ids;
+  for (const Term& input : inputs) ids.push_back(input.id_);
+  graph::Node part = graph::Builder(target_, kCurrentOpset, {std::string(op), node_.origins[0].name})
+                         .make_node(op, std::move(ids), std::move(attributes), {DType::kFloat32});
+  const graph::ValueId id = part.outputs[0];
 
   // A model's operands reach the parts as they are, so the parts are held to their entries too.
   const Args args(target_, part);

@@ -18,7 +18,6 @@ namespace smalti::ops {
 
 class Expansion;
 
-using Settings = std::initializer_list<std::pair<std::string_view, graph::Attribute>>;
 
 /// A value within a spelling, or an absent one. Axes may count from the end.
 class Term {
@@ -35,7 +34,7 @@ class Term {
 
   /// The operator on this and then `others`.
   Term apply(std::string_view op, std::initializer_list<Term> others = {},
-             Settings settings = {}) const;
+             graph::Attributes attributes = {}) const;
   /// A scalar of this one's type.
   Term number(double value) const;
 
@@ -120,7 +119,6 @@ class Expansion : public Args {
   std::vector<graph::Node> parts_;
 };
 
-graph::Attributes attributes_of(Settings settings);
 
 /// The axes [first, end).
 Ints axes_from(int64_t first, int64_t end);

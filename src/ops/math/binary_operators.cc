@@ -112,6 +112,20 @@ void lower_mod(Lowering& op) {
   op.flag("fmod") ? lower_scalar<decltype(kRemainder)>(op) : lower_scalar<decltype(kModulo)>(op);
 }
 
+/// A whole power of an integer is exact, where a double would round it beyond 2^53.
+constexpr auto kPower = []<class T>(T base, double exponent) {
+  const double rounded = std::pow(static_cast<double>(base), exponent);
+  if constexpr (std::is_integral_v<T>) {
+    if (exponent == std::trunc(exponent) && exponent > 0 && exponent <= 64 && rounded >= -0x1p63 &&
+        rounded <= 0x1p64) {
+      uint64_t exact = 1;
+      for (int factor = 0; factor < exponent; ++factor) exact *= static_cast<uint64_t>(base);
+      return static_cast<T>(exact);
+    }
+  }
+  return convert<T>(rounded);
+};
+
 void lower_pow(Lowering& op) {
   const View y = elementwise_output(op);
   const View x = op.input(0);
@@ -122,10 +136,7 @@ void lower_pow(Lowering& op) {
     return;
   }
   const ScalarLoop loop = visit(x.dtype, []<class T>(T /*zero*/) -> ScalarLoop {
-    // long double holds every 64-bit integer.
-    using Wide = std::conditional_t<std::is_integral_v<T>, long double, double>;
-    using Power = decltype([](T a, double b) { return convert<T>(std::pow(Wide(a), Wide(b))); });
-    return scalar_loop<Power, T, T, double>;
+    return scalar_loop<std::remove_const_t<decltype(kPower)>, T, T, double>;
   });
   emit_scalar_loop(op, loop, y, x, cast(op, op.input(1), DType::kFloat64));
 }

@@ -43,6 +43,19 @@ std::vector<Tensor> compute_constant_of_shape(const Args& args, SubgraphRunner* 
   return {result};
 }
 
+template <class T>
+int64_t steps_between(T start, T limit, T delta) {
+  constexpr int64_t kMost = int64_t{1} << 62;
+  if (!(delta > 0 ? start < limit : start > limit)) return 0;
+  if constexpr (std::is_integral_v<T>) {
+    const auto distance = [](T a, T b) { return uint64_t(std::max(a, b)) - uint64_t(std::min(a, b)); };
+    return std::min<uint64_t>((distance(start, limit) - 1) / distance(delta, 0) + 1, kMost);
+  } else {
+    const T count = std::ceil((limit - start) / delta);
+    return count > 0 ? convert<int64_t>(std::min(count, T(kMost))) : 0;
+  }
+}
+
 std::vector<Tensor> compute_range(const Args& args, SubgraphRunner* /*subgraphs*/) {
   return visit(args.dtype(0), [&]<class T>(T /*zero*/) {
     const auto number = [&](size_t input) {
@@ -52,9 +65,7 @@ std::vector<Tensor> compute_range(const Args& args, SubgraphRunner* /*subgraphs*
     const T start = number(0);
     const T delta = number(2);
     require(delta != 0, "the step is 0");
-    using Wide = std::conditional_t<std::is_integral_v<T>, long double, T>;
-    const Wide count = std::ceil((Wide(number(1)) - Wide(start)) / Wide(delta));
-    Tensor result(args.dtype(0), {count > 0 ? convert<int64_t>(std::min(count, Wide(0x1p62))) : 0});
+    Tensor result(args.dtype(0), {steps_between(start, number(1), delta)});
     Wrapping<T> index = 0;
     for (T& element : result.values<T>()) {
       element = static_cast<T>(Wrapping<T>(start) + index++ * Wrapping<T>(delta));

@@ -73,7 +73,7 @@ Operator random(std::string_view name, size_t inputs) {
 }
 
 Term draw(Expansion& op, const Shape& shape, const float* seed) {
-  graph::Attributes attributes = attributes_of({{"shape", shape}});
+  graph::Attributes attributes = {{"shape", shape}};
   if (seed != nullptr) attributes.set("seed", *seed);
   return op.add("RandomUniform", {}, std::move(attributes), DType::kFloat64);
 }

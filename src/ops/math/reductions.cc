@@ -61,7 +61,9 @@ T reduce_one(const T* x, int64_t length, int64_t stride) {
     if (kReduction != Reduction::kMean) return static_cast<T>(total);
     using Widest =
         std::conditional_t<std::is_integral_v<T> && std::is_signed_v<T>, int64_t, Wrapping<T>>;
-    return convert<T>(static_cast<long double>(static_cast<Widest>(total)) / length);
+    if (length == 0) return convert<T>(std::numeric_limits<double>::quiet_NaN());
+    using Divisor = std::conditional_t<std::is_unsigned_v<Widest>, uint64_t, int64_t>;
+    return static_cast<T>(static_cast<Widest>(total) / static_cast<Divisor>(length));
   }
 }
 

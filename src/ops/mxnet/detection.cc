@@ -6,36 +6,10 @@
 #include "base/shape.h"
 #include "ops/framework/families.h"
 #include "ops/framework/lowering.h"
+#include "ops/math/box.h"
 
 namespace smalti::ops {
 namespace {
-
-struct Box {
-  float left, top, right, bottom;
-
-  static Box at(const float* fields) { return {fields[0], fields[1], fields[2], fields[3]}; }
-  static Box around(float x, float y, float half_width, float half_height) {
-    return {x - half_width, y - half_height, x + half_width, y + half_height};
-  }
-  Box within(float width, float height) const {
-    const auto clip = [](float value, float most) { return std::max(0.0F, std::min(most, value)); };
-    return {clip(left, width), clip(top, height), clip(right, width), clip(bottom, height)};
-  }
-  void store(float* fields) const {
-    for (const float field : {left, top, right, bottom}) *fields++ = field;
-  }
-};
-
-/// Intersection over union. `edge` is 1 where the last pixel of a box lies inside it.
-float overlap(const Box& a, const Box& b, float edge = 0) {
-  const auto area = [&](const Box& box) {
-    return std::max(box.right - box.left + edge, 0.0F) *
-           std::max(box.bottom - box.top + edge, 0.0F);
-  };
-  const float common = area({std::max(a.left, b.left), std::max(a.top, b.top),
-                             std::min(a.right, b.right), std::min(a.bottom, b.bottom)});
-  return common > 0 ? common / (area(a) + area(b) - common) : 0;
-}
 
 struct Candidate {
   Box box;
@@ -165,7 +139,7 @@ struct Suppression {
       }
     }
     const auto suppresses = [&](const Candidate& a, const Candidate& b) {
-      return (across_classes || a.kind == b.kind) && overlap(a.box, b.box) > most_overlap;
+      return (across_classes || a.kind == b.kind) && intersection_over_union(a.box, b.box) > most_overlap;
     };
     std::fill_n(y, size, -1.0F);
     for (const Candidate& kept : survivors(best(room.first(count), most), count, suppresses)) {
@@ -259,7 +233,7 @@ struct Detection {
     write(survivors(ranked, ranked.size(),
                     [&](const Candidate& a, const Candidate& b) {
                       return (across_classes || a.kind == b.kind) &&
-                             overlap(a.box, b.box) >= most_overlap;
+                             intersection_over_union(a.box, b.box) >= most_overlap;
                     }),
           true);
   }
@@ -343,7 +317,7 @@ struct Proposal {
     }
     return survivors(best(room, most > 0 ? most : -1), regions,
                      [&](const Candidate& a, const Candidate& b) {
-                       return overlap(a.box, b.box, 1) > most_overlap;
+                       return intersection_over_union(a.box, b.box, 1) > most_overlap;
                      });
   }
 

@@ -195,7 +195,7 @@ void expand_by_planes(Expansion& op) {
     pads[i - 1] = axes[i].pad_before;
     pads[axes.size() + i - 2] = axes[i].pad_after;
   }
-  const graph::Attributes attributes = attributes_of({{"strides", strides},
+  const graph::Attributes attributes({{"strides", strides},
                                                       {"dilations", dilations},
                                                       {"pads", pads},
                                                       {"group", op.integer("group", 1)},

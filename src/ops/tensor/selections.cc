@@ -5,6 +5,7 @@
 #include "base/shape.h"
 #include "ops/control/tensor_lists.h"
 #include "ops/framework/families.h"
+#include "ops/math/box.h"
 #include "ops/framework/view.h"
 #include "ops/tensor/sort_keys.h"
 
@@ -96,30 +97,6 @@ Tensors compute_unique(const Args& args, SubgraphRunner* /*subgraphs*/) {
   return {items_at(x, axis, firsts), tensor_of(firsts), inverse, tensor_of(counts)};
 }
 
-struct Box {
-  Box(const float* numbers, bool is_centred) {
-    for (int i = 0; i < 2; ++i) {
-      const float a = numbers[i];
-      const float b = numbers[2 + i];
-      low[i] = is_centred ? a - b / 2 : std::min(a, b);
-      high[i] = is_centred ? a + b / 2 : std::max(a, b);
-    }
-  }
-
-  float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
-
-  float intersection_over_union(const Box& other) const {
-    float shared = 1;
-    for (int i = 0; i < 2; ++i) {
-      shared *= std::max(std::min(high[i], other.high[i]) - std::max(low[i], other.low[i]), 0.0F);
-    }
-    return shared > 0 ? shared / (area() + other.area() - shared) : 0;
-  }
-
-  float low[2];
-  float high[2];
-};
-
 Tensors compute_suppression(const Args& args, SubgraphRunner* /*subgraphs*/) {
   const Shape& shape = args.shape(1);
   require(shape.size() == 3 && args.shape(0) == Shape{shape[0], shape[2], 4},
@@ -146,9 +123,11 @@ Tensors compute_suppression(const Args& args, SubgraphRunner* /*subgraphs*/) {
     std::vector<Box> kept;
     for (const int64_t index : candidates) {
       if (static_cast<double>(kept.size()) >= most) break;
-      const Box box(boxes + 4 * index, is_centred);
+      const float* at = boxes + 4 * index;
+      const Box box =
+          is_centred ? Box::around(at[0], at[1], at[2] / 2, at[3] / 2) : Box::at(at).ordered();
       const auto covers = [&](const Box& other) {
-        return box.intersection_over_union(other) > overlap;
+        return intersection_over_union(box, other) > overlap;
       };
       if (std::any_of(kept.begin(), kept.end(), covers)) continue;
       kept.push_back(box);

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from smalti import _arrays
+from smalti import _arrays, _fields
 from smalti._dataset import open_dataset
 from smalti._engine import UnsupportedError
 from smalti._fields import Field
@@ -131,15 +131,13 @@ class Store:
     ) -> Generator[tuple[Any, Any], None, None]:
         if not pieces:
             return
-        options = data.ReadOptions()
         # Rows in a mixed order are read a row group at a time, as far as memory allows.
         is_mixed = any((np.diff(piece) < 0).any() for piece in pieces)
         window = max(map(len, pieces)) if is_mixed else 1
-        options.order = data.Order.of(np.concatenate(pieces).tolist(), window)
-        options.threads = self.threads
-        stream = outputs.open(self.dataset, options)
+        fields, rows = _fields.to_json(outputs.stored), np.concatenate(pieces).tolist()
+        stream = data.ListedRows(self.dataset, fields, rows, window, self.threads)
         try:
-            while (part := stream.next())[0]:
+            while part := stream.next():
                 yield part[1], part[2]
         finally:
             stream.close()

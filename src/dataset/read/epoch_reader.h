@@ -16,7 +16,7 @@ int64_t default_shuffle_window(const Source& source);
 /// Whether a row here costs about as much to read alone as among its neighbours.
 bool is_seekable(const Source& source);
 
-struct ReadOptions {
+struct EpochOptions {
   std::vector<Output> outputs;
   Order order;
   /// For recipes that are random.
@@ -33,35 +33,28 @@ struct ReadOptions {
   std::function<void()> on_wait;
 };
 
-struct Batch {
-  /// What one column of cells has become.
-  struct Values {
-    /// All rows in one tensor, with zeros for nulls, if they have a fixed shape and are a batch.
-    std::optional<Tensor> stacked;
-    /// Each row's by itself, or null.
-    std::vector<Tensor> rows;
-  };
-
+struct PlacedBatch : Batch {
   /// Each row's place in the order. Those of skipped rows are missing.
   std::vector<int64_t> positions;
-  /// In the order of the outputs that are not plain, and of those that are.
-  std::vector<Values> values;
-  std::shared_ptr<arrow::RecordBatch> plain;
   /// Where and why rows before the last of these were skipped.
   std::vector<std::string> skipped;
 };
 
 /// For one thread at a time.
-class Reader {
+class EpochReader {
  public:
   /// Starts at once.
-  Reader(std::shared_ptr<const Source> source, ReadOptions options);
+  EpochReader(std::shared_ptr<const Source> source, EpochOptions options);
 
   /// Has no rows at the end. A bad row throws once the rows before its batch have been given.
-  Batch next();
+  PlacedBatch next();
 
-  /// Whether this is a copy that fork made, which must be neither used nor destroyed.
-  bool is_inherited() const { return pipeline_.is_inherited(); }
+  /// Leaves alone a copy that fork made, as the threads that it would wait for do not exist.
+  struct Stop {
+    void operator()(EpochReader* reader) const {
+      if (!reader->pipeline_.is_inherited()) delete reader;
+    }
+  };
 
  private:
   /// Adds rows to the batch under way.
@@ -69,16 +62,16 @@ class Reader {
   Tensor stack(const Output& output, const std::vector<Tensor>& rows) const;
 
   const std::shared_ptr<const Source> source_;
-  const ReadOptions options_;
+  const EpochOptions options_;
   const std::shared_ptr<arrow::Schema> plain_schema_;
-  const TensorPool pool_;
+  const BlockPool pool_;
   const Decoding work_;
   StageClock clock_;
   Pipeline pipeline_;
 
   /// Of the next row that the pipeline gives.
   int64_t position_;
-  Batch batch_;
+  PlacedBatch batch_;
   std::vector<Columns> plain_;
   std::string failure_;
 };

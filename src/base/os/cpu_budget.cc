@@ -1,4 +1,4 @@
-#include "threads/cpu_budget.h"
+#include "base/os/cpu_budget.h"
 
 #include <sched.h>
 #include <unistd.h>
@@ -11,7 +11,7 @@
 
 #include "base/limits.h"
 
-namespace smalti::threads {
+namespace smalti {
 namespace {
 
 namespace fs = std::filesystem;
@@ -63,4 +63,4 @@ int cpu_budget() {
   return std::min(allowed_cpus(), cgroup_quota().value_or(INT_MAX));
 }
 
-}  // namespace smalti::threads
+}  // namespace smalti

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <optional>
 
-namespace smalti::threads {
+namespace smalti {
 
 /// SMALTI_THREADS if set; else the least of the CPUs in the affinity mask and the cgroup's quota.
 int cpu_budget();
@@ -13,4 +13,4 @@ int cpu_budget();
 /// CPUs and at least one. /proc and /sys are looked up under `root`.
 std::optional<int> cgroup_quota(const std::filesystem::path& root = "/");
 
-}  // namespace smalti::threads
+}  // namespace smalti

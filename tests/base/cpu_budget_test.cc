@@ -1,11 +1,11 @@
-#include "threads/cpu_budget.h"
+#include "base/os/cpu_budget.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
 
 #include <fstream>
 
-namespace smalti::threads {
+namespace smalti {
 namespace {
 
 namespace fs = std::filesystem;
@@ -41,4 +41,4 @@ TEST_F(CgroupQuota, ReadsVersionOneAndLeavesAtLeastOneCpu) {
 }
 
 }  // namespace
-}  // namespace smalti::threads
+}  // namespace smalti
