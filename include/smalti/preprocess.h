@@ -18,7 +18,7 @@
 namespace smalti {
 
 namespace image {
-class Pipeline;
+class PreparedRecipe;
 struct PreprocessInternals;
 }  // namespace image
 
@@ -80,9 +80,9 @@ class Preprocess {
 
  private:
   friend struct image::PreprocessInternals;
-  explicit Preprocess(std::shared_ptr<const image::Pipeline> pipeline);
+  explicit Preprocess(std::shared_ptr<const image::PreparedRecipe> prepared);
 
-  std::shared_ptr<const image::Pipeline> pipeline_;
+  std::shared_ptr<const image::PreparedRecipe> prepared_;
 };
 
 }  // namespace smalti

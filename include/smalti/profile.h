@@ -30,7 +30,7 @@ struct Profile {
   int runs = 0;
   /// The mean wall time of a whole run.
   double seconds = 0;
-  /// The runs in Chrome's trace format, which Perfetto opens, with a lane for each thread.
+  /// The runs in Chrome's trace format, which Perfetto opens, with a track for each thread.
   std::string trace;
 };
 

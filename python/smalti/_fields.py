@@ -64,7 +64,7 @@ class Field:
         return re.fullmatch(r"bool|(u?int|float)\d+", self.dtype) is not None
 
     @property
-    def _is_cell(self) -> bool:
+    def _is_blob(self) -> bool:
         """Whether Smalti decodes it, and not Arrow."""
         return self.codec is not None or (self.dtype == "bytes" and self.shape == ())
 

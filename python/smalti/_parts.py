@@ -164,7 +164,7 @@ class PartsFolder:
                 "start again, pass overwrite=True in place of resume"
             )
 
-    def finished_parts(output: Location, identity: dict[str, str]) -> list[Path]:
+def finished_parts(output: Location, identity: dict[str, str]) -> list[Path]:
     """The parts of this very job, if it has been done."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         saved = json.loads(Path(output, _MANIFEST).read_bytes())

@@ -83,19 +83,19 @@ class Outputs:
             )
         return {images[0]: preprocess}
 
-    def rows(self, cells: list[Any], plain: Any) -> Iterator[Item]:
-        columns = self._columns(cells, plain, batched=False)
+    def rows(self, blobs: list[Any], plain: Any) -> Iterator[Item]:
+        columns = self._columns(blobs, plain, batched=False)
         return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
-    def batch(self, cells: list[Any], plain: Any) -> Item:
-        return self._columns(cells, plain, batched=True)
+    def batch(self, blobs: list[Any], plain: Any) -> Item:
+        return self._columns(blobs, plain, batched=True)
 
-    def _columns(self, cells: list[Any], plain: Any, batched: bool) -> Item:
-        decoded = iter(cells)
+    def _columns(self, blobs: list[Any], plain: Any, batched: bool) -> Item:
+        decoded = iter(blobs)
         table = _arrays.imported(plain) if plain else None
         columns: Item = {}
         for name, field in self.fields.items():
-            if table is not None and not field._is_cell:
+            if table is not None and not field._is_blob:
                 columns[name] = _plain(name, table.column(name), batched)
                 continue
             stacked, rows = next(decoded)
@@ -180,10 +180,10 @@ class Reader(Iterator[Item]):
         epochs: How many to read, where None is without end. No batch spans two.
         shard: (index, count). Shards are disjoint, and differ in size by one row at most.
         equal_shards: "drop" or "repeat" a few rows, so that all shards have as many.
-        on_error: A bad cell raises, or with "skip", its row is left out and counted.
+        on_error: A bad value raises, or with "skip", its row is left out and counted.
         state: What `state_dict` gave, to go on from there with the same options.
         threads: The most threads that decode. By default, all.
-        memory_budget: Bytes of cells and results in flight. By default, 512 MiB.
+        memory_budget: Bytes of blobs and results in flight. By default, 512 MiB.
 
     Attributes:
         skipped: How many rows have been left out.
@@ -229,11 +229,11 @@ class Reader(Iterator[Item]):
             self._rows = iter(())  # So that rows which the caller has dropped can be reused.
             if (batch := self._native.next()) is None:
                 raise StopIteration
-            self._unused, cells, plain = batch
+            self._unused, blobs, plain = batch
             if self._reading.options.batch_size:
-                item, self._unused = self._reading.outputs.batch(cells, plain), 0
+                item, self._unused = self._reading.outputs.batch(blobs, plain), 0
                 return item
-            self._rows = self._reading.outputs.rows(cells, plain)
+            self._rows = self._reading.outputs.rows(blobs, plain)
         self._unused -= 1
         return next(self._rows)
 

@@ -61,9 +61,9 @@ def write_dataset(
         with ThreadPoolExecutor(1) as background:
             writing: Future[None] = background.submit(lambda: None)
             try:
-                for plain, cells in gatherer.gather(rows, threads or data.pool_size()):
+                for plain, blobs in gatherer.gather(rows, threads or data.pool_size()):
                     writing.result()
-                    writing = background.submit(writer.write, plain, cells)
+                    writing = background.submit(writer.write, plain, blobs)
             finally:
                 writing.result()  # Its rows come first, and so does its error.
         writer.commit()
@@ -83,7 +83,7 @@ class _Gatherer:
             else field
             for name, field in schema.items()
         }
-        self.types = {n: _arrow_type(n, f) for n, f in self.fields.items() if not f._is_cell}
+        self.types = {n: _arrow_type(n, f) for n, f in self.fields.items() if not f._is_blob}
         self.no_rows = self._batch({name: [] for name in self.types}, 0)
         self.rows = 0
 
@@ -93,10 +93,10 @@ class _Gatherer:
         remaining = iter(rows)
         while True:
             plain: dict[str, list[Any]] = {name: [] for name in self.types}
-            cells: list[Any] = []
+            blobs: list[Any] = []
             first, size = self.rows, 0
             for row in remaining:
-                size += self._add(row, plain, cells)
+                size += self._add(row, plain, blobs)
                 self.rows += 1
                 if self.rows - first == _MOST_ROWS or size >= _BYTES_FOR_EACH_THREAD * min(
                     threads, 8
@@ -104,9 +104,9 @@ class _Gatherer:
                     break
             if self.rows == first:
                 return
-            yield self._batch(plain, self.rows - first), cells
+            yield self._batch(plain, self.rows - first), blobs
 
-    def _add(self, row: Any, plain: dict[str, list[Any]], cells: list[Any]) -> int:
+    def _add(self, row: Any, plain: dict[str, list[Any]], blobs: list[Any]) -> int:
         """Returns about how many bytes the row has."""
         row = row._asdict() if hasattr(row, "_asdict") else row
         if not isinstance(row, Mapping):
@@ -121,7 +121,7 @@ class _Gatherer:
                 value = checked_value(self.fields[name], row.get(name), self.types.get(name))
             except (ValueError, TypeError, OverflowError, pa.ArrowException) as error:
                 raise InvalidInputError(f'row {self.rows}, field "{name}": {error}') from None
-            plain.get(name, cells).append(value)
+            plain.get(name, blobs).append(value)
             size += len(value) if isinstance(value, bytes | str) else getattr(value, "nbytes", 0)
         return size
 

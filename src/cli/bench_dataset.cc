@@ -9,7 +9,7 @@
 #include "base/fail.h"
 #include "cli/commands.h"
 #include "cli/report.h"
-#include "dataset/cells/cell_codec.h"
+#include "dataset/blobs/blob_codec.h"
 #include "dataset/read/pipeline.h"
 #include "dataset/schema/columns.h"
 #include "threads/pool.h"
@@ -18,27 +18,27 @@ namespace smalti::cli {
 namespace {
 
 /// Takes images as far as `last`, which is reading, decoding or preprocessing, and drops them.
-class Loading final : public dataset::Work {
+class Loading final : public dataset::RowProcessor {
  public:
   Loading(dataset::Stage last, Preprocess recipe) : last_(last), recipe_(std::move(recipe)) {}
 
   int64_t batch() const override { return 1; }
 
-  int64_t working_bytes(std::span<const dataset::Cell> cells) const override {
+  int64_t working_bytes(std::span<const dataset::Blob> blobs) const override {
     if (last_ == dataset::Stage::kRead) return 0;
-    return static_cast<int64_t>(recipe_.working_bytes(cells.front().bytes));
+    return static_cast<int64_t>(recipe_.working_bytes(blobs.front().bytes));
   }
 
-  std::vector<dataset::Row> process(std::span<const dataset::Cell> cells, Range /*positions*/,
+  std::vector<dataset::Row> process(std::span<const dataset::Blob> blobs, Range /*positions*/,
                                     dataset::StageClock& clock) const override {
-    bytes_ += std::ssize(cells.front().bytes);
+    bytes_ += std::ssize(blobs.front().bytes);
     const auto load = [&](PreprocessTimes& times) {
-      if (last_ == dataset::Stage::kDecode) dataset::decode_image(cells.front());
+      if (last_ == dataset::Stage::kDecode) dataset::decode_image(blobs.front());
       if (last_ != dataset::Stage::kPreprocess) return;
-      dataset::preprocess_cell(recipe_, {}, cells.front(),
+      dataset::preprocess_blob(recipe_, {}, blobs.front(),
                                {Tensor(recipe_.dtype(), recipe_.shape()).data()}, &times);
     };
-    return {{.error = dataset::try_image(cells.front(), clock, load)}};
+    return {{.error = dataset::try_image(blobs.front(), clock, load)}};
   }
 
   int64_t bytes() const { return bytes_; }
@@ -58,12 +58,12 @@ struct Pass {
 };
 
 Pass run_pass(const dataset::Source& source, const dataset::PipelineOptions& options,
-              const Loading& work) {
+              const Loading& processor) {
   constexpr int64_t kRowsAtOnce = 256;
   Pass pass;
   dataset::StageClock clock;
   const double start = now();
-  dataset::Pipeline pipeline(source, work, clock, options);
+  dataset::Pipeline pipeline(source, processor, clock, options);
   while (pass.rows < options.order.size()) {
     const std::vector<dataset::Row> rows = pipeline.take(pass.rows == 0 ? 1 : kRowsAtOnce);
     if (pass.rows == 0) pass.first_row = now() - start;
@@ -71,7 +71,7 @@ Pass run_pass(const dataset::Source& source, const dataset::PipelineOptions& opt
     for (const dataset::Row& row : rows) pass.failed += row.error.empty() ? 0 : 1;
   }
   pass.seconds = now() - start;
-  pass.bytes = static_cast<double>(work.bytes());
+  pass.bytes = static_cast<double>(processor.bytes());
   return pass;
 }
 
@@ -84,7 +84,7 @@ void bench_dataset(const Arguments& arguments) {
   // Without a recipe of the user's, any other serves to judge the memory that decoding needs.
   const Preprocess recipe = Preprocess::parse(preprocess ? arguments.preprocess : "imagenet");
   dataset::PipelineOptions options{
-      .cells = {dataset::choose_image_column(source_of(dataset), arguments.predict.image)},
+      .blobs = {dataset::choose_image_column(source_of(dataset), arguments.predict.image)},
       .order = dataset::Order(arguments.rows > 0 ? std::min(arguments.rows, dataset.size())
                                                  : dataset.size()),
       .memory_budget = arguments.predict.memory_budget};
@@ -93,19 +93,19 @@ void bench_dataset(const Arguments& arguments) {
   Table table("<>>>>>>");
   table.add({"up to", "threads", "rows", "failed", "first row", "rows/s", "encoded/s"});
   const auto measure = [&](dataset::Stage last, int threads) {
-    options.lanes = threads::resolve_threads(threads);
+    options.workers = threads::resolve_threads(threads);
     const Pass pass = run_pass(source_of(dataset), options, Loading(last, recipe));
     const std::string stage(dataset::kStageNames[static_cast<size_t>(last)]);
     const double rate = static_cast<double>(pass.rows) / pass.seconds;
     passes.push_back({{"stage", stage},
-                      {"threads", options.lanes},
+                      {"threads", options.workers},
                       {"rows", pass.rows},
                       {"failed", pass.failed},
                       {"first_row_seconds", pass.first_row},
                       {"seconds", pass.seconds},
                       {"rows_per_second", rate},
                       {"bytes_per_second", pass.bytes / pass.seconds}});
-    table.add({stage, fmt::to_string(options.lanes), fmt::to_string(pass.rows),
+    table.add({stage, fmt::to_string(options.workers), fmt::to_string(pass.rows),
                fmt::to_string(pass.failed), duration(pass.first_row), fmt::format("{:.1f}", rate),
                byte_count(pass.bytes / pass.seconds)});
   };

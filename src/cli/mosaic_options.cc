@@ -4,7 +4,7 @@
 #include "cli/mosaic_arguments.h"
 #include "cli/mosaic_command.h"
 #include "image/codecs/encoder.h"
-#include "mosaic/grid/plan.h"
+#include "mosaic/grid/lay_grid.h"
 #include "mosaic/library/library_file.h"
 
 namespace smalti::cli {

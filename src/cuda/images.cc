@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-#include "cuda/courier.h"
+#include "cuda/staging.h"
 #include "cuda/kernels/samples.h"
 #include "cuda/tap_table.h"
 #include "image/device.h"
@@ -21,10 +21,10 @@ class Batch final : public image::DeviceBatch {
         rows_(rows),
         memory_(kFormatBytes + rows * sample_bytes_) {
     load_sample_kernel();
-    for (Parcel& parcel : parcels_) parcel.fit(kFirstParcelBytes);
+    for (Upload& upload : uploads_) upload.fit(kFirstUploadBytes);
     const DrainOnError drain(stream_);
-    std::memcpy(parcels_[0].pinned.at(), &format, sizeof format);
-    stream_.copy(memory_.at(), parcels_[0].pinned.at(), sizeof format);
+    std::memcpy(uploads_[0].pinned.at(), &format, sizeof format);
+    stream_.copy(memory_.at(), uploads_[0].pinned.at(), sizeof format);
     stream_.wait();
   }
 
@@ -40,25 +40,25 @@ class Batch final : public image::DeviceBatch {
 
     const size_t tap_bytes = taps_.words().size_bytes();
     const size_t bytes = tap_bytes + dense.y_step * dense.size.height;
-    Parcel& parcel = parcels_[turn_++ % parcels_.size()];
-    parcel.used.wait();
-    parcel.fit(bytes);
-    std::memcpy(parcel.pinned.at(), taps_.words().data(), tap_bytes);
+    Upload& upload = uploads_[turn_++ % uploads_.size()];
+    upload.used.wait();
+    upload.fit(bytes);
+    std::memcpy(upload.pinned.at(), taps_.words().data(), tap_bytes);
     for (int64_t y = 0; y < pixels.size.height; ++y) {
-      std::memcpy(parcel.pinned.at(tap_bytes + y * dense.y_step), pixels.at(0, y), dense.y_step);
+      std::memcpy(upload.pinned.at(tap_bytes + y * dense.y_step), pixels.at(0, y), dense.y_step);
     }
 
     const DrainOnError drain(stream_);
-    stream_.copy(parcel.device.at(), parcel.pinned.at(), bytes);
-    resize.source = parcel.device.at<uint8_t>(tap_bytes);
+    stream_.copy(upload.device.at(), upload.pinned.at(), bytes);
+    resize.source = upload.device.at<uint8_t>(tap_bytes);
     const auto& [x, y] = image.covered;
     write_sample(
         stream_,
-        {resize, parcel.device.at<int32_t>(), memory_.at<image::TensorFormat>(),
+        {resize, upload.device.at<int32_t>(), memory_.at<image::TensorFormat>(),
          static_cast<int32_t>(x.begin), static_cast<int32_t>(y.begin), static_cast<int32_t>(x.end),
          static_cast<int32_t>(y.end), image.resampler.transposes(), image.flips, sample(row)},
         pixels_);
-    parcel.used.record(stream_);
+    upload.used.record(stream_);
   }
 
   void clear(int64_t row) override {
@@ -74,17 +74,17 @@ class Batch final : public image::DeviceBatch {
 
   void read(void* to) override {
     const Current current(gpu_);
-    Courier courier(stream_, rows_ * sample_bytes_);
+    Staging staging(stream_, rows_ * sample_bytes_);
     const DrainOnError drain(stream_);
-    courier.download(to, sample(0), rows_ * sample_bytes_);
+    staging.download(to, sample(0), rows_ * sample_bytes_);
   }
 
  private:
   static constexpr size_t kFormatBytes = std::bit_ceil(sizeof(image::TensorFormat));
-  static constexpr size_t kFirstParcelBytes = size_t{1} << 20;
+  static constexpr size_t kFirstUploadBytes = size_t{1} << 20;
 
   /// One image's taps and pixels.
-  struct Parcel {
+  struct Upload {
     /// Grows in leaps, as freeing stalls the whole GPU.
     void fit(size_t bytes) {
       if (bytes <= std::min(pinned.size(), device.size())) return;
@@ -108,7 +108,7 @@ class Batch final : public image::DeviceBatch {
   /// The format, and then the samples.
   DeviceMemory memory_;
   Stream stream_;
-  std::array<Parcel, 2> parcels_;
+  std::array<Upload, 2> uploads_;
   size_t turn_ = 0;
   TapTable taps_;
 };

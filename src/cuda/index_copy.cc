@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "arrays/device_rows.h"
-#include "cuda/courier.h"
+#include "cuda/staging.h"
 #include "cuda/kernels/rows.h"
 
 namespace smalti::cuda {
@@ -15,7 +15,7 @@ class Rows final : public ops::DeviceRows {
       : gpu_(gpu),
         whole_bytes_(at.outer * at.rows * at.row_bytes),
         picked_bytes_(at.outer * at.count() * at.row_bytes),
-        courier_(stream_, std::max({whole_bytes_, picked_bytes_, at.index.size_bytes()})) {
+        staging_(stream_, std::max({whole_bytes_, picked_bytes_, at.index.size_bytes()})) {
     Carver carver;
     const size_t claim_bytes = at.rows * sizeof(unsigned long long);
     const size_t claims = carver.take(claim_bytes);
@@ -33,9 +33,9 @@ class Rows final : public ops::DeviceRows {
 
     const DrainOnError drain(stream_);
     stream_.fill(at_.claims, 0, claim_bytes);
-    courier_.upload(memory_.at(index), at.index);
+    staging_.upload(memory_.at(index), at.index);
     claim_rows(stream_, at_);
-    courier_.upload(memory_.at(whole_), whole, whole_bytes_);
+    staging_.upload(memory_.at(whole_), whole, whole_bytes_);
   }
 
   ~Rows() override { cudaStreamSynchronize(stream_); }
@@ -43,28 +43,28 @@ class Rows final : public ops::DeviceRows {
   void pick(std::byte* picked) override {
     const Current current(gpu_);
     pick_rows(stream_, at_, memory_.at(whole_), memory_.at(picked_));
-    courier_.download(picked, memory_.at(picked_), picked_bytes_);
+    staging_.download(picked, memory_.at(picked_), picked_bytes_);
   }
 
   void add_to(DType dtype, std::byte* rest, std::byte* picked) override {
     const Current current(gpu_);
     add_rows(stream_, at_, dtype, memory_.at(whole_), uploaded(rest, rest_, whole_bytes_),
              uploaded(picked, picked_, picked_bytes_));
-    if (rest != nullptr) courier_.download(rest, memory_.at(rest_), whole_bytes_);
-    if (picked != nullptr) courier_.download(picked, memory_.at(picked_), picked_bytes_);
+    if (rest != nullptr) staging_.download(rest, memory_.at(rest_), whole_bytes_);
+    if (picked != nullptr) staging_.download(picked, memory_.at(picked_), picked_bytes_);
   }
 
   void replace(const std::byte* updates, std::byte* result) override {
     const Current current(gpu_);
     replace_rows(stream_, at_, memory_.at(whole_), uploaded(updates, picked_, picked_bytes_));
-    courier_.download(result, memory_.at(whole_), whole_bytes_);
+    staging_.download(result, memory_.at(whole_), whole_bytes_);
   }
 
  private:
   /// Null stays null.
   std::byte* uploaded(const std::byte* array, size_t offset, size_t bytes) {
     if (array == nullptr) return nullptr;
-    courier_.upload(memory_.at(offset), array, bytes);
+    staging_.upload(memory_.at(offset), array, bytes);
     return memory_.at(offset);
   }
 
@@ -72,7 +72,7 @@ class Rows final : public ops::DeviceRows {
   size_t whole_bytes_;
   size_t picked_bytes_;
   Stream stream_;
-  Courier courier_;
+  Staging staging_;
   DeviceMemory memory_;
   // Offsets in that memory.
   size_t whole_ = 0;

@@ -1,11 +1,11 @@
-// A model's plans on the GPU, each captured as one graph for each lane.
+// A model's plans on the GPU, each captured as one graph for each queue.
 #include <algorithm>
 #include <cstring>
 #include <optional>
 
 #include "base/clock.h"
 #include "base/fail.h"
-#include "cuda/lanes.h"
+#include "cuda/queues.h"
 #include "cuda/steps.h"
 #include "cuda/weights.h"
 #include "engine/arena_layout.h"
@@ -18,10 +18,10 @@ using ops::Buffer;
 
 /// What all the plans of a model share.
 struct Shared {
-  explicit Shared(const Gpu& its_gpu) : gpu(its_gpu), lanes(its_gpu.allows_tf32) {}
+  explicit Shared(const Gpu& its_gpu) : gpu(its_gpu), queues(its_gpu.allows_tf32) {}
 
   Gpu gpu;
-  Lanes lanes;
+  Queues queues;
   Weights weights;
 };
 
@@ -38,7 +38,7 @@ void check_sizes(const ops::Schedule& schedule) {
   }
 }
 
-/// One lane's part of a plan's arena: the inputs, the outputs, the temporaries and the scratch.
+/// One queue's part of a plan's arena: the inputs, the outputs, the temporaries and the scratch.
 /// Its pinned memory mirrors the first two.
 struct Layout {
   explicit Layout(const ops::Schedule& schedule) : offsets(schedule.buffers.size()) {
@@ -81,19 +81,19 @@ struct Layout {
   size_t bytes = 0;
 };
 
-class Plan final : public engine::DevicePlan {
+class CudaPlan final : public engine::DevicePlan {
  public:
-  Plan(std::shared_ptr<Shared> shared, const ops::Schedule& schedule)
+  CudaPlan(std::shared_ptr<Shared> shared, const ops::Schedule& schedule)
       : shared_(std::move(shared)),
         schedule_(schedule),
         layout_(schedule),
         constants_(shared_->weights.place(schedule)),
-        arena_(Lanes::kCount * layout_.bytes),
-        pinned_(Lanes::kCount * layout_.pinned_bytes) {
+        arena_(Queues::kCount * layout_.bytes),
+        pinned_(Queues::kCount * layout_.pinned_bytes) {
     std::memset(pinned_.at(), 0, pinned_.size());
-    for (int index = 0; index < Lanes::kCount; ++index) {
-      const Lanes::Lease lease(shared_->lanes, index);
-      capture_and_warm(lease.lane());
+    for (int index = 0; index < Queues::kCount; ++index) {
+      const Queues::Lease lease(shared_->queues, index);
+      capture_and_warm(lease.queue());
     }
   }
 
@@ -103,40 +103,40 @@ class Plan final : public engine::DevicePlan {
              std::span<double> step_seconds) const override {
     const Current current(shared_->gpu);
     const double called = now();
-    const Lanes::Lease lease(shared_->lanes);
-    const Lane& lane = lease.lane();
-    const DrainOnError drain(lane.stream);
-    const Graph& graph = step_seconds.empty() ? *replays_[lane.index].plain : timed_graph(lane);
+    const Queues::Lease lease(shared_->queues);
+    const Queue& queue = lease.queue();
+    const DrainOnError drain(queue.stream);
+    const Graph& graph = step_seconds.empty() ? *replays_[queue.index].plain : timed_graph(queue);
 
     const double began = now();
-    const double staging = upload(lane, inputs);
-    graph.launch(lane.stream);
-    lane.computed.record(lane.stream);
-    lane.stream.copy(pinned_at(lane, layout_.first_output), device_at(lane, layout_.first_output),
+    const double staging = upload(queue, inputs);
+    graph.launch(queue.stream);
+    queue.computed.record(queue.stream);
+    queue.stream.copy(pinned_at(queue, layout_.first_output), device_at(queue, layout_.first_output),
                      layout_.pinned_bytes - layout_.first_output);
-    lane.downloaded.record(lane.stream);
-    lane.stream.wait();
+    queue.downloaded.record(queue.stream);
+    queue.stream.wait();
 
     const double arrived = now();
     for (size_t i = 0; i < outputs.size(); ++i) {
-      std::copy_n(pinned_at(lane, layout_.outputs[i]), outputs[i].size_bytes(),
+      std::copy_n(pinned_at(queue, layout_.outputs[i]), outputs[i].size_bytes(),
                   static_cast<std::byte*>(outputs[i].data()));
     }
-    const double up = staging + lane.uploaded.seconds_since(lane.started);
-    const double down = now() - arrived + lane.downloaded.seconds_since(lane.computed);
+    const double up = staging + queue.uploaded.seconds_since(queue.started);
+    const double down = now() - arrived + queue.downloaded.seconds_since(queue.computed);
     if (!step_seconds.empty()) {
-      const std::vector<Event>& marks = replays_[lane.index].marks;
+      const std::vector<Event>& marks = replays_[queue.index].marks;
       step_seconds.front() = up;
       for (size_t i = 1; i < marks.size(); ++i) {
         step_seconds[i] = marks[i].seconds_since(marks[i - 1]);
       }
       step_seconds.back() = down;
     }
-    return {began - called, lane.computed.seconds_since(lane.uploaded), up + down};
+    return {began - called, queue.computed.seconds_since(queue.uploaded), up + down};
   }
 
  private:
-  /// Whoever holds the lane may use it.
+  /// Whoever holds the queue may use it.
   struct Replay {
     std::optional<Graph> plain;
     /// For profiles: the same, with a mark before each step and after the last.
@@ -144,52 +144,52 @@ class Plan final : public engine::DevicePlan {
     std::optional<Graph> timed;
   };
 
-  std::byte* device_at(const Lane& lane, size_t offset) const {
-    return arena_.at(lane.index * layout_.bytes + offset);
+  std::byte* device_at(const Queue& queue, size_t offset) const {
+    return arena_.at(queue.index * layout_.bytes + offset);
   }
-  std::byte* pinned_at(const Lane& lane, size_t offset) const {
-    return pinned_.at(lane.index * layout_.pinned_bytes + offset);
+  std::byte* pinned_at(const Queue& queue, size_t offset) const {
+    return pinned_.at(queue.index * layout_.pinned_bytes + offset);
   }
 
-  void enqueue_steps(const Lane& lane, std::span<const Event> marks = {}) const {
+  void enqueue_steps(const Queue& queue, std::span<const Event> marks = {}) const {
     std::vector<std::byte*> buffers(constants_.size());
     for (size_t i = 0; i < buffers.size(); ++i) {
-      buffers[i] = constants_[i] ? constants_[i].get() : device_at(lane, layout_.offsets[i]);
+      buffers[i] = constants_[i] ? constants_[i].get() : device_at(queue, layout_.offsets[i]);
     }
-    ops::Call call = {.buffers = buffers.data(), .scratch = device_at(lane, layout_.scratch)};
+    ops::Call call = {.buffers = buffers.data(), .scratch = device_at(queue, layout_.scratch)};
     for (size_t index = 0; index < schedule_.steps.size(); ++index) {
       const ops::Step& step = schedule_.steps[index];
-      if (!marks.empty()) marks[index].record_in_graph(lane.stream);
+      if (!marks.empty()) marks[index].record_in_graph(queue.stream);
       call.operands = step.operands.data();
       try {
-        enqueue(step, call, lane.stream, lane.blas);
+        enqueue(step, call, queue.stream, queue.blas);
       } catch (const Error&) {
         rethrow_at(describe(step.origins[0]));
       }
     }
-    if (!marks.empty()) marks.back().record_in_graph(lane.stream);
+    if (!marks.empty()) marks.back().record_in_graph(queue.stream);
   }
 
-  void capture_and_warm(const Lane& lane) {
-    const DrainOnError drain(lane.stream);
-    lane.stream.fill(device_at(lane, 0), 0, layout_.bytes);
+  void capture_and_warm(const Queue& queue) {
+    const DrainOnError drain(queue.stream);
+    queue.stream.fill(device_at(queue, 0), 0, layout_.bytes);
     // cuBLAS and the runtime load kernels on first use, which is best kept out of a capture.
-    enqueue_steps(lane);
-    lane.stream.wait();
-    replays_[lane.index].plain.emplace(lane.stream, [&] { enqueue_steps(lane); });
-    replays_[lane.index].plain->launch(lane.stream);
-    lane.stream.wait();
+    enqueue_steps(queue);
+    queue.stream.wait();
+    replays_[queue.index].plain.emplace(queue.stream, [&] { enqueue_steps(queue); });
+    replays_[queue.index].plain->launch(queue.stream);
+    queue.stream.wait();
   }
 
-  const Graph& timed_graph(const Lane& lane) const {
-    Replay& replay = replays_[lane.index];
+  const Graph& timed_graph(const Queue& queue) const {
+    Replay& replay = replays_[queue.index];
     if (replay.timed) return *replay.timed;
     replay.marks.resize(schedule_.steps.size() + 1);
-    return replay.timed.emplace(lane.stream, [&] { enqueue_steps(lane, replay.marks); });
+    return replay.timed.emplace(queue.stream, [&] { enqueue_steps(queue, replay.marks); });
   }
 
   /// Returns the time that the CPU spent in copying.
-  double upload(const Lane& lane, std::span<const Tensor> inputs) const {
+  double upload(const Queue& queue, std::span<const Tensor> inputs) const {
     const auto is_resident = [&](size_t i) {
       return inputs[i].size() > 0 && is_on_a_gpu(inputs[i].data());
     };
@@ -197,16 +197,16 @@ class Plan final : public engine::DevicePlan {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (is_resident(i)) continue;
       std::copy_n(static_cast<const std::byte*>(inputs[i].data()), inputs[i].size_bytes(),
-                  pinned_at(lane, layout_.inputs[i]));
+                  pinned_at(queue, layout_.inputs[i]));
     }
     const double staging = now() - start;
-    lane.started.record(lane.stream);
+    queue.started.record(queue.stream);
     for (size_t i = 0; i < inputs.size(); ++i) {
-      lane.stream.copy(device_at(lane, layout_.inputs[i]),
-                       is_resident(i) ? inputs[i].data() : pinned_at(lane, layout_.inputs[i]),
+      queue.stream.copy(device_at(queue, layout_.inputs[i]),
+                       is_resident(i) ? inputs[i].data() : pinned_at(queue, layout_.inputs[i]),
                        inputs[i].size_bytes());
     }
-    lane.uploaded.record(lane.stream);
+    queue.uploaded.record(queue.stream);
     return staging;
   }
 
@@ -216,7 +216,7 @@ class Plan final : public engine::DevicePlan {
   std::vector<std::shared_ptr<std::byte>> constants_;
   DeviceMemory arena_;
   PinnedMemory pinned_;
-  mutable std::array<Replay, Lanes::kCount> replays_;
+  mutable std::array<Replay, Queues::kCount> replays_;
 };
 
 class Device final : public engine::Device {
@@ -226,7 +226,7 @@ class Device final : public engine::Device {
   std::unique_ptr<engine::DevicePlan> load(const ops::Schedule& schedule) override {
     check_sizes(schedule);
     const Current current(shared_->gpu);
-    return std::make_unique<Plan>(shared_, schedule);
+    return std::make_unique<CudaPlan>(shared_, schedule);
   }
 
  private:

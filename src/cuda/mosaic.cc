@@ -2,7 +2,7 @@
 // same kernel.
 #include <algorithm>
 
-#include "cuda/courier.h"
+#include "cuda/staging.h"
 #include "cuda/kernels/search.h"
 #include "cuda/tap_table.h"
 #include "mosaic/search/device.h"
@@ -12,7 +12,7 @@ namespace {
 
 using image::Pixels;
 using mosaic::kBlocks;
-using mosaic::kLanes;
+using mosaic::kQueues;
 
 /// Where some patches will lie.
 class PatchLayout {
@@ -46,10 +46,10 @@ std::vector<Spot> spots_of(const mosaic::DeviceForm& form) {
   const int64_t depth = std::ssize(form.offsets) / kBlocks;
   std::vector<Spot> spots(form.offsets.size(), {-1, -1});
   for (int64_t bundle = 0; bundle < std::ssize(form.masks); ++bundle) {
-    for (int lane = 0; lane < kLanes; ++lane) {
-      if (form.masks[bundle].lanes[lane] == 0) continue;
-      const int64_t pixel = form.offsets[bundle * kLanes + lane] / 3;
-      spots[bundle % depth * kBlocks + bundle / depth * kLanes + lane] = {
+    for (int queue = 0; queue < kQueues; ++queue) {
+      if (form.masks[bundle].queues[queue] == 0) continue;
+      const int64_t pixel = form.offsets[bundle * kQueues + queue] / 3;
+      spots[bundle % depth * kBlocks + bundle / depth * kQueues + queue] = {
           static_cast<int16_t>(pixel % form.size.width),
           static_cast<int16_t>(pixel / form.size.width)};
     }
@@ -60,9 +60,9 @@ std::vector<Spot> spots_of(const mosaic::DeviceForm& form) {
 class Library final : public mosaic::DeviceLibrary {
  public:
   Library(const Gpu& gpu, const image::LabTables& lab)
-      : gpu_(gpu), courier_(stream_), lab_(sizeof lab), arena_(kScratchBytes + kFirstTargetBytes) {
+      : gpu_(gpu), staging_(stream_), lab_(sizeof lab), arena_(kScratchBytes + kFirstTargetBytes) {
     const DrainOnError drain(stream_);
-    courier_.upload(lab_.at(), &lab, sizeof lab);
+    staging_.upload(lab_.at(), &lab, sizeof lab);
     load_patch_kernel();
     load_search_kernel();
     stream_.wait();
@@ -75,7 +75,7 @@ class Library final : public mosaic::DeviceLibrary {
     const size_t bytes_each = size.width * size.height * 3;
     DeviceMemory memory(tiles.size() * bytes_each);
     const DrainOnError drain(stream_);
-    courier_.upload(memory.at(), tiles, bytes_each);
+    staging_.upload(memory.at(), tiles, bytes_each);
     stream_.wait();
     tiles_ = std::move(memory);
     tile_size_ = size;
@@ -96,7 +96,7 @@ class Library final : public mosaic::DeviceLibrary {
     index->is_lab = form.is_lab;
 
     const DrainOnError drain(stream_);
-    courier_.upload(index->memory.at(), std::span(spots));
+    staging_.upload(index->memory.at(), std::span(spots));
     const int64_t tile_bytes = tile_size_.width * tile_size_.height * 3;
     for (int64_t first = 0; first < tile_count_; first += kMostCuts) {
       begin_cuts();
@@ -123,7 +123,7 @@ class Library final : public mosaic::DeviceLibrary {
     }
     target_ = target;
     target_.data = arena_.at<uint8_t>(kScratchBytes);
-    courier_.upload(arena_.at(kScratchBytes), target.data, bytes, threads);
+    staging_.upload(arena_.at(kScratchBytes), target.data, bytes, threads);
   }
 
   int64_t search(const mosaic::DeviceSearch& job, std::span<const mosaic::DeviceCell> cells,
@@ -155,7 +155,7 @@ class Library final : public mosaic::DeviceLibrary {
                   static_cast<int32_t>(tile_count_), bars, job.prunes,
                   static_cast<int32_t>(job.wanted), keys},
                  count);
-    courier_.download(keys_.data(), keys, keys_.size() * sizeof(Key));
+    staging_.download(keys_.data(), keys, keys_.size() * sizeof(Key));
     std::ranges::transform(keys_, best.begin(), [](Key key) {
       return mosaic::Candidate{static_cast<int64_t>(key >> 32), static_cast<int32_t>(key)};
     });
@@ -174,7 +174,7 @@ class Library final : public mosaic::DeviceLibrary {
   const T* upload(std::span<const T> items, Carver& scratch) {
     T* place = arena_.at<T>(scratch.take(items.size_bytes()));
     if (scratch.size() > kScratchBytes) throw LimitError("a cell is too large for the GPU's arena");
-    courier_.upload(place, items);
+    staging_.upload(place, items);
     return place;
   }
 
@@ -204,7 +204,7 @@ class Library final : public mosaic::DeviceLibrary {
 
   Gpu gpu_;
   Stream stream_;
-  Courier courier_;
+  Staging staging_;
   DeviceMemory lab_;
   DeviceMemory arena_;
   DeviceMemory tiles_;

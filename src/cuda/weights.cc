@@ -1,6 +1,6 @@
 #include "cuda/weights.h"
 
-#include "cuda/courier.h"
+#include "cuda/staging.h"
 
 namespace smalti::cuda {
 namespace {
@@ -35,12 +35,12 @@ std::vector<std::shared_ptr<std::byte>> Weights::place(const ops::Schedule& sche
   for (const auto& [key, buffers] : missing) whole.take(key.second);
   const auto block = std::make_shared<Block>(Block{DeviceMemory(whole.size())});
   const Stream stream;
-  Courier courier(stream, whole.size());
+  Staging staging(stream, whole.size());
   const DrainOnError drain(stream);
   Carver parts;
   for (const auto& [key, buffers] : missing) {
     const std::shared_ptr<std::byte> place(block, block->memory.at(parts.take(key.second)));
-    courier.upload(place.get(), key.first, key.second);
+    staging.upload(place.get(), key.first, key.second);
     block->originals.push_back(schedule.buffers[buffers[0]].data);
     placed_[key] = place;
     for (const int buffer : buffers) places[buffer] = place;

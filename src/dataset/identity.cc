@@ -87,7 +87,7 @@ void add_some_rows(const Source& whole, Digest& digest) {
   if (!is_in_memory && whole.contents().named_files->image_root().empty()) return;
   const int64_t step = ceil_div(whole.rows(), kRows);
   for (const ColumnPath& column : image_columns(whole)) {
-    const auto cursor = whole.read_cells(column, arrow::system_memory_pool());
+    const auto cursor = whole.read_blobs(column, arrow::system_memory_pool());
     for (int64_t row = 0; row < whole.rows(); row += step) digest.add(cursor->at(row).text());
   }
   for (int index = 0; is_in_memory && index < whole.schema().num_fields(); ++index) {

@@ -26,9 +26,9 @@ class Selection final : public Source {
     return whole().file_without(column);
   }
 
-  std::unique_ptr<CellCursor> read_cells(const ColumnPath& column,
+  std::unique_ptr<BlobCursor> read_blobs(const ColumnPath& column,
                                          arrow::MemoryPool* pool) const override {
-    return std::make_unique<Cells>(*this, whole().read_cells(column, pool));
+    return std::make_unique<Blobs>(*this, whole().read_blobs(column, pool));
   }
 
   std::unique_ptr<ColumnCursor> read_columns(std::vector<ColumnPath> columns) const override {
@@ -36,13 +36,13 @@ class Selection final : public Source {
   }
 
  private:
-  struct Cells final : CellCursor {
-    Cells(const Selection& of, std::unique_ptr<CellCursor> in)
+  struct Blobs final : BlobCursor {
+    Blobs(const Selection& of, std::unique_ptr<BlobCursor> in)
         : selection(of), all(std::move(in)) {}
-    Cell at(int64_t row) override { return all->at(selection.origin(row)); }
+    Blob at(int64_t row) override { return all->at(selection.origin(row)); }
 
     const Selection& selection;
-    std::unique_ptr<CellCursor> all;
+    std::unique_ptr<BlobCursor> all;
   };
 
   struct Plain final : ColumnCursor {

@@ -1,4 +1,4 @@
-// What every layout of dataset offers. Cells and plain columns are read apart, by cursors of their
+// What every layout of dataset offers. Blobs and plain columns are read apart, by cursors of their
 // own, so that an image's bytes can be dropped as soon as it is decoded.
 #pragma once
 
@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "dataset/cells/cell.h"
-#include "dataset/cells/file_cells.h"
+#include "dataset/blobs/blob.h"
+#include "dataset/blobs/file_blobs.h"
 #include "dataset/opening/description.h"
 #include "dataset/schema/field.h"
 #include "dataset/storage/storage.h"
@@ -22,11 +22,11 @@ namespace smalti::dataset {
 
 /// A cursor takes rows in any order, but is quickest going forward. It may not be asked for rows
 /// past the end, nor outlive its source.
-class CellCursor {
+class BlobCursor {
  public:
-  virtual ~CellCursor() = default;
+  virtual ~BlobCursor() = default;
   /// Throws if the damage is to more than this row.
-  virtual Cell at(int64_t row) = 0;
+  virtual Blob at(int64_t row) = 0;
 };
 
 /// The same rows of several columns.
@@ -112,8 +112,8 @@ class Source {
   virtual const DataFile* file_without(const ColumnPath& /*column*/) const { return nullptr; }
 
   /// `column` leads to bytes, a struct with "bytes", text that names files, Spark's images, or
-  /// numbers in any nesting of lists. The cells' memory comes from `pool`.
-  virtual std::unique_ptr<CellCursor> read_cells(const ColumnPath& column,
+  /// numbers in any nesting of lists. The blobs' memory comes from `pool`.
+  virtual std::unique_ptr<BlobCursor> read_blobs(const ColumnPath& column,
                                                  arrow::MemoryPool* pool) const = 0;
   virtual std::unique_ptr<ColumnCursor> read_columns(std::vector<ColumnPath> columns) const = 0;
 

@@ -38,7 +38,7 @@ class PlanCache {
 
   PlanPolicy policy_;
   /// Keeps callers who arrive together from each packing the weights.
-  Turnstile planning_;
+  ForkSafeMutex planning_;
   // Under BriefLock.
   std::list<Entry> by_recency_;
   std::unordered_multimap<uint64_t, std::list<Entry>::iterator> by_hash_;

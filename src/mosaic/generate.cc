@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "mosaic/grid/plan.h"
+#include "mosaic/grid/lay_grid.h"
 #include "mosaic/grid/shape.h"
 #include "mosaic/library/library.h"
 #include "mosaic/search/device_matcher.h"
@@ -83,7 +83,7 @@ void Library::set_tiles(std::shared_ptr<const Tiles> changed) {
 Arrangement Library::arrange(const Tensor& target, const Options& options, const Control& control) {
   const double start = now();
   require(!tiles->empty(), "the library has no tiles left");
-  Arrangement made = {target, plan_grid(target, options), options.metric, tiles, studio};
+  Arrangement made = {target, lay_grid(target, options), options.metric, tiles, studio};
   const Rules rules = {std::ssize(*tiles), options.repeat_penalty > 0 ? options.repeat_range : 0,
                        options.repeat_penalty, options.max_uses, options.use_all};
   Ticker ticker(control);

@@ -10,7 +10,7 @@
 #include "base/os/staged_output.h"
 #include "image/codecs/encoder.h"
 #include "mosaic/library/library_file.h"
-#include "mosaic/grid/plan.h"
+#include "mosaic/grid/lay_grid.h"
 #include "mosaic/renderer.h"
 #include "mosaic/search/assignment.h"
 
@@ -112,7 +112,7 @@ Tensor read_photo(const std::filesystem::path& path) {
 }
 
 void check_ahead(const Tensor& target, const Options& options, int64_t photos) {
-  const Grid grid = plan_grid(target, options);
+  const Grid grid = lay_grid(target, options);
   if (!options.max_uses || options.steps > 0 || options.omit.size() > 0 || photos == 0) return;
   std::vector<Site> sites;
   grid.add_first_sites(sites);
@@ -121,7 +121,7 @@ void check_ahead(const Tensor& target, const Options& options, int64_t photos) {
 
 void check_ahead(const Tensor& target, const Options& options, const std::filesystem::path& path,
                  const RenderOptions& picture, const SaveOptions& file) {
-  image::check_encodable(Canvas(plan_grid(target, options), picture).size,
+  image::check_encodable(Canvas(lay_grid(target, options), picture).size,
                          {image::encoding_of(path), file.quality});
 }
 

@@ -6,7 +6,7 @@
 
 #include "base/os/memory.h"
 #include "mosaic/arrangement.h"
-#include "mosaic/grid/plan.h"
+#include "mosaic/grid/lay_grid.h"
 
 namespace smalti::mosaic {
 

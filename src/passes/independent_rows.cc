@@ -1,4 +1,4 @@
-// Follows the axis that holds a batch's rows through a graph whose operators are spelled out. On
+// Follows the axis that holds a batch's rows through a graph whose operators are expanded. On
 // that axis, each row has one stretch of equal length. What is not known to keep it so, does not.
 #include "passes/independent_rows.h"
 

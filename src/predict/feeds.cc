@@ -9,8 +9,8 @@
 #include "base/dtype.h"
 #include "base/fail.h"
 #include "base/shape.h"
-#include "dataset/cells/array_cells.h"
-#include "dataset/cells/cell_codec.h"
+#include "dataset/blobs/array_blobs.h"
+#include "dataset/blobs/blob_codec.h"
 #include "dataset/schema/columns.h"
 #include "dataset/schema/inferred_fields.h"
 #include "dataset/storage/buffer_pool.h"
@@ -19,7 +19,7 @@
 namespace smalti::job {
 namespace {
 
-using dataset::Cell;
+using dataset::Blob;
 using dataset::kAnySize;
 
 
@@ -188,14 +188,14 @@ int64_t Feeds::fixed_bytes() const {
   return static_cast<int64_t>(bytes);
 }
 
-int64_t Feeds::working_bytes(std::span<const Cell> cells) const {
+int64_t Feeds::working_bytes(std::span<const Blob> blobs) const {
   int64_t largest = 0;
-  for (size_t i = 0; i < cells.size(); ++i) {
+  for (size_t i = 0; i < blobs.size(); ++i) {
     const size_t index = i % feeds_.size();
     largest =
         std::max(largest, image_ == index
-                              ? static_cast<int64_t>(recipe_.value().working_bytes(cells[i].bytes))
-                              : 2 * dataset::decoding_bytes(feeds_[index].field, cells[i]));
+                              ? static_cast<int64_t>(recipe_.value().working_bytes(blobs[i].bytes))
+                              : 2 * dataset::decoding_bytes(feeds_[index].field, blobs[i]));
   }
   return largest;
 }
@@ -211,8 +211,8 @@ std::vector<Tensor> Feeds::new_inputs(int64_t batch) const {
   return inputs;
 }
 
-void Feeds::put_numbers(const Feed& feed, const Cell& cell, Tensor& input, int64_t row) {
-  const Tensor numbers = dataset::decode_cell(feed.field, cell);
+void Feeds::put_numbers(const Feed& feed, const Blob& blob, Tensor& input, int64_t row) {
+  const Tensor numbers = dataset::decode_blob(feed.field, blob);
   Shape shape = numbers.shape();
   if (feed.sample && shape.size() <= 1 && shape.size() < feed.sample->size()) {
     shape = dataset::shape_for(*feed.sample, numbers.size()).value_or(shape);
@@ -233,22 +233,22 @@ std::unique_ptr<image::DeviceBatch> Feeds::new_device_batch(const Gpu& gpu, int6
   return recipe_ ? image::PreprocessInternals::new_batch(*recipe_, gpu, batch) : nullptr;
 }
 
-std::string Feeds::fill(std::span<const Cell> cells, Batch& batch, int64_t row, Geometry& geometry,
+std::string Feeds::fill(std::span<const Blob> blobs, Batch& batch, int64_t row, Geometry& geometry,
                         dataset::StageClock& clock) const {
   std::vector<Tensor>& inputs = batch.inputs;
   for (size_t i = 0; i < feeds_.size(); ++i) {
     const Feed& feed = feeds_[i];
-    std::string error = dataset::try_image(cells[i], clock, [&](PreprocessTimes& times) {
-      if (image_ != i) return put_numbers(feed, cells[i], inputs[i], row);
+    std::string error = dataset::try_image(blobs[i], clock, [&](PreprocessTimes& times) {
+      if (image_ != i) return put_numbers(feed, blobs[i], inputs[i], row);
       std::byte* sample =
           static_cast<std::byte*>(inputs[i].data()) + row * feed.sample_bytes.value();
-      geometry = dataset::preprocess_cell(recipe_.value(), feed.field, cells[i],
+      geometry = dataset::preprocess_blob(recipe_.value(), feed.field, blobs[i],
                                           {sample, batch.images, row}, &times);
     });
     if (error.empty()) continue;
     if (is_images_alone()) return error;
     return fmt::format("column \"{}\": {}", dataset::dotted(feed.column),
-                       image_ != i && cells[i].is_null ? "the value is null" : error);
+                       image_ != i && blobs[i].is_null ? "the value is null" : error);
   }
   return "";
 }
@@ -280,21 +280,21 @@ std::vector<std::vector<Tensor>> Feeds::examples(int64_t batch, size_t count) co
   constexpr int64_t kRowsToTry = 64;
   const dataset::Source& whole = source_.whole();  // so that all shards find the same
   dataset::BufferPool pool;
-  std::vector<std::unique_ptr<dataset::CellCursor>> cursors;
+  std::vector<std::unique_ptr<dataset::BlobCursor>> cursors;
   cursors.reserve(feeds_.size());
-  for (const Feed& feed : feeds_) cursors.push_back(whole.read_cells(feed.column, &pool));
+  for (const Feed& feed : feeds_) cursors.push_back(whole.read_blobs(feed.column, &pool));
   std::vector<std::vector<Tensor>> examples;
   for (int64_t row = 0; row < std::min(whole.rows(), kRowsToTry) && examples.size() < count;
        ++row) {
-    std::vector<Cell> cells;
-    cells.reserve(cursors.size());
-    for (const auto& cursor : cursors) cells.push_back(cursor->at(row));
+    std::vector<Blob> blobs;
+    blobs.reserve(cursors.size());
+    for (const auto& cursor : cursors) blobs.push_back(cursor->at(row));
     Batch filled = {new_inputs(batch)};
     Geometry geometry;
     dataset::StageClock clock;
     bool is_good = true;
     for (int64_t place = 0; is_good && place < batch; ++place)
-      is_good = fill(cells, filled, place, geometry, clock).empty();
+      is_good = fill(blobs, filled, place, geometry, clock).empty();
     const auto has_its_shapes = [&](const std::vector<Tensor>& earlier) {
       return std::ranges::equal(earlier, filled.inputs, {}, &Tensor::shape, &Tensor::shape);
     };

@@ -35,7 +35,7 @@ class Feeds {
   const std::optional<Dimension>& batch_axis() const { return batch_axis_; }
   /// Of one row, in the inputs whose size does not vary.
   int64_t fixed_bytes() const;
-  int64_t working_bytes(std::span<const dataset::Cell> cells) const;
+  int64_t working_bytes(std::span<const dataset::Blob> blobs) const;
 
   /// Room for `batch` rows. An input whose size varies takes one row, and is made by `fill`.
   std::vector<Tensor> new_inputs(int64_t batch) const;
@@ -47,8 +47,8 @@ class Feeds {
     std::vector<Tensor> inputs;
     image::DeviceBatch* images = nullptr;
   };
-  /// Puts one row's cells into the batch. Returns the row's error, if it has one.
-  std::string fill(std::span<const dataset::Cell> cells, Batch& batch, int64_t row,
+  /// Puts one row's blobs into the batch. Returns the row's error, if it has one.
+  std::string fill(std::span<const dataset::Blob> blobs, Batch& batch, int64_t row,
                    Geometry& geometry, dataset::StageClock& clock) const;
   void fill_with_zeros(Batch& batch, int64_t row) const;
   /// Waits for the device, and makes the images' input point into its memory.
@@ -73,7 +73,7 @@ class Feeds {
 
   void choose_columns(const Model& model, const PredictOptions& options);
   void fit(Feed& feed, bool is_image);
-  static void put_numbers(const Feed& feed, const dataset::Cell& cell, Tensor& input, int64_t row);
+  static void put_numbers(const Feed& feed, const dataset::Blob& blob, Tensor& input, int64_t row);
 
   const dataset::Source& source_;
   std::optional<Preprocess> recipe_;

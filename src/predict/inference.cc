@@ -23,7 +23,7 @@ namespace {
 constexpr int64_t kTinySampleBytes = 16 << 10;
 constexpr int64_t kTinySampleBatch = 16;
 constexpr int64_t kLargestTinyResults = 1 << 20;
-constexpr int64_t kLeastParcelsPerThread = 8;
+constexpr int64_t kLeastTasksPerThread = 8;
 /// cuBLAS's last bits depend on the batch, so it must not depend on the threads or the dataset.
 constexpr int64_t kDeviceBatch = 16;
 
@@ -63,8 +63,8 @@ Inference::Inference(const Model& model, const dataset::Source& source,
     add_outputs();
   }
   recycles_ = output_bytes_ <= options.memory_budget / 4 / threads::pool_size();
-  if (const int64_t parcels = ceil_div(rows, batch()); !gpu_ && parcels > 0 && parcels < threads_) {
-    threads_per_run_ = std::min(threads_ / static_cast<int>(parcels), model_.threads());
+  if (const int64_t tasks = ceil_div(rows, batch()); !gpu_ && tasks > 0 && tasks < threads_) {
+    threads_per_run_ = std::min(threads_ / static_cast<int>(tasks), model_.threads());
   }
   if (options.top_k > 0) reduce_to_top_k(options);
 }
@@ -79,7 +79,7 @@ void Inference::choose_batch(int64_t rows) {
   } else if (feeds_.is_images_alone() && gpu_) {
     batch_ = kDeviceBatch;
   } else if (feeds_.is_images_alone() && feeds_.fixed_bytes() <= kTinySampleBytes) {
-    batch_ = std::clamp<int64_t>(rows / (threads_ * kLeastParcelsPerThread), 1, kTinySampleBatch);
+    batch_ = std::clamp<int64_t>(rows / (threads_ * kLeastTasksPerThread), 1, kTinySampleBatch);
   }
   if (batch_ == 1 || model_.has_independent_rows(shapes_of(feeds_.new_inputs(batch_)))) return;
   repeats_rows_ = axis->size.has_value();
@@ -170,23 +170,23 @@ Tensor Inference::part_of(const Tensor& tensor, size_t output, int64_t row) cons
           first + bytes * row, std::make_shared<Tensor>(tensor)};
 }
 
-int64_t Inference::working_bytes(std::span<const dataset::Cell> cells) const {
-  return feeds_.working_bytes(cells) + batch_ * feeds_.fixed_bytes() + output_bytes_;
+int64_t Inference::working_bytes(std::span<const dataset::Blob> blobs) const {
+  return feeds_.working_bytes(blobs) + batch_ * feeds_.fixed_bytes() + output_bytes_;
 }
 
-std::vector<Row> Inference::process(std::span<const dataset::Cell> cells, Range /*positions*/,
+std::vector<Row> Inference::process(std::span<const dataset::Blob> blobs, Range /*positions*/,
                                     StageClock& clock) const {
   const std::shared_ptr<image::DeviceBatch> images = borrow_device_batch();
   Feeds::Batch batch = {feeds_.new_inputs(batch_), images.get()};
   const size_t width = batch.inputs.size();
-  std::vector<Row> rows(cells.size() / width);
+  std::vector<Row> rows(blobs.size() / width);
   std::vector<Geometry> geometries(rows.size());
   bool any_good = false;
   for (int64_t row = 0; row < batch_; ++row) {
     const int64_t from = repeats_rows_ ? 0 : row;
     if (from < std::ssize(rows) && rows[from].error.empty()) {
       rows[from].error =
-          feeds_.fill(cells.subspan(from * width, width), batch, row, geometries[from], clock);
+          feeds_.fill(blobs.subspan(from * width, width), batch, row, geometries[from], clock);
     }
     // A blank stands in for a failed or missing row, so that the model sees only one shape.
     const bool good = from < std::ssize(rows) && rows[from].error.empty();

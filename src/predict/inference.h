@@ -24,7 +24,7 @@ struct RowValue {
   std::optional<Shape> shape;
 };
 
-class Inference final : public dataset::Work {
+class Inference final : public dataset::RowProcessor {
  public:
   /// Throws if the arguments do not fit together. The source must outlive it.
   Inference(const Model& model, const dataset::Source& source, std::optional<Preprocess> recipe,
@@ -37,12 +37,12 @@ class Inference final : public dataset::Work {
   const std::vector<RowValue>& values() const { return values_; }
 
   int threads() const { return threads_; }
-  /// How many parcels should run at once. With few parcels, each gets several threads instead.
-  int lanes() const { return threads_ / threads_per_run_; }
+  /// How many tasks should run at once. With few tasks, each gets several threads instead.
+  int workers() const { return threads_ / threads_per_run_; }
 
   int64_t batch() const override { return repeats_rows_ ? 1 : batch_; }
-  int64_t working_bytes(std::span<const dataset::Cell> cells) const override;
-  std::vector<Row> process(std::span<const dataset::Cell> cells, Range positions,
+  int64_t working_bytes(std::span<const dataset::Blob> blobs) const override;
+  std::vector<Row> process(std::span<const dataset::Blob> blobs, Range positions,
                            StageClock& clock) const override;
 
  private:
@@ -50,7 +50,7 @@ class Inference final : public dataset::Work {
   void add_outputs();
   void reduce_to_top_k(const PredictOptions& options);
 
-  /// The loan of a device's batch to one parcel. It is null on the CPU.
+  /// The loan of a device's batch to one task. It is null on the CPU.
   std::shared_ptr<image::DeviceBatch> borrow_device_batch() const;
   std::vector<Tensor> run(std::span<const Tensor> inputs) const;
   /// One row's part of an output.

@@ -93,14 +93,14 @@ void Job::accept(std::shared_ptr<arrow::RecordBatch> results) {
 
 bool Job::has_mended_row(const arrow::RecordBatch& results) const {
   const auto& errors = static_cast<const arrow::StringArray&>(*results.columns().back());
-  std::vector<std::unique_ptr<dataset::CellCursor>> cursors;
+  std::vector<std::unique_ptr<dataset::BlobCursor>> cursors;
   for (int64_t row = 0; row < errors.length(); ++row) {
     if (errors.IsNull(row) || errors.GetView(row).find(dataset::kNoSuchFile) == std::string::npos)
       continue;
     bool is_there = true;
     for (size_t index = 0; const dataset::ColumnPath& column : feeds().columns()) {
       if (index == cursors.size())
-        cursors.push_back(source_of(dataset_).read_cells(column, arrow::system_memory_pool()));
+        cursors.push_back(source_of(dataset_).read_blobs(column, arrow::system_memory_pool()));
       is_there &=
           !cursors[index++]->at(progress_.rows + row).error.starts_with(dataset::kNoSuchFile);
     }
@@ -124,10 +124,10 @@ std::shared_ptr<arrow::RecordBatch> Job::compute(int64_t max_rows) {
   for (report_progress(); progress_.rows < progress_.total; report_progress()) {
     if (!pipeline_) {
       pipeline_.emplace(source_of(dataset_), inference_, clock_,
-                        dataset::PipelineOptions{.cells = feeds().columns(),
+                        dataset::PipelineOptions{.blobs = feeds().columns(),
                                                  .order = dataset::Order(progress_.total),
                                                  .first_position = progress_.rows,
-                                                 .lanes = inference_.lanes(),
+                                                 .workers = inference_.workers(),
                                                  .memory_budget = options_.memory_budget});
     }
     const std::vector<Row> rows = pipeline_->take(max_rows);

@@ -33,27 +33,27 @@ std::string Trace::to_json() const {
   std::vector<std::string> names;
   std::transform(names_.begin(), names_.end(), std::back_inserter(names), json_string);
   double origin = events_.empty() ? 0 : events_.front().start;
-  std::map<int, int> lanes;
+  std::map<int, int> tracks;
   for (const Event& event : events_) {
     origin = std::min(origin, event.start);
-    lanes.try_emplace(event.thread, static_cast<int>(lanes.size()));
+    tracks.try_emplace(event.thread, static_cast<int>(tracks.size()));
   }
 
   std::string json = R"({"traceEvents":[)"
                      R"({"ph":"M","pid":1,"name":"process_name","args":{"name":"smalti"}})";
   const auto out = std::back_inserter(json);
-  for (const auto& [thread, lane] : lanes) {
+  for (const auto& [thread, track] : tracks) {
     fmt::format_to(out,
                    ",\n"
                    R"({{"ph":"M","pid":1,"tid":{0},"name":"thread_name",)"
                    R"("args":{{"name":"thread {0}"}}}})",
-                   lane);
+                   track);
   }
   for (const Event& event : events_) {
     fmt::format_to(out,
                    ",\n"
                    R"({{"ph":"X","pid":1,"tid":{},"name":{},"ts":{:.3f},"dur":{:.3f}}})",
-                   lanes.at(event.thread), names[event.name], (event.start - origin) * 1e6,
+                   tracks.at(event.thread), names[event.name], (event.start - origin) * 1e6,
                    (event.end - event.start) * 1e6);
   }
   return json + "]}\n";

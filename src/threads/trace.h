@@ -13,7 +13,7 @@ class Trace {
   /// Registers a name for events. Like record, it may be called from any thread.
   int add_name(std::string name);
 
-  /// Adds an event to the calling thread's lane. Times come from now().
+  /// Adds an event to the calling thread's track. Times come from now().
   void record(int name, double start, double end);
 
   void clear_events();

@@ -12,62 +12,62 @@ namespace smalti::dataset {
 namespace {
 
 constexpr int64_t kRows = 40;
-constexpr int64_t kCellBytes = 100'000;
+constexpr int64_t kBlobBytes = 100'000;
 
-/// Has one column of equal cells, and counts those that are read.
+/// Has one column of equal blobs, and counts those that are read.
 class CountingSource final : public Source {
  public:
   CountingSource()
-      : Source(std::make_shared<Contents>(Contents{.rows = kRows, .bytes = kRows * kCellBytes})) {}
+      : Source(std::make_shared<Contents>(Contents{.rows = kRows, .bytes = kRows * kBlobBytes})) {}
 
-  int64_t cells_read() const { return cells_read_; }
+  int64_t blobs_read() const { return blobs_read_; }
 
   std::string place_of(int64_t row) const override { return std::to_string(row); }
-  std::unique_ptr<CellCursor> read_cells(const ColumnPath&, arrow::MemoryPool*) const override {
+  std::unique_ptr<BlobCursor> read_blobs(const ColumnPath&, arrow::MemoryPool*) const override {
     return std::make_unique<Cursor>(*this);
   }
   std::unique_ptr<ColumnCursor> read_columns(std::vector<ColumnPath>) const override { return {}; }
 
  private:
-  struct Cursor final : CellCursor {
+  struct Cursor final : BlobCursor {
     explicit Cursor(const CountingSource& counting) : source(counting) {}
-    Cell at(int64_t) override {
-      ++source.cells_read_;
+    Blob at(int64_t) override {
+      ++source.blobs_read_;
       return {.bytes = source.bytes_};
     }
     const CountingSource& source;
   };
 
-  std::vector<std::byte> bytes_ = std::vector<std::byte>(kCellBytes);
-  mutable std::atomic<int64_t> cells_read_ = 0;
+  std::vector<std::byte> bytes_ = std::vector<std::byte>(kBlobBytes);
+  mutable std::atomic<int64_t> blobs_read_ = 0;
 };
 
-/// Holds on to its cells until the gate opens.
-struct GatedWork final : Work {
+/// Holds on to its blobs until the gate opens.
+struct GatedProcessor final : RowProcessor {
   int64_t batch() const override { return 1; }
-  int64_t working_bytes(std::span<const Cell>) const override { return 0; }
-  std::vector<Row> process(std::span<const Cell>, Range, StageClock&) const override {
+  int64_t working_bytes(std::span<const Blob>) const override { return 0; }
+  std::vector<Row> process(std::span<const Blob>, Range, StageClock&) const override {
     gate.wait();
     return {Row{}};
   }
   std::latch gate{1};
 };
 
-TEST(Pipeline, CellsInStalledLanesCountTowardsTheirHalfOfTheBudget) {
-  // A chunk has one cell, and then two, so four lanes could hold several chunks.
-  for (const int64_t budget : {5 * kCellBytes, 9 * kCellBytes}) {
+TEST(Pipeline, BlobsInStalledWorkersCountTowardsTheirHalfOfTheBudget) {
+  // A chunk has one blob, and then two, so four workers could hold several chunks.
+  for (const int64_t budget : {5 * kBlobBytes, 9 * kBlobBytes}) {
     const CountingSource source;
-    GatedWork work;
+    GatedProcessor processor;
     StageClock clock;
     Pipeline pipeline(
-        source, work, clock,
-        {.cells = {ColumnPath{}}, .order = Order(kRows), .lanes = 4, .memory_budget = budget});
+        source, processor, clock,
+        {.blobs = {ColumnPath{}}, .order = Order(kRows), .workers = 4, .memory_budget = budget});
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
-    EXPECT_LE(source.cells_read() * kCellBytes, budget / 2);
+    EXPECT_LE(source.blobs_read() * kBlobBytes, budget / 2);
 
-    work.gate.count_down();
+    processor.gate.count_down();
     for (int64_t taken = 0; taken < kRows;) taken += std::ssize(pipeline.take(kRows));
-    EXPECT_EQ(source.cells_read(), kRows);
+    EXPECT_EQ(source.blobs_read(), kRows);
   }
 }
 

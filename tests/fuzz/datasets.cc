@@ -4,8 +4,8 @@
 
 #include <numeric>
 
-#include "dataset/cells/cell_codec.h"
-#include "dataset/cells/npy.h"
+#include "dataset/blobs/blob_codec.h"
+#include "dataset/blobs/npy.h"
 #include "dataset/petastorm/petastorm.h"
 #include "dataset/schema/inferred_fields.h"
 #include "dataset/source.h"
@@ -42,11 +42,11 @@ void read_all(decltype(&dataset::open_tars) open, std::string_view file) {
   for (const dataset::Field& field : dataset::fields_of(*source)) {
     dataset::BufferPool pool;
     const auto plain = source->read_columns({{field.name}});
-    const auto cells = field.kind() == dataset::Field::Kind::kPlain
+    const auto blobs = field.kind() == dataset::Field::Kind::kPlain
                            ? nullptr
-                           : source->read_cells({field.name}, &pool);
+                           : source->read_blobs({field.name}, &pool);
     for (int64_t row = 0; row < std::min(source->rows(), kMostRows); ++row) {
-      cells ? void(cells->at(row)) : void(plain->at(row, 1));
+      blobs ? void(blobs->at(row)) : void(plain->at(row, 1));
     }
   }
 }
@@ -66,9 +66,9 @@ void npy(std::string_view bytes) {
   const std::string unpacked = dataset::is_npz(bytes) ? dataset::from_npz(bytes) : "";
   const dataset::NpyArray array(dataset::is_npz(bytes) ? unpacked : bytes);
   const dataset::Field field = {"", array.dtype, std::nullopt, "ndarray"};
-  const dataset::Cell cell = {std::as_bytes(std::span(bytes))};
-  dataset::decoding_bytes(field, cell);
-  dataset::decode_cell(field, cell);
+  const dataset::Blob blob = {std::as_bytes(std::span(bytes))};
+  dataset::decoding_bytes(field, blob);
+  dataset::decode_blob(field, blob);
 }
 
 void tar(std::string_view bytes) { read_all(dataset::open_tars, mended_tar(bytes)); }

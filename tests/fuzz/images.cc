@@ -6,7 +6,7 @@
 #include "fuzz/targets.h"
 #include "image/bytes.h"
 #include "image/codecs/decoder.h"
-#include "mosaic/grid/plan.h"
+#include "mosaic/grid/lay_grid.h"
 #include "mosaic/grid/shape.h"
 #include "smalti/preprocess.h"
 
@@ -70,7 +70,7 @@ void exif(std::string_view bytes) {
 }
 
 void mcs(std::string_view bytes) {
-  const mosaic::Grid grid = mosaic::plan_grid(
+  const mosaic::Grid grid = mosaic::lay_grid(
       Tensor(DType::kUint8, {30, 40}), {.cell = 16, .shape = mosaic::read_mcs(bytes), .steps = 1});
   std::vector<mosaic::Site> sites;
   grid.add_first_sites(sites);

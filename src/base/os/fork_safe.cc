@@ -31,12 +31,12 @@ BriefLock::BriefLock() { brief_mutex.lock(); }
 
 BriefLock::~BriefLock() { brief_mutex.unlock(); }
 
-void Turnstile::lock() {
+void ForkSafeMutex::lock() {
   const auto process = static_cast<uint32_t>(getpid());
   while (holder_process_.exchange(process) == process) sleep_while(holder_process_, process);
 }
 
-void Turnstile::unlock() {
+void ForkSafeMutex::unlock() {
   holder_process_.store(0);
   wake_all(holder_process_);
 }

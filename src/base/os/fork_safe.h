@@ -18,7 +18,7 @@ class BriefLock {
 
 /// A mutex that keeps threads from repeating slow work. It must guard no data, as a child process
 /// finds it open.
-class Turnstile {
+class ForkSafeMutex {
  public:
   void lock();
   void unlock();

@@ -1,4 +1,4 @@
-// Fields cross as JSON, plain columns as Arrow's record batches, and decoded cells as arrays.
+// Fields cross as JSON, plain columns as Arrow's record batches, and decoded blobs as arrays.
 #include "bindings/data/dataset.h"
 
 #include <nanobind/stl/filesystem.h>
@@ -12,8 +12,8 @@
 #include "bindings/common/arrays.h"
 #include "bindings/common/gil.h"
 #include "bindings/data/capsules.h"
-#include "dataset/cells/cell_codec.h"
-#include "dataset/cells/cell_encoder.h"
+#include "dataset/blobs/blob_codec.h"
+#include "dataset/blobs/blob_encoder.h"
 #include "dataset/exchange.h"
 #include "dataset/filter.h"
 #include "dataset/identity.h"
@@ -147,8 +147,8 @@ void bind_opening(nb::module_& module) {
 }
 
 /// Borrows None, the bytes of a file, or an array.
-Cell cell_of(nb::handle value) {
-  if (value.is_none()) return Cell::null();
+Blob blob_of(nb::handle value) {
+  if (value.is_none()) return Blob::null();
   if (nb::isinstance<nb::bytes>(value)) {
     const auto file = nb::borrow<nb::bytes>(value);
     return {{static_cast<const std::byte*>(file.data()), file.size()}};
@@ -156,7 +156,7 @@ Cell cell_of(nb::handle value) {
   const auto array = std::make_shared<Tensor>(to_tensor(value));
   return {.bytes = {static_cast<const std::byte*>(array->data()), array->size_bytes()},
           .owner = array,
-          .array = Cell::Array{array->dtype(), array->shape()}};
+          .array = Blob::Array{array->dtype(), array->shape()}};
 }
 
 /// A DatasetWriter that Python can give up at a known time.
@@ -183,29 +183,29 @@ void bind_writing(nb::module_& module) {
            [](Writer& self, nb::handle plain, const nb::list& values) {
              const ArrowExport exported(plain);
              const auto batch = import_batch(exported.schema, exported.array);
-             std::vector<Cell> cells;
-             for (const nb::handle value : values) cells.push_back(cell_of(value));
+             std::vector<Blob> blobs;
+             for (const nb::handle value : values) blobs.push_back(blob_of(value));
              const WithoutGil unlocked;
-             self.open->write(*batch, cells);
+             self.open->write(*batch, blobs);
            })
       .def(
           "commit", [](Writer& self) { self.open->commit(); }, Unlocked())
       .def(
           "close", [](Writer& self) { self.open.reset(); }, Unlocked());
 
-  module.def("decode_cell", [](const std::string& field, const nb::bytes& file) {
-    const Cell cell = cell_of(file);
+  module.def("decode_blob", [](const std::string& field, const nb::bytes& file) {
+    const Blob blob = blob_of(file);
     return to_numpy([&] {
       const WithoutGil unlocked;
-      return decode_cell(fields_from_json(field).at(0), cell);
+      return decode_blob(fields_from_json(field).at(0), blob);
     }());
   });
-  module.def("encode_cell", [](const std::string& json, nb::handle value) {
+  module.def("encode_blob", [](const std::string& json, nb::handle value) {
     const Field field = fields_from_json(json).at(0);
-    const Cell cell = cell_of(value);
+    const Blob blob = blob_of(value);
     check_writable(field);
-    if (cell.array) field.check_value(name_of(cell.array->dtype), cell.array->shape);
-    const Tensor file = encode_cell(field, cell);
+    if (blob.array) field.check_value(name_of(blob.array->dtype), blob.array->shape);
+    const Tensor file = encode_blob(field, blob);
     return nb::bytes(file.data(), file.size_bytes());
   });
   module.def("petastorm_metadata", [](const std::string& fields, const std::string& row_groups) {

@@ -19,8 +19,8 @@ using parquet::Encoding;
 using parquet::Int32Type;
 using parquet::PageType;
 
-const uint8_t* data_of(const Cell& cell) {
-  return reinterpret_cast<const uint8_t*>(cell.bytes.data());
+const uint8_t* data_of(const Blob& blob) {
+  return reinterpret_cast<const uint8_t*>(blob.bytes.data());
 }
 
 /// Where the bytes lie that follow a 32-bit length at `offset`, which moves past them.
@@ -31,7 +31,7 @@ Range pass_sized(PageBytes& page, int64_t& offset) {
   return {offset - length, offset};
 }
 
-Cell view(PageBytes& page, Range bytes) { return page.view(bytes.begin, bytes.size()); }
+Blob view(PageBytes& page, Range bytes) { return page.view(bytes.begin, bytes.size()); }
 
 int64_t start_of_value(PageBytes& page, std::vector<uint32_t>& starts, int64_t first,
                        int64_t index) {
@@ -74,7 +74,7 @@ class BlobReader::Dictionary {
 
   int32_t size() const { return size_; }
 
-  Cell at(int32_t index) {
+  Blob at(int32_t index) {
     if (index != at_offset_) offset_ = start_of_value(*bytes_, all_starts_[place_], 0, index);
     at_offset_ = index + 1;
     return view(*bytes_, pass_sized(*bytes_, offset_));
@@ -117,7 +117,7 @@ struct BlobReader::DataPage {
 
   std::unique_ptr<PageBytes> bytes;
   int64_t end_row = 0;
-  Cell level_bytes;
+  Blob level_bytes;
   parquet::LevelDecoder levels;
   /// Plain values follow one another from here. The other encodings have a decoder.
   int64_t offset = 0;
@@ -127,7 +127,7 @@ struct BlobReader::DataPage {
   int64_t first_offset = 0;
   int64_t at_offset = 0;
   int64_t passed = 0;
-  Cell value_bytes;
+  Blob value_bytes;
   std::unique_ptr<parquet::TypedDecoder<ByteArrayType>> deltas;
   std::unique_ptr<parquet::TypedDecoder<Int32Type>> indices;
 };
@@ -180,28 +180,28 @@ void BlobReader::load_page(const RawPage& raw) {
   page_ = std::move(page);
 }
 
-Cell BlobReader::take_value(bool wanted) {
+Blob BlobReader::take_value(bool wanted) {
   ++row_;
   const int16_t present = pages_.column().max_definition_level();
   int16_t level = present;
   require(present == 0 || page_->levels.Decode(1, &level) == 1, "a page's levels end early");
-  if (level != present) return wanted ? Cell::null() : Cell{};
+  if (level != present) return wanted ? Blob::null() : Blob{};
   if (page_->indices) {
     int32_t index = 0;
     require(page_->indices->Decode(&index, 1) == 1, "a page of indices ends early");
-    return wanted ? dictionary_->at(index) : Cell{};
+    return wanted ? dictionary_->at(index) : Blob{};
   }
   if (!page_->deltas) {
     const int64_t index = page_->passed++;
-    return wanted ? plain_value(index) : Cell{};
+    return wanted ? plain_value(index) : Blob{};
   }
   // This value may lie in the decoder's own buffer, which the next one overwrites.
   parquet::ByteArray value;
   require(page_->deltas->Decode(&value, 1) == 1, "a page ends early");
-  return wanted ? copy_to_cell(std::as_bytes(std::span(value.ptr, value.len)), pool_) : Cell{};
+  return wanted ? copy_to_blob(std::as_bytes(std::span(value.ptr, value.len)), pool_) : Blob{};
 }
 
-Cell BlobReader::plain_value(int64_t index) {
+Blob BlobReader::plain_value(int64_t index) {
   DataPage& page = *page_;
   if (index != page.at_offset)
     page.offset = start_of_value(*page.bytes, starts_[page.place], page.first_offset, index);
@@ -209,7 +209,7 @@ Cell BlobReader::plain_value(int64_t index) {
   return view(*page.bytes, pass_sized(*page.bytes, page.offset));
 }
 
-Cell BlobReader::at(int64_t row) {
+Blob BlobReader::at(int64_t row) {
   if (!page_ || row >= page_->end_row) find_page(row);
   while (row_ < row) take_value(/*wanted=*/false);
   return take_value(/*wanted=*/true);

@@ -24,7 +24,7 @@ class BlobReader {
   /// The first row that can still be read.
   int64_t row() const { return row_; }
   /// Pages before the row's own are not read.
-  Cell at(int64_t row);
+  Blob at(int64_t row);
 
  private:
   class Dictionary;
@@ -32,8 +32,8 @@ class BlobReader {
 
   void find_page(int64_t row);
   void load_page(const RawPage& raw);
-  Cell take_value(bool wanted);
-  Cell plain_value(int64_t index);
+  Blob take_value(bool wanted);
+  Blob plain_value(int64_t index);
 
   PageStream pages_;
   ValueStarts& starts_;

@@ -41,7 +41,7 @@ PageBytes::PageBytes(Input& file, Range stored, int64_t plain_size, arrow::Memor
   bytes_ = value_of(arrow::AllocateBuffer(size_, pool));
 }
 
-Cell PageBytes::view(int64_t offset, int64_t count) {
+Blob PageBytes::view(int64_t offset, int64_t count) {
   const int64_t end = offset + count;
   require(offset >= 0 && count >= 0 && end <= size_, "a page of {} bytes has a value ending at {}",
           size_, end);

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "dataset/cells/cell.h"
+#include "dataset/blobs/blob.h"
 #include "dataset/storage/input.h"
 
 namespace smalti::dataset {
@@ -29,7 +29,7 @@ class PageBytes {
 
   int64_t size() const { return size_; }
   /// Throws if the page is too short, or damaged.
-  Cell view(int64_t offset, int64_t count);
+  Blob view(int64_t offset, int64_t count);
 
  private:
   void read_piece(int64_t offset, int64_t count);

@@ -51,9 +51,9 @@ ColumnPath below(ColumnPath path, const char* child) {
   return path;
 }
 
-class ParquetCells final : public CellCursor {
+class ParquetBlobs final : public BlobCursor {
  public:
-  ParquetCells(const ParquetLayout& layout, const ColumnPath& column, arrow::MemoryPool* pool)
+  ParquetBlobs(const ParquetLayout& layout, const ColumnPath& column, arrow::MemoryPool* pool)
       : layout_(layout), column_(column), pool_(pool), position_(layout) {
     const auto type = field_at(*layout.contents->schema, column)->type();
     if (type->id() == arrow::Type::STRUCT) {
@@ -64,16 +64,16 @@ class ParquetCells final : public CellCursor {
     }
   }
 
-  Cell at(int64_t row) override {
+  Blob at(int64_t row) override {
     try {
       if (!position_.has(row)) {
         bytes_.close();
         paths_.close();
         position_.move_to(row);
       }
-      if (Cell cell = read(bytes_, row); !cell.is_null) return cell;
-      const Cell path = read(paths_, row);
-      if (path.bytes.empty()) return Cell::null();
+      if (Blob blob = read(bytes_, row); !blob.is_null) return blob;
+      const Blob path = read(paths_, row);
+      if (path.bytes.empty()) return Blob::null();
       return layout_.contents->named_files->read(position_.listed(), std::string(path.text()),
                                                  pool_);
     } catch (...) {
@@ -96,7 +96,7 @@ class ParquetCells final : public CellCursor {
     }
   };
 
-  Cell read(Leaf& leaf, int64_t row) {
+  Blob read(Leaf& leaf, int64_t row) {
     row -= position_.rows().begin;
     if (leaf.reader && row < leaf.reader->row()) leaf.close();
     if (!leaf.path.empty() && !std::exchange(leaf.is_open, true)) {
@@ -107,7 +107,7 @@ class ParquetCells final : public CellCursor {
                             leaf.starts[position_.group().file], pool_);
       }
     }
-    return leaf.reader ? leaf.reader->at(row) : Cell::null();
+    return leaf.reader ? leaf.reader->at(row) : Blob::null();
   }
 
   const ParquetLayout& layout_;
@@ -212,9 +212,9 @@ std::string ParquetLayout::place_of(int64_t row) const {
                      row - contents->blocks[block].begin + groups[block].first_in_file);
 }
 
-std::unique_ptr<CellCursor> parquet_cells(const ParquetLayout& layout, const ColumnPath& column,
+std::unique_ptr<BlobCursor> parquet_blobs(const ParquetLayout& layout, const ColumnPath& column,
                                           arrow::MemoryPool* pool) {
-  return std::make_unique<ParquetCells>(layout, column, pool);
+  return std::make_unique<ParquetBlobs>(layout, column, pool);
 }
 
 std::unique_ptr<ColumnCursor> parquet_columns(const ParquetLayout& layout,

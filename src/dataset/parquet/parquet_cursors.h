@@ -25,7 +25,7 @@ struct ParquetLayout {
 };
 
 /// For a column of bytes, of structs with "bytes" and "path", or of paths.
-std::unique_ptr<CellCursor> parquet_cells(const ParquetLayout& layout, const ColumnPath& column,
+std::unique_ptr<BlobCursor> parquet_blobs(const ParquetLayout& layout, const ColumnPath& column,
                                           arrow::MemoryPool* pool);
 std::unique_ptr<ColumnCursor> parquet_columns(const ParquetLayout& layout,
                                               std::vector<ColumnPath> columns);

@@ -9,7 +9,7 @@
 #include "base/blocking.h"
 #include "base/fail.h"
 #include "base/interruption.h"
-#include "dataset/cells/array_cells.h"
+#include "dataset/blobs/array_blobs.h"
 #include "dataset/parquet/agreement.h"
 #include "dataset/parquet/parquet_cursors.h"
 #include "dataset/parquet/partitions.h"
@@ -78,14 +78,14 @@ class ParquetSource final : public Source {
     return nullptr;
   }
 
-  std::unique_ptr<CellCursor> read_cells(const ColumnPath& column,
+  std::unique_ptr<BlobCursor> read_blobs(const ColumnPath& column,
                                          arrow::MemoryPool* pool) const override {
     const auto field = field_at(schema(), column);
     if ((holds_bytes(*field->type()) || is_text(*field->type())) &&
         !layout_.partitions.contains(column)) {
-      return parquet_cells(layout_, column, pool);
+      return parquet_blobs(layout_, column, pool);
     }
-    return array_cells(*this, column, pool);
+    return array_blobs(*this, column, pool);
   }
 
   std::unique_ptr<ColumnCursor> read_columns(std::vector<ColumnPath> columns) const override {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "dataset/cells/cell_codec.h"
+#include "dataset/blobs/blob_codec.h"
 
 namespace smalti::dataset {
 
@@ -12,20 +12,20 @@ Decoding::Decoding(const Source& source, const BlockPool& pool, Options options)
 
 int64_t Decoding::batch() const {
   // Small rows go together, so that handing them over does not cost more than decoding them.
-  constexpr double kParcelBytes = 16 << 10;
+  constexpr double kTaskBytes = 16 << 10;
   constexpr double kMostRows = 16;
   constexpr int64_t kPlainRows = 1024;
   if (outputs().empty()) return kPlainRows;
-  const double rows = kParcelBytes / (source_.contents().row_bytes() + 1);
+  const double rows = kTaskBytes / (source_.contents().row_bytes() + 1);
   return static_cast<int64_t>(std::clamp(rows, 1.0, kMostRows));
 }
 
-int64_t Decoding::working_bytes(std::span<const Cell> cells) const {
+int64_t Decoding::working_bytes(std::span<const Blob> blobs) const {
   int64_t bytes = 0;
-  for (size_t index = 0; index < cells.size(); ++index) {
+  for (size_t index = 0; index < blobs.size(); ++index) {
     const Output& output = outputs()[index % outputs().size()];
-    bytes += output.recipe ? static_cast<int64_t>(output.recipe->working_bytes(cells[index].bytes))
-                           : decoding_bytes(output.field, cells[index]);
+    bytes += output.recipe ? static_cast<int64_t>(output.recipe->working_bytes(blobs[index].bytes))
+                           : decoding_bytes(output.field, blobs[index]);
   }
   return bytes;
 }
@@ -54,20 +54,20 @@ std::vector<Tensor> Decoding::places_for(int64_t position) const {
   return places;
 }
 
-Tensor Decoding::decode(const Output& output, const Cell& cell, const Tensor& place,
+Tensor Decoding::decode(const Output& output, const Blob& blob, const Tensor& place,
                         int64_t position) const {
   const auto allocate = [&](DType dtype, const Shape& shape) {
     return is_null(place) ? pool_.tensor(dtype, shape) : place;
   };
-  if (!output.recipe) return cell.is_null ? Tensor() : decode_cell(output.field, cell, allocate);
+  if (!output.recipe) return blob.is_null ? Tensor() : decode_blob(output.field, blob, allocate);
   const auto row = static_cast<uint64_t>(source_.origin(options_.order.row_at(position)));
   const Draw draw{options_.seed, options_.epoch, row};
   Tensor sample = allocate(output.dtype(), output.shape());
-  preprocess_cell(*output.recipe, output.field, cell, {sample.data()}, nullptr, draw);
+  preprocess_blob(*output.recipe, output.field, blob, {sample.data()}, nullptr, draw);
   return sample;
 }
 
-std::vector<Row> Decoding::process(std::span<const Cell> cells, Range positions,
+std::vector<Row> Decoding::process(std::span<const Blob> blobs, Range positions,
                                    StageClock& /*clock*/) const {
   std::vector<Row> rows(positions.size());
   const size_t columns = outputs().size();
@@ -77,7 +77,7 @@ std::vector<Row> Decoding::process(std::span<const Cell> cells, Range positions,
     for (size_t column = 0; column < columns && row.error.empty(); ++column) {
       const Output& output = outputs()[column];
       const std::string fault = fault_in_data([&] {
-        row.values[column] = decode(output, cells[index * columns + column], row.values[column],
+        row.values[column] = decode(output, blobs[index * columns + column], row.values[column],
                                     positions.begin + index);
       });
       if (!fault.empty()) row.error = fmt::format("column \"{}\": {}", output.field.name, fault);

@@ -23,8 +23,8 @@ struct Output {
 /// A row's value where it has none.
 inline bool is_null(const Tensor& value) { return value.data() == nullptr; }
 
-/// Decodes each row's cells. Values of a fixed shape go straight to their places in a batch.
-class Decoding final : public Work {
+/// Decodes each row's blobs. Values of a fixed shape go straight to their places in a batch.
+class Decoding final : public RowProcessor {
  public:
   struct Options {
     std::vector<Output> outputs;
@@ -42,8 +42,8 @@ class Decoding final : public Work {
   const std::vector<Output>& outputs() const { return options_.outputs; }
 
   int64_t batch() const override;
-  int64_t working_bytes(std::span<const Cell> cells) const override;
-  std::vector<Row> process(std::span<const Cell> cells, Range positions,
+  int64_t working_bytes(std::span<const Blob> blobs) const override;
+  std::vector<Row> process(std::span<const Blob> blobs, Range positions,
                            StageClock& clock) const override;
 
  private:
@@ -55,7 +55,7 @@ class Decoding final : public Work {
 
   /// For each output, the row's part of its batch, or else null.
   std::vector<Tensor> places_for(int64_t position) const;
-  Tensor decode(const Output& output, const Cell& cell, const Tensor& place,
+  Tensor decode(const Output& output, const Blob& blob, const Tensor& place,
                 int64_t position) const;
 
   const Source& source_;

@@ -74,15 +74,15 @@ EpochReader::EpochReader(std::shared_ptr<const Source> source, EpochOptions opti
       options_(checked(std::move(options))),
       plain_schema_(schema_of(those(options_.outputs, /*plain=*/true), *source_)),
       pool_(options_.memory_budget / kSpareShare),
-      work_(*source_, pool_,
+      processor_(*source_, pool_,
             {those(options_.outputs, /*plain=*/false), options_.order, options_.seed,
              options_.epoch, options_.position, options_.batch_size}),
-      pipeline_(*source_, work_, clock_,
-                {.cells = paths_of(work_.outputs(), *source_),
+      pipeline_(*source_, processor_, clock_,
+                {.blobs = paths_of(processor_.outputs(), *source_),
                  .plain = paths_of(those(options_.outputs, /*plain=*/true), *source_),
                  .order = options_.order,
                  .first_position = options_.position,
-                 .lanes = options_.threads,
+                 .workers = options_.threads,
                  .memory_budget = options_.memory_budget - options_.memory_budget / kSpareShare,
                  .least_rows_ahead = options_.batch_size}),
       position_(options_.position) {}
@@ -136,8 +136,8 @@ Tensor EpochReader::stack(const Output& output, const std::vector<Tensor>& rows)
 PlacedBatch EpochReader::next() {
   require(!pipeline_.is_inherited(),
           "an iterator cannot be carried across fork; make it in the process that uses it");
-  for (size_t column = batch_.decoded.size(); column < work_.outputs().size(); ++column) {
-    const auto& [field, recipe] = work_.outputs()[column];
+  for (size_t column = batch_.decoded.size(); column < processor_.outputs().size(); ++column) {
+    const auto& [field, recipe] = processor_.outputs()[column];
     batch_.decoded.push_back({field.name, !recipe && field.kind() == Field::Kind::kBytes});
   }
   const auto is_full = [&] {
@@ -152,7 +152,7 @@ PlacedBatch EpochReader::next() {
   batch_.rows = std::ssize(batch_.positions);
   if (batch_.rows > 0) {
     for (size_t column = 0; options_.batch_size > 0 && column < batch_.decoded.size(); ++column) {
-      const Output& output = work_.outputs()[column];
+      const Output& output = processor_.outputs()[column];
       DecodedColumn& values = batch_.decoded[column];
       if (output.is_fixed()) values.stacked = stack(output, values.rows);
     }

@@ -65,7 +65,7 @@ class EpochReader {
   const EpochOptions options_;
   const std::shared_ptr<arrow::Schema> plain_schema_;
   const BlockPool pool_;
-  const Decoding work_;
+  const Decoding processor_;
   StageClock clock_;
   Pipeline pipeline_;
 

@@ -19,9 +19,9 @@ namespace {
 constexpr int64_t kLocalChunkBytes = int64_t{4} << 20;
 constexpr int64_t kRemoteChunkBytes = int64_t{64} << 20;
 constexpr int64_t kGrowth = 4;
-/// Of keeping track of a row, and of each of its cells.
+/// Of keeping track of a row, and of each of its blobs.
 constexpr int64_t kRowOverhead = 32;
-constexpr int64_t kCellOverhead = sizeof(Cell) + 128;
+constexpr int64_t kBlobOverhead = sizeof(Blob) + 128;
 
 struct Wanted {
   int64_t row;
@@ -42,13 +42,13 @@ int64_t readers_for(const Contents& contents, int64_t chunk_bytes) {
 class Gather::Fetch {
  public:
   Fetch(Gather& gather, int64_t rows)
-      : gather_(gather), columns_(std::ssize(gather.options_.cells)), end_(rows), has_(rows) {
+      : gather_(gather), columns_(std::ssize(gather.options_.blobs)), end_(rows), has_(rows) {
     for (int64_t place = 0; place < rows; ++place) {
       wanted_.push_back({gather.options_.order.row_at(gather.position_ + place), place});
     }
     is_in_order_ = std::ranges::is_sorted(wanted_, {}, &Wanted::row);
     if (!is_in_order_) std::ranges::sort(wanted_, {}, &Wanted::row);
-    chunk_.cells.resize(rows * columns_);
+    chunk_.blobs.resize(rows * columns_);
   }
 
   Chunk run() {
@@ -56,11 +56,11 @@ class Gather::Fetch {
     std::vector<Columns> plain(parts.size());
     std::vector<Cursors>& cursors = gather_.cursors_;
     for_each_blocking(std::ssize(parts), kRemoteRequests, [&](int64_t part) {
-      if (columns_ > 0) read_cells(parts[part], cursors[part]);
+      if (columns_ > 0) read_blobs(parts[part], cursors[part]);
     });
     if (end_ == 0 || gather_.stopped_) return {.failure = chunk_.failure};
     chunk_.rows = end_;
-    chunk_.cells.resize(end_ * columns_);
+    chunk_.blobs.resize(end_ * columns_);
     if (!gather_.options_.plain.empty()) {
       for_each_blocking(std::ssize(parts), kRemoteRequests, [&](int64_t part) {
         plain[part] = read_plain(parts[part], cursors[part]);
@@ -106,22 +106,22 @@ class Gather::Fetch {
     return parts;
   }
 
-  void read_cells(std::span<const Wanted> part, Cursors& cursors) {
-    std::vector<Cell> cells(columns_);
+  void read_blobs(std::span<const Wanted> part, Cursors& cursors) {
+    std::vector<Blob> blobs(columns_);
     for (const auto [row, place] : part) {
       if (gather_.stopped_) return;
       if (place >= end_) continue;
       try {
         for (int64_t column = 0; column < columns_; ++column) {
-          if (column == std::ssize(cursors.cells)) {
-            cursors.cells.push_back(
-                gather_.source_.read_cells(gather_.options_.cells[column], &gather_.buffers_));
+          if (column == std::ssize(cursors.blobs)) {
+            cursors.blobs.push_back(
+                gather_.source_.read_blobs(gather_.options_.blobs[column], &gather_.buffers_));
           }
-          cells[column] = by_itself(cursors.cells[column]->at(row));
+          blobs[column] = by_itself(cursors.blobs[column]->at(row));
         }
-        keep(place, cells);
+        keep(place, blobs);
       } catch (...) {
-        cursors.cells.clear();  // they stand at no known place
+        cursors.blobs.clear();  // they stand at no known place
         const std::lock_guard lock(mutex_);
         if (place >= end_) continue;
         end_before(place);
@@ -130,20 +130,20 @@ class Gather::Fetch {
     }
   }
 
-  Cell by_itself(Cell cell) const {
-    if (!cell.owner || cell.is_alone) return cell;
-    Cell copy = copy_to_cell(cell.bytes, &gather_.buffers_);
-    copy.array = std::move(cell.array);
+  Blob by_itself(Blob blob) const {
+    if (!blob.owner || blob.is_alone) return blob;
+    Blob copy = copy_to_blob(blob.bytes, &gather_.buffers_);
+    copy.array = std::move(blob.array);
     return copy;
   }
 
-  void keep(int64_t place, std::span<Cell> cells) {
+  void keep(int64_t place, std::span<Blob> blobs) {
     const std::lock_guard lock(mutex_);
     if (place >= end_) return;
     has_[place] = true;
     for (int64_t column = 0; column < columns_; ++column) {
-      bytes_ += std::ssize(cells[column].bytes);
-      chunk_.cells[place * columns_ + column] = std::move(cells[column]);
+      bytes_ += std::ssize(blobs[column].bytes);
+      chunk_.blobs[place * columns_ + column] = std::move(blobs[column]);
     }
     // Rows were larger than expected. The last are left for the next chunk.
     while (bytes_ > gather_.options_.chunk_bytes && end_ > 1) {
@@ -156,7 +156,7 @@ class Gather::Fetch {
 
   void end_before(int64_t place) {
     for (int64_t index = place * columns_; index < end_ * columns_; ++index) {
-      bytes_ -= std::ssize(std::exchange(chunk_.cells[index], {}).bytes);
+      bytes_ -= std::ssize(std::exchange(chunk_.blobs[index], {}).bytes);
     }
     end_ = place;
   }
@@ -233,7 +233,7 @@ Gather::Gather(const Source& source, GatherOptions options)
 }
 
 int64_t Gather::next_size() {
-  const int64_t overhead = kRowOverhead + kCellOverhead * std::ssize(options_.cells);
+  const int64_t overhead = kRowOverhead + kBlobOverhead * std::ssize(options_.blobs);
   const auto rows_in = [&](int64_t bytes) {
     return static_cast<int64_t>(static_cast<double>(bytes) /
                                 (row_bytes_ + static_cast<double>(overhead)));

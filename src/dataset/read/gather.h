@@ -15,14 +15,14 @@ namespace smalti::dataset {
 struct Chunk {
   int64_t rows = 0;
   /// Each row's together. None holds on to a page.
-  std::vector<Cell> cells;
+  std::vector<Blob> blobs;
   Columns plain;
   /// Why the row after these could not be read.
   std::exception_ptr failure;
 };
 
 struct GatherOptions {
-  std::vector<ColumnPath> cells;
+  std::vector<ColumnPath> blobs;
   std::vector<ColumnPath> plain;
   Order order;
   int64_t first_position = 0;
@@ -33,7 +33,7 @@ struct GatherOptions {
   int64_t chunk_bytes = 0;
 };
 
-/// It must outlive the cells that it gives.
+/// It must outlive the blobs that it gives.
 class Gather {
  public:
   Gather(const Source& source, GatherOptions options);
@@ -45,7 +45,7 @@ class Gather {
 
  private:
   struct Cursors {
-    std::vector<std::unique_ptr<CellCursor>> cells;
+    std::vector<std::unique_ptr<BlobCursor>> blobs;
     std::unique_ptr<ColumnCursor> plain;
   };
   class Fetch;

@@ -11,12 +11,12 @@ namespace smalti::dataset {
 namespace {
 
 /// The least that is read at a time: enough to bridge the reading of a large page.
-constexpr int64_t kRowsAheadPerLane = 16;
-/// Lanes stop this far ahead of a caller that is slow, or has lost interest.
-constexpr int64_t kResultRowsPerLane = 512;
+constexpr int64_t kRowsAheadPerWorker = 16;
+/// Workers stop this far ahead of a caller that is slow, or has lost interest.
+constexpr int64_t kResultRowsPerWorker = 512;
 constexpr std::chrono::milliseconds kCallerPatience{80};
-/// A lane then goes to the back of the pool's queue, so that other users of the pool get a turn.
-constexpr double kLaneSeconds = 0.05;
+/// A worker then goes to the back of the pool's queue, so that other users of the pool get a turn.
+constexpr double kWorkerSeconds = 0.05;
 
 /// Results are handed over once they are this large, however few they are. Several large frames go
 /// together, as the caller's code finds its caches cold each time that it wakes.
@@ -34,9 +34,9 @@ int64_t bytes_of(const Row& row) {
 
 }  // namespace
 
-std::string try_image(const Cell& cell, StageClock& clock,
+std::string try_image(const Blob& blob, StageClock& clock,
                       FunctionRef<void(PreprocessTimes&)> decode) {
-  if (!cell.error.empty()) return cell.error;
+  if (!blob.error.empty()) return blob.error;
   PreprocessTimes times;
   const double start = now();
   std::string error = fault_in_data([&] { decode(times); });
@@ -56,17 +56,17 @@ void check_failed_share(int64_t failed, int64_t rows, double most, const std::st
       most, first_error);
 }
 
-Pipeline::Pipeline(const Source& source, const Work& work, StageClock& clock,
+Pipeline::Pipeline(const Source& source, const RowProcessor& processor, StageClock& clock,
                    PipelineOptions options)
-    : work_(work),
+    : processor_(processor),
       clock_(clock),
       options_(std::move(options)),
-      gather_(source, {.cells = options_.cells,
+      gather_(source, {.blobs = options_.blobs,
                        .plain = options_.plain,
                        .order = options_.order,
                        .first_position = options_.first_position,
-                       .first_rows = work.batch(),
-                       .least_rows = options_.lanes * std::max(kRowsAheadPerLane, work.batch()),
+                       .first_rows = processor.batch(),
+                       .least_rows = options_.workers * std::max(kRowsAheadPerWorker, processor.batch()),
                        .chunk_bytes = chunk_bytes(options_)}),
       charged_until_(now()),
       reader_([this] { read(); }) {}
@@ -76,7 +76,7 @@ Pipeline::~Pipeline() {
   stopping_ = true;
   gather_.stop();
   reader_wakeup_.notify_one();
-  caller_wakeup_.wait(lock, [&] { return lanes_ == 0; });
+  caller_wakeup_.wait(lock, [&] { return workers_ == 0; });
   lock.unlock();
   reader_.join();
 }
@@ -84,34 +84,34 @@ Pipeline::~Pipeline() {
 bool Pipeline::results_are_full() const {
   if (result_rows_ < options_.least_rows_ahead) return false;
   return result_bytes_ > options_.memory_budget / 4 ||
-         result_rows_ > options_.lanes * std::max(kResultRowsPerLane, 2 * work_.batch());
+         result_rows_ > options_.workers * std::max(kResultRowsPerWorker, 2 * processor_.batch());
 }
 
-bool Pipeline::can_start_parcel() const {
-  if (stopping_ || failure_ || waiting_parcels() == 0 || results_are_full()) return false;
-  const int64_t cells = std::max(cell_bytes_, kept_for_cells_);
+bool Pipeline::can_start_task() const {
+  if (stopping_ || failure_ || waiting_tasks() == 0 || results_are_full()) return false;
+  const int64_t blobs = std::max(blob_bytes_, kept_for_blobs_);
   const int64_t held =
-      std::min(cells + result_bytes_ + taken_bytes_, options_.memory_budget / 4 * 3);
+      std::min(blobs + result_bytes_ + taken_bytes_, options_.memory_budget / 4 * 3);
   const int64_t left = options_.memory_budget - held;
-  return running_ == 0 || working_bytes_ + parcels_[started_].working_bytes <= left;
+  return running_ == 0 || working_bytes_ + tasks_[started_].working_bytes <= left;
 }
 
 bool Pipeline::can_refill() const {
-  return refill_at_ && waiting_parcels() <= refill_at_->waiting_parcels &&
-         cell_bytes_ <= refill_at_->cell_bytes;
+  return refill_at_ && waiting_tasks() <= refill_at_->waiting_tasks &&
+         blob_bytes_ <= refill_at_->blob_bytes;
 }
 
 bool Pipeline::can_hand_over() const {
-  if (failure_ || (all_read_ && parcels_.empty())) return true;
+  if (failure_ || (all_read_ && tasks_.empty())) return true;
   return !ready_.empty() && (std::ssize(ready_) >= wanted_rows_ ||
                              result_bytes_ >= hand_over_bytes(options_) || results_are_full());
 }
 
 void Pipeline::charge_stalls() {
   const double time = now();
-  const double lost = (options_.lanes - lanes_) * (time - std::exchange(charged_until_, time));
+  const double lost = (options_.workers - workers_) * (time - std::exchange(charged_until_, time));
   if (lost <= 0) return;
-  if (waiting_parcels() > 0) {
+  if (waiting_tasks() > 0) {
     if (results_are_full()) clock_.add(Stage::kWrite, lost);
   } else if (!all_read_) {
     clock_.add(Stage::kRead, lost);
@@ -119,59 +119,59 @@ void Pipeline::charge_stalls() {
 }
 
 void Pipeline::wake() {
-  while (lanes_ < options_.lanes && lanes_ - running_ < waiting_parcels() && can_start_parcel()) {
-    threads::post([this] { run_lane(); });
-    ++lanes_;
+  while (workers_ < options_.workers && workers_ - running_ < waiting_tasks() && can_start_task()) {
+    threads::post([this] { run_worker(); });
+    ++workers_;
   }
   if (can_refill()) reader_wakeup_.notify_one();
   if (stopping_ || (wanted_rows_ > 0 && can_hand_over())) caller_wakeup_.notify_one();
 }
 
-std::vector<Pipeline::Parcel> Pipeline::cut(Chunk& chunk, Parcel& partial) const {
-  std::vector<Parcel> parcels;
-  auto cell = chunk.cells.begin();
+std::vector<Pipeline::Task> Pipeline::cut(Chunk& chunk, Task& partial) const {
+  std::vector<Task> tasks;
+  auto blob = chunk.blobs.begin();
   for (int64_t row = 0; row < chunk.rows; ++row) {
-    for (size_t column = 0; column < options_.cells.size(); ++column) {
-      partial.cell_bytes += std::ssize(partial.cells.emplace_back(std::move(*cell++)).bytes);
+    for (size_t column = 0; column < options_.blobs.size(); ++column) {
+      partial.blob_bytes += std::ssize(partial.blobs.emplace_back(std::move(*blob++)).bytes);
     }
     const int64_t end = ++partial.positions.end;
     const bool is_last = end == options_.order.size() || (chunk.failure && row + 1 == chunk.rows);
-    if (partial.positions.size() < work_.batch() && !is_last) continue;
-    partial.working_bytes = work_.working_bytes(partial.cells);
-    parcels.push_back(std::exchange(partial, {.positions = {end, end}}));
+    if (partial.positions.size() < processor_.batch() && !is_last) continue;
+    partial.working_bytes = processor_.working_bytes(partial.blobs);
+    tasks.push_back(std::exchange(partial, {.positions = {end, end}}));
   }
-  if (chunk.failure) parcels.push_back({.failure = chunk.failure});
-  return parcels;
+  if (chunk.failure) tasks.push_back({.failure = chunk.failure});
+  return tasks;
 }
 
 void Pipeline::read() {
-  Parcel partial{.positions = {options_.first_position, options_.first_position}};
+  Task partial{.positions = {options_.first_position, options_.first_position}};
   for (;;) {
-    std::vector<Parcel> parcels;
+    std::vector<Task> tasks;
     Chunk chunk;
     try {
       const double start = now();
       chunk = gather_.next();
       clock_.show(Stage::kRead, start, now());
-      parcels = cut(chunk, partial);
+      tasks = cut(chunk, partial);
     } catch (...) {
-      parcels.push_back({.failure = std::current_exception()});
+      tasks.push_back({.failure = std::current_exception()});
     }
     std::unique_lock lock(mutex_);
     charge_stalls();
     if (chunk.plain.rows > 0) plain_.push_back(std::move(chunk.plain));
     all_read_ = partial.positions.end >= options_.order.size();
-    const int64_t older_bytes = cell_bytes_;
-    for (Parcel& parcel : parcels) {
-      cell_bytes_ += parcel.cell_bytes;
-      all_read_ |= parcels_.emplace_back(std::move(parcel)).failure != nullptr;
+    const int64_t older_bytes = blob_bytes_;
+    for (Task& task : tasks) {
+      blob_bytes_ += task.blob_bytes;
+      all_read_ |= tasks_.emplace_back(std::move(task)).failure != nullptr;
     }
-    kept_for_cells_ = std::max(kept_for_cells_, std::min(cell_bytes_, options_.memory_budget / 2));
-    // The next chunk is read once lanes have reached this one and left room. Many lanes can reach
+    kept_for_blobs_ = std::max(kept_for_blobs_, std::min(blob_bytes_, options_.memory_budget / 2));
+    // The next chunk is read once workers have reached this one and left room. Many workers can reach
     // it while they still hold all of the one before.
-    const Level room{std::ssize(parcels) - 1,
-                     std::max(chunk_bytes(options_), cell_bytes_ - older_bytes)};
-    if (!all_read_) refill_at_ = parcels.empty() ? Level{waiting_parcels(), cell_bytes_} : room;
+    const Level room{std::ssize(tasks) - 1,
+                     std::max(chunk_bytes(options_), blob_bytes_ - older_bytes)};
+    if (!all_read_) refill_at_ = tasks.empty() ? Level{waiting_tasks(), blob_bytes_} : room;
     wake();
     // The thread stays to the end, as Arrow's allocator takes locks when one exits, and fork may
     // come.
@@ -181,42 +181,42 @@ void Pipeline::read() {
   }
 }
 
-void Pipeline::run_lane() {
-  const double deadline = now() + kLaneSeconds;
+void Pipeline::run_worker() {
+  const double deadline = now() + kWorkerSeconds;
   std::unique_lock lock(mutex_);
-  while (can_start_parcel() && now() < deadline) {
+  while (can_start_task() && now() < deadline) {
     charge_stalls();
-    Parcel& parcel = parcels_[started_++];
+    Task& task = tasks_[started_++];
     ++running_;
-    working_bytes_ += parcel.working_bytes;
+    working_bytes_ += task.working_bytes;
     wake();
     lock.unlock();
     try {
-      if (!parcel.failure) parcel.rows = work_.process(parcel.cells, parcel.positions, clock_);
+      if (!task.failure) task.rows = processor_.process(task.blobs, task.positions, clock_);
     } catch (...) {
-      parcel.failure = std::current_exception();
+      task.failure = std::current_exception();
     }
-    parcel.cells.clear();
+    task.blobs.clear();
     lock.lock();
-    finish(parcel);
+    finish(task);
   }
   charge_stalls();
-  --lanes_;
+  --workers_;
   wake();
 }
 
-void Pipeline::finish(Parcel& parcel) {
+void Pipeline::finish(Task& task) {
   charge_stalls();
   --running_;
-  working_bytes_ -= parcel.working_bytes;
-  cell_bytes_ -= parcel.cell_bytes;
-  parcel.finished = true;
-  result_rows_ += std::ssize(parcel.rows);
-  for (const Row& row : parcel.rows) result_bytes_ += bytes_of(row);
-  while (!failure_ && !parcels_.empty() && parcels_.front().finished) {
-    failure_ = parcels_.front().failure;
-    for (Row& row : parcels_.front().rows) ready_.push_back(std::move(row));
-    parcels_.pop_front();
+  working_bytes_ -= task.working_bytes;
+  blob_bytes_ -= task.blob_bytes;
+  task.finished = true;
+  result_rows_ += std::ssize(task.rows);
+  for (const Row& row : task.rows) result_bytes_ += bytes_of(row);
+  while (!failure_ && !tasks_.empty() && tasks_.front().finished) {
+    failure_ = tasks_.front().failure;
+    for (Row& row : tasks_.front().rows) ready_.push_back(std::move(row));
+    tasks_.pop_front();
     --started_;
   }
 }

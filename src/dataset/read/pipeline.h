@@ -1,12 +1,12 @@
 // Carries a dataset's rows through some work on the pool, and hands the results back in order.
 //
-// A thread of its own does the blocking reads, and cuts the rows into parcels. A lane, which is a
-// task on the pool, takes a parcel through all of the work while it is in that core's cache, and
+// A thread of its own does the blocking reads, and cuts the rows into tasks. A worker, which is a
+// task on the pool, takes a task through all of the work while it is in that core's cache, and
 // then takes the next. The caller collects finished rows. Reader and caller are woken once for many
-// rows, and lanes wait for neither: a lane with nothing to do ends, and is posted again later.
+// rows, and workers wait for neither: a worker with nothing to do ends, and is posted again later.
 //
-// Half of the memory budget is for cells: the chunk that lanes work on, and the next. A quarter is
-// for results. Lanes get all that these leave. What is too large for its share goes alone.
+// Half of the memory budget is for blobs: the chunk that workers work on, and the next. A quarter is
+// for results. Workers get all that these leave. What is too large for its share goes alone.
 #pragma once
 
 #include <condition_variable>
@@ -32,36 +32,36 @@ struct Row {
   std::string error;
 };
 
-/// What lanes do with rows, from many threads at once.
-class Work {
+/// What workers do with rows, from many threads at once.
+class RowProcessor {
  public:
-  virtual ~Work() = default;
-  /// The rows in a parcel. The last may have fewer.
+  virtual ~RowProcessor() = default;
+  /// The rows in a task. The last may have fewer.
   virtual int64_t batch() const = 0;
   /// About how much memory `process` needs.
-  virtual int64_t working_bytes(std::span<const Cell> cells) const = 0;
-  /// `cells` has each row's columns together, and `positions` are the rows' places in the order.
+  virtual int64_t working_bytes(std::span<const Blob> blobs) const = 0;
+  /// `blobs` has each row's columns together, and `positions` are the rows' places in the order.
   /// Gives a Row for each row. Throwing stops the whole job.
-  virtual std::vector<Row> process(std::span<const Cell> cells, Range positions,
+  virtual std::vector<Row> process(std::span<const Blob> blobs, Range positions,
                                    StageClock& clock) const = 0;
 };
 
-/// Calls `decode` if the cell has an image, and returns the row's error, if any. The time counts as
+/// Calls `decode` if the blob has an image, and returns the row's error, if any. The time counts as
 /// decoding, except what `decode` reports as preprocessing.
-std::string try_image(const Cell& cell, StageClock& clock,
+std::string try_image(const Blob& blob, StageClock& clock,
                       FunctionRef<void(PreprocessTimes&)> decode);
 
 /// Once a job's output is written: throws if more than the share `most` of its rows failed.
 void check_failed_share(int64_t failed, int64_t rows, double most, const std::string& first_error);
 
 struct PipelineOptions {
-  /// The columns that the work gets as cells.
-  std::vector<ColumnPath> cells;
+  /// The columns that the work gets as blobs.
+  std::vector<ColumnPath> blobs;
   /// The columns that `take_plain` gives.
   std::vector<ColumnPath> plain;
   Order order;
   int64_t first_position = 0;
-  int lanes = 1;
+  int workers = 1;
   int64_t memory_budget = 0;
   /// So many rows are made ready for the caller, even if they pass their share of the budget.
   int64_t least_rows_ahead = 0;
@@ -70,8 +70,8 @@ struct PipelineOptions {
 class Pipeline {
  public:
   /// Starts at once. The source, the work and the clock must outlive the pipeline.
-  Pipeline(const Source& source, const Work& work, StageClock& clock, PipelineOptions options);
-  /// Waits only for the parcels and the read that are under way.
+  Pipeline(const Source& source, const RowProcessor& processor, StageClock& clock, PipelineOptions options);
+  /// Waits only for the tasks and the read that are under way.
   ~Pipeline();
 
   /// The next rows: `max_rows`, or as many as a short wait brings, which may be none. An error of
@@ -85,10 +85,10 @@ class Pipeline {
   bool is_inherited() const { return process_ != process_id(); }
 
  private:
-  struct Parcel {
-    std::vector<Cell> cells;
+  struct Task {
+    std::vector<Blob> blobs;
     Range positions;
-    int64_t cell_bytes = 0;
+    int64_t blob_bytes = 0;
     int64_t working_bytes = 0;
     std::vector<Row> rows;
     std::exception_ptr failure;
@@ -96,29 +96,29 @@ class Pipeline {
   };
 
   struct Level {
-    int64_t waiting_parcels;
-    int64_t cell_bytes;
+    int64_t waiting_tasks;
+    int64_t blob_bytes;
   };
 
   void read();
-  /// Cuts whole parcels from a chunk, and leaves the rest in `partial`.
-  std::vector<Parcel> cut(Chunk& chunk, Parcel& partial) const;
-  void run_lane();
-  void finish(Parcel& parcel);
+  /// Cuts whole tasks from a chunk, and leaves the rest in `partial`.
+  std::vector<Task> cut(Chunk& chunk, Task& partial) const;
+  void run_worker();
+  void finish(Task& task);
 
   // The rest need the mutex held.
-  int64_t waiting_parcels() const { return std::ssize(parcels_) - started_; }
+  int64_t waiting_tasks() const { return std::ssize(tasks_) - started_; }
   bool results_are_full() const;
-  bool can_start_parcel() const;
+  bool can_start_task() const;
   bool can_refill() const;
   bool can_hand_over() const;
-  /// Charges the time that lanes have stood still to its cause. It comes before each change.
+  /// Charges the time that workers have stood still to its cause. It comes before each change.
   void charge_stalls();
   /// Starts whoever can now go on. It comes after each change.
   void wake();
 
   const int process_ = process_id();
-  const Work& work_;
+  const RowProcessor& processor_;
   StageClock& clock_;
   const PipelineOptions options_;
   Gather gather_;
@@ -126,19 +126,19 @@ class Pipeline {
   std::mutex mutex_;
   std::condition_variable reader_wakeup_;
   std::condition_variable caller_wakeup_;
-  /// In order, from the first that is unfinished. Lanes have taken the first `started_`.
-  std::deque<Parcel> parcels_;
+  /// In order, from the first that is unfinished. Workers have taken the first `started_`.
+  std::deque<Task> tasks_;
   int64_t started_ = 0;
   /// The rows before those, which the caller has yet to take.
   std::deque<Row> ready_;
   std::deque<Columns> plain_;
   std::exception_ptr failure_;
-  int lanes_ = 0;
+  int workers_ = 0;
   int running_ = 0;
   int64_t working_bytes_ = 0;
-  int64_t cell_bytes_ = 0;
-  /// Blocks that cells have left wait for the next ones, so lanes cannot have that memory.
-  int64_t kept_for_cells_ = 0;
+  int64_t blob_bytes_ = 0;
+  /// Blocks that blobs have left wait for the next ones, so workers cannot have that memory.
+  int64_t kept_for_blobs_ = 0;
   int64_t result_bytes_ = 0;
   /// Of the rows that were taken last, which the caller is still going through.
   int64_t taken_bytes_ = 0;

@@ -15,7 +15,7 @@
 
 #include "base/dtype.h"
 #include "base/fail.h"
-#include "dataset/cells/array_cells.h"
+#include "dataset/blobs/array_blobs.h"
 #include "dataset/opening/formats.h"
 #include "dataset/storage/arrow_errors.h"
 #include "dataset/storage/buffer_pool.h"
@@ -172,10 +172,10 @@ std::vector<ColumnPath> blob_columns(const arrow::Schema& schema) {
 
 bool starts_with_an_image(const Source& source, const ColumnPath& column) {
   BufferPool pool;
-  const auto cursor = source.whole().read_cells(column, &pool);
+  const auto cursor = source.whole().read_blobs(column, &pool);
   for (int64_t row = 0; row < std::min(source.whole().rows(), kRowsToTry); ++row) {
-    const Cell cell = cursor->at(row);
-    if (cell.array || image::is_image(cell.bytes)) return true;
+    const Blob blob = cursor->at(row);
+    if (blob.array || image::is_image(blob.bytes)) return true;
   }
   return false;
 }

@@ -18,7 +18,7 @@ constexpr int64_t kAnySize = -1;
 
 struct Field {
   enum class Kind {
-    /// Arrow's values as they are. Every other kind is read as cells.
+    /// Arrow's values as they are. Every other kind is read as blobs.
     kPlain,
     kBytes,
     kImage,

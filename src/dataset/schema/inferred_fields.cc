@@ -7,8 +7,8 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "dataset/cells/array_cells.h"
-#include "dataset/cells/npy.h"
+#include "dataset/blobs/array_blobs.h"
+#include "dataset/blobs/npy.h"
 #include "dataset/json.h"
 #include "dataset/schema/columns.h"
 #include "dataset/storage/buffer_pool.h"
@@ -51,12 +51,12 @@ std::string dtype_of(const arrow::DataType& type) {
 void look_for_arrays(const Source& whole, const ColumnPath& column, Field& field) {
   constexpr int64_t kMostNulls = 64;
   BufferPool pool;
-  const auto cursor = whole.read_cells(column, &pool);
+  const auto cursor = whole.read_blobs(column, &pool);
   for (int64_t row = 0; row < std::min(whole.rows(), kMostNulls); ++row) {
-    const Cell cell = cursor->at(row);
-    if (cell.is_null) continue;
+    const Blob blob = cursor->at(row);
+    if (blob.is_null) continue;
     try {
-      const NpyArray array(cell.text());
+      const NpyArray array(blob.text());
       field = {field.name, array.dtype, Shape(array.shape.size(), kAnySize), "ndarray",
                field.nullable};
     } catch (const Error&) {

@@ -3,7 +3,7 @@
 #include <arrow/table.h>
 
 #include "base/fail.h"
-#include "dataset/cells/array_cells.h"
+#include "dataset/blobs/array_blobs.h"
 #include "dataset/sources/members.h"
 #include "dataset/storage/arrow_errors.h"
 #include "dataset/text.h"
@@ -11,16 +11,16 @@
 namespace smalti::dataset {
 namespace {
 
-class FileCursor final : public CellCursor {
+class FileCursor final : public BlobCursor {
  public:
   /// With no `places`, each row has the file of its own number.
   FileCursor(std::span<const DataFile> files, std::span<const int64_t> places,
              arrow::MemoryPool* pool)
       : files_(files), places_(places), pool_(pool) {}
 
-  Cell at(int64_t row) override {
+  Blob at(int64_t row) override {
     const int64_t place = places_.empty() ? row : places_[row];
-    return place < 0 ? Cell::null() : read_file(files_[place], pool_);
+    return place < 0 ? Blob::null() : read_file(files_[place], pool_);
   }
 
  private:
@@ -40,13 +40,13 @@ class ImageFiles final : public Source {
 
   std::string place_of(int64_t row) const override { return files()[row].path; }
 
-  std::unique_ptr<CellCursor> read_cells(const ColumnPath& column,
+  std::unique_ptr<BlobCursor> read_blobs(const ColumnPath& column,
                                          arrow::MemoryPool* pool) const override {
     const std::string& name = column.front();
     if (name == "path" || name == "image")
       return std::make_unique<FileCursor>(files(), std::span<const int64_t>(), pool);
-    if (!sidecars_.contains(name)) return notes_->read_cells(column, pool);
-    if (type_of_member(name)->id() == arrow::Type::INT64) return array_cells(*this, column, pool);
+    if (!sidecars_.contains(name)) return notes_->read_blobs(column, pool);
+    if (type_of_member(name)->id() == arrow::Type::INT64) return array_blobs(*this, column, pool);
     return std::make_unique<FileCursor>(contents().companions, sidecars_.at(name), pool);
   }
 
@@ -83,8 +83,8 @@ class ImageFiles final : public Source {
 
   std::shared_ptr<arrow::Array> values_of(const ColumnPath& column, Range rows) const {
     if (const auto sidecar = sidecars_.find(column.front()); sidecar != sidecars_.end()) {
-      FileCursor cells(contents().companions, sidecar->second, arrow::system_memory_pool());
-      return member_values(*this, column.front(), cells, rows);
+      FileCursor blobs(contents().companions, sidecar->second, arrow::system_memory_pool());
+      return member_values(*this, column.front(), blobs, rows);
     }
     if (column.front() != "path")
       return notes_->read_columns({column})->at(rows.begin, rows.size()).arrays[0];

@@ -20,7 +20,7 @@ std::shared_ptr<arrow::DataType> type_of_member(const std::string& column) {
 }
 
 std::shared_ptr<arrow::Array> member_values(const Source& source, const std::string& column,
-                                            CellCursor& cells, Range rows) {
+                                            BlobCursor& blobs, Range rows) {
   const arrow::Type::type type = source.schema().GetFieldByName(column)->type()->id();
   arrow::Int64Builder numbers(arrow::system_memory_pool());
   arrow::StringBuilder texts(arrow::system_memory_pool());
@@ -30,13 +30,13 @@ std::shared_ptr<arrow::Array> member_values(const Source& source, const std::str
                                 : type == arrow::Type::STRING ? texts
                                                               : blobs;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
-    const Cell cell = cells.at(row);
-    if (cell.is_null) {
+    const Blob blob = blobs.at(row);
+    if (blob.is_null) {
       check(values.AppendNull());
-    } else if (!cell.error.empty()) {
-      fail<FileError>("{}, column \"{}\": {}", source.place_of(row), column, cell.error);
+    } else if (!blob.error.empty()) {
+      fail<FileError>("{}, column \"{}\": {}", source.place_of(row), column, blob.error);
     } else if (type == arrow::Type::INT64) {
-      const std::string_view text = trimmed(cell.text());
+      const std::string_view text = trimmed(blob.text());
       int64_t number = 0;
       const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
       if (error != std::errc() || end != text.end()) {
@@ -45,8 +45,8 @@ std::shared_ptr<arrow::Array> member_values(const Source& source, const std::str
       }
       check(numbers.Append(number));
     } else {
-      check(type == arrow::Type::STRING ? texts.Append(to_utf8(cell.text()))
-                                        : blobs.Append(cell.text()));
+      check(type == arrow::Type::STRING ? texts.Append(to_utf8(blob.text()))
+                                        : blobs.Append(blob.text()));
     }
   }
   return value_of(values.Finish());

@@ -9,8 +9,8 @@ namespace smalti::dataset {
 /// int64, text or bytes.
 std::shared_ptr<arrow::DataType> type_of_member(const std::string& column);
 
-/// Reads such files through `cells` as the values of a column of `source`.
+/// Reads such files through `blobs` as the values of a column of `source`.
 std::shared_ptr<arrow::Array> member_values(const Source& source, const std::string& column,
-                                            CellCursor& cells, Range rows);
+                                            BlobCursor& blobs, Range rows);
 
 }  // namespace smalti::dataset

@@ -5,7 +5,7 @@
 #include <arrow/util/byte_size.h>
 #include <fmt/core.h>
 
-#include "dataset/cells/array_cells.h"
+#include "dataset/blobs/array_blobs.h"
 #include "dataset/schema/columns.h"
 #include "dataset/storage/arrow_errors.h"
 
@@ -26,11 +26,11 @@ class MemorySource final : public Source {
 
   std::string place_of(int64_t row) const override { return fmt::format("row {}", row); }
 
-  std::unique_ptr<CellCursor> read_cells(const ColumnPath& column,
+  std::unique_ptr<BlobCursor> read_blobs(const ColumnPath& column,
                                          arrow::MemoryPool* pool) const override {
     const auto type = field_at(schema(), column)->type();
-    if (!holds_bytes(*type) && !is_text(*type)) return array_cells(*this, column, pool);
-    return std::make_unique<Cells>(*this, column, *type, pool);
+    if (!holds_bytes(*type) && !is_text(*type)) return array_blobs(*this, column, pool);
+    return std::make_unique<Blobs>(*this, column, *type, pool);
   }
 
   std::unique_ptr<ColumnCursor> read_columns(std::vector<ColumnPath> columns) const override {
@@ -39,9 +39,9 @@ class MemorySource final : public Source {
 
  private:
   /// A column of bytes, of structs with "bytes" and "path", or of paths.
-  class Cells final : public CellCursor {
+  class Blobs final : public BlobCursor {
    public:
-    Cells(const MemorySource& source, const ColumnPath& column, const arrow::DataType& type,
+    Blobs(const MemorySource& source, const ColumnPath& column, const arrow::DataType& type,
           arrow::MemoryPool* pool)
         : source_(source), pool_(pool) {
       if (type.id() == arrow::Type::STRUCT) {
@@ -52,7 +52,7 @@ class MemorySource final : public Source {
       }
     }
 
-    Cell at(int64_t row) override {
+    Blob at(int64_t row) override {
       const Contents& contents = source_.contents();
       if (const int64_t block = contents.block_of(row); block != block_) {
         bytes_ = strings_at(*source_.batches_[block], bytes_path_);
@@ -63,7 +63,7 @@ class MemorySource final : public Source {
       if (bytes_ && bytes_->IsValid(row)) {
         return {std::as_bytes(std::span<const char>(bytes_->GetView(row))), bytes_};
       }
-      if (!names_ || names_->IsNull(row) || names_->GetView(row).empty()) return Cell::null();
+      if (!names_ || names_->IsNull(row) || names_->GetView(row).empty()) return Blob::null();
       NamedFiles& named_files = *contents.named_files;
       if (named_files.image_root().empty()) {
         return {.error = "the image has no bytes, and a table's paths need image_root="};

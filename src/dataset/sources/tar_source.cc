@@ -5,7 +5,7 @@
 
 #include "base/fail.h"
 #include "base/limits.h"
-#include "dataset/cells/array_cells.h"
+#include "dataset/blobs/array_blobs.h"
 #include "dataset/sources/members.h"
 #include "dataset/sources/tar_file.h"
 #include "dataset/sources/tar_samples.h"
@@ -20,12 +20,12 @@ constexpr int64_t kMostRowsAtOnce = 256;
 
 class TarSource;
 
-class TarCells final : public CellCursor {
+class TarBlobs final : public BlobCursor {
  public:
-  TarCells(const TarSource& source, std::string column, arrow::MemoryPool* pool)
+  TarBlobs(const TarSource& source, std::string column, arrow::MemoryPool* pool)
       : source_(source), column_(std::move(column)), pool_(pool) {}
 
-  Cell at(int64_t row) override;
+  Blob at(int64_t row) override;
 
  private:
   const TarSource& source_;
@@ -40,8 +40,8 @@ class TarColumns final : public ColumnCursor {
   TarColumns(const TarSource& source, std::vector<ColumnPath> columns)
       : source_(source), columns_(std::move(columns)) {
     for (const ColumnPath& column : columns_) {
-      cells_.push_back(
-          std::make_unique<TarCells>(source, column.front(), arrow::system_memory_pool()));
+      blobs_.push_back(
+          std::make_unique<TarBlobs>(source, column.front(), arrow::system_memory_pool()));
     }
   }
 
@@ -50,7 +50,7 @@ class TarColumns final : public ColumnCursor {
  private:
   const TarSource& source_;
   std::vector<ColumnPath> columns_;
-  std::vector<std::unique_ptr<TarCells>> cells_;
+  std::vector<std::unique_ptr<TarBlobs>> blobs_;
   int64_t next_row_ = 0;
   int64_t next_rows_ = 1;
 };
@@ -93,11 +93,11 @@ class TarSource final : public Source {
                        row - contents().blocks[block].begin, samples_[row].key);
   }
 
-  std::unique_ptr<CellCursor> read_cells(const ColumnPath& column,
+  std::unique_ptr<BlobCursor> read_blobs(const ColumnPath& column,
                                          arrow::MemoryPool* pool) const override {
     if (type_of_member(column.front())->id() == arrow::Type::INT64)
-      return array_cells(*this, column, pool);
-    return std::make_unique<TarCells>(*this, column.front(), pool);
+      return array_blobs(*this, column, pool);
+    return std::make_unique<TarBlobs>(*this, column.front(), pool);
   }
 
   std::unique_ptr<ColumnCursor> read_columns(std::vector<ColumnPath> columns) const override {
@@ -108,23 +108,23 @@ class TarSource final : public Source {
   std::vector<Sample> samples_;
 };
 
-Cell TarCells::at(int64_t row) {
+Blob TarBlobs::at(int64_t row) {
   const Sample& sample = source_.sample(row);
   if (column_ == kKey) {
     const std::string key = name_to_utf8(sample.key);
-    return copy_to_cell(std::as_bytes(std::span(key)), pool_);
+    return copy_to_blob(std::as_bytes(std::span(key)), pool_);
   }
   const Range* bytes = sample.find(column_);
-  if (bytes == nullptr) return Cell::null();
+  if (bytes == nullptr) return Blob::null();
   try {
     if (const int64_t block = source_.contents().block_of(row); block != block_) {
       file_.emplace(source_.files()[block]);
       block_ = block;
     }
     check_limit(Limit::kTensorBytes, bytes->size(), "the file");
-    const auto [cell, out] = new_cell(bytes->size(), pool_);
+    const auto [blob, out] = new_blob(bytes->size(), pool_);
     file_->read(*bytes, out);
-    return cell;
+    return blob;
   } catch (...) {
     rethrow_as_error(fmt::format("{}, column \"{}\"", source_.place_of(row), column_));
   }
@@ -137,7 +137,7 @@ Columns TarColumns::at(int64_t row, int64_t max_rows) {
   next_row_ = row + result.rows;
   for (size_t column = 0; column < columns_.size(); ++column) {
     result.arrays.push_back(
-        member_values(source_, columns_[column].front(), *cells_[column], {row, next_row_}));
+        member_values(source_, columns_[column].front(), *blobs_[column], {row, next_row_}));
   }
   return result;
 }

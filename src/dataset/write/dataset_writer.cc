@@ -10,7 +10,7 @@
 #include <set>
 
 #include "base/fail.h"
-#include "dataset/cells/cell_encoder.h"
+#include "dataset/blobs/blob_encoder.h"
 #include "dataset/json.h"
 #include "dataset/opening/survey.h"
 #include "dataset/parquet/parquet_file.h"
@@ -47,12 +47,12 @@ std::shared_ptr<arrow::Schema> schema_for(const std::vector<Field>& fields,
   return arrow::schema(std::move(columns), pairs);
 }
 
-std::shared_ptr<parquet::WriterProperties> properties_for(const std::vector<Field>& cells) {
+std::shared_ptr<parquet::WriterProperties> properties_for(const std::vector<Field>& blobs) {
   parquet::WriterProperties::Builder properties;
   properties.memory_pool(arrow::system_memory_pool())->compression(arrow::Compression::SNAPPY);
   properties.data_pagesize(kPageBytes)->enable_write_page_index();
   properties.set_size_statistics_level(parquet::SizeStatisticsLevel::None);
-  for (const Field& field : cells) {
+  for (const Field& field : blobs) {
     properties.disable_dictionary(field.name)->disable_statistics(field.name);
     properties.compression(field.name, arrow::Compression::UNCOMPRESSED);
     properties.write_batch_size(1);  // a page can end only between batches
@@ -94,7 +94,7 @@ class DatasetWriter::Part {
         stream_(std::make_shared<FileStream>(file_)) {
     auto opened = parquet::arrow::FileWriter::Open(
         *dataset.schema_, arrow::system_memory_pool(), stream_,
-        properties_for(dataset.cell_fields_),
+        properties_for(dataset.blob_fields_),
         parquet::ArrowWriterProperties::Builder().store_schema()->build());
     stream_->check_written(opened.status());
     writer_ = value_of(std::move(opened));
@@ -135,7 +135,7 @@ class DatasetWriter::Part {
 DatasetWriter::DatasetWriter(const std::filesystem::path& path, std::vector<Field> fields,
                              const arrow::Schema& plain, const WriteOptions& options)
     : fields_(std::move(fields)),
-      cell_fields_(fields_),
+      blob_fields_(fields_),
       options_{options.overwrite, options.row_group_bytes,
                threads::resolve_threads(options.threads)},
       schema_(schema_for(fields_, plain, options.levels_below_source)),
@@ -143,42 +143,42 @@ DatasetWriter::DatasetWriter(const std::filesystem::path& path, std::vector<Fiel
   require(options.row_group_bytes > 0 && options.row_group_bytes <= kFileBytes,
           "a row group must have 1 to {} bytes, but {} were asked for", kFileBytes,
           options.row_group_bytes);
-  std::erase_if(cell_fields_, is_plain);
+  std::erase_if(blob_fields_, is_plain);
   part_ = std::make_unique<Part>(*this, "part-00000.parquet");
 }
 
 DatasetWriter::~DatasetWriter() = default;
 
-void DatasetWriter::write(const arrow::RecordBatch& plain, std::span<const Cell> cells) {
-  const int64_t columns = std::ssize(cell_fields_);
-  require(std::ssize(cells) == plain.num_rows() * columns, "expected {} cells, but got {}",
-          plain.num_rows() * columns, cells.size());
-  std::vector<Tensor> encoded(cells.size());
-  std::vector<std::exception_ptr> failures(cells.size());
-  threads::parallel_for(std::ssize(cells), options_.threads, [&](int64_t index, int /*slot*/) {
-    const Field& field = cell_fields_[index % columns];
-    const Cell& cell = cells[index];
+void DatasetWriter::write(const arrow::RecordBatch& plain, std::span<const Blob> blobs) {
+  const int64_t columns = std::ssize(blob_fields_);
+  require(std::ssize(blobs) == plain.num_rows() * columns, "expected {} cells, but got {}",
+          plain.num_rows() * columns, blobs.size());
+  std::vector<Tensor> encoded(blobs.size());
+  std::vector<std::exception_ptr> failures(blobs.size());
+  threads::parallel_for(std::ssize(blobs), options_.threads, [&](int64_t index, int /*slot*/) {
+    const Field& field = blob_fields_[index % columns];
+    const Blob& blob = blobs[index];
     try {
-      if (cell.array) field.check_value(name_of(cell.array->dtype), cell.array->shape);
-      encoded[index] = encode_cell(field, cell);
+      if (blob.array) field.check_value(name_of(blob.array->dtype), blob.array->shape);
+      encoded[index] = encode_blob(field, blob);
     } catch (const Error&) {
       failures[index] = std::current_exception();
     }
   });
-  for (int64_t index = 0; index < std::ssize(cells); ++index) {
+  for (int64_t index = 0; index < std::ssize(blobs); ++index) {
     try {
       if (failures[index]) std::rethrow_exception(failures[index]);
     } catch (const Error&) {
       rethrow_at(fmt::format("row {}, field \"{}\"", rows_ + index / columns,
-                             cell_fields_[index % columns].name));
+                             blob_fields_[index % columns].name));
     }
   }
   write_encoded(plain, encoded);
 }
 
-void DatasetWriter::write_encoded(const arrow::RecordBatch& plain, std::span<const Tensor> cells) {
+void DatasetWriter::write_encoded(const arrow::RecordBatch& plain, std::span<const Tensor> blobs) {
   const int64_t rows = plain.num_rows();
-  const int64_t columns = std::ssize(cell_fields_);
+  const int64_t columns = std::ssize(blob_fields_);
   const int64_t plain_row_bytes =
       arrow::util::ReferencedBufferSize(plain).ValueOr(0) / std::max<int64_t>(rows, 1) + 1;
   for (int64_t first = 0, end = 0; first < rows; first = end) {
@@ -192,7 +192,7 @@ void DatasetWriter::write_encoded(const arrow::RecordBatch& plain, std::span<con
     int64_t bytes = 0;
     for (; end < rows && bytes < room; ++end) {
       bytes += plain_row_bytes;
-      for (const Tensor& cell : cells.subspan(end * columns, columns)) bytes += cell.size();
+      for (const Tensor& blob : blobs.subspan(end * columns, columns)) bytes += blob.size();
     }
 
     arrow::ArrayVector arrays;
@@ -203,9 +203,9 @@ void DatasetWriter::write_encoded(const arrow::RecordBatch& plain, std::span<con
       }
       arrow::BinaryBuilder values(arrow::system_memory_pool());
       for (int64_t row = first; row < end; ++row) {
-        const Tensor& cell = cells[row * columns + column];
-        const auto* data = static_cast<const uint8_t*>(cell.data());
-        check(data != nullptr ? values.Append(data, static_cast<int32_t>(cell.size()))
+        const Tensor& blob = blobs[row * columns + column];
+        const auto* data = static_cast<const uint8_t*>(blob.data());
+        check(data != nullptr ? values.Append(data, static_cast<int32_t>(blob.size()))
                               : values.AppendNull());
       }
       arrays.push_back(value_of(values.Finish()));

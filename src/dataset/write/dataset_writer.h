@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "base/os/staged_output.h"
-#include "dataset/cells/cell.h"
+#include "dataset/blobs/blob.h"
 #include "dataset/schema/field.h"
 
 namespace smalti::dataset {
@@ -32,11 +32,11 @@ class DatasetWriter {
                 const arrow::Schema& plain, const WriteOptions& options);
   ~DatasetWriter();
 
-  /// Encodes in parallel. `cells` has each row's together, for the fields that are not plain.
+  /// Encodes in parallel. `blobs` has each row's together, for the fields that are not plain.
   /// Throws for the first row that breaks the schema.
-  void write(const arrow::RecordBatch& plain, std::span<const Cell> cells);
-  /// Takes what encode_cell gave.
-  void write_encoded(const arrow::RecordBatch& plain, std::span<const Tensor> cells);
+  void write(const arrow::RecordBatch& plain, std::span<const Blob> blobs);
+  /// Takes what encode_blob gave.
+  void write_encoded(const arrow::RecordBatch& plain, std::span<const Tensor> blobs);
 
   void commit();
 
@@ -48,7 +48,7 @@ class DatasetWriter {
   void finish_part();
 
   const std::vector<Field> fields_;
-  std::vector<Field> cell_fields_;
+  std::vector<Field> blob_fields_;
   const WriteOptions options_;
   std::shared_ptr<arrow::Schema> schema_;
   StagedOutput folder_;

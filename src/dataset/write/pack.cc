@@ -7,8 +7,8 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "dataset/cells/cell_codec.h"
-#include "dataset/cells/cell_encoder.h"
+#include "dataset/blobs/blob_codec.h"
+#include "dataset/blobs/blob_encoder.h"
 #include "dataset/identity.h"
 #include "dataset/opening/open.h"
 #include "dataset/opening/survey.h"
@@ -22,30 +22,30 @@ namespace {
 
 using Kind = Field::Kind;
 
-class Encoding final : public Work {
+class Encoding final : public RowProcessor {
  public:
   Encoding(std::vector<Field> fields, bool converts)
       : fields_(std::move(fields)), converts_(converts) {}
 
   int64_t batch() const override { return fields_.empty() ? 1024 : 1; }
 
-  int64_t working_bytes(std::span<const Cell> cells) const override {
+  int64_t working_bytes(std::span<const Blob> blobs) const override {
     int64_t bytes = 0;
-    for (size_t column = 0; column < cells.size(); ++column) {
-      bytes += 2 * decoding_bytes(fields_[column], cells[column]);
+    for (size_t column = 0; column < blobs.size(); ++column) {
+      bytes += 2 * decoding_bytes(fields_[column], blobs[column]);
     }
     return bytes;
   }
 
-  std::vector<Row> process(std::span<const Cell> cells, Range positions,
+  std::vector<Row> process(std::span<const Blob> blobs, Range positions,
                            StageClock& /*clock*/) const override {
     std::vector<Row> rows(positions.size());
-    for (size_t column = 0; column < cells.size(); ++column) {
+    for (size_t column = 0; column < blobs.size(); ++column) {
       const Field& field = fields_[column];
       const std::string fault = fault_in_data([&] {
         rows.front().values.push_back(field.kind() == Kind::kImage
-                                          ? copy_image(field, cells[column], converts_)
-                                          : encode_cell(field, cells[column]));
+                                          ? copy_image(field, blobs[column], converts_)
+                                          : encode_blob(field, blobs[column]));
       });
       if (!fault.empty()) return {{.error = fmt::format("column \"{}\": {}", field.name, fault)}};
     }
@@ -91,8 +91,8 @@ struct PackedColumns {
         field.quality = options.quality;
       }
       fields.push_back(field);
-      cell_fields.push_back(field);
-      cells.push_back(column);
+      blob_fields.push_back(field);
+      blobs.push_back(column);
       if (field.kind() == Kind::kImage) keep_path(column, schema);
     }
   }
@@ -115,8 +115,8 @@ struct PackedColumns {
   }
 
   std::vector<Field> fields;
-  std::vector<Field> cell_fields;
-  std::vector<ColumnPath> cells;
+  std::vector<Field> blob_fields;
+  std::vector<ColumnPath> blobs;
   std::vector<ColumnPath> plain;
   arrow::FieldVector plain_types;
 };
@@ -124,39 +124,39 @@ struct PackedColumns {
 PackSummary pack_in_one_pass(const Source& source, const std::filesystem::path& path,
                              const PackOptions& options) {
   constexpr int64_t kRowsAtOnce = 4096;
-  const PackedColumns plan(source, options);
-  const auto plain_schema = arrow::schema(plan.plain_types);
+  const PackedColumns packed(source, options);
+  const auto plain_schema = arrow::schema(packed.plain_types);
   // Through JSON, so that the codec and quality are checked as a user's own fields are.
-  DatasetWriter writer(path, fields_from_json(to_json(plan.fields)), *plain_schema, options.write);
+  DatasetWriter writer(path, fields_from_json(to_json(packed.fields)), *plain_schema, options.write);
   const Order order(source.rows(), {.shuffle = options.shuffle,
                                     .seed = options.seed,
                                     .window = std::max<int64_t>(source.rows(), 1)});
-  const Encoding work(plan.cell_fields, !options.codec.empty());
+  const Encoding processor(packed.blob_fields, !options.codec.empty());
   StageClock clock;
-  Pipeline pipeline(source, work, clock,
-                    {.cells = plan.cells,
-                     .plain = plan.plain,
+  Pipeline pipeline(source, processor, clock,
+                    {.blobs = packed.blobs,
+                     .plain = packed.plain,
                      .order = order,
-                     .lanes = threads::resolve_threads(options.write.threads),
+                     .workers = threads::resolve_threads(options.write.threads),
                      .memory_budget = kDefaultMemoryBudget});
   PackSummary summary;
   for (int64_t done = 0; done < order.size();) {
     if (options.on_progress) options.on_progress(done);
     std::vector<Row> rows = pipeline.take(kRowsAtOnce);
     std::vector<int64_t> good;
-    std::vector<Tensor> cells;
+    std::vector<Tensor> blobs;
     for (int64_t index = 0; index < std::ssize(rows); ++index, ++done) {
       Row& row = rows[index];
       if (row.error.empty()) {
         good.push_back(index);
         for (size_t column = 0; !options.codec.empty() && column < row.values.size(); ++column) {
           const Tensor& file = row.values[column];
-          const Field& field = plan.cell_fields[column];
+          const Field& field = packed.blob_fields[column];
           summary.unconverted +=
               field.kind() == Kind::kImage && !is_null(file) &&
               !has_format(field, {static_cast<const char*>(file.data()), file.size_bytes()});
         }
-        std::ranges::move(row.values, std::back_inserter(cells));
+        std::ranges::move(row.values, std::back_inserter(blobs));
       } else if (summary.skipped++ == 0) {
         summary.first_error = fmt::format("{}, {}", source.place_of(order.row_at(done)), row.error);
         if (!options.skip_bad_rows) throw InvalidInputError(summary.first_error);
@@ -164,9 +164,9 @@ PackSummary pack_in_one_pass(const Source& source, const std::filesystem::path& 
     }
     if (rows.empty()) continue;
     const Columns plain =
-        plan.plain.empty() ? Columns{} : pipeline.take_plain(std::ssize(rows)).take(good);
+        packed.plain.empty() ? Columns{} : pipeline.take_plain(std::ssize(rows)).take(good);
     writer.write_encoded(*arrow::RecordBatch::Make(plain_schema, std::ssize(good), plain.arrays),
-                         cells);
+                         blobs);
   }
   summary.rows = writer.rows();
   require(summary.rows > 0 || summary.skipped == 0,

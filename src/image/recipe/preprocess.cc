@@ -19,7 +19,7 @@ namespace smalti {
 namespace image {
 
 /// A recipe, ready to run.
-class Pipeline {
+class PreparedRecipe {
  public:
   /// Gives a part of the stored image.
   using Fetch = FunctionRef<Pixels(const Region&, Workspace&)>;
@@ -32,7 +32,7 @@ class Pipeline {
     Augmentation chosen;
   };
 
-  explicit Pipeline(Recipe recipe)
+  explicit PreparedRecipe(Recipe recipe)
       : recipe_(std::move(recipe)), format_(tensor_format_of(recipe_)) {}
 
   const Recipe& recipe() const { return recipe_; }
@@ -137,29 +137,29 @@ Tensor batch_of_one(const Preprocess& recipe, const Image& image) {
 }  // namespace
 
 const Recipe& PreprocessInternals::options_of(const Preprocess& recipe) {
-  return recipe.pipeline_->recipe();
+  return recipe.prepared_->recipe();
 }
 
 std::unique_ptr<DeviceBatch> PreprocessInternals::new_batch(const Preprocess& recipe,
                                                             const Gpu& gpu, int64_t rows) {
   return std::unique_ptr<DeviceBatch>(
-      SMALTI_CUDA_FUNCTION(smalti_cuda_new_batch)(gpu, recipe.pipeline_->format(), rows));
+      SMALTI_CUDA_FUNCTION(smalti_cuda_new_batch)(gpu, recipe.prepared_->format(), rows));
 }
 
 Geometry PreprocessInternals::apply(const Preprocess& recipe, std::span<const std::byte> encoded,
                                     const Destination& out, PreprocessTimes* times,
                                     const Draw& draw) {
   const double start = now();
-  const Pipeline::Opened file = recipe.pipeline_->open(encoded, draw);
+  const PreparedRecipe::Opened file = recipe.prepared_->open(encoded, draw);
   double decoding = now() - start;
   const auto decode = [&](const Region& region, Workspace& workspace) {
     const double before = now();
-    const Pixels pixels = recipe.pipeline_->decode(*file.decoder, region, workspace);
+    const Pixels pixels = recipe.prepared_->decode(*file.decoder, region, workspace);
     decoding += now() - before;
     return pixels;
   };
   const Geometry geometry =
-      recipe.pipeline_->run(file.decoder->size(), file.orientation, file.chosen, decode, out);
+      recipe.prepared_->run(file.decoder->size(), file.orientation, file.chosen, decode, out);
   if (times != nullptr) {
     times->decode += decoding;
     times->preprocess += now() - start - decoding;
@@ -173,32 +173,32 @@ Geometry PreprocessInternals::apply(const Preprocess& recipe, const Tensor& pixe
   const double start = now();
   const Pixels source = pixels_of(pixels, /*allows_wide=*/true);
   const auto crop = [&](const Region& region, Workspace& workspace) {
-    return recipe.pipeline_->converted(source.crop(region), pixels.dtype() == DType::kUint16,
+    return recipe.prepared_->converted(source.crop(region), pixels.dtype() == DType::kUint16,
                                        workspace);
   };
-  const Augmentation chosen(recipe.pipeline_->recipe(), source.size, draw);
-  const Geometry geometry = recipe.pipeline_->run(source.size, {}, chosen, crop, out);
+  const Augmentation chosen(recipe.prepared_->recipe(), source.size, draw);
+  const Geometry geometry = recipe.prepared_->run(source.size, {}, chosen, crop, out);
   if (times != nullptr) times->preprocess += now() - start;
   return geometry;
 }
 
 }  // namespace image
 
-Preprocess::Preprocess(std::shared_ptr<const image::Pipeline> pipeline)
-    : pipeline_(std::move(pipeline)) {}
+Preprocess::Preprocess(std::shared_ptr<const image::PreparedRecipe> prepared)
+    : prepared_(std::move(prepared)) {}
 
 Preprocess Preprocess::parse(std::string_view recipe, std::string_view changes) {
-  return Preprocess(std::make_shared<image::Pipeline>(image::read_recipe(recipe, changes)));
+  return Preprocess(std::make_shared<image::PreparedRecipe>(image::read_recipe(recipe, changes)));
 }
 
-std::string Preprocess::to_json() const { return image::to_json(pipeline_->recipe()); }
+std::string Preprocess::to_json() const { return image::to_json(prepared_->recipe()); }
 
-DType Preprocess::dtype() const { return pipeline_->recipe().dtype; }
+DType Preprocess::dtype() const { return prepared_->recipe().dtype; }
 
-bool Preprocess::is_random() const { return pipeline_->recipe().is_random(); }
+bool Preprocess::is_random() const { return prepared_->recipe().is_random(); }
 
 Shape Preprocess::shape() const {
-  const image::Recipe& recipe = pipeline_->recipe();
+  const image::Recipe& recipe = prepared_->recipe();
   const auto [width, height] = recipe.size;
   if (recipe.layout == image::Layout::kNchw) return {recipe.channel_count(), height, width};
   return {height, width, recipe.channel_count()};
@@ -224,10 +224,10 @@ Geometry Preprocess::apply(const Tensor& pixels, void* out, PreprocessTimes* tim
 
 size_t Preprocess::working_bytes(std::span<const std::byte> encoded) const {
   try {
-    const image::Pipeline::Opened file = pipeline_->open(encoded, {});
+    const image::PreparedRecipe::Opened file = prepared_->open(encoded, {});
     // The first pass keeps one side of the image, and the second has the tensor's size.
     const image::Size image = file.decoder->size();
-    const image::Size tensor = pipeline_->recipe().size;
+    const image::Size tensor = prepared_->recipe().size;
     const int64_t passes =
         std::max(image.width, image.height) * std::max(tensor.width, tensor.height) +
         tensor.width * tensor.height;

@@ -6,8 +6,8 @@
 #include <arrow/util/key_value_metadata.h>
 
 #include "base/fail.h"
-#include "dataset/cells/cell_codec.h"
-#include "dataset/cells/npy.h"
+#include "dataset/blobs/blob_codec.h"
+#include "dataset/blobs/npy.h"
 #include "dataset/identity.h"
 #include "dataset/schema/columns.h"
 #include "dataset/storage/arrow_errors.h"
@@ -40,19 +40,19 @@ class ArrayDecoder final : public image::Decoder {
 
 class StoredPhoto final : public Photo {
  public:
-  explicit StoredPhoto(dataset::Cell cell) : cell_(std::move(cell)) {}
+  explicit StoredPhoto(dataset::Blob blob) : blob_(std::move(blob)) {}
 
   std::unique_ptr<image::Decoder> open() const override {
-    require(cell_.error.empty(), "{}", cell_.error);
-    if (cell_.array || dataset::is_npy(cell_.text()) || dataset::is_npz(cell_.text())) {
-      return std::make_unique<ArrayDecoder>(dataset::decode_image(cell_));
+    require(blob_.error.empty(), "{}", blob_.error);
+    if (blob_.array || dataset::is_npy(blob_.text()) || dataset::is_npz(blob_.text())) {
+      return std::make_unique<ArrayDecoder>(dataset::decode_image(blob_));
     }
-    return image::open_photo(cell_.text());
+    return image::open_photo(blob_.text());
   }
-  int64_t bytes() const override { return std::ssize(cell_.bytes); }
+  int64_t bytes() const override { return std::ssize(blob_.bytes); }
 
  private:
-  dataset::Cell cell_;
+  dataset::Blob blob_;
 };
 
 }  // namespace
@@ -119,8 +119,8 @@ void Photos::check_apart(const std::filesystem::path& output) const {
 
 void Photos::for_each(std::span<const int64_t> rows, Ticker& ticker,
                       FunctionRef<void(int64_t, const Photo&)> use, bool bears_loss) const {
-  const auto cursor = source_of(dataset_).read_cells(column_, arrow::system_memory_pool());
-  const auto cell_at = [&](int64_t row) -> dataset::Cell {
+  const auto cursor = source_of(dataset_).read_blobs(column_, arrow::system_memory_pool());
+  const auto blob_at = [&](int64_t row) -> dataset::Blob {
     try {
       return cursor->at(row);
     } catch (const FileError& error) {
@@ -134,7 +134,7 @@ void Photos::for_each(std::span<const int64_t> rows, Ticker& ticker,
     for (int64_t bytes = 0; read < std::ssize(rows); ++read) {
       const bool full = bytes >= kBatchBytes || std::ssize(batch) >= kBatchPhotos;
       if (full && std::ssize(batch) >= ticker.threads()) break;
-      bytes += batch.emplace_back(cell_at(rows[read])).bytes();
+      bytes += batch.emplace_back(blob_at(rows[read])).bytes();
       ticker.tick();
     }
   };

@@ -13,7 +13,7 @@ bool is_foldable(const Args& args);
 /// Sets the shapes of the node's outputs. Its static inputs must be constants.
 void infer(graph::Graph& graph, const graph::Node& node);
 
-/// The nodes that spell one that `expands`, ending in an Identity for each output. Its inputs'
+/// The parts of a node that `expands`, ending in an Identity for each output. Its inputs'
 /// shapes must be known, and its static inputs constants.
 std::vector<graph::Node> expand(graph::Graph& graph, const graph::Node& node);
 

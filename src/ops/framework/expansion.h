@@ -1,4 +1,4 @@
-// Spelling an operator in terms of others, as the standard's function bodies do, but with every
+// Expanding an operator into others, as the standard's function bodies do, but with every
 // shape at hand:
 //
 //   void expand_softsign(Expansion& op) { op.result(op.in(0) / (op.in(0).apply("Abs") + 1)); }
@@ -19,7 +19,7 @@ namespace smalti::ops {
 class Expansion;
 
 
-/// A value within a spelling, or an absent one. Axes may count from the end.
+/// A value within an expansion, or an absent one. Axes may count from the end.
 class Term {
  public:
   Term() = default;

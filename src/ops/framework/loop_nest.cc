@@ -14,7 +14,7 @@ constexpr int64_t kTransposedRows = 16;
 std::vector<LoopNest::Axis> LoopNest::joined_axes(std::span<const View> views) {
   std::vector<Axis> axes;
   const View& output = views[0];
-  const Order order = output.order();
+  const AxisOrder order = output.order();
   for (auto index = order.rbegin(); index != order.rend(); ++index) {
     Axis axis = {output.shape[*index]};
     if (axis.size == 1) continue;

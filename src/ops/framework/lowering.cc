@@ -30,12 +30,12 @@ struct LoweringState {
   Processor processor = Processor::kCpu;
   Schedule schedule;
   std::unordered_map<ValueId, View> views;
-  std::map<std::pair<ValueId, Order>, View> copies;
+  std::map<std::pair<ValueId, AxisOrder>, View> copies;
   std::unordered_map<ValueId, Piece> pieces;
   std::unordered_map<ValueId, const Node*> producers;
   Slabs weights;
 
-  View add(Buffer buffer, DType dtype, const Shape& shape, const Order& order) {
+  View add(Buffer buffer, DType dtype, const Shape& shape, const AxisOrder& order) {
     buffer.bytes = checked_bytes(dtype, shape);
     schedule.buffers.push_back(std::move(buffer));
     return {static_cast<int>(schedule.buffers.size()) - 1, 0, dtype, shape,
@@ -47,7 +47,7 @@ struct LoweringState {
                row_major(shape.size()));
   }
 
-  View& allocate(ValueId id, const Order& order) {
+  View& allocate(ValueId id, const AxisOrder& order) {
     return views[id] = add({}, graph.values[id].dtype, graph.values[id].shape, order);
   }
 
@@ -59,7 +59,7 @@ struct LoweringState {
   }
 
   /// A value's place within a Concat, which may itself have a place within another.
-  std::optional<View> place(ValueId id, const Order& order) {
+  std::optional<View> place(ValueId id, const AxisOrder& order) {
     const auto piece = pieces.find(id);
     if (piece == pieces.end() || order.back() != piece->second.axis) return std::nullopt;
     const auto [whole, axis, range] = piece->second;
@@ -107,7 +107,7 @@ struct LoweringState {
 
   void add_output(ValueId id) {
     View view = view_of(id);
-    const Order order = row_major(view.rank());
+    const AxisOrder order = row_major(view.rank());
     const Buffer& buffer = schedule.buffers[view.buffer];
     bool is_own = buffer.kind == Buffer::Kind::kTemporary && view.offset == 0 &&
                   view.is_dense(order) && buffer.bytes == checked_bytes(view.dtype, view.shape);
@@ -150,13 +150,13 @@ View Lowering::input(size_t index) {
   return has(index) ? state_.view_of(node_.inputs[index]) : View{};
 }
 
-View Lowering::relayout_input(size_t index, const Order& order) {
+View Lowering::relayout_input(size_t index, const AxisOrder& order) {
   View& view = state_.copies[{node_.inputs[index], order}];
   if (!view.present()) view = copy(input(index), order);
   return view;
 }
 
-View Lowering::dense_input(size_t index, const Order& order) {
+View Lowering::dense_input(size_t index, const AxisOrder& order) {
   View view = input(index);
   return !view.present() || view.is_dense(order) ? view : relayout_input(index, order);
 }
@@ -165,7 +165,7 @@ View Lowering::dense_input(size_t index) {
   return has(index) ? dense_input(index, row_major(shape(index).size())) : View{};
 }
 
-View Lowering::pitched_input(size_t index, const Order& order) {
+View Lowering::pitched_input(size_t index, const AxisOrder& order) {
   View view = input(index);
   return !view.present() || view.pitch(order) ? view : relayout_input(index, order);
 }
@@ -189,11 +189,11 @@ View Lowering::packed_input(size_t index, const std::string& key, int64_t floats
   return packed;
 }
 
-View Lowering::output(size_t index, const Order& order) {
+View Lowering::output(size_t index, const AxisOrder& order) {
   return state_.allocate(node_.outputs[index], order);
 }
 
-View Lowering::pitched_output(const Order& order) {
+View Lowering::pitched_output(const AxisOrder& order) {
   if (const auto placed = state_.place(node_.outputs[0], order)) return *placed;
   return output(0, order);
 }
@@ -207,7 +207,7 @@ std::optional<View> Lowering::placed_output() {
   return found == state_.views.end() ? std::nullopt : std::optional(found->second);
 }
 
-View Lowering::temporary(DType dtype, const Shape& shape, const Order& order) {
+View Lowering::temporary(DType dtype, const Shape& shape, const AxisOrder& order) {
   return state_.add({}, dtype, shape, order);
 }
 
@@ -236,7 +236,7 @@ void Lowering::emit(Step step) {
   if (step.cost.bytes == 0) {
     for (const View& operand : step.operands) step.cost.bytes += operand.bytes();
   }
-  // The parts of one node's spelling share its name.
+  // The parts of one node's expansion share its name.
   std::unique_copy(node_.origins.begin(), node_.origins.end(), std::back_inserter(step.origins),
                    [](const graph::Origin& a, const graph::Origin& b) { return a.name == b.name; });
   step.signature = std::make_shared<const Signature>(graph_, node_);
@@ -258,7 +258,7 @@ void Lowering::copy(const View& from, const View& to) {
         }});
 }
 
-View Lowering::copy(const View& from, const Order& order) {
+View Lowering::copy(const View& from, const AxisOrder& order) {
   View to = temporary(from.dtype, from.shape, order);
   copy(from, to);
   return to;

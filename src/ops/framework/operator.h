@@ -89,9 +89,9 @@ struct Operator {
   /// Emits the steps that compute the outputs, unless they are all empty.
   void (*lower)(Lowering&) = nullptr;
 
-  /// In place of those two, spells the operator in terms of others, once its shapes are known.
+  /// In place of those two, expands the operator into others, once its shapes are known.
   void (*expand)(Expansion&) = nullptr;
-  /// For an operator that has both a kernel and a spelling: whether this node needs the latter.
+  /// For an operator that has both a kernel and an expansion: whether this node needs the latter.
   bool (*expands_if)(const Args&) = nullptr;
 
   /// Or for operators that cannot be planned. All inputs are constants, unless
@@ -128,7 +128,7 @@ std::vector<const Operator*> public_operators();
 /// For a node of a graph that has been checked.
 const Operator& operator_of(const graph::Node& node);
 
-/// Whether the node runs as its operator's spelling.
+/// Whether the node runs as its operator's expansion.
 bool expands(const Args& args);
 
 inline bool unless_float32(const Args& args) { return args.dtype(0) != DType::kFloat32; }

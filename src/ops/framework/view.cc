@@ -57,19 +57,19 @@ int64_t spacing(const View& view, int64_t axis) {
 
 }  // namespace
 
-Order row_major(size_t rank) {
-  Order order(rank);
+AxisOrder row_major(size_t rank) {
+  AxisOrder order(rank);
   std::iota(order.begin(), order.end(), 0);
   return order;
 }
 
-Order with_innermost(Order order, int axis) {
+AxisOrder with_innermost(AxisOrder order, int axis) {
   std::erase(order, axis);
   order.push_back(axis);
   return order;
 }
 
-Strides dense_strides(const Shape& shape, const Order& order) {
+Strides dense_strides(const Shape& shape, const AxisOrder& order) {
   Strides strides(shape.size());
   int64_t stride = 1;
   for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
@@ -81,8 +81,8 @@ Strides dense_strides(const Shape& shape, const Order& order) {
 
 int64_t View::size() const { return present() ? element_count(shape) : 0; }
 
-Order View::order() const {
-  Order order = row_major(rank());
+AxisOrder View::order() const {
+  AxisOrder order = row_major(rank());
   const auto is_broadcast = [&](int axis) { return spacing(*this, axis) == 0; };
   if (std::none_of(order.begin(), order.end(), is_broadcast)) {
     std::stable_sort(order.begin(), order.end(),
@@ -91,11 +91,11 @@ Order View::order() const {
   return order;
 }
 
-bool View::is_dense(const Order& order) const {
+bool View::is_dense(const AxisOrder& order) const {
   return size() == 0 || joint_stride(*this, order, 1) == 1;
 }
 
-std::optional<int64_t> View::pitch(const Order& order) const {
+std::optional<int64_t> View::pitch(const AxisOrder& order) const {
   const int64_t width = shape[order.back()];
   if (size() == 0) return width;
   if (width > 1 && strides[order.back()] != 1) return std::nullopt;
@@ -129,7 +129,7 @@ View View::sliced(int axis, Range range) const {
 std::optional<View> View::reshaped(const Shape& target) const {
   View result = {buffer, offset, dtype, target, Strides(target.size(), 1)};
   if (size() == 0) return result;
-  const Order axes = row_major(rank());
+  const AxisOrder axes = row_major(rank());
   for (const auto& [from, to] : groups_of(shape, target)) {
     auto stride = joint_stride(*this, std::span(axes).subspan(from.begin, from.size()), 1);
     if (!stride) return std::nullopt;
@@ -141,7 +141,7 @@ std::optional<View> View::reshaped(const Shape& target) const {
   return result;
 }
 
-Order View::order_for_reshape(const Shape& target) const {
+AxisOrder View::order_for_reshape(const Shape& target) const {
   std::vector<Group> groups = groups_of(shape, target);
   const auto tightest = [&](const Group& group) {
     int64_t least = INT64_MAX;
@@ -152,7 +152,7 @@ Order View::order_for_reshape(const Shape& target) const {
   };
   std::stable_sort(groups.begin(), groups.end(),
                    [&](const Group& a, const Group& b) { return tightest(a) > tightest(b); });
-  Order order;
+  AxisOrder order;
   for (const Group& group : groups) {
     for (int64_t axis = group.from.begin; axis < group.from.end; ++axis) {
       order.push_back(static_cast<int>(axis));
@@ -161,7 +161,7 @@ Order View::order_for_reshape(const Shape& target) const {
   return order;
 }
 
-AroundAxes::AroundAxes(const Shape& shape, const Order& order, int first, int last) {
+AroundAxes::AroundAxes(const Shape& shape, const AxisOrder& order, int first, int last) {
   int64_t* part = &outer;
   for (const int axis : order) {
     if (axis == first) part = &length;

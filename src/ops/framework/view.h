@@ -13,15 +13,15 @@
 namespace smalti::ops {
 
 /// The axes in the order of memory, outermost first.
-using Order = std::vector<int>;
+using AxisOrder = std::vector<int>;
 /// In elements.
 using Strides = std::vector<int64_t>;
 
-Order row_major(size_t rank);
+AxisOrder row_major(size_t rank);
 /// `order` with `axis` moved to the inside.
-Order with_innermost(Order order, int axis);
-inline Order channels_last(size_t rank) { return with_innermost(row_major(rank), 1); }
-Strides dense_strides(const Shape& shape, const Order& order);
+AxisOrder with_innermost(AxisOrder order, int axis);
+inline AxisOrder channels_last(size_t rank) { return with_innermost(row_major(rank), 1); }
+Strides dense_strides(const Shape& shape, const AxisOrder& order);
 
 struct View {
   /// Negative for an optional operand that is left out.
@@ -38,11 +38,11 @@ struct View {
   double bytes() const { return static_cast<double>(size() * size_of(dtype)); }
 
   /// The order that is nearest to these strides.
-  Order order() const;
-  bool is_dense(const Order& order) const;
+  AxisOrder order() const;
+  bool is_dense(const AxisOrder& order) const;
   /// Whether the innermost axis is contiguous and the others form one evenly spaced sequence of
   /// such rows. If so, the distance between rows.
-  std::optional<int64_t> pitch(const Order& order) const;
+  std::optional<int64_t> pitch(const AxisOrder& order) const;
 
   View permuted(const std::vector<int>& axes) const;
   View broadcast_to(const Shape& target) const;
@@ -50,12 +50,12 @@ struct View {
   /// Absent if the strides do not allow it.
   std::optional<View> reshaped(const Shape& target) const;
   /// An order to copy into, as near to this view's as can be, that allows the reshape.
-  Order order_for_reshape(const Shape& target) const;
+  AxisOrder order_for_reshape(const Shape& target) const;
 };
 
 /// A dense view as a three-dimensional array around the axes [first, last] of its order.
 struct AroundAxes {
-  AroundAxes(const Shape& shape, const Order& order, int first, int last);
+  AroundAxes(const Shape& shape, const AxisOrder& order, int first, int last);
   int64_t outer = 1;
   int64_t length = 1;
   int64_t inner = 1;

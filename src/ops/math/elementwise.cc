@@ -17,7 +17,7 @@ double flops_of(const kernels::Activation& activation, const View& y) {
 View along_rows(Lowering& op, const View& x, const View& y, bool may_repeat) {
   View wide = x.broadcast_to(y.shape);
   if (y.size() == 1 || op.is_for_device()) return wide;
-  const Order order = y.order();
+  const AxisOrder order = y.order();
   const int64_t stride = wide.strides[order.back()];
   if (stride == 1 || (stride == 0 && may_repeat)) return wide;
   Shape aligned = x.shape;
@@ -29,7 +29,7 @@ View along_rows(Lowering& op, const View& x, const View& y, bool may_repeat) {
 
 View elementwise_output(Lowering& op) {
   const Shape& shape = op.output_shape();
-  Order order = row_major(shape.size());
+  AxisOrder order = row_major(shape.size());
   int64_t largest = 0;
   for (size_t index = 0; index < op.count(); ++index) {
     if (operator_of(op.node()).static_inputs.contains(index)) continue;

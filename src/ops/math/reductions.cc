@@ -96,7 +96,7 @@ void lower_reduce(Lowering& op) {
 
   // Gather the reduced axes, in their own order, where the innermost of them already lies.
   const View given = op.input(0);
-  Order order = given.order();
+  AxisOrder order = given.order();
   const auto is_reduced = [&](int axis) {
     return std::binary_search(axes.begin(), axes.end(), axis);
   };
@@ -174,7 +174,7 @@ void expand_global_norm(Expansion& op) {
   op.result(sum.apply("Pow", {x.number(1 / p)}));
 }
 
-Operator spelled(std::string_view name, void (*expand)(Expansion&)) {
+Operator expanded(std::string_view name, void (*expand)(Expansion&)) {
   Operator entry = reduce<Reduction::kSum>(name);
   entry.infer = nullptr;
   entry.lower = nullptr;
@@ -196,17 +196,17 @@ Family reductions() {
       reduce<Reduction::kProduct>("ReduceProd"),
       with_booleans(reduce<Reduction::kMax>("ReduceMax")),
       with_booleans(reduce<Reduction::kMin>("ReduceMin")),
-      spelled("ReduceL1",
+      expanded("ReduceL1",
               [](Expansion& op) { op.result(reduce_as(op, "ReduceSum", op.in(0).apply("Abs"))); }),
-      spelled(
+      expanded(
           "ReduceL2",
           [](Expansion& op) { op.result(sum_of_squares(op, as_real(op.in(0))).apply("Sqrt")); }),
-      spelled("ReduceSumSquare", [](Expansion& op) { op.result(sum_of_squares(op, op.in(0))); }),
-      spelled("ReduceLogSum",
+      expanded("ReduceSumSquare", [](Expansion& op) { op.result(sum_of_squares(op, op.in(0))); }),
+      expanded("ReduceLogSum",
               [](Expansion& op) {
                 op.result(reduce_as(op, "ReduceSum", as_real(op.in(0))).apply("Log"));
               }),
-      spelled("ReduceLogSumExp", expand_log_sum_exp),
+      expanded("ReduceLogSumExp", expand_log_sum_exp),
       {.name = "GlobalLpPool", .attributes = "p", .types = kReal, .expand = expand_global_norm},
       global_pool<Reduction::kMean>("GlobalAveragePool"),
       global_pool<Reduction::kMax>("GlobalMaxPool")};

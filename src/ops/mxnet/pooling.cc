@@ -18,7 +18,7 @@ Shapes infer_adaptive(const Args& args) {
 }
 
 View average_along(Lowering& op, const View& x, int axis) {
-  const Order order = channels_last(4);
+  const AxisOrder order = channels_last(4);
   Shape shape = x.shape;
   const int64_t count = shape[axis] = op.output_shape()[axis];
   View y = op.temporary(x.dtype, shape, order);

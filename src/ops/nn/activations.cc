@@ -1,5 +1,5 @@
 // Activations, which have vector kernels and can be fused, and their rarer relatives, which are
-// spelled with other operators.
+// expanded into other operators.
 #include <cmath>
 
 #include <numbers>
@@ -47,7 +47,7 @@ void lower_activation(Lowering& op) {
   if (op.dtype(0) == DType::kFloat32) {
     return emit_activation(op, activation, op.input(0), elementwise_output(op));
   }
-  const Order order = op.input(0).order();
+  const AxisOrder order = op.input(0).order();
   const View x = op.dense_input(0, order);
   op.emit({.kernel = "scalar loop",
            .operands = {x, op.output(0, order)},
@@ -146,7 +146,7 @@ void expand_biased_gelu(Expansion& op) {
       (op.in(0) + op.in(1)).apply("Gelu", {}, {{"approximate", kApproximate ? "tanh" : "none"}}));
 }
 
-Operator spelled(std::string_view name, void (*expand)(Expansion&), std::string_view attributes,
+Operator expanded(std::string_view name, void (*expand)(Expansion&), std::string_view attributes,
                  Types types = kReal, size_t max_inputs = 1) {
   return {.name = name,
           .max_inputs = max_inputs,
@@ -213,16 +213,16 @@ Family activations() {
       activation("Exp", plain<Function::kExp>),
       activation("Sqrt", plain<Function::kSqrt>),
 
-      spelled("Selu", expand_selu, "alpha gamma"),
-      spelled("Celu", expand_celu, "alpha"),
-      spelled("ThresholdedRelu", expand_thresholded_relu, "alpha"),
-      spelled("Shrink", expand_shrink, "bias lambd", kNumeric),
-      spelled("Softsign", expand_softsign, ""),
-      spelled("Swish", expand_swish<1000>, "alpha"),
-      spelled("com.microsoft.QuickGelu", expand_swish<1702>, "alpha"),
-      spelled("com.microsoft.Gelu", expand_biased_gelu<false>, ""),
-      spelled("com.microsoft.BiasGelu", expand_biased_gelu<false>, "", kReal, 2),
-      spelled("com.microsoft.FastGelu", expand_biased_gelu<true>, "", kReal, 2),
+      expanded("Selu", expand_selu, "alpha gamma"),
+      expanded("Celu", expand_celu, "alpha"),
+      expanded("ThresholdedRelu", expand_thresholded_relu, "alpha"),
+      expanded("Shrink", expand_shrink, "bias lambd", kNumeric),
+      expanded("Softsign", expand_softsign, ""),
+      expanded("Swish", expand_swish<1000>, "alpha"),
+      expanded("com.microsoft.QuickGelu", expand_swish<1702>, "alpha"),
+      expanded("com.microsoft.Gelu", expand_biased_gelu<false>, ""),
+      expanded("com.microsoft.BiasGelu", expand_biased_gelu<false>, "", kReal, 2),
+      expanded("com.microsoft.FastGelu", expand_biased_gelu<true>, "", kReal, 2),
   };
 }
 

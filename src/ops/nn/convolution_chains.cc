@@ -186,7 +186,7 @@ class ChannelChain {
 
 template <class Chain>
 void lower_chain(Lowering& op) {
-  const Order order = channels_last(op.rank(0));
+  const AxisOrder order = channels_last(op.rank(0));
   Step step = {.kernel = Chain::kName,
                .operands = {op.pitched_input(0, order), op.pitched_output(order)}};
   std::vector<Stage> stages;

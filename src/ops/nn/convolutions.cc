@@ -134,7 +134,7 @@ View device_weights(Lowering& op, const ConvShape& shape, bool is_depthwise) {
   const int64_t taps = shape.window.taps();
   if (!op.constant(1)) {
     const View given = op.reshape(op.input(1), {filters, channels, taps});
-    return op.copy(given, is_depthwise ? Order{2, 0, 1} : Order{0, 2, 1});
+    return op.copy(given, is_depthwise ? AxisOrder{2, 0, 1} : AxisOrder{0, 2, 1});
   }
   const Scale scale(op);
   const std::string key = fmt::format("device conv {} {}", is_depthwise, scale.key());
@@ -153,7 +153,7 @@ View device_weights(Lowering& op, const ConvShape& shape, bool is_depthwise) {
 }
 
 void lower_conv_for_device(Lowering& op, const ConvShape& shape) {
-  const Order order = channels_last(op.rank(0));
+  const AxisOrder order = channels_last(op.rank(0));
   // BLAS cannot read rows that overlap or run backwards.
   View x = op.pitched_input(0, order);
   if (x.pitch(order) < shape.in_channels) x = op.dense_input(0, order);
@@ -170,7 +170,7 @@ void lower_conv_for_device(Lowering& op, const ConvShape& shape) {
 void lower_conv(Lowering& op) {
   const ConvShape shape(op);
   if (op.is_for_device()) return lower_conv_for_device(op, shape);
-  const Order order = channels_last(op.rank(0));
+  const AxisOrder order = channels_last(op.rank(0));
   Step step = {.operands = {op.pitched_input(0, order), op.pitched_output(order)},
                .cost = {shape.flops()}};
   const ConvCall io = {{0, step.operands[0]}, {1, step.operands[1]}, {op, shape, step.operands}};

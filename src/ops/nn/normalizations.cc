@@ -53,7 +53,7 @@ void lower_batch_norm(Lowering& op) {
 /// The input and output as matrices whose rows hold the axes [first, last].
 struct AlongRows {
   AlongRows(Lowering& op, int first, int last) {
-    Order order = op.input(0).order();
+    AxisOrder order = op.input(0).order();
     for (int axis = first; axis <= last; ++axis) order = with_innermost(order, axis);
     x = op.dense_input(0, order);
     y = op.output(0, order);
@@ -99,7 +99,7 @@ Shape normalized_shape(const Args& args) {
   return {shape.begin() + normalize_axis(args.integer("axis", -1), args.rank(0)), shape.end()};
 }
 
-bool layer_norm_needs_spelling(const Args& args) {
+bool layer_norm_needs_expansion(const Args& args) {
   const Shape row = normalized_shape(args);
   for (size_t input = 1; input < args.count(); ++input) {
     if (args.has(input) && broadcast_shapes(row, args.shape(input)) != row) return true;
@@ -144,7 +144,7 @@ Term inverse_root(const Args& args, const Term& variance, float epsilon = 1e-5F)
   return variance.number(1) / (variance + args.real("epsilon", epsilon)).apply("Sqrt");
 }
 
-bool batch_norm_needs_spelling(const Args& args) {
+bool batch_norm_needs_expansion(const Args& args) {
   for (size_t input = 0; input < args.count(); ++input) {
     if (args.dtype(input) == DType::kFloat64) return true;
   }
@@ -310,7 +310,7 @@ Family normalizations() {
        .infer = infer_batch_norm,
        .lower = lower_batch_norm,
        .expand = expand_batch_norm,
-       .expands_if = batch_norm_needs_spelling,
+       .expands_if = batch_norm_needs_expansion,
        .takes_activation = true},
       {.name = "LayerNormalization",
        .min_inputs = 2,
@@ -322,7 +322,7 @@ Family normalizations() {
        .infer = same_shape,
        .lower = lower_layer_norm,
        .expand = expand_layer_norm,
-       .expands_if = layer_norm_needs_spelling},
+       .expands_if = layer_norm_needs_expansion},
       rms_entry("RMSNormalization"),
       rms_entry("SimplifiedLayerNormalization"),
       {.name = "com.microsoft.SkipLayerNormalization",

@@ -68,7 +68,7 @@ Term pool_by_axes(Term x, std::string_view name, std::span<const kernels::Window
   return x.move_axis(-1, 1);
 }
 
-bool needs_spelling(const Args& args) {
+bool needs_expansion(const Args& args) {
   return args.rank(0) > 4 || unless_float32(args) || args.has_output(1);
 }
 
@@ -133,8 +133,8 @@ struct Search {
 void lower_indices(Lowering& op) {
   const Shape from(op.shape(0).begin() + 2, op.shape(0).end());
   const Shape to(op.output_shape().begin() + 2, op.output_shape().end());
-  const Order forward = row_major(from.size());
-  const Order order = op.flag("storage_order") ? Order(forward.rbegin(), forward.rend()) : forward;
+  const AxisOrder forward = row_major(from.size());
+  const AxisOrder order = op.flag("storage_order") ? AxisOrder(forward.rbegin(), forward.rend()) : forward;
   const Search search = {axes_of(op), dense_strides(to, forward), dense_strides(from, forward),
                          dense_strides(from, order)};
   const View y = op.output(0, row_major(op.rank(0)));
@@ -185,7 +185,7 @@ Family poolings() {
        .infer = infer_pool,
        .lower = lower_pool,
        .expand = expand_pool,
-       .expands_if = needs_spelling},
+       .expands_if = needs_expansion},
       {.name = "AveragePool",
        .attributes = "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
        .types = kFloat,
@@ -193,7 +193,7 @@ Family poolings() {
        .infer = infer_pool,
        .lower = lower_pool,
        .expand = expand_pool,
-       .expands_if = needs_spelling},
+       .expands_if = needs_expansion},
       {.name = "LpPool",
        .attributes = "auto_pad ceil_mode dilations kernel_shape p pads strides",
        .types = kFloat,

@@ -189,7 +189,7 @@ View interpolate(Lowering& op, const View& x, int index, const Method& method,
     for (float& weight : row) weight = static_cast<float>(weight / total);
   }
 
-  const Order order = x.order();
+  const AxisOrder order = x.order();
   Shape shape = x.shape;
   shape[index] = axis.output;
   View y = op.temporary(x.dtype, shape, order);

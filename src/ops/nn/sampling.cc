@@ -106,7 +106,7 @@ Shapes infer_grid_sample(const Args& args) {
 }
 
 void lower_grid_sample(Lowering& op) {
-  const Order order = channels_last(op.rank(0));
+  const AxisOrder order = channels_last(op.rank(0));
   const View y = op.output(0, order);
   const int64_t channels = y.shape[1];
   const int64_t points = y.size() / channels;

@@ -1,4 +1,4 @@
-// The parts of transformers that have operators of their own. They are spelled as exporters spell
+// The parts of transformers that have operators of their own. They expand as exporters write
 // them, so that the same passes fuse both.
 #include <cmath>
 #include <limits>

@@ -202,7 +202,7 @@ Operator scatter_elements(std::string_view name) {
 }  // namespace
 
 View take(Lowering& op, const View& x, int axis, const View& indices) {
-  const Order order = x.order();
+  const AxisOrder order = x.order();
   const View from = x.is_dense(order) ? x : op.copy(x, order);
   const int64_t count = indices.size();
   Shape shape = x.shape;

@@ -23,7 +23,7 @@ Shapes infer_ranks(const Args& args) {
 /// The positions of the k best elements, best first. Of equals the first is better, unless `last`.
 void lower_ranks(Lowering& op) {
   const int axis = op.axis(0);
-  const Order order = with_innermost(op.input(0).order(), axis);
+  const AxisOrder order = with_innermost(op.input(0).order(), axis);
   const View x = op.dense_input(0, order);
   const int64_t length = x.shape[axis];
   const int64_t k = op.output_shape()[axis];
@@ -120,7 +120,7 @@ struct Running {
 
 void lower_running(Lowering& op) {
   const int axis = running_axis(op);
-  const Order order = op.input(0).order();
+  const AxisOrder order = op.input(0).order();
   const Running running = {{op.shape(0), order, axis, axis},
                            op.node().op == "CumProd",
                            op.flag("exclusive"),

@@ -1,4 +1,4 @@
-// Operators that repeat, mask or move elements, spelled with views and gathers.
+// Operators that repeat, mask or move elements, expanded into views and gathers.
 #include "base/shape.h"
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"

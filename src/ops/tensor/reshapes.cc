@@ -66,7 +66,7 @@ Shapes infer_unsqueeze(const Args& args) {
 std::vector<int> permutation_of(const Args& args) {
   const Ints* given = args.attributes().find<Ints>("perm");
   if (given == nullptr) {
-    const Order forward = row_major(args.rank(0));
+    const AxisOrder forward = row_major(args.rank(0));
     return {forward.rbegin(), forward.rend()};
   }
   require(std::ssize(*given) == args.rank(0), "perm must list all {} axes", args.rank(0));

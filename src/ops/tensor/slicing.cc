@@ -98,7 +98,7 @@ void lower_concat(Lowering& op) {
       if (op.shape(input)[axis] > op.shape(largest)[axis]) largest = input;
     }
     const View model = op.input(largest);
-    const Order plain = row_major(model.rank());
+    const AxisOrder plain = row_major(model.rank());
     whole = op.output(0, model.is_dense(plain) ? plain : model.order());
   }
   Range range;

@@ -89,8 +89,8 @@ class Store:
             if field.shape == () and outputs.stored[name].codec is None
         }
         with contextlib.closing(self._read(outputs, pieces)) as parts:
-            for cells, plain in parts:
-                for row in outputs.rows(cells, plain):
+            for blobs, plain in parts:
+                for row in outputs.rows(blobs, plain):
                     for name, kind in scalars.items():
                         if (value := row[name]) is not None and type(value) is not kind:
                             row[name] = _as_scalar(value, kind)

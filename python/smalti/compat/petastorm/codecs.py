@@ -29,7 +29,7 @@ class DataframeColumnCodec:
         field = unischema_field._replace(codec=self)._as_smalti_field()
         try:
             checked = _writing.checked_value(field, value, None)
-            return bytearray(data.encode_cell(_fields.to_json({"": field}), checked))
+            return bytearray(data.encode_blob(_fields.to_json({"": field}), checked))
         except (ValueError, TypeError) as error:
             raise InvalidInputError(f'field "{unischema_field.name}": {error}') from None
 
@@ -105,4 +105,4 @@ class _UnknownCodec(DataframeColumnCodec):
 
 
 def _decoded(field: Any, value: bytes) -> Any:
-    return data.decode_cell(_fields.to_json({field.name: field._as_smalti_field()}), bytes(value))
+    return data.decode_blob(_fields.to_json({field.name: field._as_smalti_field()}), bytes(value))

@@ -1,8 +1,8 @@
-// Whole files as cells. A fault of the file itself is the cell's error. A failure of the storage,
+// Whole files as blobs. A fault of the file itself is the blob's error. A failure of the storage,
 // which says nothing of the row, is thrown.
 #pragma once
 
-#include "dataset/cells/cell.h"
+#include "dataset/blobs/blob.h"
 #include "dataset/storage/storage.h"
 
 namespace smalti::dataset {
@@ -11,7 +11,7 @@ namespace smalti::dataset {
 constexpr std::string_view kNoSuchFile = "there is no file ";
 
 /// For a file that was listed. Throws if it has changed or gone since.
-Cell read_file(const DataFile& file, arrow::MemoryPool* pool);
+Blob read_file(const DataFile& file, arrow::MemoryPool* pool);
 
 /// The files that a table's rows name. They are relative to `image_root`, to their table or to the
 /// dataset's folder, and must lie inside the first or the last of those.
@@ -20,7 +20,7 @@ class NamedFiles {
   explicit NamedFiles(std::filesystem::path image_root = {}) : image_root_(std::move(image_root)) {}
 
   const std::filesystem::path& image_root() const { return image_root_; }
-  Cell read(const DataFile& table, const std::string& name, arrow::MemoryPool* pool);
+  Blob read(const DataFile& table, const std::string& name, arrow::MemoryPool* pool);
   /// Where a name leads, whether or not it may be read there.
   std::filesystem::path locate(const DataFile& table, const std::string& name) const;
 
@@ -30,10 +30,10 @@ class NamedFiles {
   void check_present() const;
 
  private:
-  Cell read_remote(const DataFile& table, const std::string& name, arrow::MemoryPool* pool);
-  Cell read_local(const DataFile& table, const std::string& name, arrow::MemoryPool* pool);
-  Cell found(const DataFile& file, arrow::MemoryPool* pool);
-  Cell absent(const std::string& name) const;
+  Blob read_remote(const DataFile& table, const std::string& name, arrow::MemoryPool* pool);
+  Blob read_local(const DataFile& table, const std::string& name, arrow::MemoryPool* pool);
+  Blob found(const DataFile& file, arrow::MemoryPool* pool);
+  Blob absent(const std::string& name) const;
 
   std::filesystem::path image_root_;
   /// Under BriefLock.

@@ -1,4 +1,4 @@
-// Cells from columns that Arrow reads: numbers, lists, tensors and Spark's images.
+// Blobs from columns that Arrow reads: numbers, lists, tensors and Spark's images.
 #pragma once
 
 #include <optional>
@@ -24,7 +24,7 @@ struct ArrayLayout {
 /// Empty unless the column holds lists or tensors of numbers.
 std::optional<ArrayLayout> array_layout(const arrow::Field& column);
 
-std::unique_ptr<CellCursor> array_cells(const Source& source, const ColumnPath& column,
+std::unique_ptr<BlobCursor> array_blobs(const Source& source, const ColumnPath& column,
                                         arrow::MemoryPool* pool);
 
 /// `shape`, with a size that may be any worked out from `count`. Empty if there is no such shape.

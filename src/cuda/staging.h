@@ -9,13 +9,13 @@
 
 namespace smalti::cuda {
 
-class Courier {
+class Staging {
  public:
   static constexpr size_t kMostBufferBytes = size_t{8} << 20;
 
   /// The stream must outlive it. If no transfer will be large, `most_bytes` keeps the buffers
   /// small.
-  explicit Courier(const Stream& stream, size_t most_bytes = kMostBufferBytes);
+  explicit Staging(const Stream& stream, size_t most_bytes = kMostBufferBytes);
 
   /// Queues the copy. The source is free on return.
   void upload(void* to, const void* from, size_t bytes, int threads = 1);

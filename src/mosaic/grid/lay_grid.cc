@@ -1,4 +1,4 @@
-#include "mosaic/grid/plan.h"
+#include "mosaic/grid/lay_grid.h"
 
 #include <algorithm>
 #include <cmath>
@@ -54,7 +54,7 @@ void check_options(const RenderOptions& options) {
   check_range("blend", options.blend, 0, 1);
 }
 
-Grid plan_grid(const Tensor& target, const Options& options) {
+Grid lay_grid(const Tensor& target, const Options& options) {
   check_options(options);
   Size size;
   try {

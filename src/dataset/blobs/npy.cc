@@ -1,4 +1,4 @@
-#include "dataset/cells/npy.h"
+#include "dataset/blobs/npy.h"
 
 #include <fmt/format.h>
 #include <libdeflate.h>
@@ -11,7 +11,7 @@
 #include "base/fail.h"
 #include "base/limits.h"
 #include "base/shape.h"
-#include "dataset/cells/array_cells.h"
+#include "dataset/blobs/array_blobs.h"
 #include "dataset/text.h"
 #include "image/bytes.h"
 

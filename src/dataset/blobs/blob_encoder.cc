@@ -1,8 +1,8 @@
-#include "dataset/cells/cell_encoder.h"
+#include "dataset/blobs/blob_encoder.h"
 
 #include "base/fail.h"
-#include "dataset/cells/cell_codec.h"
-#include "dataset/cells/npy.h"
+#include "dataset/blobs/blob_codec.h"
+#include "dataset/blobs/npy.h"
 #include "image/codecs/decoder.h"
 #include "image/codecs/encoder.h"
 
@@ -20,14 +20,14 @@ Encoding encoding_for(const Field& field) {
 }
 
 /// To the field's own format and channels, which its schema asks for.
-std::string encode_image(const Field& field, const Cell& cell) {
-  const Tensor pixels = decode_cell(field, cell);
-  if (!cell.array && has_format(field, cell.text())) {
-    const image::Decoder::Samples samples = image::open_image(cell.text())->samples();
+std::string encode_image(const Field& field, const Blob& blob) {
+  const Tensor pixels = decode_blob(field, blob);
+  if (!blob.array && has_format(field, blob.text())) {
+    const image::Decoder::Samples samples = image::open_image(blob.text())->samples();
     const bool fits =
         samples.channels == (pixels.shape().size() == 3 ? pixels.shape().back() : 1) &&
         static_cast<size_t>(samples.bytes) == size_of(pixels.dtype());
-    if (fits || field.codec == "image") return std::string(cell.text());
+    if (fits || field.codec == "image") return std::string(blob.text());
   }
   return image::encode(pixels, {encoding_for(field), field.quality});
 }
@@ -56,48 +56,48 @@ std::string encode_all_of(const image::Pixels& pixels, image::EncodeOptions opti
   return image::encode(dense, options);
 }
 
-std::string copied_image(const Field& field, const Cell& cell, bool converts) {
+std::string copied_image(const Field& field, const Blob& blob, bool converts) {
   const image::EncodeOptions options = {encoding_for(field), field.quality};
-  if (cell.array) {
-    if (cell.array->dtype != DType::kUint8 || cell.array->shape.size() < 2)
-      return encode_image(field, cell);
-    const auto pixels = image::pixels_of({DType::kUint8, cell.array->shape, cell.bytes.data()});
+  if (blob.array) {
+    if (blob.array->dtype != DType::kUint8 || blob.array->shape.size() < 2)
+      return encode_image(field, blob);
+    const auto pixels = image::pixels_of({DType::kUint8, blob.array->shape, blob.bytes.data()});
     std::string file = encode_all_of(pixels, options);
     return file.empty() ? encode_all_of(pixels, {Encoding::kPng}) : file;
   }
-  const std::unique_ptr<image::Decoder> decoder = image::open_image(cell.text());
+  const std::unique_ptr<image::Decoder> decoder = image::open_image(blob.text());
   const image::Decoder::Samples samples = decoder->samples();
-  if (!converts || has_format(field, cell.text()) || samples.bytes > 1 || samples.is_indexed) {
-    decode_cell(field, cell);  // as a check
-    return std::string(cell.text());
+  if (!converts || has_format(field, blob.text()) || samples.bytes > 1 || samples.is_indexed) {
+    decode_blob(field, blob);  // as a check
+    return std::string(blob.text());
   }
-  if (!samples.may_be_transparent && samples.channels != 1) return encode_image(field, cell);
-  decode_cell(field, cell);
+  if (!samples.may_be_transparent && samples.channels != 1) return encode_image(field, blob);
+  decode_blob(field, blob);
   image::Workspace workspace;
   const image::Pixels stored = samples.may_be_transparent ? decoder->decode_with_alpha(workspace)
                                                           : decoder->decode_samples(workspace);
   std::string file = encode_all_of(decoder->orientation().turn(stored), options);
-  return file.empty() ? std::string(cell.text()) : file;
+  return file.empty() ? std::string(blob.text()) : file;
 }
 
-Tensor stored_form(const Field& field, const Cell& cell, FunctionRef<std::string()> encode) {
-  if (cell.is_null) {
+Tensor stored_form(const Field& field, const Blob& blob, FunctionRef<std::string()> encode) {
+  if (blob.is_null) {
     require(field.nullable, "it is null, but the field is not nullable");
     return {};
   }
-  if (!cell.error.empty()) throw InvalidInputError(cell.error);
+  if (!blob.error.empty()) throw InvalidInputError(blob.error);
   const auto bytes = std::make_shared<std::string>(encode());
-  constexpr size_t kLargestCell = size_t{1} << 30;
-  if (bytes->size() > kLargestCell) {
-    fail<LimitError>("it takes {} bytes, but a cell holds up to {}", bytes->size(), kLargestCell);
+  constexpr size_t kLargestBlob = size_t{1} << 30;
+  if (bytes->size() > kLargestBlob) {
+    fail<LimitError>("it takes {} bytes, but a cell holds up to {}", bytes->size(), kLargestBlob);
   }
   return {DType::kUint8, {std::ssize(*bytes)}, bytes->data(), bytes};
 }
 
-std::string encode_array(const Field& field, const Cell& cell) {
-  std::string npy = cell.array            ? to_npy(decode_cell(field, cell))
-                    : is_npz(cell.text()) ? from_npz(cell.text())
-                                          : std::string(cell.text());
+std::string encode_array(const Field& field, const Blob& blob) {
+  std::string npy = blob.array            ? to_npy(decode_blob(field, blob))
+                    : is_npz(blob.text()) ? from_npz(blob.text())
+                                          : std::string(blob.text());
   const NpyArray array(npy);
   field.check_value(array.dtype, array.shape);
   return field.kind() == Kind::kNpz ? to_npz(npy) : npy;
@@ -123,16 +123,16 @@ bool has_format(const Field& field, std::string_view file) {
   return !format.empty() && (field.codec == "image" || field.codec == format);
 }
 
-Tensor encode_cell(const Field& field, const Cell& cell) {
-  return stored_form(field, cell, [&] {
-    return field.kind() == Kind::kImage   ? encode_image(field, cell)
-           : field.kind() == Kind::kBytes ? std::string(cell.text())
-                                          : encode_array(field, cell);
+Tensor encode_blob(const Field& field, const Blob& blob) {
+  return stored_form(field, blob, [&] {
+    return field.kind() == Kind::kImage   ? encode_image(field, blob)
+           : field.kind() == Kind::kBytes ? std::string(blob.text())
+                                          : encode_array(field, blob);
   });
 }
 
-Tensor copy_image(const Field& field, const Cell& cell, bool converts) {
-  return stored_form(field, cell, [&] { return copied_image(field, cell, converts); });
+Tensor copy_image(const Field& field, const Blob& blob, bool converts) {
+  return stored_form(field, blob, [&] { return copied_image(field, blob, converts); });
 }
 
 }  // namespace smalti::dataset

@@ -1,4 +1,4 @@
-#include "dataset/cells/array_cells.h"
+#include "dataset/blobs/array_blobs.h"
 
 #include <arrow/array.h>
 #include <arrow/compute/cast.h>
@@ -102,7 +102,7 @@ Array storage_of(const Array& array) {
 }
 
 /// One row of numbers, or of lists nested to any depth, which must be rectangular.
-Cell flatten(Array array, int64_t row) {
+Blob flatten(Array array, int64_t row) {
   Range rows{row, row + 1};
   Shape shape;
   for (;; array = storage_of(arrow::MakeArray(array->data()->child_data.front()))) {
@@ -127,19 +127,19 @@ Cell flatten(Array array, int64_t row) {
   const auto* data = array->data()->GetValues<std::byte>(1, array->offset() * width);
   return {.bytes = {data, static_cast<size_t>(rows.size() * width)},
           .owner = array,
-          .array = Cell::Array{*dtype, std::move(shape)}};
+          .array = Blob::Array{*dtype, std::move(shape)}};
 }
 
-class ArrayCells final : public CellCursor {
+class ArrayBlobs final : public BlobCursor {
  public:
-  ArrayCells(const Source& source, const ColumnPath& column, arrow::MemoryPool* pool)
+  ArrayBlobs(const Source& source, const ColumnPath& column, arrow::MemoryPool* pool)
       : source_(source),
         cursor_(source.read_columns({column})),
         field_(field_at(source.schema(), column)),
         layout_(array_layout(*field_)),
         pool_(pool) {}
 
-  Cell at(int64_t row) override {
+  Blob at(int64_t row) override {
     constexpr int64_t kRowsAtOnce = 4096;
     if (!values_ || row < first_ || row >= first_ + values_->length()) {
       values_.reset();
@@ -147,39 +147,39 @@ class ArrayCells final : public CellCursor {
       first_ = row;
     }
     try {
-      return values_->IsNull(row - first_) ? Cell::null() : cell_at(row - first_);
+      return values_->IsNull(row - first_) ? Blob::null() : blob_at(row - first_);
     } catch (...) {
       rethrow_as_error(fmt::format("{}, column \"{}\"", source_.place_of(row), field_->name()));
     }
   }
 
  private:
-  Cell cell_at(int64_t row) const {
+  Blob blob_at(int64_t row) const {
     const arrow::DataType& type = *values_->type();
     if (is_spark_image(type)) return spark_image(row);
     if (type.id() == Type::BINARY) {
       const std::string_view bytes = static_cast<const arrow::BinaryArray&>(*values_).GetView(row);
       return {std::as_bytes(std::span(bytes)), values_};
     }
-    Cell cell = flatten(is_shaped_list(type) ? member("data") : values_, row);
-    if (!cell.array || !layout_) return cell;
+    Blob blob = flatten(is_shaped_list(type) ? member("data") : values_, row);
+    if (!blob.array || !layout_) return blob;
     if (is_shaped_list(type)) {
-      Cell sizes = flatten(member("shape"), row);
+      Blob sizes = flatten(member("shape"), row);
       if (!sizes.array) return sizes;
       const auto wide = value_of(arrow::compute::Cast(
           *std::static_pointer_cast<const arrow::Array>(sizes.owner), arrow::int64()));
       const auto* first = wide->data()->GetValues<int64_t>(1);
-      return shaped(std::move(cell), Shape(first, first + wide->length()));
+      return shaped(std::move(blob), Shape(first, first + wide->length()));
     }
-    const bool is_flat = cell.array->shape.size() == 1;
-    return is_flat && layout_->shape ? shaped(std::move(cell), *layout_->shape) : cell;
+    const bool is_flat = blob.array->shape.size() == 1;
+    return is_flat && layout_->shape ? shaped(std::move(blob), *layout_->shape) : blob;
   }
 
   Array member(const char* name) const {
     return static_cast<const arrow::StructArray&>(*values_).GetFieldByName(name);
   }
 
-  Cell shaped(Cell flat, const Shape& stored) const {
+  Blob shaped(Blob flat, const Shape& stored) const {
     const DType dtype = layout_->dtype;
     const auto count = static_cast<int64_t>(flat.bytes.size() / size_of(dtype));
     const std::optional<Shape> shape = shape_for(stored, count);
@@ -188,15 +188,15 @@ class ArrayCells final : public CellCursor {
     }
     flat.array = {dtype, *shape};
     if (layout_->permutation.empty()) return flat;
-    auto [cell, out] = new_cell(std::ssize(flat.bytes), pool_);
+    auto [blob, out] = new_blob(std::ssize(flat.bytes), pool_);
     copy_transposed(flat.bytes.data(), *shape, size_of(dtype), layout_->permutation, out);
-    cell.array = {dtype, {}};
-    for (const int64_t axis : layout_->permutation) cell.array->shape.push_back((*shape)[axis]);
-    return std::move(cell);
+    blob.array = {dtype, {}};
+    for (const int64_t axis : layout_->permutation) blob.array->shape.push_back((*shape)[axis]);
+    return std::move(blob);
   }
 
   /// Spark keeps OpenCV's order of channels, blue first.
-  Cell spark_image(int64_t row) const {
+  Blob spark_image(int64_t row) const {
     Shape shape;
     for (const char* name : {"height", "width", "nChannels"}) {
       const Array sizes = member(name);
@@ -207,13 +207,13 @@ class ArrayCells final : public CellCursor {
     if (shape[2] > 4 || !shape_for(shape, std::ssize(pixels))) {
       return {.error = fmt::format("{} bytes are no image of {}", pixels.size(), to_string(shape))};
     }
-    auto [cell, out] = new_cell(std::ssize(pixels), pool_);
+    auto [blob, out] = new_blob(std::ssize(pixels), pool_);
     std::ranges::copy(std::as_bytes(std::span(pixels)), out);
     for (size_t at = 0; shape[2] >= 3 && at < pixels.size(); at += shape[2]) {
       std::swap(out[at], out[at + 2]);
     }
-    cell.array = {DType::kUint8, std::move(shape)};
-    return std::move(cell);
+    blob.array = {DType::kUint8, std::move(shape)};
+    return std::move(blob);
   }
 
   const Source& source_;
@@ -267,9 +267,9 @@ std::optional<ArrayLayout> array_layout(const arrow::Field& column) {
   return layout;
 }
 
-std::unique_ptr<CellCursor> array_cells(const Source& source, const ColumnPath& column,
+std::unique_ptr<BlobCursor> array_blobs(const Source& source, const ColumnPath& column,
                                         arrow::MemoryPool* pool) {
-  return std::make_unique<ArrayCells>(source, column, pool);
+  return std::make_unique<ArrayBlobs>(source, column, pool);
 }
 
 std::optional<Shape> shape_for(Shape shape, int64_t count) {

@@ -13,9 +13,9 @@
 namespace smalti::dataset {
 
 /// One row's image, array or bytes, not yet decoded, or the reason why it has none.
-struct Cell {
+struct Blob {
   std::span<const std::byte> bytes;
-  /// Keeps `bytes` alive. Cells from one Parquet page may share it.
+  /// Keeps `bytes` alive. Blobs from one Parquet page may share it.
   std::shared_ptr<const void> owner;
   std::string error;
   /// A null has an error too, for those that need a value.
@@ -30,14 +30,14 @@ struct Cell {
   };
   std::optional<Array> array;
 
-  static Cell null() { return {.error = "the image is null", .is_null = true}; }
+  static Blob null() { return {.error = "the image is null", .is_null = true}; }
   std::string_view text() const {
     return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
   }
 };
 
-/// A cell of uninitialised bytes, and where to write them.
-std::pair<Cell, std::byte*> new_cell(int64_t bytes, arrow::MemoryPool* pool);
-Cell copy_to_cell(std::span<const std::byte> bytes, arrow::MemoryPool* pool);
+/// A blob of uninitialised bytes, and where to write them.
+std::pair<Blob, std::byte*> new_blob(int64_t bytes, arrow::MemoryPool* pool);
+Blob copy_to_blob(std::span<const std::byte> bytes, arrow::MemoryPool* pool);
 
 }  // namespace smalti::dataset

@@ -9,8 +9,8 @@
 
 namespace smalti::cuda {
 
-struct Lane {
-  Lane(int its_index, void* workspace, bool allows_tf32)
+struct Queue {
+  Queue(int its_index, void* workspace, bool allows_tf32)
       : index(its_index), blas(stream, workspace, allows_tf32) {}
 
   int index;
@@ -22,31 +22,31 @@ struct Lane {
   Event downloaded;
 };
 
-class Lanes {
+class Queues {
  public:
   static constexpr int kCount = 2;
   static constexpr int kAny = -1;
 
-  explicit Lanes(bool allows_tf32);
+  explicit Queues(bool allows_tf32);
 
-  /// The sole use of a lane, for which it waits.
+  /// The sole use of a queue, for which it waits.
   class Lease {
    public:
-    explicit Lease(Lanes& lanes, int wanted = kAny);
+    explicit Lease(Queues& queues, int wanted = kAny);
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease();
 
-    const Lane& lane() const { return lanes_.lanes_[index_]; }
+    const Queue& queue() const { return queues_.queues_[index_]; }
 
    private:
-    Lanes& lanes_;
+    Queues& queues_;
     int index_ = 0;
   };
 
  private:
   DeviceMemory workspaces_;
-  std::array<Lane, kCount> lanes_;
+  std::array<Queue, kCount> queues_;
   std::mutex mutex_;
   std::condition_variable returned_;
   std::array<bool, kCount> taken_ = {};

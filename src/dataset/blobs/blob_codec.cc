@@ -1,10 +1,10 @@
-#include "dataset/cells/cell_codec.h"
+#include "dataset/blobs/blob_codec.h"
 
 #include <algorithm>
 
 #include "base/fail.h"
-#include "dataset/cells/array_cells.h"
-#include "dataset/cells/npy.h"
+#include "dataset/blobs/array_blobs.h"
+#include "dataset/blobs/npy.h"
 #include "image/codecs/decoder.h"
 #include "image/recipe/recipe.h"
 
@@ -62,10 +62,10 @@ Tensor from_image_file(const Field& field, std::string_view file, Allocate alloc
                      decoder->samples().bytes, allocate);
 }
 
-Tensor from_array(const Field& field, const Cell& cell, const Cell::Array& array,
+Tensor from_array(const Field& field, const Blob& blob, const Blob::Array& array,
                   Allocate allocate) {
   if (field.kind() == Kind::kImage && array.dtype == DType::kUint8 && array.shape.size() > 1) {
-    return from_pixels(field, image::pixels_of({array.dtype, array.shape, cell.bytes.data()}), 1,
+    return from_pixels(field, image::pixels_of({array.dtype, array.shape, blob.bytes.data()}), 1,
                        allocate);
   }
   Shape shape = array.shape;
@@ -77,7 +77,7 @@ Tensor from_array(const Field& field, const Cell& cell, const Cell::Array& array
       if (array.shape[axis - 1] == 0) shape[axis] = std::max<int64_t>(field.shape->at(axis), 0);
     }
   }
-  return copy_of(cell.bytes, room_for(field, array.dtype, shape, allocate));
+  return copy_of(blob.bytes, room_for(field, array.dtype, shape, allocate));
 }
 
 Tensor from_npy(const Field& field, std::string_view file, Allocate allocate) {
@@ -92,57 +92,57 @@ Tensor from_npy(const Field& field, std::string_view file, Allocate allocate) {
   return out;
 }
 
-bool is_array_file(const Cell& cell) { return is_npy(cell.text()) || is_npz(cell.text()); }
+bool is_array_file(const Blob& blob) { return is_npy(blob.text()) || is_npz(blob.text()); }
 
-Tensor pixels_in_array_file(const Cell& cell) {
-  return decode_cell({"", "uint8", std::nullopt, "ndarray"}, cell);
+Tensor pixels_in_array_file(const Blob& blob) {
+  return decode_blob({"", "uint8", std::nullopt, "ndarray"}, blob);
 }
 
 }  // namespace
 
-Tensor decode_cell(const Field& field, const Cell& cell, Allocate allocate) {
-  require(!cell.is_null || field.kind() == Kind::kImage, "the value is null");
-  if (!cell.error.empty()) throw InvalidInputError(cell.error);
-  if (cell.array) return from_array(field, cell, *cell.array, allocate);
+Tensor decode_blob(const Field& field, const Blob& blob, Allocate allocate) {
+  require(!blob.is_null || field.kind() == Kind::kImage, "the value is null");
+  if (!blob.error.empty()) throw InvalidInputError(blob.error);
+  if (blob.array) return from_array(field, blob, *blob.array, allocate);
   switch (field.kind()) {
-    case Kind::kImage: return from_image_file(field, cell.text(), allocate);
+    case Kind::kImage: return from_image_file(field, blob.text(), allocate);
     case Kind::kNpy:
     case Kind::kNpz:
-      return is_npz(cell.text()) ? from_npy(field, from_npz(cell.text()), allocate)
-                                 : from_npy(field, cell.text(), allocate);
-    case Kind::kBytes: return raw_bytes(cell.text(), allocate);
+      return is_npz(blob.text()) ? from_npy(field, from_npz(blob.text()), allocate)
+                                 : from_npy(field, blob.text(), allocate);
+    case Kind::kBytes: return raw_bytes(blob.text(), allocate);
     default: fail("expected {}, but got bytes", describe(field));
   }
 }
 
-Tensor decode_cell(const Field& field, const Cell& cell) {
-  return decode_cell(field, cell, kFresh);
+Tensor decode_blob(const Field& field, const Blob& blob) {
+  return decode_blob(field, blob, kFresh);
 }
 
-Tensor decode_image(const Cell& cell) {
-  if (!cell.array && is_array_file(cell)) return pixels_in_array_file(cell);
-  return decode_cell({"", "uint8", Shape{kAnySize, kAnySize, 3}, "image"}, cell);
+Tensor decode_image(const Blob& blob) {
+  if (!blob.array && is_array_file(blob)) return pixels_in_array_file(blob);
+  return decode_blob({"", "uint8", Shape{kAnySize, kAnySize, 3}, "image"}, blob);
 }
 
-int64_t decoding_bytes(const Field& field, const Cell& cell) {
+int64_t decoding_bytes(const Field& field, const Blob& blob) {
   try {
-    if (cell.array || !cell.error.empty()) return std::ssize(cell.bytes);
+    if (blob.array || !blob.error.empty()) return std::ssize(blob.bytes);
     if (field.kind() == Kind::kImage) {
-      const std::unique_ptr<image::Decoder> decoder = image::open_image(cell.text());
+      const std::unique_ptr<image::Decoder> decoder = image::open_image(blob.text());
       const image::Decoder::Samples samples = decoder->samples();
       const image::Size size = decoder->size();
       return decoder->working_bytes() +
              size.width * size.height * std::max(samples.channels * samples.bytes, 3);
     }
-    return field.kind() == Kind::kNpz ? 2 * unpacked_size(cell.text()) : std::ssize(cell.bytes);
+    return field.kind() == Kind::kNpz ? 2 * unpacked_size(blob.text()) : std::ssize(blob.bytes);
   } catch (const Error&) {
     return 0;
   }
 }
 
-Geometry preprocess_cell(const Preprocess& recipe, const Field& field, const Cell& cell,
+Geometry preprocess_blob(const Preprocess& recipe, const Field& field, const Blob& blob,
                          const image::Destination& out, PreprocessTimes* times, const Draw& draw) {
-  if (!cell.error.empty()) throw InvalidInputError(cell.error);
+  if (!blob.error.empty()) throw InvalidInputError(blob.error);
   const auto apply = [&](const auto& image) {
     return image::PreprocessInternals::apply(recipe, image, out, times, draw);
   };
@@ -153,13 +153,13 @@ Geometry preprocess_cell(const Preprocess& recipe, const Field& field, const Cel
           "16-bit values may be classes or brightness: give the recipe bits=8 to keep those up to "
           "255, or bits=16 to scale them");
   // Only the field knows a flat list's shape.
-  if (cell.array && cell.array->shape.size() == 1) return apply(decode_cell(field, cell));
-  if (cell.array) return apply(Tensor(cell.array->dtype, cell.array->shape, cell.bytes.data()));
-  if (is_array_file(cell)) return apply(pixels_in_array_file(cell));
-  if (is_plane && image::open_image(cell.text())->samples().is_indexed) {
-    return apply(from_image_file(field, cell.text(), kFresh, options.exif));
+  if (blob.array && blob.array->shape.size() == 1) return apply(decode_blob(field, blob));
+  if (blob.array) return apply(Tensor(blob.array->dtype, blob.array->shape, blob.bytes.data()));
+  if (is_array_file(blob)) return apply(pixels_in_array_file(blob));
+  if (is_plane && image::open_image(blob.text())->samples().is_indexed) {
+    return apply(from_image_file(field, blob.text(), kFresh, options.exif));
   }
-  return apply(cell.bytes);
+  return apply(blob.bytes);
 }
 
 }  // namespace smalti::dataset

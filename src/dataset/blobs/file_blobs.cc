@@ -1,4 +1,4 @@
-#include "dataset/cells/file_cells.h"
+#include "dataset/blobs/file_blobs.h"
 
 #include <arrow/io/interfaces.h>
 
@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Cell refused(const std::string& name) {
+Blob refused(const std::string& name) {
   return {.error = fmt::format("the image has no bytes, and \"{}\" is not inside the dataset's "
                                "folder; the option image_root names another",
                                name)};
@@ -20,22 +20,22 @@ Cell refused(const std::string& name) {
 
 }  // namespace
 
-Cell read_file(const DataFile& file, arrow::MemoryPool* pool) {
+Blob read_file(const DataFile& file, arrow::MemoryPool* pool) {
   if (file.is_missing) return {.error = fmt::format("{}\"{}\"", kNoSuchFile, file.name)};
   const std::string fault =
       fault_in_data([&] { check_limit(Limit::kTensorBytes, file.stamp.bytes, "the file"); });
   if (!fault.empty()) return {.error = fault};
-  const auto [cell, out] = new_cell(file.stamp.bytes, pool);
+  const auto [blob, out] = new_blob(file.stamp.bytes, pool);
   if (file.remote) {
     const auto got = file.open()->ReadAt(0, file.stamp.bytes, out);
-    if (got.ValueOr(-1) == file.stamp.bytes) return cell;
+    if (got.ValueOr(-1) == file.stamp.bytes) return blob;
     fail<FileError>("cannot read {}: {}", file.path.native(),
                     got.ok() ? "it has become shorter" : got.status().message());
   }
   try {
     const File opened(file.path);
-    if (opened.stamp() == file.stamp) opened.read_at(0, {out, cell.bytes.size()});
-    if (opened.stamp() == file.stamp) return cell;
+    if (opened.stamp() == file.stamp) opened.read_at(0, {out, blob.bytes.size()});
+    if (opened.stamp() == file.stamp) return blob;
   } catch (const FileError& error) {
     if (!is_forbidden(file.path)) throw;
     return {.error = error.what()};
@@ -43,13 +43,13 @@ Cell read_file(const DataFile& file, arrow::MemoryPool* pool) {
   fail<FileError>("{} {}", file.path.native(), kChanged);
 }
 
-Cell NamedFiles::read(const DataFile& table, const std::string& name, arrow::MemoryPool* pool) {
+Blob NamedFiles::read(const DataFile& table, const std::string& name, arrow::MemoryPool* pool) {
   if (name.find('\0') != std::string::npos) return refused(name);
   return table.remote && image_root_.empty() ? read_remote(table, name, pool)
                                              : read_local(table, name, pool);
 }
 
-Cell NamedFiles::read_remote(const DataFile& table, const std::string& name,
+Blob NamedFiles::read_remote(const DataFile& table, const std::string& name,
                              arrow::MemoryPool* pool) {
   const std::string root = table.path.native().substr(0, table.root_length);
   const size_t scheme = root.find("://") + 3;
@@ -79,7 +79,7 @@ fs::path NamedFiles::locate(const DataFile& table, const std::string& name) cons
   return folders.back() / local;
 }
 
-Cell NamedFiles::read_local(const DataFile& table, const std::string& name,
+Blob NamedFiles::read_local(const DataFile& table, const std::string& name,
                             arrow::MemoryPool* pool) {
   if (is_uri(name) && !name.starts_with("file:///")) {
     return {.error = fmt::format("the image has no bytes, and \"{}\" is no local path", name)};
@@ -99,14 +99,14 @@ Cell NamedFiles::read_local(const DataFile& table, const std::string& name,
   return refused(name);
 }
 
-Cell NamedFiles::found(const DataFile& file, arrow::MemoryPool* pool) {
-  Cell cell = read_file(file, pool);
+Blob NamedFiles::found(const DataFile& file, arrow::MemoryPool* pool) {
+  Blob blob = read_file(file, pool);
   const BriefLock lock;
   witness_ = file;
-  return cell;
+  return blob;
 }
 
-Cell NamedFiles::absent(const std::string& name) const {
+Blob NamedFiles::absent(const std::string& name) const {
   check_present();
   return {.error = fmt::format("{}\"{}\"", kNoSuchFile, name)};
 }

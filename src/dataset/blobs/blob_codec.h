@@ -1,8 +1,8 @@
-// From cells to tensors. Each call works on its own thread alone, and throws for a bad cell.
+// From blobs to tensors. Each call works on its own thread alone, and throws for a bad blob.
 #pragma once
 
 #include "base/function_ref.h"
-#include "dataset/cells/cell.h"
+#include "dataset/blobs/blob.h"
 #include "dataset/schema/field.h"
 #include "image/device.h"
 #include "smalti/preprocess.h"
@@ -15,18 +15,18 @@ using Allocate = FunctionRef<Tensor(DType dtype, const Shape& shape)>;
 /// An image is turned upright. It is converted to RGB if its field is uint8 with three channels,
 /// and otherwise has the samples of its file. A plain field's number is a tensor with no axes.
 /// What is not numbers comes as uint8: bytes as they are, and arrays of text as an .npy file.
-Tensor decode_cell(const Field& field, const Cell& cell, Allocate allocate);
-Tensor decode_cell(const Field& field, const Cell& cell);
+Tensor decode_blob(const Field& field, const Blob& blob, Allocate allocate);
+Tensor decode_blob(const Field& field, const Blob& blob);
 
 /// As RGB.
-Tensor decode_image(const Cell& cell);
+Tensor decode_image(const Blob& blob);
 
-/// About how much memory decode_cell needs, its result included. Nothing is thrown.
-int64_t decoding_bytes(const Field& field, const Cell& cell);
+/// About how much memory decode_blob needs, its result included. Nothing is thrown.
+int64_t decoding_bytes(const Field& field, const Blob& blob);
 
 /// Takes an image file, or an array of pixels in any form. If the field has one channel, a palette
 /// gives its indices.
-Geometry preprocess_cell(const Preprocess& recipe, const Field& field, const Cell& cell,
+Geometry preprocess_blob(const Preprocess& recipe, const Field& field, const Blob& blob,
                          const image::Destination& out, PreprocessTimes* times = nullptr,
                          const Draw& draw = {});
 

@@ -10,7 +10,7 @@ void check_options(const Options& options);
 void check_options(const RenderOptions& options);
 
 /// Throws if an option is invalid, or does not fit the target.
-Grid plan_grid(const Tensor& target, const Options& options);
+Grid lay_grid(const Tensor& target, const Options& options);
 
 /// Where the mosaic's picture lies. Throws if an option is invalid.
 struct Canvas {

@@ -1,4 +1,4 @@
-#include "cuda/courier.h"
+#include "cuda/staging.h"
 
 #include <algorithm>
 #include <cstring>
@@ -8,7 +8,7 @@
 
 namespace smalti::cuda {
 
-Courier::Courier(const Stream& stream, size_t most_bytes)
+Staging::Staging(const Stream& stream, size_t most_bytes)
     : stream_(stream),
       buffer_bytes_(std::clamp<size_t>(most_bytes, 1, kMostBufferBytes)),
       memory_(2 * buffer_bytes_) {
@@ -16,7 +16,7 @@ Courier::Courier(const Stream& stream, size_t most_bytes)
   buffers_[1].data = memory_.at(buffer_bytes_);
 }
 
-void Courier::send(void* to, size_t bytes, FunctionRef<void(std::byte*, size_t, size_t)> fill) {
+void Staging::send(void* to, size_t bytes, FunctionRef<void(std::byte*, size_t, size_t)> fill) {
   for (size_t offset = 0; offset < bytes; offset += buffer_bytes_) {
     const Buffer& buffer = buffers_[turn_++ % 2];
     const size_t size = std::min(buffer_bytes_, bytes - offset);
@@ -27,7 +27,7 @@ void Courier::send(void* to, size_t bytes, FunctionRef<void(std::byte*, size_t, 
   }
 }
 
-void Courier::upload(void* to, const void* from, size_t bytes, int threads) {
+void Staging::upload(void* to, const void* from, size_t bytes, int threads) {
   // One core copies more slowly than the bus does.
   constexpr int64_t kBytesPerThread = 1 << 20;
   send(to, bytes, [&](std::byte* buffer, size_t offset, size_t size) {
@@ -40,7 +40,7 @@ void Courier::upload(void* to, const void* from, size_t bytes, int threads) {
   });
 }
 
-void Courier::upload(void* to, std::span<const uint8_t* const> pieces, size_t bytes_each) {
+void Staging::upload(void* to, std::span<const uint8_t* const> pieces, size_t bytes_each) {
   send(to, pieces.size() * bytes_each, [&](std::byte* buffer, size_t offset, size_t size) {
     for (size_t done = 0; done < size;) {
       const size_t within = (offset + done) % bytes_each;
@@ -51,7 +51,7 @@ void Courier::upload(void* to, std::span<const uint8_t* const> pieces, size_t by
   });
 }
 
-void Courier::download(void* to, const void* from, size_t bytes) {
+void Staging::download(void* to, const void* from, size_t bytes) {
   const auto size_at = [&](size_t offset) { return std::min(buffer_bytes_, bytes - offset); };
   const auto buffer_at = [&](size_t offset) -> const Buffer& {
     return buffers_[offset / buffer_bytes_ % 2];
