@@ -25,5 +25,3 @@ class Workload:
     def input(self, batch: int | None = None) -> NDArray[np.float32]:
         shape = (batch or self.batch, *self.sample)
         return np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
-
-

@@ -1,9 +1,11 @@
 import os
+import re
 import signal
 import sys
 from pathlib import Path
 
 import pytest
+from support.isolated import can_isolate
 
 # PyTorch loads Triton if it can, whose copy of LLVM aborts a process that has TensorFlow's.
 sys.modules["triton"] = None
@@ -12,10 +14,39 @@ sys.modules["triton"] = None
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+# In CI, a test may skip only for hardware that is absent, or a model that the hub refuses that day.
+GOOD_EXCUSES = r"no GPU|no nvcc|MXNet does not run|Hugging Face did not serve"
+
+
+def has_test_data():
+    return Path(os.environ.get("SMALTI_TEST_DATA") or __file__).is_dir()
+
+
+def pytest_collection_modifyitems(config, items):
+    """CI selects no test for which the machine lacks the outside files, or a namespace."""
+
+    def is_possible(item):
+        if "test_data" in item.fixturenames and not has_test_data():
+            return False
+        return not item.get_closest_marker("isolated") or can_isolate()
+
+    if os.environ.get("CI"):
+        config.hook.pytest_deselected(items=[item for item in items if not is_possible(item)])
+        items[:] = filter(is_possible, items)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    is_skip = report.skipped and not hasattr(report, "wasxfail")
+    if is_skip and os.environ.get("CI") and not re.search(GOOD_EXCUSES, report.longrepr[2]):
+        report.outcome, report.longrepr = "failed", f"CI allows no such skip. {report.longrepr[2]}"
+    return report
+
+
 @pytest.fixture(scope="session")
 def test_data():
     """The folder of real files that the project does not ship."""
-    folder = os.environ.get("SMALTI_TEST_DATA")
-    if not folder or not Path(folder).is_dir():
+    if not has_test_data():
         pytest.skip("SMALTI_TEST_DATA does not name the folder of outside test files")
-    return Path(folder)
+    return Path(os.environ["SMALTI_TEST_DATA"])

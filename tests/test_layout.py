@@ -25,7 +25,7 @@ FOLDERS = {
     "image": ["hwy", "nlohmann", "jpeglib", "jerror", "libdeflate", "spng", "webp", "zlib"],
     "dataset": ["arrow", "parquet", "nlohmann", "libdeflate"],
     "predict": ["arrow", "parquet", "nlohmann", "libdeflate"],
-    "mosaic": ["hwy", "arrow", "nlohmann"],
+    "mosaic": ["hwy", "arrow"],
     "cuda": ["cuda_runtime", "cublas_v2"],
     "checkup": [],
     "cli": ["CLI", "arrow", "nlohmann"],
@@ -33,7 +33,7 @@ FOLDERS = {
 }
 EVERYWHERE = ["fmt"]
 # System calls stay here, so that a port is small.
-SYSTEM_FOLDERS = ["base", "threads"]
+SYSTEM_FOLDER = "src/base/os"
 
 # The first folder of src/ that may include each public header.
 PUBLIC_HEADERS = {
@@ -86,6 +86,26 @@ def test_every_folder_and_public_header_has_its_place():
     assert {path.name for path in (ROOT / "include/smalti").iterdir()} == set(PUBLIC_HEADERS)
 
 
+@pytest.mark.parametrize(
+    ("folder", "strangers"),
+    [
+        ("ops/framework", r"ops/(nn|math|tensor|control|mxnet)/"),
+        ("image/codecs", r"image/recipe/"),
+        ("image/resize", r"image/(codecs|recipe)/"),
+        ("dataset/storage", r"dataset/(?!storage/)"),
+        ("dataset/read", r"dataset/(opening|parquet|sources|write)/"),
+        ("mosaic/search", r"dataset/|arrow/"),
+    ],
+)
+def test_subfolder_knows_nothing_of_those_that_build_on_it(folder, strangers):
+    assert [(f, n) for f, n, _ in includes(ROOT / "src" / folder) if re.match(strangers, n)] == []
+
+
+def test_only_the_command_names_its_flags():
+    sources = [path for path in (ROOT / "src").rglob("*.cc") if path.parent.name != "cli"]
+    assert [p for p in sources if re.search(r'^[^"\n]*"[^"\n]*(?<!-)--[a-z]', p.read_text(), re.M)] == []
+
+
 def test_no_folder_is_a_heap():
     files = Counter(path.parent for path in (ROOT / "src").rglob("*") if path.is_file())
     assert [folder for folder, count in files.items() if count > 30] == []
@@ -107,7 +127,7 @@ def test_folder_uses_only_its_own_outside_libraries(folder):
         (file, name)
         for file, name, ours in includes(ROOT / "src" / folder)
         if not (ours or is_standard(name) or top(name) in allowed)
-        and (top(name) in libraries or folder not in SYSTEM_FOLDERS)
+        and (top(name) in libraries or not (file.is_relative_to(SYSTEM_FOLDER) or name.endswith("intrin.h")))
     ]
     assert strays == []
 

@@ -5,9 +5,10 @@ unrandomised() {
   if setarch -R true 2>/dev/null; then setarch -R "$@"; else "$@"; fi
 }
 
-can_build_for_arm() { [[ $(uname -m) == x86_64 ]] && grep -qx ID=debian /etc/os-release; }
+can_build_for_arm() { is_due arm && [[ $(uname -m) == x86_64 ]] && grep -qx ID=debian /etc/os-release; }
 
 can_find_races() {
+  is_due races || return 1
   local probe=$root/build/tsan/probe
   mkdir -p "${probe%/*}"
   c++ -fsanitize=thread -x c++ -o "$probe" - <<<'int main() {}' && unrandomised "$probe"
@@ -38,12 +39,12 @@ build_sanitized() {
 build_variants() {
   build_sanitized
   if can_find_races; then
-    configure_variant tsan -DSMALTI_SANITIZE=thread -DSMALTI_DATA=OFF
-    build_in "$root/build/tsan" threads_test engine_test
+    configure_variant tsan -DSMALTI_SANITIZE=thread -DPython_EXECUTABLE="$python"
+    build_in "$root/build/tsan" threads_test engine_test dataset_test
   fi
   if can_build_for_arm; then
     configure_variant aarch64 --toolchain "$root/cmake/aarch64.cmake" -DSMALTI_DATA=OFF \
-      -DSMALTI_SYSROOT="$root/build/aarch64/sysroot" -DSMALTI_WERROR="${werror:-OFF}"
+      -DSMALTI_SYSROOT="$root/build/aarch64/sysroot" -DSMALTI_WERROR="$(werror)"
     build_in "$root/build/aarch64" kernels_test capi_test
   fi
 }
@@ -55,13 +56,13 @@ test_variant() {
 test_variants() {
   test_variant asan --parallel "$(nproc)" -E '^cuda$'
   if can_find_races; then
-    TSAN_OPTIONS=die_after_fork=0 test_variant tsan -R '^(threads|engine)$'
-  else
+    TSAN_OPTIONS=die_after_fork=0 test_variant tsan -R '^(threads|engine|dataset)$'
+  elif is_due races; then
     say "skipping ThreadSanitizer, which does not work on this machine"
   fi
   if can_build_for_arm; then
     test_variant aarch64 --parallel "$(nproc)" -R '^(kernels|capi)$'
-  else
+  elif is_due arm; then
     say "skipping the cross build for ARM, which needs Debian on x86-64"
   fi
 }

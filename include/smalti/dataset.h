@@ -82,7 +82,7 @@ class Dataset {
   /// Run `index`, from 0, of `count` runs of rows whose lengths differ by at most one.
   Dataset shard(int64_t index, int64_t count) const;
 
-  private:
+ private:
   friend struct DatasetInternals;
   explicit Dataset(std::shared_ptr<const dataset::Source> source) : source_(std::move(source)) {}
   std::shared_ptr<const dataset::Source> source_;
@@ -133,7 +133,8 @@ struct DecodedColumn {
   std::string name;
   /// Whether the values are bytes as they are stored.
   bool is_raw = false;
-  /// All rows in one tensor, with zeros for nulls, if they have one shape and there is a batch size.
+  /// All rows in one tensor, with zeros for nulls, if they have one shape and there is a batch
+  /// size.
   std::optional<Tensor> stacked;
   /// Each row's by itself. That of a null has no data.
   std::vector<Tensor> rows;

@@ -23,7 +23,6 @@
 
 namespace smalti {
 
-
 struct LoadOptions {
   /// The most threads that one run may use; 0 means the whole pool.
   int threads = 0;

@@ -24,7 +24,13 @@ class Preprocess:
     ) -> tuple[NDArray[Any], list[tuple[int, int, float, float, float, float]]]: ...
 
 def open_dataset(
-    locations: Sequence[_Path], split: str, image_root: _Path, schema: str, format: str, base: _Path, /
+    locations: Sequence[_Path],
+    split: str,
+    image_root: _Path,
+    schema: str,
+    format: str,
+    base: _Path,
+    /,
 ) -> Dataset: ...
 def open_table(batches: list[Any], image_root: _Path, schema: str, /) -> Dataset: ...
 def encode_blob(field: str, value: Any, /) -> bytes: ...

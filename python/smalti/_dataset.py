@@ -50,7 +50,6 @@ class Dataset(data.Dataset):
         """The files that were found but not taken, and why."""
         return [LeftOut(*kind) for kind in self._left_out()]
 
-
     def rows(self, **options: Unpack[ReadOptions]) -> Reader:
         """Iterates over dicts of NumPy arrays and scalars, in which an image is (height, width, 3).
 
@@ -146,7 +145,9 @@ def open_dataset(
 
 def _open_table(table: pa.Table | pa.RecordBatch, root: str, fields: str) -> Dataset:
     batches = table.to_batches() if isinstance(table, pa.Table) else [table]
-    native = data.open_table(batches or [pa.RecordBatch.from_pylist([], table.schema)], root, fields)
+    native = data.open_table(
+        batches or [pa.RecordBatch.from_pylist([], table.schema)], root, fields
+    )
     return Dataset(native, (_open_table, (table, root, fields)))
 
 

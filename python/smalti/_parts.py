@@ -11,9 +11,9 @@ import uuid
 from pathlib import Path
 from typing import Self
 
-from smalti._paths import Location
 from smalti._engine import FileError, InvalidInputError, UnsupportedError
 from smalti._native import data
+from smalti._paths import Location
 
 # Readers of Parquet pass over names that start with an underscore.
 _MANIFEST = "_smalti_job.json"
@@ -150,8 +150,10 @@ class PartsFolder:
         try:
             saved = json.load(self._manifest)
             if saved["format_version"] != _FORMAT_VERSION:
-                raise UnsupportedError(f"{self._staging} is from another release of Smalti; to start again, pass "
-                    "overwrite=True in place of resume")
+                raise UnsupportedError(
+                    f"{self._staging} is from another release of Smalti; to start again, pass "
+                    "overwrite=True in place of resume"
+                )
             changed = [
                 name for name, now in self._identity.items() if saved["job"].get(name) != now
             ]
@@ -163,6 +165,7 @@ class PartsFolder:
                 f"cannot resume {self._output}: the {changed[0]} changed since the job stopped; to "
                 "start again, pass overwrite=True in place of resume"
             )
+
 
 def finished_parts(output: Location, identity: dict[str, str]) -> list[Path]:
     """The parts of this very job, if it has been done."""

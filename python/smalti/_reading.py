@@ -24,7 +24,6 @@ Filters: TypeAlias = Sequence[Condition] | Sequence[Sequence[Condition]]
 Item: TypeAlias = dict[str, Any]
 
 
-
 class ReadOptions(TypedDict, total=False):
     columns: Sequence[str] | None
     filters: Filters | None

@@ -177,7 +177,9 @@ def _cast(found: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
         else:
             changed = (cast.astype(found.dtype) != found) | ((cast < 0) != (found < 0))
     if changed.any():
-        raise ValueError(f"{found[changed].flat[0]} is out of the range of {dtype}, or not exact there")
+        raise ValueError(
+            f"{found[changed].flat[0]} is out of the range of {dtype}, or not exact there"
+        )
     return cast
 
 

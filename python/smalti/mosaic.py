@@ -165,7 +165,14 @@ class TileLibrary:
         self._manner = (threads or 0, bool(progress))
         sides = (size, size) if isinstance(size, int | np.integer) else size
         self._native = _native.TileLibrary(
-            _dataset(source), sides, None if shape is None else _shape(shape), crop, image or "", _originals(originals), device, self._manner
+            _dataset(source),
+            sides,
+            None if shape is None else _shape(shape),
+            crop,
+            image or "",
+            _originals(originals),
+            device,
+            self._manner,
         )
         self._warn(0)
 

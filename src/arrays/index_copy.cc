@@ -5,8 +5,8 @@
 
 #include "arrays/device_rows.h"
 #include "base/arithmetic.h"
-#include "base/os/memory.h"
 #include "base/dtype.h"
+#include "base/os/memory.h"
 #include "base/shape.h"
 #include "kernels/rows.h"
 #include "ops/framework/args.h"

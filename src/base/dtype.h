@@ -32,7 +32,9 @@ constexpr auto kDTypeFacts = std::to_array<DTypeFacts>({
     {DType::kFloat64, "float64", 8, NumberKind::kReal},
 });
 
-constexpr const DTypeFacts& facts_of(DType dtype) { return kDTypeFacts[static_cast<size_t>(dtype)]; }
+constexpr const DTypeFacts& facts_of(DType dtype) {
+  return kDTypeFacts[static_cast<size_t>(dtype)];
+}
 constexpr bool is_real(DType dtype) { return facts_of(dtype).kind == NumberKind::kReal; }
 constexpr bool is_integer(DType dtype) { return dtype != DType::kBool && !is_real(dtype); }
 

@@ -31,7 +31,8 @@ class SampleNetwork {
 
   template <class T>
   ValueId list(const std::vector<T>& values) {
-    return builder().add_constant(Tensor(dtype_of<T>(), {std::ssize(values)}, values.data()).clone());
+    return builder().add_constant(
+        Tensor(dtype_of<T>(), {std::ssize(values)}, values.data()).clone());
   }
 
   ValueId add(const std::string& op, graph::Values inputs, graph::Attributes attributes = {}) {
@@ -53,7 +54,9 @@ class SampleNetwork {
   }
 
  private:
-  graph::Builder builder(graph::Origin origin = {}) { return {model_.graph, 20, std::move(origin)}; }
+  graph::Builder builder(graph::Origin origin = {}) {
+    return {model_.graph, 20, std::move(origin)};
+  }
 
   import::ImportedModel model_;
 };

@@ -11,7 +11,6 @@
 #include "base/os/terminal.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/report.h"
 #include "cli/mosaic_command.h"
 #include "cli/report.h"
 #include "dataset/opening/formats.h"
@@ -45,7 +44,8 @@ T whole_number(const std::string& option, const std::string& text, T least) {
   return value;
 }
 
-/// Reads sizes such as "512MB", "1.5g" and "64 KiB", all in powers of 1,024. CLI11's own reader takes no fractions.
+/// Reads sizes such as "512MB", "1.5g" and "64 KiB", all in powers of 1,024. CLI11's own reader
+/// takes no fractions.
 int64_t byte_size(const std::string& option, const std::string& text) {
   double amount = 0;
   const char* end = std::from_chars(text.data(), text.data() + text.size(), amount).ptr;

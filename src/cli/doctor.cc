@@ -5,12 +5,12 @@
 
 #include "base/fail.h"
 #include "base/gpu.h"
+#include "base/os/cpu_budget.h"
 #include "checkup/checkup.h"
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "dataset/storage/arrow_version.h"
 #include "kernels/target.h"
-#include "base/os/cpu_budget.h"
 
 namespace smalti::cli {
 namespace {

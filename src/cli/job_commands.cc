@@ -58,7 +58,8 @@ std::string headline(const Outcome& summary) {
       "{}, {} failed, in {} on {}: {:.1f} rows/s\n", counted(summary.rows, "row"), summary.failed,
       duration(summary.seconds), counted(summary.threads, "thread"), summary.rows_per_second());
   if (summary.resumed > 0) text += fmt::format("resumed: {}\n", counted(summary.resumed, "row"));
-  if (summary.failed > 0) text += "first failure: " + shown(in_command_terms(summary.first_error)) + '\n';
+  if (summary.failed > 0)
+    text += "first failure: " + shown(in_command_terms(summary.first_error)) + '\n';
   return text + left_out_line(summary.dataset);
 }
 

@@ -45,9 +45,11 @@ void check_outputs(const MosaicArguments& given, const Dataset& source,
     const StagedOutput trial(
         OutputPath(path, {given.file.overwrite, {given.target, given.omit, given.shape}}));
   }
-  }
+}
 
-void warn(const std::string& text) { fmt::print(stderr, "smalti: {}\n", shown(in_command_terms(text))); }
+void warn(const std::string& text) {
+  fmt::print(stderr, "smalti: {}\n", shown(in_command_terms(text)));
+}
 
 void print_profile(const Stages& stages, double seconds) {
   Table table("<>>");
@@ -124,7 +126,8 @@ void make_mosaic(const Arguments& arguments) {
                                    }};
   mosaic::LibraryOptions tiles = {.crop = given.crop, .shape = options.shape};
   if (given.tile_size) tiles.size = {*given.tile_size, *given.tile_size};
-  const mosaic::TileLibrary library(source, tiles, {given.image, originals}, control, arguments.device);
+  const mosaic::TileLibrary library(source, tiles, {given.image, originals}, control,
+                                    arguments.device);
   if (!given.saved_library.empty())
     library.save(given.saved_library, given.file.overwrite, control);
   bar.erase();

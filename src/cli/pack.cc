@@ -35,7 +35,8 @@ void run_pack(const Arguments& arguments) {
   }
   fmt::print(stderr, "{}, {} skipped, in {}\n", counted(summary.rows, "row"), summary.skipped,
              duration(seconds));
-  if (summary.skipped > 0) fmt::print(stderr, "first skipped: {}\n", shown(in_command_terms(summary.first_error)));
+  if (summary.skipped > 0)
+    fmt::print(stderr, "first skipped: {}\n", shown(in_command_terms(summary.first_error)));
   if (summary.unconverted > 0) {
     fmt::print(stderr, "not converted: {}, whose depth, indices or transparency {} would lose\n",
                counted(summary.unconverted, "image"), arguments.pack.codec);

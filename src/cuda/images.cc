@@ -4,8 +4,8 @@
 #include <bit>
 #include <cstring>
 
-#include "cuda/staging.h"
 #include "cuda/kernels/samples.h"
+#include "cuda/staging.h"
 #include "cuda/tap_table.h"
 #include "image/device.h"
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "arrays/device_rows.h"
-#include "cuda/staging.h"
 #include "cuda/kernels/rows.h"
+#include "cuda/staging.h"
 
 namespace smalti::cuda {
 namespace {

@@ -112,8 +112,9 @@ class CudaPlan final : public engine::DevicePlan {
     const double staging = upload(queue, inputs);
     graph.launch(queue.stream);
     queue.computed.record(queue.stream);
-    queue.stream.copy(pinned_at(queue, layout_.first_output), device_at(queue, layout_.first_output),
-                     layout_.pinned_bytes - layout_.first_output);
+    queue.stream.copy(pinned_at(queue, layout_.first_output),
+                      device_at(queue, layout_.first_output),
+                      layout_.pinned_bytes - layout_.first_output);
     queue.downloaded.record(queue.stream);
     queue.stream.wait();
 
@@ -203,8 +204,8 @@ class CudaPlan final : public engine::DevicePlan {
     queue.started.record(queue.stream);
     for (size_t i = 0; i < inputs.size(); ++i) {
       queue.stream.copy(device_at(queue, layout_.inputs[i]),
-                       is_resident(i) ? inputs[i].data() : pinned_at(queue, layout_.inputs[i]),
-                       inputs[i].size_bytes());
+                        is_resident(i) ? inputs[i].data() : pinned_at(queue, layout_.inputs[i]),
+                        inputs[i].size_bytes());
     }
     queue.uploaded.record(queue.stream);
     return staging;

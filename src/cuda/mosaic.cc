@@ -2,8 +2,8 @@
 // same kernel.
 #include <algorithm>
 
-#include "cuda/staging.h"
 #include "cuda/kernels/search.h"
+#include "cuda/staging.h"
 #include "cuda/tap_table.h"
 #include "mosaic/search/device.h"
 

@@ -3,7 +3,6 @@
 #include <arrow/util/utf8.h>
 #include <fmt/core.h>
 
-
 namespace smalti::dataset {
 
 bool is_utf8(std::string_view text) {
@@ -39,7 +38,6 @@ std::string name_to_utf8(std::string_view name) {
 
 std::string shown(std::string_view text) { return printable(to_utf8(text)); }
 
-
 void append_utf8(char32_t character, std::string& out) {
   const int trailing = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
   const int lead = trailing == 0 ? 0 : 0xFF80 >> trailing;
@@ -48,6 +46,5 @@ void append_utf8(char32_t character, std::string& out) {
     out += static_cast<char>(0x80 | (character >> shift & 0x3F));
   }
 }
-
 
 }  // namespace smalti::dataset

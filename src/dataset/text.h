@@ -17,8 +17,6 @@ std::string name_to_utf8(std::string_view name);
 /// For a terminal.
 std::string shown(std::string_view text);
 
-
 void append_utf8(char32_t character, std::string& out);
-
 
 }  // namespace smalti::dataset

@@ -24,8 +24,8 @@ void choose_outputs(import::ImportedModel& model, const std::vector<std::string>
     if (inner == graph.values.end()) {
       std::string known;
       for (const ValueInfo& output : model.outputs) known += fmt::format("\"{}\", ", output.name);
-      fail("the model has no value \"{}\"; it gives {}and its list of values has the rest",
-           name, known);
+      fail("the model has no value \"{}\"; it gives {}and its list of values has the rest", name,
+           known);
     }
     ids.push_back(static_cast<graph::ValueId>(inner - graph.values.begin()));
     outputs.push_back({.name = name});

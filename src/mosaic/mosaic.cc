@@ -9,8 +9,8 @@
 #include "base/os/mapped_file.h"
 #include "base/os/staged_output.h"
 #include "image/codecs/encoder.h"
-#include "mosaic/library/library_file.h"
 #include "mosaic/grid/lay_grid.h"
+#include "mosaic/library/library_file.h"
 #include "mosaic/renderer.h"
 #include "mosaic/search/assignment.h"
 

@@ -22,7 +22,6 @@ namespace {
 using dataset::Blob;
 using dataset::kAnySize;
 
-
 bool can_convert(DType from, DType to) {
   return from == to ||
          (from != DType::kFloat16 && to != DType::kFloat16 && (is_real(to) || !is_real(from)));
@@ -44,7 +43,8 @@ void convert(const Tensor& from, DType to, std::byte* out) {
         const From value = static_cast<const From*>(from.data())[i];
         bool fits = true;
         if constexpr (std::is_floating_point_v<T>) {
-          fits = std::isinf(reinterpret_cast<T*>(out)[i] = static_cast<T>(value)) == std::isinf(value);
+          fits =
+              std::isinf(reinterpret_cast<T*>(out)[i] = static_cast<T>(value)) == std::isinf(value);
         } else if constexpr (std::is_integral_v<From>) {
           fits = std::in_range<T>(value) && (to != DType::kBool || value <= 1);
           reinterpret_cast<T*>(out)[i] = static_cast<T>(value);
@@ -128,7 +128,8 @@ void Feeds::choose_columns(const Model& model, const PredictOptions& options) {
   if (!recipe_ && unfed.size() == 1) {
     fail<NoRecipeError>(
         "the option preprocess is required to make {} from images, as a wrong guess would give "
-        "wrong answers that look right. Give imagenet, clip, inception, the model's preprocessor_config.json, or JSON such "
+        "wrong answers that look right. Give imagenet, clip, inception, the model's "
+        "preprocessor_config.json, or JSON such "
         "as "
         R"('{{"size": [240, 320], "fit": "stretch", "scale": 1, "mean": 127, "std": 128}}'. )"
         "To feed it a column of numbers, name that with the option inputs",

@@ -103,10 +103,9 @@ void Inference::add_outputs() {
 }
 
 void Inference::reduce_to_top_k(const PredictOptions& options) {
-  require(
-      outputs_.size() == 1,
-      "top_k needs one output, but the model has {}; choose with the option outputs",
-      describe_all(model_.outputs()));
+  require(outputs_.size() == 1,
+          "top_k needs one output, but the model has {}; choose with the option outputs",
+          describe_all(model_.outputs()));
   const RowValue output = values_.front();
   const Shape shape = outputs_.front().example.value_or(output.shape.value_or(Shape{-1}));
   require(std::ranges::count(shape, -1) == 0,

@@ -83,8 +83,8 @@ void Job::accept(std::shared_ptr<arrow::RecordBatch> results) {
         feeds().is_images_alone()
             ? fmt::format("column \"{}\": ", dataset::dotted(feeds().main_column()))
             : "";
-    first_error_ = fmt::format("{}, {}{}", source_of(dataset_).place_of(progress_.rows + row), column,
-                               errors.GetView(row));
+    first_error_ = fmt::format("{}, {}{}", source_of(dataset_).place_of(progress_.rows + row),
+                               column, errors.GetView(row));
   }
   if (progress_.failed > 0 && options_.on_error == OnError::kFail) throw RowError(first_error_);
   progress_.rows += results->num_rows();

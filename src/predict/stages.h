@@ -14,8 +14,9 @@ using dataset::Stage;
 using dataset::StageClock;
 
 /// In the order of Stage, and so of its names.
-constexpr std::array kStageSeconds = {&StageTimes::read,  &StageTimes::decode, &StageTimes::preprocess,
-                                      &StageTimes::model, &StageTimes::write,  &StageTimes::idle};
+constexpr std::array kStageSeconds = {&StageTimes::read,       &StageTimes::decode,
+                                      &StageTimes::preprocess, &StageTimes::model,
+                                      &StageTimes::write,      &StageTimes::idle};
 
 struct StageField {
   std::string_view name;
@@ -24,7 +25,8 @@ struct StageField {
 
 constexpr auto kStages = [] {
   std::array<StageField, kStageSeconds.size()> stages = {};
-  for (size_t i = 0; i < stages.size(); ++i) stages[i] = {dataset::kStageNames[i], kStageSeconds[i]};
+  for (size_t i = 0; i < stages.size(); ++i)
+    stages[i] = {dataset::kStageNames[i], kStageSeconds[i]};
   return stages;
 }();
 

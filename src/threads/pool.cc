@@ -1,6 +1,5 @@
 #include "threads/pool.h"
 
-
 #include <algorithm>
 #include <atomic>
 #include <deque>
@@ -12,10 +11,10 @@
 #include "base/arithmetic.h"
 #include "base/clock.h"
 #include "base/fail.h"
+#include "base/os/cpu_budget.h"
 #include "base/os/fork_safe.h"
 #include "base/os/futex.h"
 #include "base/os/memory.h"
-#include "base/os/cpu_budget.h"
 #include "base/os/thread.h"
 #include "threads/float_mode.h"
 

@@ -144,7 +144,9 @@ def attempt(work):
     def run(code):
         command = [sys.executable, "-c", before + textwrap.dedent(code) + "\n" + after]
         places = [{"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": "2"} for rank in "01"]
-        ranks = [subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | p) for p in places]
+        ranks = [
+            subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | p) for p in places
+        ]
         return [json.loads(rank.communicate(timeout=300)[0]) for rank in ranks]
 
     return run

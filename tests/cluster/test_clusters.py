@@ -9,6 +9,8 @@ from bench import petastorm_env
 
 
 @pytest.mark.heavy
+@pytest.mark.isolated
+@pytest.mark.clusters
 @pytest.mark.parametrize("engine", ["ray", "spark"])
 def test_on(engine):
     if engine == "spark":

@@ -210,7 +210,9 @@ def test_pytorch_loaders(url, make, kind, capacity):
 def test_large_integers_beside_nulls_pass_through_a_transform(tmp_path):
     write(tmp_path / "a.parquet", {"n": [2**53 + 1, None]})
     same = TransformSpec(lambda frame: frame)
-    (batch,) = make_batch_reader(f"file://{tmp_path}", transform_spec=same, shuffle_row_groups=False)
+    (batch,) = make_batch_reader(
+        f"file://{tmp_path}", transform_spec=same, shuffle_row_groups=False
+    )
     assert batch.n.tolist() == [2**53 + 1, None]
 
 

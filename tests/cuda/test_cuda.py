@@ -27,12 +27,12 @@ def environment(request):
             pytest.skip("the package under test has no C++ tests beside it")
         return os.environ | {"LD_PRELOAD": str(double)}
     if reason := report("doctor")["no_gpu_because"]:
-        pytest.skip(reason)
+        pytest.skip(f"no GPU: {reason}")
     return os.environ
 
 
 @pytest.mark.parametrize(
-    "cases", ["model", "front", pytest.param("network", marks=pytest.mark.heavy)]
+    "cases", ["model", "front", pytest.param("network", marks=[pytest.mark.heavy, pytest.mark.gpu_networks])]
 )
 def test_cases(cases, environment):
     file = Path(__file__).with_name(f"{cases}_cases.py")

@@ -7,5 +7,6 @@ from support.isolated import run_isolated
 
 
 @pytest.mark.heavy
+@pytest.mark.isolated
 def test_s3():
     run_isolated(Path(__file__).with_name("s3_cases.py"))

@@ -109,7 +109,9 @@ def random_layout(rng):
     classes = rng.sample(CLASSES, rng.choice([0, 2, 3, 4]))
     names = []
     for top in [folder.format(split) + "/" for split in splits] or [""]:
-        present = rng.sample(classes, max(len(classes) - (rng.random() < 0.3), min(len(classes), 2)))
+        present = rng.sample(
+            classes, max(len(classes) - (rng.random() < 0.3), min(len(classes), 2))
+        )
         for below in [f"{name}/" for name in present] or [""]:
             for _ in range(rng.randint(1, 3)):
                 names.append(f"{top}{below}p{len(names)}.{rng.choice(['png', 'PNG', 'jpg'])}")

@@ -125,7 +125,7 @@ def test_published_configs(model):
     try:
         files = [hf_hub_download(model, f"{kind}config.json") for kind in ["", "preprocessor_"]]
     except OSError as error:
-        pytest.skip(f"cannot download {model}: {error}")
+        pytest.skip(f"Hugging Face did not serve {model}: {error}")
     processor = AutoImageProcessor.from_pretrained(Path(files[1]).parent, backend="pil")
     image = picture(343, 256)
     expected = processor(image, return_tensors="np").pixel_values

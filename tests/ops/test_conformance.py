@@ -68,4 +68,5 @@ def test_each_case_is_right_or_refused(constant_weights):
 def test_the_manual_has_the_engines_table_and_these_counts():
     page = operator_table.PAGE.read_text()
     assert page == operator_table.updated(page), "run tools/operator_table.py"
+    assert operator_table.INDEX.read_text() == operator_table.index(), "run tools/operator_table.py"
     assert f"| Pass | {MUST_PASS['node']:,} |" in page

@@ -54,7 +54,7 @@ def copy_checkout(destination):
     return destination
 
 
-@pytest.fixture(scope="module", params=["folder", "wheel", "git"])
+@pytest.fixture(scope="module", params=["folder", *(pytest.param(way, marks=pytest.mark.installs) for way in ("wheel", "git"))])
 def installed(request, tmp_path_factory):
     """A new virtual environment with Smalti in it."""
     folder = tmp_path_factory.mktemp(request.param)
@@ -62,6 +62,8 @@ def installed(request, tmp_path_factory):
     # For ccache again: CMake's own name for the compiler, and a folder as deep as build/dev.
     settings = {
         "CMAKE_ARGS": werror_option(),
+        # The wheel is built for every GPU, as users get it.
+        **({} if request.param == "wheel" else {"CUDAARCHS": "90"}),
         "CXX": os.environ.get("CXX", "c++"),
         "SKBUILD_BUILD_DIR": "build/wheel",
     }
@@ -156,6 +158,7 @@ def test_cpp_program_links_the_package(installed, mean_colour_model, tmp_path):
     assert run_example(tmp_path, include, libraries, mean_colour_model) == "colour: 1 1 1\n"
 
 
+@pytest.mark.installs
 def test_engine_builds_alone(mean_colour_model, tmp_path):
     source, prefix = copy_checkout(tmp_path / "source"), tmp_path / "prefix"
     build = source / "build/engine"

@@ -1,6 +1,8 @@
 """What the job computes, against Pillow and ONNX Runtime."""
 
 import json
+import os
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -51,6 +53,22 @@ def test_parquet_output(model, dataset, tmp_path):
     assert (summary.rows, summary.failed, summary.resumed, summary.first_error) == (11, 0, 0, None)
     assert sum(summary.stages.values()) == pytest.approx(summary.threads * summary.seconds, 0.05)
     assert {path.name for path in tmp_path.iterdir()} == {"model.onnx", "in.parquet", "out.parquet"}
+
+
+def test_work_that_the_system_saw_is_not_called_idle(tmp_path):
+    def seconds_on_workers():
+        tasks = [t for t in Path("/proc/self/task").iterdir() if "worker" in (t / "comm").read_text()]
+        times = [(task / "stat").read_text().split()[13:15] for task in tasks]
+        return np.array(times, float).sum() / os.sysconf("SC_CLK_TCK")
+
+    model = smalti.load(classifier(tmp_path / "model.onnx", side=128, channels=64))
+    dataset = smalti.open_dataset(pa.table({"image": images(30) * 40}))
+    before = seconds_on_workers()
+    job = smalti.predict(model, dataset, tmp_path / "out.parquet", preprocess='{"size": 128}')
+    worked = seconds_on_workers() - before
+    assert worked > 0.1
+    # A busy machine only widens the gap. The system counts in ticks, and sees spinning as work.
+    assert job.stages["idle"] < job.threads * job.seconds - 0.9 * worked + 0.03
 
 
 @pytest.mark.parametrize(

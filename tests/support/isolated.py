@@ -11,8 +11,12 @@ import pytest
 ISOLATED = ["unshare", "--map-root-user", "--net"]
 
 
+def can_isolate():
+    return subprocess.run([*ISOLATED, "true"], capture_output=True).returncode == 0
+
+
 def run_isolated(cases):
-    if subprocess.run([*ISOLATED, "true"], capture_output=True).returncode != 0:
+    if not can_isolate():
         pytest.skip("this machine does not allow a network namespace")
     command = [*ISOLATED, sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", cases]
     done = subprocess.run(command, capture_output=True, text=True, timeout=900)

@@ -17,10 +17,10 @@ using DenseArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 
 nb::dlpack::dtype to_dlpack(DType dtype) {
   using Code = nb::dlpack::dtype_code;
-  const Code code = dtype == DType::kBool                       ? Code::Bool
-                    : is_real(dtype)                            ? Code::Float
+  const Code code = dtype == DType::kBool                         ? Code::Bool
+                    : is_real(dtype)                              ? Code::Float
                     : facts_of(dtype).kind == NumberKind::kSigned ? Code::Int
-                                                                : Code::UInt;
+                                                                  : Code::UInt;
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(size_of(dtype) * 8), 1};
 }
 

@@ -86,7 +86,8 @@ void bind_opening(nb::module_& module) {
       .def(
           "_field",
           [](const Dataset& self, const std::string& name) {
-            return to_json({field_of(source_of(self), find_column(source_of(self).schema(), name))});
+            return to_json(
+                {field_of(source_of(self), find_column(source_of(self).schema(), name))});
           },
           Unlocked())
       .def("_filter", &filtered)

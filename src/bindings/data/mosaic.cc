@@ -92,8 +92,9 @@ nb::tuple save(const Mosaic& mosaic, const Path& path, const RenderOptions& opti
   const SaveSummary summary = controlled(manner, [&](const Control& control) {
     return mosaic.save(path, options, {quality, overwrite}, control);
   });
-  return nb::make_tuple(summary.size.width, summary.size.height,
-                        summary.enlarged > 0 ? in_python_terms(describe_enlarged(summary.enlarged)) : "");
+  return nb::make_tuple(
+      summary.size.width, summary.size.height,
+      summary.enlarged > 0 ? in_python_terms(describe_enlarged(summary.enlarged)) : "");
 }
 
 void bind_result(nb::module_& module) {
@@ -115,8 +116,8 @@ void bind_result(nb::module_& module) {
       .def("save", &save);
 }
 
-void make_library(TileLibrary* self, const Dataset& source, std::optional<Pair> size, std::optional<CellShape> shape,
-                  std::string_view crop, const std::string& image,
+void make_library(TileLibrary* self, const Dataset& source, std::optional<Pair> size,
+                  std::optional<CellShape> shape, std::string_view crop, const std::string& image,
                   const std::optional<Dataset>& originals, const std::string& device,
                   Manner manner) {
   LibraryOptions options = {.crop = crop_named(crop), .shape = std::move(shape)};

@@ -35,7 +35,8 @@ nb::object next_of(Next next) {
     }
     columns.append(nb::make_tuple(stacked ? to_numpy(*stacked) : nb::none(), rows));
   }
-  return nb::make_tuple(batch->rows, columns, batch->plain ? to_capsules(*batch->plain) : nb::none());
+  return nb::make_tuple(batch->rows, columns,
+                        batch->plain ? to_capsules(*batch->plain) : nb::none());
 }
 
 /// Rows in any order, and as any fields, for the stand-in for Petastorm.
@@ -100,7 +101,8 @@ void bind_reader(nb::module_& module) {
   nb::class_<ListedRows>(module, "ListedRows")
       .def(nb::init<const Dataset&, const std::string&, std::vector<int64_t>, int64_t, int>())
       .def("next", [](ListedRows& self) { return next_of([&] { return self.reader->next(); }); })
-      .def("close", [](ListedRows& self) { self.reader.reset(); }, Unlocked());
+      .def(
+          "close", [](ListedRows& self) { self.reader.reset(); }, Unlocked());
 }
 
 }  // namespace smalti::bindings

@@ -15,7 +15,8 @@ namespace smalti::dataset {
 
 /// The body of a Parquet page, which is read and unpacked only as far as it has been asked for.
 /// A page may hold hundreds of megabytes of images: work on the first can start at once, and the
-/// packed bytes are never all in memory. Snappy's library cannot stream, so pages that it has hardly shrunk are unpacked here.
+/// packed bytes are never all in memory. Snappy's library cannot stream, so pages that it has
+/// hardly shrunk are unpacked here.
 ///
 /// One thread asks for views, while any may use the views that were given before.
 class PageBytes {

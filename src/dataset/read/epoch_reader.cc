@@ -75,8 +75,8 @@ EpochReader::EpochReader(std::shared_ptr<const Source> source, EpochOptions opti
       plain_schema_(schema_of(those(options_.outputs, /*plain=*/true), *source_)),
       pool_(options_.memory_budget / kSpareShare),
       processor_(*source_, pool_,
-            {those(options_.outputs, /*plain=*/false), options_.order, options_.seed,
-             options_.epoch, options_.position, options_.batch_size}),
+                 {those(options_.outputs, /*plain=*/false), options_.order, options_.seed,
+                  options_.epoch, options_.position, options_.batch_size}),
       pipeline_(*source_, processor_, clock_,
                 {.blobs = paths_of(processor_.outputs(), *source_),
                  .plain = paths_of(those(options_.outputs, /*plain=*/true), *source_),
@@ -157,7 +157,8 @@ PlacedBatch EpochReader::next() {
       if (output.is_fixed()) values.stacked = stack(output, values.rows);
     }
     if (!plain_.empty()) {
-      batch_.plain = export_batch(*arrow::RecordBatch::Make(plain_schema_, batch_.rows, Columns::join(plain_).arrays));
+      batch_.plain = export_batch(
+          *arrow::RecordBatch::Make(plain_schema_, batch_.rows, Columns::join(plain_).arrays));
     }
   }
   plain_.clear();

@@ -22,14 +22,15 @@ constexpr int64_t kManyRuns = 4096;
 Json settings_of(const ReadOptions& options) {
   const bool is_shared = options.workers > 1 && options.batch_size > 0;
   const Remainder remainder = options.remainder;
-  return {{"shuffle", options.shuffle},
-          {"seed", options.seed},
-          {"shuffle_window", *options.shuffle_window},
-          {"shard", {options.shard, options.shards}},
-          {"equal_shards", remainder == Remainder::kKeep   ? Json()
-                           : remainder == Remainder::kDrop ? Json("drop")
-                                                           : Json("repeat")},
-          {"worker", {options.worker, options.workers, is_shared ? Json(options.batch_size) : Json()}}};
+  return {
+      {"shuffle", options.shuffle},
+      {"seed", options.seed},
+      {"shuffle_window", *options.shuffle_window},
+      {"shard", {options.shard, options.shards}},
+      {"equal_shards", remainder == Remainder::kKeep   ? Json()
+                       : remainder == Remainder::kDrop ? Json("drop")
+                                                       : Json("repeat")},
+      {"worker", {options.worker, options.workers, is_shared ? Json(options.batch_size) : Json()}}};
 }
 
 std::string hexadecimal(uint64_t digest) { return fmt::format("{:016x}", digest); }
@@ -59,9 +60,10 @@ bool Epochs::has(uint64_t epoch) const {
 
 Order Epochs::order(uint64_t epoch, bool drop_last) const {
   const ReadOptions& given = options_;
-  return Order(source_->rows(), {given.shuffle, given.seed, epoch, *given.shuffle_window, given.shard,
-                                 given.shards, given.remainder, std::max<int64_t>(given.batch_size, 1),
-                                 drop_last, given.worker, given.workers, runs_});
+  return Order(source_->rows(),
+               {given.shuffle, given.seed, epoch, *given.shuffle_window, given.shard, given.shards,
+                given.remainder, std::max<int64_t>(given.batch_size, 1), drop_last, given.worker,
+                given.workers, runs_});
 }
 
 std::optional<uint64_t> Epochs::count() const {

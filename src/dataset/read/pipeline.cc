@@ -61,13 +61,14 @@ Pipeline::Pipeline(const Source& source, const RowProcessor& processor, StageClo
     : processor_(processor),
       clock_(clock),
       options_(std::move(options)),
-      gather_(source, {.blobs = options_.blobs,
-                       .plain = options_.plain,
-                       .order = options_.order,
-                       .first_position = options_.first_position,
-                       .first_rows = processor.batch(),
-                       .least_rows = options_.workers * std::max(kRowsAheadPerWorker, processor.batch()),
-                       .chunk_bytes = chunk_bytes(options_)}),
+      gather_(source,
+              {.blobs = options_.blobs,
+               .plain = options_.plain,
+               .order = options_.order,
+               .first_position = options_.first_position,
+               .first_rows = processor.batch(),
+               .least_rows = options_.workers * std::max(kRowsAheadPerWorker, processor.batch()),
+               .chunk_bytes = chunk_bytes(options_)}),
       charged_until_(now()),
       reader_([this] { read(); }) {}
 
@@ -167,8 +168,8 @@ void Pipeline::read() {
       all_read_ |= tasks_.emplace_back(std::move(task)).failure != nullptr;
     }
     kept_for_blobs_ = std::max(kept_for_blobs_, std::min(blob_bytes_, options_.memory_budget / 2));
-    // The next chunk is read once workers have reached this one and left room. Many workers can reach
-    // it while they still hold all of the one before.
+    // The next chunk is read once workers have reached this one and left room. Many workers can
+    // reach it while they still hold all of the one before.
     const Level room{std::ssize(tasks) - 1,
                      std::max(chunk_bytes(options_), blob_bytes_ - older_bytes)};
     if (!all_read_) refill_at_ = tasks.empty() ? Level{waiting_tasks(), blob_bytes_} : room;

@@ -5,8 +5,8 @@
 // then takes the next. The caller collects finished rows. Reader and caller are woken once for many
 // rows, and workers wait for neither: a worker with nothing to do ends, and is posted again later.
 //
-// Half of the memory budget is for blobs: the chunk that workers work on, and the next. A quarter is
-// for results. Workers get all that these leave. What is too large for its share goes alone.
+// Half of the memory budget is for blobs: the chunk that workers work on, and the next. A quarter
+// is for results. Workers get all that these leave. What is too large for its share goes alone.
 #pragma once
 
 #include <condition_variable>
@@ -70,7 +70,8 @@ struct PipelineOptions {
 class Pipeline {
  public:
   /// Starts at once. The source, the work and the clock must outlive the pipeline.
-  Pipeline(const Source& source, const RowProcessor& processor, StageClock& clock, PipelineOptions options);
+  Pipeline(const Source& source, const RowProcessor& processor, StageClock& clock,
+           PipelineOptions options);
   /// Waits only for the tasks and the read that are under way.
   ~Pipeline();
 

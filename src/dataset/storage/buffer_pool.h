@@ -13,7 +13,8 @@ namespace smalti::dataset {
 /// budget, and must outlive its buffers.
 class BufferPool final : public arrow::MemoryPool {
  public:
-  explicit BufferPool(int64_t max_spare_bytes = 0) : blocks_(max_spare_bytes, /*keeps_one=*/false) {}
+  explicit BufferPool(int64_t max_spare_bytes = 0)
+      : blocks_(max_spare_bytes, /*keeps_one=*/false) {}
 
   arrow::Status Allocate(int64_t size, int64_t alignment, uint8_t** out) override;
   arrow::Status Reallocate(int64_t old_size, int64_t new_size, int64_t alignment,

@@ -127,7 +127,8 @@ PackSummary pack_in_one_pass(const Source& source, const std::filesystem::path& 
   const PackedColumns packed(source, options);
   const auto plain_schema = arrow::schema(packed.plain_types);
   // Through JSON, so that the codec and quality are checked as a user's own fields are.
-  DatasetWriter writer(path, fields_from_json(to_json(packed.fields)), *plain_schema, options.write);
+  DatasetWriter writer(path, fields_from_json(to_json(packed.fields)), *plain_schema,
+                       options.write);
   const Order order(source.rows(), {.shuffle = options.shuffle,
                                     .seed = options.seed,
                                     .window = std::max<int64_t>(source.rows(), 1)});

@@ -128,7 +128,6 @@ class HeicDecoder final : public Decoder {
 
 }  // namespace
 
-
 std::unique_ptr<Decoder> open_heic(std::string_view file) {
   return std::make_unique<HeicDecoder>(file);
 }

@@ -7,8 +7,8 @@
 #include <filesystem>
 
 #include "base/fail.h"
-#include "base/text.h"
 #include "base/os/mapped_file.h"
+#include "base/text.h"
 #include "image/recipe/hugging_face.h"
 
 namespace smalti::image {

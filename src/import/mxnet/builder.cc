@@ -8,7 +8,6 @@
 namespace smalti::import::mxnet {
 namespace {
 
-
 /// Cuts the first word off a list.
 std::string_view next_word(std::string_view& list) {
   const std::string_view word = list.substr(0, list.find(' '));

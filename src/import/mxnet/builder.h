@@ -25,7 +25,10 @@ class Builder : public Settings, public graph::Builder {
 
   /// `resolve` is called only for the inputs that are used, so no label is ever asked for.
   Builder(graph::Graph& graph, const SymbolNode& node, FunctionRef<ValueId(Entry)> resolve)
-      : Settings(node.settings), graph::Builder(graph, kOpset, {node.op, node.name}), node_(node), resolve_(resolve) {}
+      : Settings(node.settings),
+        graph::Builder(graph, kOpset, {node.op, node.name}),
+        node_(node),
+        resolve_(resolve) {}
 
   const SymbolNode& node() const { return node_; }
   size_t count() const { return node_.inputs.size(); }

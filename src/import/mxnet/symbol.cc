@@ -13,7 +13,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-
 const Json& member(const Json& object, const char* key, Json::value_t type) {
   const auto found = object.find(key);
   if (found == object.end() || found->type() != type) {

@@ -57,7 +57,6 @@ class StoredPhoto final : public Photo {
 
 }  // namespace
 
-
 Photos::Photos(Dataset dataset, const std::string& column)
     : dataset_(std::move(dataset)),
       column_(dataset::choose_image_column(source_of(dataset_), column)) {}

@@ -19,7 +19,6 @@ class Photo {
   ~Photo() = default;
 };
 
-
 class Photos {
  public:
   /// `column` may be empty if the dataset has only one of images.

@@ -15,7 +15,6 @@ constexpr int kCurrentOpset = 27;
 
 }  // namespace
 
-
 Ints axes_from(int64_t first, int64_t end) {
   Ints axes(std::max<int64_t>(end - first, 0));
   std::iota(axes.begin(), axes.end(), first);
@@ -33,7 +32,8 @@ int64_t Term::rank() const { return std::ssize(value().shape); }
 int64_t Term::size(int64_t axis) const { return value().shape[normalize_axis(axis, rank())]; }
 int64_t Term::count() const { return element_count(value().shape); }
 
-Term Term::apply(std::string_view op, std::initializer_list<Term> others, graph::Attributes attributes) const {
+Term Term::apply(std::string_view op, std::initializer_list<Term> others,
+                 graph::Attributes attributes) const {
   value();
   std::vector<Term> inputs = {*this};
   inputs.insert(inputs.end(), others);
@@ -145,8 +145,9 @@ Term Expansion::add_node(std::string_view op, std::span<const Term> inputs,
                          graph::Attributes attributes, std::optional<DType> dtype) {
   graph::Values ids;
   for (const Term& input : inputs) ids.push_back(input.id_);
-  graph::Node part = graph::Builder(target_, kCurrentOpset, {std::string(op), node_.origins[0].name})
-                         .make_node(op, std::move(ids), std::move(attributes), {DType::kFloat32});
+  graph::Node part =
+      graph::Builder(target_, kCurrentOpset, {std::string(op), node_.origins[0].name})
+          .make_node(op, std::move(ids), std::move(attributes), {DType::kFloat32});
   const graph::ValueId id = part.outputs[0];
 
   // A model's operands reach the parts as they are, so the parts are held to their entries too.

@@ -18,7 +18,6 @@ namespace smalti::ops {
 
 class Expansion;
 
-
 /// A value within an expansion, or an absent one. Axes may count from the end.
 class Term {
  public:
@@ -118,7 +117,6 @@ class Expansion : public Args {
   graph::Graph& target_;
   std::vector<graph::Node> parts_;
 };
-
 
 /// The axes [first, end).
 Ints axes_from(int64_t first, int64_t end);

@@ -48,7 +48,9 @@ int64_t steps_between(T start, T limit, T delta) {
   constexpr int64_t kMost = int64_t{1} << 62;
   if (!(delta > 0 ? start < limit : start > limit)) return 0;
   if constexpr (std::is_integral_v<T>) {
-    const auto distance = [](T a, T b) { return uint64_t(std::max(a, b)) - uint64_t(std::min(a, b)); };
+    const auto distance = [](T a, T b) {
+      return uint64_t(std::max(a, b)) - uint64_t(std::min(a, b));
+    };
     return std::min<uint64_t>((distance(start, limit) - 1) / distance(delta, 0) + 1, kMost);
   } else {
     const T count = std::ceil((limit - start) / delta);

@@ -197,15 +197,15 @@ Family reductions() {
       with_booleans(reduce<Reduction::kMax>("ReduceMax")),
       with_booleans(reduce<Reduction::kMin>("ReduceMin")),
       expanded("ReduceL1",
-              [](Expansion& op) { op.result(reduce_as(op, "ReduceSum", op.in(0).apply("Abs"))); }),
+               [](Expansion& op) { op.result(reduce_as(op, "ReduceSum", op.in(0).apply("Abs"))); }),
       expanded(
           "ReduceL2",
           [](Expansion& op) { op.result(sum_of_squares(op, as_real(op.in(0))).apply("Sqrt")); }),
       expanded("ReduceSumSquare", [](Expansion& op) { op.result(sum_of_squares(op, op.in(0))); }),
       expanded("ReduceLogSum",
-              [](Expansion& op) {
-                op.result(reduce_as(op, "ReduceSum", as_real(op.in(0))).apply("Log"));
-              }),
+               [](Expansion& op) {
+                 op.result(reduce_as(op, "ReduceSum", as_real(op.in(0))).apply("Log"));
+               }),
       expanded("ReduceLogSumExp", expand_log_sum_exp),
       {.name = "GlobalLpPool", .attributes = "p", .types = kReal, .expand = expand_global_norm},
       global_pool<Reduction::kMean>("GlobalAveragePool"),

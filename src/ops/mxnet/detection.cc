@@ -139,7 +139,8 @@ struct Suppression {
       }
     }
     const auto suppresses = [&](const Candidate& a, const Candidate& b) {
-      return (across_classes || a.kind == b.kind) && intersection_over_union(a.box, b.box) > most_overlap;
+      return (across_classes || a.kind == b.kind) &&
+             intersection_over_union(a.box, b.box) > most_overlap;
     };
     std::fill_n(y, size, -1.0F);
     for (const Candidate& kept : survivors(best(room.first(count), most), count, suppresses)) {

@@ -147,7 +147,7 @@ void expand_biased_gelu(Expansion& op) {
 }
 
 Operator expanded(std::string_view name, void (*expand)(Expansion&), std::string_view attributes,
-                 Types types = kReal, size_t max_inputs = 1) {
+                  Types types = kReal, size_t max_inputs = 1) {
   return {.name = name,
           .max_inputs = max_inputs,
           .attributes = attributes,

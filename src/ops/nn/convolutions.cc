@@ -196,10 +196,10 @@ void expand_by_planes(Expansion& op) {
     pads[axes.size() + i - 2] = axes[i].pad_after;
   }
   const graph::Attributes attributes({{"strides", strides},
-                                                      {"dilations", dilations},
-                                                      {"pads", pads},
-                                                      {"group", op.integer("group", 1)},
-                                                      {"exact", op.integer("exact", 0)}});
+                                      {"dilations", dilations},
+                                      {"pads", pads},
+                                      {"group", op.integer("group", 1)},
+                                      {"exact", op.integer("exact", 0)}});
 
   const kernels::WindowAxis& outer = axes[0];
   const Term padded = op.in(0).pad(2, outer.pad_before, outer.pad_after);

@@ -134,7 +134,8 @@ void lower_indices(Lowering& op) {
   const Shape from(op.shape(0).begin() + 2, op.shape(0).end());
   const Shape to(op.output_shape().begin() + 2, op.output_shape().end());
   const AxisOrder forward = row_major(from.size());
-  const AxisOrder order = op.flag("storage_order") ? AxisOrder(forward.rbegin(), forward.rend()) : forward;
+  const AxisOrder order =
+      op.flag("storage_order") ? AxisOrder(forward.rbegin(), forward.rend()) : forward;
   const Search search = {axes_of(op), dense_strides(to, forward), dense_strides(from, forward),
                          dense_strides(from, order)};
   const View y = op.output(0, row_major(op.rank(0)));

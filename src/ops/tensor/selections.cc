@@ -5,8 +5,8 @@
 #include "base/shape.h"
 #include "ops/control/tensor_lists.h"
 #include "ops/framework/families.h"
-#include "ops/math/box.h"
 #include "ops/framework/view.h"
+#include "ops/math/box.h"
 #include "ops/tensor/sort_keys.h"
 
 namespace smalti::ops {

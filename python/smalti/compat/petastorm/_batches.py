@@ -16,7 +16,11 @@ def to_pandas(table: pa.Table) -> Any:
     """Integers beside nulls become floats, as in Petastorm, unless that would change one."""
     frame = table.to_pandas()
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if pa.types.is_integer(column.type) and column.null_count and frame[name].abs().max() >= 2**53:
+        if (
+            pa.types.is_integer(column.type)
+            and column.null_count
+            and frame[name].abs().max() >= 2**53
+        ):
             frame[name] = column.to_pandas(integer_object_nulls=True)
     return frame
 
