@@ -10,7 +10,7 @@ from support.jobs import RECIPE, write
 from support.pictures import assert_same_bits
 from support.samples import SCHEMA, sample_rows
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.tensorflow]
 ROWS = sample_rows(10)
 WHOLE = [name for name, field in SCHEMA.items() if not field.nullable]
 

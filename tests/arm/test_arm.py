@@ -20,6 +20,7 @@ QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", f"LD_LIBRARY_PATH=
 
 pytestmark = [
     pytest.mark.heavy,
+    pytest.mark.arm,
     pytest.mark.skipif(not (BUILD / "lib").exists(), reason="./dev test --all makes this build"),
 ]
 

@@ -29,7 +29,7 @@ def classes_of(dataset):
 )
 def test_splits_are_never_merged(tmp_path, layout):
     put(tmp_path, [layout.format("train"), layout.format("test")])
-    with pytest.raises(smalti.InvalidInputError, match=r"several splits.*--split"):
+    with pytest.raises(smalti.InvalidInputError, match=r"several splits.*split="):
         smalti.open_dataset(tmp_path)
     for number, split in enumerate(["train", "test"]):
         assert numbers(smalti.open_dataset(tmp_path, split=split)) == [number]

@@ -22,7 +22,7 @@ def endings_left_out(dataset):
 )
 def test_two_kinds_of_data_need_one_chosen(tmp_path, other, format, noun):
     put(tmp_path, [*PHOTOS, other])
-    with pytest.raises(smalti.InvalidInputError, match=f"4 images.* 1 {noun}.*--format"):
+    with pytest.raises(smalti.InvalidInputError, match=f"4 images.* 1 {noun}.*format="):
         smalti.open_dataset(tmp_path)
     assert numbers(smalti.open_dataset(tmp_path, format=format)) == [4]
     assert numbers(smalti.open_dataset(tmp_path, format="images")) == [0, 1, 2, 3]
