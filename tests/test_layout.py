@@ -103,7 +103,9 @@ def test_subfolder_knows_nothing_of_those_that_build_on_it(folder, strangers):
 
 def test_only_the_command_names_its_flags():
     sources = [path for path in (ROOT / "src").rglob("*.cc") if path.parent.name != "cli"]
-    assert [p for p in sources if re.search(r'^[^"\n]*"[^"\n]*(?<!-)--[a-z]', p.read_text(), re.M)] == []
+    assert [
+        p for p in sources if re.search(r'^[^"\n]*"[^"\n]*(?<!-)--[a-z]', p.read_text(), re.M)
+    ] == []
 
 
 def test_no_folder_is_a_heap():
@@ -127,7 +129,10 @@ def test_folder_uses_only_its_own_outside_libraries(folder):
         (file, name)
         for file, name, ours in includes(ROOT / "src" / folder)
         if not (ours or is_standard(name) or top(name) in allowed)
-        and (top(name) in libraries or not (file.is_relative_to(SYSTEM_FOLDER) or name.endswith("intrin.h")))
+        and (
+            top(name) in libraries
+            or not (file.is_relative_to(SYSTEM_FOLDER) or name.endswith("intrin.h"))
+        )
     ]
     assert strays == []
 

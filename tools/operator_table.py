@@ -54,7 +54,11 @@ def index() -> str:
     left = set(_engine.operators())
     for path in sorted(INDEX.parent.glob("*/*.cc")):
         # An entry's name comes first in it, unlike that of an operator which an expansion uses.
-        entries = re.findall(r'^ {2,8}(?:\{\.name = |[\w<>:, ]+\(\s*)"([\w.:]+)"', path.read_text().partition("\nFamily ")[2], re.M)
+        entries = re.findall(
+            r'^ {2,8}(?:\{\.name = |[\w<>:, ]+\(\s*)"([\w.:]+)"',
+            path.read_text().partition("\nFamily ")[2],
+            re.M,
+        )
         if names := sorted(left.intersection(entries)):
             left -= set(names)
             name = path.relative_to(INDEX.parent)

@@ -12,7 +12,7 @@ namespace {
 
 using image::Pixels;
 using mosaic::kBlocks;
-using mosaic::kQueues;
+using mosaic::kLanes;
 
 /// Where some patches will lie.
 class PatchLayout {
@@ -46,10 +46,10 @@ std::vector<Spot> spots_of(const mosaic::DeviceForm& form) {
   const int64_t depth = std::ssize(form.offsets) / kBlocks;
   std::vector<Spot> spots(form.offsets.size(), {-1, -1});
   for (int64_t bundle = 0; bundle < std::ssize(form.masks); ++bundle) {
-    for (int queue = 0; queue < kQueues; ++queue) {
-      if (form.masks[bundle].queues[queue] == 0) continue;
-      const int64_t pixel = form.offsets[bundle * kQueues + queue] / 3;
-      spots[bundle % depth * kBlocks + bundle / depth * kQueues + queue] = {
+    for (int lane = 0; lane < kLanes; ++lane) {
+      if (form.masks[bundle].lanes[lane] == 0) continue;
+      const int64_t pixel = form.offsets[bundle * kLanes + lane] / 3;
+      spots[bundle % depth * kBlocks + bundle / depth * kLanes + lane] = {
           static_cast<int16_t>(pixel % form.size.width),
           static_cast<int16_t>(pixel / form.size.width)};
     }
@@ -184,7 +184,7 @@ class Library final : public mosaic::DeviceLibrary {
   }
 
   void add_cut(const image::Resampler& resampler, const Pixels& whole, const image::Region& part) {
-    cuts_.push_back({taps_.add(resampler, whole.crop(source_of(resampler))),
+    cuts_.push_back({taps_.add(resampler, whole.crop(resampler.source())),
                      static_cast<int16_t>(part.x.begin), static_cast<int16_t>(part.y.begin),
                      static_cast<int16_t>(part.x.end), static_cast<int16_t>(part.y.end)});
   }

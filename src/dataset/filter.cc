@@ -34,7 +34,7 @@ struct Key {
     const double part = std::trunc(value);
     if (std::abs(part) < 0x1p63) return {kNumber, static_cast<int64_t>(part), value - part};
     const auto exact = arrow::Decimal256::FromReal(part, arrow::Decimal256::kMaxPrecision, 0);
-    const arrow::Decimal256 most = arrow::Decimal256::GetMaxSentinel();
+    const arrow::BasicDecimal256 most = arrow::Decimal256::GetMaxSentinel();
     return exact.ok() ? of_integer(*exact) : Key{kNumber, value < 0 ? -most : most, value};
   }
 

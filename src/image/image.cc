@@ -54,7 +54,7 @@ Tensor resize(const Tensor& pixels, Size size, Filter filter) {
 
   const Resampler resampler(source.size, {}, size, Region::all_of(size), filter);
   Workspace workspace;
-  const Pixels result = resampler.run(source.crop(source_of(resampler)), workspace);
+  const Pixels result = resampler.run(source.crop(resampler.source()), workspace);
   const int64_t row_bytes = size.width * result.channels;
   for (int64_t y = 0; y < size.height; ++y) {
     std::memcpy(&resized.values<uint8_t>()[y * row_bytes], result.at(0, y), row_bytes);

@@ -32,7 +32,12 @@ def environment(request):
 
 
 @pytest.mark.parametrize(
-    "cases", ["model", "front", pytest.param("network", marks=[pytest.mark.heavy, pytest.mark.gpu_networks])]
+    "cases",
+    [
+        "model",
+        "front",
+        pytest.param("network", marks=[pytest.mark.heavy, pytest.mark.gpu_networks]),
+    ],
 )
 def test_cases(cases, environment):
     file = Path(__file__).with_name(f"{cases}_cases.py")

@@ -56,7 +56,8 @@ TEST_F(ReaderTest, StateGivesTheRestOfAllEpochsUnderAnyThreadsAndBudget) {
   EXPECT_EQ(Reader::count(dataset, options), 3U * 12);
   Reader unbroken(dataset, options);
   const std::vector<int> all = numbers_from(unbroken);
-  EXPECT_EQ(std::accumulate(all.begin(), all.end(), 0), 3 * (kPhotos * (kPhotos - 1) / 2 - kDamaged));
+  EXPECT_EQ(std::accumulate(all.begin(), all.end(), 0),
+            3 * (kPhotos * (kPhotos - 1) / 2 - kDamaged));
 
   for (int64_t taken = 0; taken < 34; ++taken) {
     options.state.clear();

@@ -54,7 +54,10 @@ def copy_checkout(destination):
     return destination
 
 
-@pytest.fixture(scope="module", params=["folder", *(pytest.param(way, marks=pytest.mark.installs) for way in ("wheel", "git"))])
+@pytest.fixture(
+    scope="module",
+    params=["folder", *(pytest.param(way, marks=pytest.mark.installs) for way in ("wheel", "git"))],
+)
 def installed(request, tmp_path_factory):
     """A new virtual environment with Smalti in it."""
     folder = tmp_path_factory.mktemp(request.param)

@@ -57,7 +57,9 @@ def test_parquet_output(model, dataset, tmp_path):
 
 def test_work_that_the_system_saw_is_not_called_idle(tmp_path):
     def seconds_on_workers():
-        tasks = [t for t in Path("/proc/self/task").iterdir() if "worker" in (t / "comm").read_text()]
+        tasks = [
+            t for t in Path("/proc/self/task").iterdir() if "worker" in (t / "comm").read_text()
+        ]
         times = [(task / "stat").read_text().split()[13:15] for task in tasks]
         return np.array(times, float).sum() / os.sysconf("SC_CLK_TCK")
 

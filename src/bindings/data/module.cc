@@ -17,7 +17,7 @@ NB_MODULE(_data, module) {
   smalti::bindings::guard_exit();
   smalti::bindings::bind_image(module);
   smalti::bindings::bind_dataset(module);
-  bind_reader(module);
+  smalti::bindings::bind_reader(module);
   smalti::bindings::bind_predict(module);
   smalti::bindings::bind_mosaic(module);
   // The arguments are bytes, since a file's name need not be UTF-8.

@@ -5,6 +5,7 @@
 
 #include "base/shape.h"
 #include "capi/arguments.h"
+#include "engine/model_internals.h"
 #include "import/mxnet/convert.h"
 #include "ops/framework/args.h"
 #include "passes/check.h"
@@ -20,7 +21,7 @@ Model build(const Blueprint& blueprint, graph::Graph& checked) {
   checked = imported.graph;
   passes::check(checked, imported.lacks);
   passes::widen_halves(checked);
-  return Model(std::move(imported), {.device = blueprint.device});
+  return model_of(std::move(imported), {.device = blueprint.device});
 }
 
 /// The shape that the first input demands of another, if the node is a layer with weights.

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "base/fail.h"
+#include "base/limits.h"
 #include "base/shape.h"
 #include "dataset/json.h"
 #include "dataset/petastorm/pickle.h"

@@ -24,11 +24,11 @@ std::shared_ptr<arrow::Array> member_values(const Source& source, const std::str
   const arrow::Type::type type = source.schema().GetFieldByName(column)->type()->id();
   arrow::Int64Builder numbers(arrow::system_memory_pool());
   arrow::StringBuilder texts(arrow::system_memory_pool());
-  arrow::BinaryBuilder blobs(arrow::system_memory_pool());
+  arrow::BinaryBuilder binaries(arrow::system_memory_pool());
   arrow::ArrayBuilder& values = type == arrow::Type::INT64
                                     ? static_cast<arrow::ArrayBuilder&>(numbers)
                                 : type == arrow::Type::STRING ? texts
-                                                              : blobs;
+                                                              : binaries;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const Blob blob = blobs.at(row);
     if (blob.is_null) {
@@ -46,7 +46,7 @@ std::shared_ptr<arrow::Array> member_values(const Source& source, const std::str
       check(numbers.Append(number));
     } else {
       check(type == arrow::Type::STRING ? texts.Append(to_utf8(blob.text()))
-                                        : blobs.Append(blob.text()));
+                                        : binaries.Append(blob.text()));
     }
   }
   return value_of(values.Finish());

@@ -82,7 +82,7 @@ class PreparedRecipe {
     const Resampler resampler(part.size(), orientation, placement.resized, placement.kept,
                               recipe_.filter);
     Workspace workspace;
-    const Pixels pixels = fetch(source_of(resampler).moved(part.x.begin, part.y.begin), workspace);
+    const Pixels pixels = fetch(resampler.source().moved(part.x.begin, part.y.begin), workspace);
     const Unfinished image = {pixels, recipe_.channels == Channels::kGray && pixels.has_colour(),
                               resampler, placement.covered, chosen.flip};
     out.batch != nullptr ? out.batch->write(out.row, image) : finish(image, workspace, out.memory);

@@ -85,7 +85,7 @@ int cut_photo(image::Decoder& decoder, Size tile, std::optional<int> position, S
   const image::Resampler resampler(decoder.size(), orientation, framing.resized, framing.kept,
                                    Filter::kLanczos);
   const Pixels source =
-      whole ? whole->crop(source_of(resampler)) : decoder.decode(source_of(resampler), workspace);
+      whole ? whole->crop(resampler.source()) : decoder.decode(resampler.source(), workspace);
   image::copy_as_rgb(resampler.run(source, workspace), to);
   return *position;
 }
@@ -140,7 +140,7 @@ void resize_into(const Pixels& pixels, Size resized, const Region& kept, Filter 
   if (resized == pixels.size) return write(pixels.crop(kept));
   const image::Resampler resampler(pixels.size, {}, resized, kept, filter);
   Workspace workspace;
-  write(resampler.run(pixels.crop(source_of(resampler)), workspace));
+  write(resampler.run(pixels.crop(resampler.source()), workspace));
 }
 
 std::array<uint8_t, 3> mean_colour(const Pixels& pixels) {
