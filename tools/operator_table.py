@@ -1,4 +1,4 @@
-"""Rewrites the table in docs/operators.md, and the index in src/ops/README.md, from the engine's own.
+"""Rewrites the table in docs/operators.md and the index in src/ops/README.md from the engine's own.
 
 ./dev run python tools/operator_table.py
 """
@@ -53,11 +53,10 @@ def index() -> str:
     lines = ["# Where each operator is\n\n", START, "\n| File | Operators |\n|---|---|\n"]
     left = set(_engine.operators())
     for path in sorted(INDEX.parent.glob("*/*.cc")):
-        # An entry's name comes first in it, unlike that of an operator which an expansion uses.
+        # A name that opens an entry, unlike that of an operator which an expansion uses.
         entries = re.findall(
-            r'^ {2,8}(?:\{\.name = |[\w<>:, ]+\(\s*)"([\w.:]+)"',
+            r'(?:\{\.name = |(?<![\w.])\w+(?:<.*>)?\(\s*)"([\w.:]+)"',
             path.read_text().partition("\nFamily ")[2],
-            re.M,
         )
         if names := sorted(left.intersection(entries)):
             left -= set(names)

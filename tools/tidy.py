@@ -3,8 +3,8 @@
     tidy.py BUILD_FOLDER FILE...
 
 It checks what the compiler compiles, which is mostly a folder at a time, so a file stands for all
-that is compiled with it, and a header for all that includes it. A result is remembered, under ~/.cache, by
-clang-tidy's version and configuration, the flags, and the content of every file that is read.
+that is compiled with it, and a header for all that includes it. A result is remembered, under
+~/.cache, by clang-tidy's version and configuration, the flags, and the content of every file read.
 """
 
 import functools
@@ -73,7 +73,7 @@ def read_sources(build: Path) -> dict[Path, Source]:
 
 def by_member(sources: Iterable[Source]) -> dict[Path, Source]:
     """Each of the project's files, and what it is compiled as."""
-    members = {}
+    members: dict[Path, Source] = {}
     for source in sources:
         is_unity = source.path.suffix == ".cxx"
         names = re.findall(r'#include "(.*)"', source.path.read_text()) if is_unity else []

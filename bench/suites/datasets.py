@@ -232,22 +232,23 @@ def _write_one_frame(rows: int, path: Path) -> None:
 
 def _ready_frames(way: str, path: Path, rows: int) -> Task:
     """The native reader is replaced by one that has every row ready, one at a time."""
-    from smalti import _arrays, _reading
+    from smalti import _arrays
+    from smalti._native import data as native
 
-    real = _reading.Outputs.open
     ready: list[Any] = []
 
-    def replay(outputs: Any, dataset: Any, options: Any) -> Any:
+    def replay(real: Any, *arguments: Any) -> Any:
         if not ready:
-            stream = real(outputs, dataset, options)
-            _, cells, plain, _ = stream.next()
-            ready.extend([cells, _arrays.imported(plain)])
-            stream.close()
-        cells, batch = ready
-        items: Any = (([row], cells, batch.__arrow_c_array__(), []) for row in range(rows))
-        return mock.Mock(next=partial(next, items, ([], [], None, [])))
+            reader = real(*arguments)
+            _, blobs, plain = reader.next()
+            ready.extend([blobs, _arrays.imported(plain)])
+            reader.close()
+        blobs, batch = ready
+        items = ((1, blobs, batch.__arrow_c_array__()) for _ in range(rows))
+        return mock.Mock(next=partial(next, items, None))
 
-    mock.patch.object(_reading.Outputs, "open", replay).start()
+    for name in ("Reader", "ListedRows"):
+        mock.patch.object(native, name, partial(replay, getattr(native, name))).start()
     frames = _frame_reader(way, path)
     return Task(lambda: sum(1 for _ in frames()))
 

@@ -23,7 +23,6 @@ from bench.harness import (
 )
 from bench.models import (
     FAMILIES,
-    INPUT,
     MODELS,
     WORKLOADS,
     ncnn_folder,
@@ -32,6 +31,7 @@ from bench.models import (
 )
 from bench.options import Options
 from bench.report import Table
+from bench.workload import INPUT
 
 
 def _pace(options: Options, cpus: int, turns: int, turn_seconds: float) -> Pace:

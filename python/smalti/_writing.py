@@ -194,8 +194,7 @@ def _scalar(field: Field, value: Any, kind: pa.DataType) -> Any:
             raise ValueError(f"{value} is out of the range of {field.dtype}")
         return int(value)
     if "float" in field.dtype and isinstance(value, numbers.Real):
-        is_whole = isinstance(value, numbers.Integral)
-        found = np.int64(int(value)) if is_whole else np.float64(float(value))
+        found = np.int64(int(value)) if isinstance(value, numbers.Integral) else float(value)
         return _cast(np.array(found), np.dtype(field.dtype))[()]
     if field.dtype == "str" and isinstance(value, str):
         value.encode()  # A lone surrogate has no UTF-8.

@@ -128,7 +128,8 @@ import json, os, torch, smalti.torch
 from torch.utils.data import DataLoader
 rank = int(os.environ["RANK"])
 def rows(**options):
-    return smalti.torch.IterableDataset("{tmp_path}/a.parquet", shuffle=True, columns=["id"], **options)
+    path = "{tmp_path}/a.parquet"
+    return smalti.torch.IterableDataset(path, shuffle=True, columns=["id"], **options)
 def join():
     torch.distributed.init_process_group("gloo", "file://{tmp_path}/store", rank=rank, world_size=2)
 def ids(batches):
@@ -156,7 +157,8 @@ def test_ranks_get_equal_shards_that_cover_the_dataset_or_an_error(on_two_ranks)
     code = """
         agreed, differing = rows(batch_size=4), rows(batch_size=4, seed=rank)
         join()
-        result = [attempt(lambda: ids(DataLoader(d, None, num_workers=2))) for d in (agreed, differing)]
+        loaders = [DataLoader(d, None, num_workers=2) for d in (agreed, differing)]
+        result = [attempt(lambda: ids(loader)) for loader in loaders]
         glanced_at = rows(batch_size=4)
         if rank == 0:
             next(iter(glanced_at))
