@@ -4,6 +4,9 @@ include(LocateArrow)
 find_package(CLI11 2.1 REQUIRED)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libjpeg libdeflate spng libwebp libwebpdemux zlib)
 
+# The GPU's tests link these without Arrow, which their neighbours need.
+set_source_files_properties(src/mosaic/generate.cc src/mosaic/library/tile.cc
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 smalti_shared_library(smalti_data src/image src/dataset src/predict src/mosaic src/checkup src/cli)
 target_link_libraries(smalti_data
   PUBLIC smalti
@@ -21,15 +24,7 @@ set(library_versions
 list(JOIN library_versions "," library_versions)
 target_compile_definitions(smalti_data PRIVATE "SMALTI_LIBRARY_VERSIONS=${library_versions}")
 
-# The GPU's tests link these without Arrow, which their neighbours need.
-set_source_files_properties(src/mosaic/generate.cc src/mosaic/library/tile.cc
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-
 # All of the command but `main` is in the library, where the Python package's entry point finds it.
-get_target_property(data_sources smalti_data SOURCES)
-list(REMOVE_ITEM data_sources ${PROJECT_SOURCE_DIR}/src/cli/main.cc)
-set_property(TARGET smalti_data PROPERTY SOURCES ${data_sources})
-
 if(NOT SKBUILD)
   add_executable(smalti_command src/cli/main.cc)
   target_link_libraries(smalti_command PRIVATE smalti_data smalti_internal)

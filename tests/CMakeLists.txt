@@ -10,7 +10,7 @@ function(smalti_tests folder)
   smalti_compile_by_folder(${folder}_test)
   target_include_directories(${folder}_test PRIVATE .)
   target_link_libraries(${folder}_test PRIVATE ${ARGN} smalti_internal GTest::gmock GTest::gtest_main)
-  target_compile_options(${folder}_test PRIVATE -O1)
+  target_compile_options(${folder}_test PRIVATE -O0)
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
 endfunction()
 

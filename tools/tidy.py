@@ -43,7 +43,7 @@ class Source:
 
     def files_read(self) -> list[Path]:
         rule = output_of(self.compiler, *self.flags, "-M", self.path)
-        return [Path(name) for name in shlex.split(rule.replace("\\\n", " "))[1:]]
+        return [Path(name).resolve() for name in shlex.split(rule.replace("\\\n", " "))[1:]]
 
     def receipt(self, files_read: list[Path]) -> Path:
         """The file whose existence says that this source, as it now is, was clean."""
@@ -77,7 +77,8 @@ def by_member(sources: Iterable[Source]) -> dict[Path, Source]:
     for source in sources:
         is_unity = source.path.suffix == ".cxx"
         names = re.findall(r'#include "(.*)"', source.path.read_text()) if is_unity else []
-        members |= dict.fromkeys(map(Path, names or [source.path]), source)
+        paths = [ROOT / name for name in names]
+        members |= dict.fromkeys(paths or [source.path], source)
     return members
 
 

@@ -36,9 +36,6 @@ class Lease:
             earlier.unlink()
         self._path.touch()
 
-    def is_held(self) -> bool:
-        return self._path.exists()
-
     def end(self) -> None:
         self._path.unlink(missing_ok=True)
 
@@ -100,11 +97,13 @@ class PartsFolder:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        with self._manifest:
-            if self.lease.is_held():  # Otherwise the folder is gone, or another job's.
-                self.lease.end()
-                if not any(self._staging.glob("part-*")):
-                    shutil.rmtree(self._staging)
+        with self._manifest, contextlib.suppress(FileNotFoundError):
+            self.lease.end()
+            # Once it is published or discarded, a folder of that name is another job's.
+            ours, there = os.fstat(self._manifest.fileno()), (self._staging / _MANIFEST).stat()
+            in_use = [*self._staging.glob("part-*"), *self._staging.glob("_running-*")]
+            if os.path.samestat(ours, there) and not in_use:
+                shutil.rmtree(self._staging)
 
     @property
     def replaces_results(self) -> bool:

@@ -123,6 +123,7 @@ def on_two_ranks(tmp_path, monkeypatch):
     """Runs code that defines `read()`, and gives what each rank returned, or its error."""
     numbered(tmp_path / "a.parquet", 53)
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")  # Accelerate asks for it, and does not use it.
     before = f"""
 import json, os, torch, smalti.torch
 from torch.utils.data import DataLoader

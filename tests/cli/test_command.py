@@ -106,7 +106,7 @@ def test_failures_exit_1():
         (["predict", *JOB, "--top-k", "0"], "1 or more"),
         (["predict", *JOB, "--threads", "1,2"], "--threads"),
         (["predict", *JOB, "--op-threads", "Conv"], "NAME=VALUE"),
-        (["predict", *JOB, "--memory-budget", "2 pages"], "such as 512MB"),
+        (["predict", *JOB, "--memory-budget", "2 pages"], "such as 512MiB"),
         (["predict", *JOB, "--resume"], "--output"),
         (["bench", "in.parquet", "--runs", "3"], "this is a dataset"),
         (["profile", "model.onnx", "--top-k", "3"], "needs a dataset"),

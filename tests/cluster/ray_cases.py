@@ -82,7 +82,7 @@ def test_rows_equal_one_machines(job, tmp_path):
     assert pq.read_table(tmp_path / "out") == job.expected
     assert len(smalti.open_dataset(tmp_path / "out")) == 1200
     assert os.listdir(tmp_path) == ["out"]
-    assert json.loads((tmp_path / "out/_smalti_job.json").read_text())["format_version"] == 1
+    assert json.loads((tmp_path / "out/_smalti_job.json").read_text())["format_version"] == 2
 
 
 def test_a_worker_loads_the_model_once_and_keeps_to_its_cpus(job):

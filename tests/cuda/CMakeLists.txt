@@ -3,8 +3,10 @@
 smalti_sources(sources ${PROJECT_SOURCE_DIR}/src/cuda double)
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cuda/kernels/*.cu)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
-set_source_files_properties(double/blas.cc PROPERTIES COMPILE_OPTIONS -O3)
-add_library(cuda_double SHARED ${sources} ${kernels})
+set_source_files_properties(double/blas.cc PROPERTIES COMPILE_OPTIONS -O3 SKIP_UNITY_BUILD_INCLUSION ON)
+add_library(cuda_double SHARED ${sources})
+smalti_compile_by_folder(cuda_double)
+target_sources(cuda_double PRIVATE ${kernels})
 target_include_directories(cuda_double PRIVATE double/include)
 target_link_libraries(cuda_double PRIVATE smalti smalti_internal)
 target_link_options(cuda_double PRIVATE LINKER:-Bsymbolic
@@ -26,7 +28,9 @@ add_library(cuda_tests OBJECT ${shared_tests})
 smalti_compile_by_folder(cuda_tests)
 target_include_directories(cuda_tests PUBLIC ..)
 target_link_libraries(cuda_tests PUBLIC smalti_data_archive smalti_internal GTest::gmock)
-target_compile_options(cuda_tests PUBLIC -O1)
+if(NOT SMALTI_SANITIZE)
+  target_compile_options(cuda_tests PUBLIC -O1)
+endif()
 
 # For a real GPU. It finds its libraries in ../lib, so the two folders can be carried to one.
 add_executable(cuda_test)

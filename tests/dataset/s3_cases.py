@@ -133,11 +133,11 @@ def test_images_tars_and_paths(server, tmp_path):
     write(tmp_path / "images/table.parquet", {"file": names})
     server.upload(tmp_path)
 
-    def opened(path):
-        return smalti.open_dataset(server.uri(f"{tmp_path.name}/{path}"))
+    def opened(path, **options):
+        return smalti.open_dataset(server.uri(f"{tmp_path.name}/{path}"), **options)
 
-    for path, name in [("images", "image"), ("a.tar", "png")]:
-        assert [image[0, 0, 0] for image in column(opened(path), name)] == list(range(20))
+    for dataset, name in [(opened("images", format="images"), "image"), (opened("a.tar"), "png")]:
+        assert [image[0, 0, 0] for image in column(dataset, name)] == list(range(20))
     assert opened("images").class_names == ["cat"]
     rows = opened("images/table.parquet").rows(on_error="skip")
     assert ([row["file"][0, 0, 0] for row in rows], rows.skipped) == ([3], 3)

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 import smalti
@@ -118,6 +119,17 @@ def random_layout(rng):
     return names
 
 
+def add_metadata(root, names, rng):
+    """A table in each split's folder, as Hugging Face passes over one that lies above them."""
+    tables = {}
+    for number, name in enumerate(names):
+        top, below = re.fullmatch(r"(.*(?:train|test|val)\w*/)?(.*)", name).groups("")
+        tables.setdefault(top, []).append(f"{below},{number * 3}")
+    for top, lines in tables.items():
+        rng.shuffle(lines)
+        (root / top / "metadata.csv").write_text("\n".join(["file_name,score", *lines]))
+
+
 @pytest.mark.heavy
 def test_random_layouts_read_as_in_hugging_face_and_torchvision_or_are_refused(tmp_path):
     import datasets
@@ -130,9 +142,7 @@ def test_random_layouts_read_as_in_hugging_face_and_torchvision_or_are_refused(t
         names = random_layout(rng)
         root = put(tmp_path / f"layout{seed}", names)
         if rng.random() < 0.25:
-            lines = [f"{name},{number * 3}" for number, name in enumerate(names)]
-            rng.shuffle(lines)
-            (root / "metadata.csv").write_text("\n".join(["file_name,score", *lines]))
+            add_metadata(root, names, rng)
         theirs = datasets.load_dataset("imagefolder", data_dir=root, cache_dir=tmp_path / "cache")
         for split, rows in theirs.items():
             has_splits = len(theirs) > 1 or "train" in names[0] or split != "train"

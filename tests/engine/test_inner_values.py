@@ -45,7 +45,7 @@ def test_shapes_are_free_where_the_inputs_are_and_absent_where_data_decides(g):
 @pytest.mark.parametrize(
     ("outputs", "message"),
     [
-        (["nope"], 'no value "nope".*--values'),
+        (["nope"], 'no value "nope".*list of values'),
         ([], "at least one"),
         (["x", "x"], "twice"),
         ([""], "no value"),

@@ -261,10 +261,7 @@ def test_damaged_symbols_give_an_error_or_an_answer(tmp_path):
         (b'{"size": 224}', 'expected the array "nodes", as in an MXNet symbol'),
         (b'{"nodes": [{"op": "relu", "name": "a", "inputs": [[0, 0]]}]}', "node 0: .*names node 0"),
         (b'{"nodes": [], "heads": []}', "no outputs"),
-        (
-            b'{"nodes": ' + b"[" * 100_000 + b"]" * 100_000 + b"}",
-            'node 0: expected the string "op"',
-        ),
+        (b'{"nodes": [[[]]]}', 'node 0: expected the string "op"'),
         ("{}".encode("utf-16"), "UTF-16"),
     ],
     ids=range(6),
@@ -272,6 +269,11 @@ def test_damaged_symbols_give_an_error_or_an_answer(tmp_path):
 def test_malformed_symbol_is_explained(text, message):
     with pytest.raises(smalti.InvalidInputError, match=message):
         smalti.load(text)
+
+
+def test_deeply_nested_symbol_is_refused():
+    with pytest.raises(smalti.LimitError, match="SMALTI_MAX_NESTING"):
+        smalti.load(b'{"nodes": ' + b"[" * 100_000 + b"]" * 100_000 + b"}")
 
 
 def test_commands_take_a_symbol(tmp_path):

@@ -43,9 +43,11 @@ __global__ void convert_kernel(const __grid_constant__ Strided operands) {
 }
 
 struct Formula {
-  Strided operands;
   Activation activation;
   Arithmetic arithmetic;
+  // Last, as GCC 12 misplaces the padding that follows a long array, which the tests must pass
+  // over.
+  Strided operands;
 };
 
 __global__ void activate_kernel(const __grid_constant__ Formula job) {
@@ -93,12 +95,12 @@ void widen_bytes(cudaStream_t stream, const Strided& operands) {
 }
 
 void activate(cudaStream_t stream, const Strided& operands, const Activation& activation) {
-  launch_threads(stream, activate_kernel, operands.count, {operands, activation, {}});
+  launch_threads(stream, activate_kernel, operands.count, {activation, {}, operands});
 }
 
 void combine(cudaStream_t stream, const Strided& operands, Arithmetic arithmetic,
              const Activation& activation) {
-  launch_threads(stream, combine_kernel, operands.count, {operands, activation, arithmetic});
+  launch_threads(stream, combine_kernel, operands.count, {activation, arithmetic, operands});
 }
 
 void fold_statistics(cudaStream_t stream, const Statistics& job) {

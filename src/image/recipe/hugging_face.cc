@@ -163,9 +163,10 @@ Recipe read_hugging_face_config(const JsonValue& json, const std::filesystem::pa
   const Processor& processor = processor_of(config, file);
   check_keys(config);
   Recipe recipe{.filter = processor.filter, .rounding = Rounding::kDown};
-  if (std::ranges::count(config.keys(), "resample") > 0) recipe.filter = Filter::kBilinear;
   if (const auto code = config.find("resample")) {
     recipe.filter = static_cast<Filter>(code->integer(0, static_cast<int>(Filter::kHamming)));
+  } else if (std::ranges::count(config.keys(), "resample") > 0) {
+    fail("resample: expected a filter's number, but got null");
   }
   read_resize_and_crop(config, processor, recipe);
   read_normalization(config, processor, recipe);

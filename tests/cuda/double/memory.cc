@@ -11,7 +11,7 @@ namespace cuda_double {
 namespace {
 
 /// It ends as near to a page that cannot be touched as CUDA's alignment allows.
-struct Block {
+struct Allocation {
   size_t bytes;
   cudaMemoryType type;
   std::byte* mapping;
@@ -19,7 +19,7 @@ struct Block {
 };
 
 /// Never destroyed, as static objects may still hold memory at exit.
-auto& blocks = *new std::map<const std::byte*, Block>();
+auto& allocations = *new std::map<const std::byte*, Allocation>();
 int64_t allocations_until_failure = -1;
 
 const size_t kPage = sysconf(_SC_PAGESIZE);
@@ -28,8 +28,9 @@ size_t round_up(size_t bytes, size_t multiple) {
   return (bytes + multiple - 1) / multiple * multiple;
 }
 
-void protect(const Block& block, int protection) {
-  if (block.type == cudaMemoryTypeDevice) mprotect(block.mapping, block.mapped_bytes, protection);
+void protect(const Allocation& allocation, int protection) {
+  if (allocation.type == cudaMemoryTypeDevice)
+    mprotect(allocation.mapping, allocation.mapped_bytes, protection);
 }
 
 /// With private views of one file, so that a page costs nothing until it is used.
@@ -60,7 +61,7 @@ cudaError_t allocate(void** result, size_t bytes, cudaMemoryType type) {
     if (mapping == MAP_FAILED) throw OutOfMemory();
     poison(mapping, mapped_bytes);
     std::byte* first = mapping + mapped_bytes - round_up(bytes, 256);
-    protect(blocks[first] = {bytes, type, mapping, mapped_bytes}, PROT_NONE);
+    protect(allocations[first] = {bytes, type, mapping, mapped_bytes}, PROT_NONE);
     ++counts.alive;
     *result = first;
   });
@@ -69,11 +70,12 @@ cudaError_t allocate(void** result, size_t bytes, cudaMemoryType type) {
 cudaError_t release(void* address, cudaMemoryType type) {
   return call([&] {
     expect_no_capture();
-    const auto found = blocks.find(static_cast<std::byte*>(address));
-    expect(found != blocks.end() && found->second.type == type, "this block was not allocated so");
-    // CUDA may wait for the GPU here, but need not. Work that still uses the block will crash.
+    const auto found = allocations.find(static_cast<std::byte*>(address));
+    expect(found != allocations.end() && found->second.type == type,
+           "this allocation was not allocated so");
+    // CUDA may wait for the GPU here, but need not. Work that still uses the allocation will crash.
     munmap(found->second.mapping, found->second.mapped_bytes + kPage);
-    blocks.erase(found);
+    allocations.erase(found);
     --counts.alive;
   });
 }
@@ -87,8 +89,8 @@ void count_allocation() {
 
 cudaMemoryType type_of(const void* address, size_t bytes) {
   const auto* first = static_cast<const std::byte*>(address);
-  auto found = blocks.upper_bound(first);
-  if (found == blocks.begin()) return cudaMemoryTypeUnregistered;
+  auto found = allocations.upper_bound(first);
+  if (found == allocations.begin()) return cudaMemoryTypeUnregistered;
   --found;
   return static_cast<size_t>(first - found->first) + bytes <= found->second.bytes
              ? found->second.type
@@ -109,25 +111,25 @@ void expect_no_host_pointer(const void* argument, size_t bytes) {
 }
 
 DeviceAccess::DeviceAccess() {
-  for (const auto& [first, block] : blocks) protect(block, PROT_READ | PROT_WRITE);
+  for (const auto& [first, allocation] : allocations) protect(allocation, PROT_READ | PROT_WRITE);
 }
 
 DeviceAccess::~DeviceAccess() {
-  for (const auto& [first, block] : blocks) protect(block, PROT_NONE);
+  for (const auto& [first, allocation] : allocations) protect(allocation, PROT_NONE);
 }
 
 }  // namespace cuda_double
 
 using namespace cuda_double;
 
-cudaError_t cudaMalloc(void** block, size_t bytes) {
-  return allocate(block, bytes, cudaMemoryTypeDevice);
+cudaError_t cudaMalloc(void** allocation, size_t bytes) {
+  return allocate(allocation, bytes, cudaMemoryTypeDevice);
 }
-cudaError_t cudaMallocHost(void** block, size_t bytes) {
-  return allocate(block, bytes, cudaMemoryTypeHost);
+cudaError_t cudaMallocHost(void** allocation, size_t bytes) {
+  return allocate(allocation, bytes, cudaMemoryTypeHost);
 }
-cudaError_t cudaFree(void* block) { return release(block, cudaMemoryTypeDevice); }
-cudaError_t cudaFreeHost(void* block) { return release(block, cudaMemoryTypeHost); }
+cudaError_t cudaFree(void* allocation) { return release(allocation, cudaMemoryTypeDevice); }
+cudaError_t cudaFreeHost(void* allocation) { return release(allocation, cudaMemoryTypeHost); }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
   return call([&] { attributes->type = type_of(address, 1); });
