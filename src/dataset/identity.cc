@@ -164,12 +164,14 @@ void check_unchanged(const Source& source) {
     if (!file->remote) continue;
     const std::string folder = file->path.native().substr(0, file->root_length - 1);
     if (!listings.contains(folder)) listings[folder] = file->remote->files_in(folder);
+    const std::vector<Remote::Entry>& listed = listings[folder];
     const auto now =
-        std::ranges::equal_range(listings[folder], file->path.native(), {}, &Remote::Entry::path);
+        std::ranges::lower_bound(listed, file->path.native(), {}, &Remote::Entry::path);
     // A listing may give a finer time than a request for one file does.
     constexpr int64_t kSecond = 1'000'000'000;
-    if (now.empty() || now[0].stamp.bytes != file->stamp.bytes ||
-        now[0].stamp.modified_ns / kSecond != file->stamp.modified_ns / kSecond) {
+    if (now == listed.end() || now->path != file->path.native() ||
+        now->stamp.bytes != file->stamp.bytes ||
+        now->stamp.modified_ns / kSecond != file->stamp.modified_ns / kSecond) {
       fail<FileError>("{} {}", file->path.native(), kChanged);
     }
   }

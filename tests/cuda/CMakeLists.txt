@@ -8,6 +8,7 @@ add_library(cuda_double SHARED ${sources})
 smalti_compile_by_folder(cuda_double)
 target_sources(cuda_double PRIVATE ${kernels})
 target_include_directories(cuda_double PRIVATE double/include)
+target_compile_options(cuda_double PRIVATE -O2)  # Also under sanitizers: it plays a whole GPU.
 target_link_libraries(cuda_double PRIVATE smalti smalti_internal)
 target_link_options(cuda_double PRIVATE LINKER:-Bsymbolic
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/double/exports.map)
@@ -28,9 +29,7 @@ add_library(cuda_tests OBJECT ${shared_tests})
 smalti_compile_by_folder(cuda_tests)
 target_include_directories(cuda_tests PUBLIC ..)
 target_link_libraries(cuda_tests PUBLIC smalti_data_archive smalti_internal GTest::gmock)
-if(NOT SMALTI_SANITIZE)
-  target_compile_options(cuda_tests PUBLIC -O1)
-endif()
+target_compile_options(cuda_tests PUBLIC -O1)
 
 # For a real GPU. It finds its libraries in ../lib, so the two folders can be carried to one.
 add_executable(cuda_test)

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/model_internals.h"
 #include "fuzz/targets.h"
 #include "import/mxnet/convert.h"
 #include "ops/framework/visit.h"
@@ -56,7 +57,7 @@ void mxnet(std::string_view bytes) {
   const auto* header = reinterpret_cast<const uint8_t*>(bytes.data());
   const Symbol symbol = read_symbol(bytes.substr(kHeader, split - kHeader));
   const Weights weights = read_weights(as_file(bytes.substr(split + 1)));
-  run(Model(convert(symbol, weights, symbol.heads), {}),
+  run(model_of(convert(symbol, weights, symbol.heads), {}),
       Shape(header + 1, header + 1 + header[0] % kHeader));
 }
 

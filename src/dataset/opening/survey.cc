@@ -185,12 +185,13 @@ class Surveyor {
 
   void take_metadata() {
     for (Files* files : {&others_, &tables()}) {
-      const auto named = std::ranges::stable_partition(*files, [&](const DataFile& file) {
-        return !is_metadata_name(file.name) ||
-               (files == &tables() && role_of(file) == Role::kHoldsData);
-      });
-      std::ranges::move(named, std::back_inserter(metadata_));
-      files->erase(named.begin(), named.end());
+      const auto named =
+          std::stable_partition(files->begin(), files->end(), [&](const DataFile& file) {
+            return !is_metadata_name(file.name) ||
+                   (files == &tables() && role_of(file) == Role::kHoldsData);
+          });
+      std::move(named, files->end(), std::back_inserter(metadata_));
+      files->erase(named, files->end());
     }
   }
 

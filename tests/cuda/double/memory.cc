@@ -72,7 +72,7 @@ cudaError_t release(void* address, cudaMemoryType type) {
     expect_no_capture();
     const auto found = allocations.find(static_cast<std::byte*>(address));
     expect(found != allocations.end() && found->second.type == type,
-           "this allocation was not allocated so");
+           "this block was not allocated so");
     // CUDA may wait for the GPU here, but need not. Work that still uses the allocation will crash.
     munmap(found->second.mapping, found->second.mapped_bytes + kPage);
     allocations.erase(found);
