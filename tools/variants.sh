@@ -54,7 +54,8 @@ test_variant() {
 }
 
 test_variants() {
-  test_variant asan --parallel "$(nproc)" -E '^cuda$'
+  # Converting all 16 million colours takes minutes here, and reaches no more memory than a few do.
+  GTEST_FILTER='-*.EveryColour*:*.AllColours*' test_variant asan --parallel "$(nproc)" -E '^cuda$'
   if can_find_races; then
     TSAN_OPTIONS=die_after_fork=0 test_variant tsan -R '^(threads|engine|dataset)$'
   elif is_due races; then

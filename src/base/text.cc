@@ -71,7 +71,8 @@ std::string printable_message(std::string_view message) {
   return result + printable(message);
 }
 
-std::string with_options_as(std::string message, FunctionRef<std::string(std::string name)> form) {
+std::string with_options_as(std::string message,
+                            FunctionRef<std::string(const std::string& name)> form) {
   constexpr std::string_view kLead = "the option ";
   for (size_t at = 0; (at = message.find(kLead, at)) != message.npos; ++at) {
     const size_t first = at + kLead.size();

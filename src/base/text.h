@@ -31,6 +31,7 @@ std::string printable_message(std::string_view message);
 
 /// The libraries' messages name an option as in "the option image_root". This puts a front end's
 /// own form, such as --image-root, in place of those words.
-std::string with_options_as(std::string message, FunctionRef<std::string(std::string name)> form);
+std::string with_options_as(std::string message,
+                            FunctionRef<std::string(const std::string& name)> form);
 
 }  // namespace smalti

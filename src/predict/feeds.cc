@@ -47,6 +47,7 @@ void convert(const Tensor& from, DType to, std::byte* out) {
               std::isinf(reinterpret_cast<T*>(out)[i] = static_cast<T>(value)) == std::isinf(value);
         } else if constexpr (std::is_integral_v<From>) {
           fits = std::in_range<T>(value) && (to != DType::kBool || value <= 1);
+          // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number.
           reinterpret_cast<T*>(out)[i] = static_cast<T>(value);
         }
         if (!fits) fail_to_fit(fmt::to_string(value), to);

@@ -15,6 +15,7 @@ using dataset::Json;
 std::vector<std::string> names_in_json(const Json& json) {
   if (json.contains("id2label")) return names_in_json(json["id2label"]);
   std::vector<std::string> names;
+  names.reserve(json.size());
   for (size_t index = 0; index < json.size(); ++index) {
     names.push_back(json.is_array() ? json[index] : json.at(std::to_string(index)));
   }

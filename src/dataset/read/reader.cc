@@ -63,7 +63,7 @@ std::optional<Batch> Reader::next() {
     }
     self.before = self.after(0);
     self.positions.clear();
-    if (batch.rows > 0 && !(options.drop_last && batch.rows < options.batch_size)) {
+    if (batch.rows > 0 && (!options.drop_last || batch.rows >= options.batch_size)) {
       self.positions = std::move(batch.positions);
       self.may_be_empty = false;
       return static_cast<Batch&&>(batch);

@@ -122,14 +122,14 @@ DeviceAccess::~DeviceAccess() {
 
 using namespace cuda_double;
 
-cudaError_t cudaMalloc(void** allocation, size_t bytes) {
-  return allocate(allocation, bytes, cudaMemoryTypeDevice);
+cudaError_t cudaMalloc(void** block, size_t bytes) {
+  return allocate(block, bytes, cudaMemoryTypeDevice);
 }
-cudaError_t cudaMallocHost(void** allocation, size_t bytes) {
-  return allocate(allocation, bytes, cudaMemoryTypeHost);
+cudaError_t cudaMallocHost(void** block, size_t bytes) {
+  return allocate(block, bytes, cudaMemoryTypeHost);
 }
-cudaError_t cudaFree(void* allocation) { return release(allocation, cudaMemoryTypeDevice); }
-cudaError_t cudaFreeHost(void* allocation) { return release(allocation, cudaMemoryTypeHost); }
+cudaError_t cudaFree(void* block) { return release(block, cudaMemoryTypeDevice); }
+cudaError_t cudaFreeHost(void* block) { return release(block, cudaMemoryTypeHost); }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
   return call([&] { attributes->type = type_of(address, 1); });
