@@ -54,6 +54,8 @@ TablePtr read_text_table(const DataFile& file, bool is_csv) {
                                                             reading, parsing, converting))
                          ->Read();
   require(table.ok(), "{}; {}", table.status().message(), kCsvHint);
+  require((*table)->schema()->HasDistinctFieldNames(), "two columns have one name, or none; {}",
+          kCsvHint);
   return *table;
 }
 
