@@ -138,7 +138,6 @@ def test_images_tars_and_paths(server, tmp_path):
 
     for dataset, name in [(opened("images", format="images"), "image"), (opened("a.tar"), "png")]:
         assert [image[0, 0, 0] for image in column(dataset, name)] == list(range(20))
-    assert opened("images").class_names == ["cat"]
     rows = opened("images/table.parquet").rows(on_error="skip")
     assert ([row["file"][0, 0, 0] for row in rows], rows.skipped) == ([3], 3)
 

@@ -58,7 +58,7 @@ def test_rows_of_varying_length_give_results_of_varying_length(text, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, '--preprocess is required to make "weight"'),
+        ({}, 'preprocess= is required to make "weight"'),
         ({"inputs": {"weights": "w"}}, 'no input "weights"'),
         ({"inputs": {"weight": "v"}}, 'no column "v"'),
         (

@@ -191,7 +191,8 @@ def test_stored_shape_is_the_real_one_whatever_the_model_declares(dataset, tmp_p
     model = save_model(tmp_path / "m.onnx", nodes, ["n", *SAMPLE], {"y": declared})
     smalti.predict(model, dataset, tmp_path / "out.parquet", preprocess=RECIPE)
     rows = smalti.open_dataset(tmp_path / "out.parquet").rows()
-    assert {row["y"].shape for row in rows} == {tuple(SAMPLE)}
+    # Axes that are declared free stay so, and each row then has its shape beside it.
+    assert {tuple(row.get("y_shape", row["y"].shape)) for row in rows} == {tuple(SAMPLE)}
 
 
 def test_outputs_of_other_types_and_free_shapes(dataset, tmp_path):

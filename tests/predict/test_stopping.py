@@ -167,7 +167,7 @@ def test_resume_refuses_another_job_and_keeps_the_rows(long_job, tmp_path):
         ({"keep": []}, "columns changed"),
         ({"top_k": 2}, "changed"),
         ({"on_error": "fail"}, "row 49"),
-        ({"resume": False}, "stopped job; pass --resume"),
+        ({"resume": False}, "stopped job; pass resume=True"),
     ]:
         with pytest.raises(smalti.Error, match=message):
             smalti.predict(output=output, **same | change)
@@ -204,7 +204,7 @@ def test_files_of_others_are_left_alone(model, dataset, tmp_path):
         file.parent.mkdir(exist_ok=True)
         file.write_text("mine")
     for output, overwrite, message in [
-        ("a.csv", False, "exists; pass --overwrite"),
+        ("a.csv", False, "exists; pass overwrite=True"),
         ("b.csv", True, "b.csv.partial"),
         ("c.csv", True, "in the way"),
         ("d.csv", True, "not a regular file"),
