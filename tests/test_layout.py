@@ -12,7 +12,7 @@ ROOT = Path(__file__).parent.parent
 
 # Each folder of src/ may include itself and those before it, and the outside libraries named here.
 FOLDERS = {
-    "base": [],
+    "base": ["nlohmann"],
     "threads": [],
     "kernels": ["hwy"],
     "graph": [],
@@ -22,7 +22,7 @@ FOLDERS = {
     "passes": [],
     "engine": [],
     "capi": [],
-    "image": ["hwy", "nlohmann", "jpeglib", "jerror", "libdeflate", "spng", "webp", "zlib"],
+    "image": ["hwy", "jpeglib", "jerror", "libdeflate", "spng", "webp", "zlib"],
     "dataset": ["arrow", "parquet", "nlohmann", "libdeflate"],
     "predict": ["arrow", "parquet", "nlohmann", "libdeflate"],
     "mosaic": ["hwy", "arrow"],

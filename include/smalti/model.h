@@ -74,8 +74,8 @@ class Future {
 /// A handle to a loaded model. Copies share weights and plans.
 class Model {
  public:
-  /// Takes an ONNX file or an MXNet symbol. Throws UnsupportedError with a list of everything that
-  /// the model needs and Smalti lacks.
+  /// Takes an ONNX file, an MXNet symbol or a checkpoint's folder. Throws UnsupportedError with a
+  /// list of everything that the model needs and Smalti lacks.
   static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
   /// The same from a copy of `bytes`, which cannot refer to external data.
   static Model from_bytes(std::span<const std::byte> bytes, const LoadOptions& options = {});

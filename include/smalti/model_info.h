@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -29,6 +30,27 @@ struct ValueInfo {
 /// Such as "float32[batch,3,224,224]".
 std::string describe(const ValueInfo& value);
 
+/// How a classifier's logits become scores.
+enum class Scores : uint8_t { kSoftmax, kSigmoid, kRaw };
+
+/// What a checkpoint says of how to use it. It supplies the defaults of a predict job.
+struct Card {
+  /// "classify", "embed", "detect", "segment" or "raw".
+  std::string task;
+  /// timm's name for it, or transformers' model_type.
+  std::string architecture;
+  /// Whether it has a tower for text, so that classes can be named in words.
+  bool reads_text = false;
+  /// Empty if the classes have no names.
+  std::vector<std::string> labels;
+  Scores scores = Scores::kSoftmax;
+  /// Where its files are. Preprocess::parse reads its recipe from there.
+  std::filesystem::path folder;
+  /// Its name and commit on the Hugging Face Hub, or else its folder and no revision.
+  std::string source;
+  std::string revision;
+};
+
 struct ModelInfo {
   std::string format;
   std::string producer;
@@ -43,6 +65,8 @@ struct ModelInfo {
   /// The number of nodes of each operator.
   std::map<std::string, int64_t> operators;
   std::map<std::string, std::string> metadata;
+  /// Absent for a bare graph.
+  std::optional<Card> card;
 };
 
 }  // namespace smalti

@@ -58,7 +58,7 @@ struct PredictOptions {
   int top_k = 0;
   /// With top_k: gives probabilities in place of raw scores.
   bool softmax = false;
-  /// With top_k: a name for each class.
+  /// A name for each class.
   std::vector<std::string> labels;
   /// Adds each image's upright size, and its scale and offset within the model's input.
   bool geometry = false;
@@ -71,6 +71,15 @@ struct PredictOptions {
   int64_t memory_budget = int64_t{512} << 20;
   /// Called on the calling thread, at least ten times a second. Throwing from it stops the job.
   std::function<void(const Progress&)> on_progress;
+  /// "classify", "embed", "zero-shot", "detect", "segment" or "raw". By default it is that of the
+  /// model's card, unless there is none or `outputs` are named.
+  std::string task;
+  /// For zero-shot: what embed_classes gives for the labels.
+  std::vector<std::vector<double>> class_vectors;
+  /// For detect: the score that a box must pass. By default, that of the model's own library.
+  std::optional<double> threshold;
+  /// Takes only so many of the first rows.
+  std::optional<int64_t> limit;
 };
 
 struct PredictOutput {
@@ -140,6 +149,33 @@ class PredictStream {
   };
   std::unique_ptr<job::Job, Stop> job_;
 };
+
+/// Answers one request at a time with the very row that a job would write, less the kept columns.
+/// Any number of threads may use it at once.
+class Predictor {
+ public:
+  explicit Predictor(const Model& model, const std::optional<Preprocess>& recipe = {},
+                     const PredictOptions& options = {});
+
+  /// A batch of one row, for a JPEG, PNG or WebP file.
+  ArrowBatch operator()(std::span<const std::byte> encoded) const;
+
+ private:
+  std::shared_ptr<const job::Job> job_;
+};
+
+/// Takes what Preprocess::parse does. For a model with a card, options alone as JSON change the
+/// card's recipe, and an empty text gives it as it is. A job without a recipe uses that too.
+Preprocess recipe_for(const Model& model, std::string_view recipe = "");
+
+/// The ids of a text's tokens, for the checkpoint in a folder, padded to `length` unless that is 0.
+using Tokenizer = std::function<std::vector<int64_t>(const std::filesystem::path& folder,
+                                                     const std::string& text, int64_t length)>;
+
+/// For PredictOptions::class_vectors: each class's weights on a unit embedding, and then its bias.
+std::vector<std::vector<double>> embed_classes(const Model& model,
+                                               const std::vector<std::string>& classes,
+                                               const Tokenizer& tokenize);
 
 /// For PredictOptions::labels: the lines of a UTF-8 text file, or JSON with a list of names or an
 /// object from numbers to names.

@@ -48,7 +48,7 @@ struct PreprocessTimes {
 class Preprocess {
  public:
   /// Takes a preset ("imagenet", "imagenet-train", "clip", "inception"), inline JSON, or the path
-  /// of a JSON file or of a folder that holds preprocessor_config.json. The JSON is Hugging Face's
+  /// of a JSON file or of a checkpoint's folder. The JSON is transformers', timm's,
   /// or Smalti's own options, such as {"preset": "imagenet", "fast_decode": true}.
   /// `changes` is a JSON object of options that replace the recipe's.
   static Preprocess parse(std::string_view recipe, std::string_view changes = "{}");
@@ -57,6 +57,9 @@ class Preprocess {
   std::string to_json() const;
 
   DType dtype() const;
+  /// It has not if each image keeps its own shape, as DETR's do. Then only operator() makes a
+  /// tensor.
+  bool has_one_size() const;
   /// Of one sample, without the batch axis.
   Shape shape() const;
   /// Whether it crops or flips at random, as training does.

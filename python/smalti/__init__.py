@@ -12,7 +12,7 @@ from smalti._engine import (
     __version__,
 )
 from smalti._index_copy import index_copy, index_copy_backward
-from smalti._model import Model, Profile, ValueInfo, load
+from smalti._model import Card, Model, Profile, ValueInfo, load
 from smalti._paths import get_include, get_library_dir
 
 # These need pyarrow, so each is imported on first use: running a model alone does not load it.
@@ -21,6 +21,7 @@ _LAZY_MODULES = {
     "Field": "_fields",
     "Geometry": "_preprocess",
     "PredictSummary": "_predict",
+    "Predictor": "_predict",
     "Preprocess": "_preprocess",
     "Reader": "_reading",
     "image": "image",
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from smalti import image, mosaic
     from smalti._dataset import Dataset, open_dataset
     from smalti._fields import Field
-    from smalti._predict import PredictSummary, predict, predict_batches
+    from smalti._predict import Predictor, PredictSummary, predict, predict_batches
     from smalti._preprocess import Geometry, Preprocess
     from smalti._reading import Reader
     from smalti._writing import write_dataset
@@ -53,6 +54,7 @@ else:
 
 
 __all__ = [
+    "Card",
     "Dataset",
     "Error",
     "Field",
@@ -62,6 +64,7 @@ __all__ = [
     "LimitError",
     "Model",
     "PredictSummary",
+    "Predictor",
     "Preprocess",
     "Profile",
     "Reader",

@@ -40,6 +40,9 @@ def _column(table: pa.Table, field: pa.Field) -> NDArray[Any]:
     column = table[field.name].combine_chunks()
     if field.metadata and b"shape" in field.metadata:
         return _tensors(table, field, column)
+    if field.metadata and b"fields" in field.metadata:
+        count = field.metadata[b"fields"].count(b",") + 1
+        return objects([row if row is None else row.reshape(-1, count) for row in to_array(column)])
     return _flat(column)
 
 

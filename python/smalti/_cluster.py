@@ -4,22 +4,32 @@ import hashlib
 import os
 import threading
 from collections import OrderedDict
+from pathlib import Path
 from typing import Any, Unpack
 
 import pyarrow as pa
 
 from smalti._arrays import imported
 from smalti._dataset import Dataset, open_dataset
+from smalti._engine import InvalidInputError
+from smalti._hub import locate
 from smalti._model import Model, load
 from smalti._native import data
 from smalti._paths import Location
-from smalti._predict import Options, native_job, native_options
+from smalti._predict import Options, native_job, native_options, recipe_for
 from smalti._preprocess import Preprocess
 
 # A worker may serve several jobs in turn, but must not keep every model that it has met.
 _MOST_MODELS = 4
 _models: OrderedDict[tuple[Any, ...], Model] = OrderedDict()
 _loading = threading.Lock()
+
+
+def _for_workers(model: Location) -> str:
+    """An absolute path, or a name with its commit, which each node can fetch for itself."""
+    if (found := locate(model)) is model:
+        return os.path.abspath(model)
+    return f"{os.fspath(model).partition('@')[0]}@{os.path.basename(found)}"
 
 
 class PortableJob:
@@ -35,13 +45,20 @@ class PortableJob:
     ) -> None:
         if not isinstance(model, str | os.PathLike | bytes):
             raise TypeError(f"expected a model's path or bytes for the workers, but got {model!r}")
-        self._model = model if isinstance(model, bytes) else os.path.abspath(model)
+        if options.get("limit") is not None:
+            raise InvalidInputError("a cluster's job takes no limit; give it fewer rows instead")
+        self._model = model if isinstance(model, bytes) else _for_workers(model)
         self._digest = hashlib.sha256(model).digest() if isinstance(model, bytes) else None
         self._device = device
+        if isinstance(self._model, str) and not os.path.isfile(self._model) and preprocess:
+            preprocess = recipe_for(load(self._model), preprocess)
         self._recipe = (
             preprocess if isinstance(preprocess, Preprocess | None) else Preprocess(preprocess)
         )
-        self._options: Options = options | {"labels": native_options(options).labels or None}
+        names = native_options(options).labels or None
+        self._options: Options = options | (
+            {"labels": names} if options.get("classes") is None else {"classes": names}
+        )
 
     def _arguments(self, dataset: Dataset, cpus: float) -> tuple[Any, Dataset, Any, Any]:
         """For the native job, on a worker that was granted so many CPUs."""
@@ -55,10 +72,10 @@ class PortableJob:
         return native_job(load(self._model), dataset, self._recipe, self._options)
 
     def _loaded(self, threads: int) -> Model:
-        key: tuple[Any, ...] = (self._digest, threads, self._device)
-        if isinstance(self._model, str) and os.path.exists(self._model):
-            file = os.stat(self._model)
-            key += (self._model, file.st_size, file.st_mtime_ns)
+        key: tuple[Any, ...] = (self._digest or self._model, threads, self._device)
+        if isinstance(self._model, str) and (path := Path(self._model)).exists():
+            files = [file.stat() for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
+            key += tuple((file.st_size, file.st_mtime_ns) for file in files)
         with _loading:
             if key not in _models:
                 _models[key] = load(self._model, threads=threads, device=self._device)

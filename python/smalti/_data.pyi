@@ -9,7 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 
 _Path: TypeAlias = str | bytes | os.PathLike[str]
 
-def main(arguments: Sequence[bytes], /) -> int: ...
+_Tokenizer = Callable[[Path, str, int], list[int]]
+
+def main(
+    arguments: Sequence[bytes], locate: Callable[[Path], _Path], tokenize: _Tokenizer, /
+) -> int: ...
 def decode_image(data: ArrayLike, exif: bool, /) -> NDArray[np.uint8]: ...
 def resize_image(
     array: ArrayLike, width: int, height: int, filter: str, /
@@ -123,6 +127,10 @@ class OnError(enum.Enum):
     fail = 1
 
 class PredictOptions:
+    task: str
+    class_vectors: list[list[float]]
+    threshold: float | None
+    limit: int | None
     image: str
     inputs: dict[str, str]
     keep: list[str] | None
@@ -143,6 +151,12 @@ class PredictStream:
     def no_rows(self) -> tuple[object, object]: ...
     def next(self, max_rows: int, /) -> tuple[object, object] | None: ...
     def close(self) -> None: ...
+
+class Predictor:
+    def __init__(
+        self, model: Any, recipe: Preprocess | None, options: PredictOptions, /
+    ) -> None: ...
+    def answer(self, image: bytes, /) -> tuple[object, object]: ...
 
 class OutputFolder:
     def __init__(self, path: _Path, overwrite: bool, wrote: Callable[[Path], bool], /) -> None: ...
@@ -168,6 +182,10 @@ def predict(
 def identify(
     model: Any, dataset: Dataset, recipe: Preprocess | None, options: PredictOptions, /
 ) -> dict[str, str]: ...
+def embed_classes(
+    model: Any, classes: Sequence[str], tokenize: _Tokenizer, /
+) -> list[list[float]]: ...
+def recipe_for(model: Any, recipe: bytes, /) -> str: ...
 def read_labels(path: _Path, /) -> list[str]: ...
 
 _Pair: TypeAlias = tuple[int, int]

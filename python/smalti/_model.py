@@ -4,13 +4,18 @@ import functools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from smalti import _engine
 from smalti._future import Future
+from smalti._hub import locate, tokenize
+
+if TYPE_CHECKING:
+    from smalti._preprocess import Preprocess
 
 
 class ValueInfo(NamedTuple):
@@ -67,6 +72,32 @@ def to_profile(native: "_engine._Profile", runs: int) -> Profile:
     return Profile(described, runs, seconds, trace)
 
 
+@dataclass(frozen=True)
+class Card:
+    """What a checkpoint says of how to use it. It supplies the defaults of `predict`.
+
+    `source` and `revision` are its name and commit on the hub, or else its folder and None.
+    """
+
+    task: str
+    labels: list[str] = field(repr=False)
+    folder: Path
+    source: str
+    revision: str | None
+
+    @property
+    def recipe(self) -> "Preprocess":
+        from smalti._preprocess import Preprocess
+
+        return Preprocess(self.folder)
+
+
+def _embed_classes(model: _engine.Model, classes: tuple[str, ...]) -> list[list[float]]:
+    from smalti._native import data
+
+    return data.embed_classes(model, classes, tokenize)
+
+
 class Model:
     """A loaded model, from `smalti.load`. Any number of threads may use it at once."""
 
@@ -75,6 +106,10 @@ class Model:
         self.inputs = _described(native.inputs())
         self.outputs = _described(native.outputs())
         self.metadata = native.metadata()
+        card = native.card()
+        self.card = Card(*card[:3], str(card[3]), card[4] or None) if card else None
+        # A cluster's worker starts a job for each batch, and should read the classes only once.
+        self._class_vectors = functools.lru_cache(4)(functools.partial(_embed_classes, native))
         # Each variant has plans and working memory of its own, so only a few are kept.
         self._variant = functools.lru_cache(8)(lambda names: Model(native.with_outputs(names)))
 
@@ -143,7 +178,8 @@ def load(
     weights: str | os.PathLike[str] | None = None,
     outputs: Sequence[str] | None = None,
 ) -> Model:
-    """Loads an ONNX model or an MXNet symbol, from its path or its bytes.
+    """Loads a checkpoint by its folder or its name on the Hugging Face Hub, as ORG/NAME[@REVISION],
+    or an ONNX model or an MXNet symbol from its path or its bytes.
 
     `weights` names an MXNet model's .params file; by default it is looked for beside the symbol.
     `outputs` names any values to give in place of its own; what they do not need is dropped.
@@ -159,4 +195,4 @@ def load(
     options = (threads or 0, dict(op_threads or {}), device, weights or "", names)
     if isinstance(model, bytes | bytearray | memoryview):
         return Model(_engine.Model.from_bytes(bytes(model), *options))
-    return Model(_engine.Model.load(model, *options))
+    return Model(_engine.Model.load(locate(model), *options))

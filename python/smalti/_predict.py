@@ -1,9 +1,10 @@
 """Running a model over a dataset."""
 
+import json
 import os
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -11,13 +12,20 @@ from numpy.typing import NDArray
 from smalti._arrays import imported, to_arrays
 from smalti._dataset import Dataset, LeftOut, open_dataset
 from smalti._engine import InvalidInputError
+from smalti._hub import locate
 from smalti._model import Model, load
 from smalti._native import data
 from smalti._paths import Location
 from smalti._preprocess import Preprocess
 
+Recipe: TypeAlias = Preprocess | Location | Mapping[str, Any] | None
+
 
 class Options(TypedDict, total=False):
+    task: Literal["classify", "embed", "zero-shot", "detect", "segment", "raw"] | None
+    classes: Location | Sequence[str] | None
+    threshold: float | None
+    limit: int | None
     image: str | None
     inputs: Mapping[str, str] | None
     keep: Sequence[str] | None
@@ -55,7 +63,7 @@ def predict(
     dataset: Dataset | Location | Iterable[Location],
     output: Location,
     *,
-    preprocess: Preprocess | Location | None = None,
+    preprocess: Recipe = None,
     overwrite: bool = False,
     resume: bool = False,
     progress: bool = False,
@@ -63,10 +71,17 @@ def predict(
 ) -> PredictSummary:
     """Writes a row of results for each row of `dataset`, in order, to .parquet, .jsonl or .csv.
 
+    A checkpoint's card supplies the task, the recipe and the labels.
+
     Args:
+        preprocess: The recipe. With a card, a dict of options changes the card's own.
+        task: What to make of the model's outputs. "raw" writes them as they are.
+        classes: Names in your own words, or a file of them, for a model such as CLIP or SigLIP.
+        threshold: The score that a detected box must pass.
+        limit: Take only so many of the first rows.
         overwrite: Replace an existing output, once the new one is whole.
         resume: Go on from the rows that a stopped job left. A finished job is not done again.
-        progress: Draw a progress bar if standard error is a terminal.
+        progress: Show the progress on standard error.
         image: The column of images, if there are several.
         inputs: The column of numbers for each input that has none of its own name. The one input
             that is left over gets the images, through `preprocess`.
@@ -86,7 +101,7 @@ def predict(
     if not os.fspath(output):
         raise InvalidInputError("expected the path of an output file, but it is empty")
     job = native_job(model, dataset, preprocess, options)
-    inputs = files_among(model, preprocess, options.get("labels"))
+    inputs = files_among(model, preprocess, options.get("labels"), options.get("classes"))
     done = data.predict(*job, output, inputs, overwrite, resume, progress, None)
     return PredictSummary(**done, left_out=job[1].left_out)
 
@@ -99,7 +114,7 @@ def predict_batches(
     model: Model | Location,
     dataset: Dataset | Location | Iterable[Location],
     *,
-    preprocess: Preprocess | Location | None = None,
+    preprocess: Recipe = None,
     batch_size: int = 64,
     **options: Unpack[Options],
 ) -> Generator[dict[str, NDArray[Any]], None, None]:
@@ -132,18 +147,53 @@ def _batches(
         stream.close()
 
 
+class Predictor:
+    """Answers one request with the very row that `predict` would write, less the kept columns.
+
+    It takes the options of `predict`, and any number of threads may call it at once.
+    """
+
+    def __init__(
+        self, model: Model | Location, *, preprocess: Recipe = None, **options: Unpack[Options]
+    ) -> None:
+        self._native = data.Predictor(*_native_parts(model, preprocess, options))
+
+    def __call__(self, image: bytes | bytearray | memoryview) -> dict[str, Any]:
+        """Takes a JPEG, PNG or WebP file. If it is damaged, "error" says so and the rest is None."""
+        row: dict[str, Any] = imported(self._native.answer(bytes(memoryview(image)))).to_pylist()[0]
+        return row
+
+
 def native_job(
     model: Model | Location,
     dataset: Dataset | Location | Iterable[Location],
-    preprocess: Preprocess | Location | None,
+    preprocess: Recipe,
     options: Options,
 ) -> tuple[Any, Dataset, Preprocess | None, data.PredictOptions]:
-    return (
-        (model if isinstance(model, Model) else load(model))._native,
-        dataset if isinstance(dataset, Dataset) else open_dataset(dataset),
-        preprocess if isinstance(preprocess, Preprocess | None) else Preprocess(preprocess),
-        native_options(options),
-    )
+    opened = dataset if isinstance(dataset, Dataset) else open_dataset(dataset)
+    native, recipe, chosen = _native_parts(model, preprocess, options)
+    return native, opened, recipe, chosen
+
+
+def _native_parts(
+    model: Model | Location, preprocess: Recipe, options: Options
+) -> tuple[Any, Preprocess | None, data.PredictOptions]:
+    native = native_options(options)
+    model = model if isinstance(model, Model) else load(model)
+    if options.get("classes") is not None:
+        native.class_vectors = model._class_vectors(tuple(native.labels))
+    return model._native, recipe_for(model, preprocess), native
+
+
+def recipe_for(model: Model, preprocess: Recipe) -> Preprocess | None:
+    if isinstance(preprocess, Preprocess | None):
+        return preprocess
+    if not model.card:
+        return Preprocess(preprocess)
+    if isinstance(preprocess, Mapping):
+        preprocess = json.dumps(dict(preprocess))
+    given = os.fsencode(locate(preprocess, weights=False))
+    return Preprocess(data.recipe_for(model._native, given))
 
 
 def native_options(options: Options) -> data.PredictOptions:
@@ -155,8 +205,11 @@ def native_options(options: Options) -> data.PredictOptions:
             )
         if value is None:
             continue
+        if name == "classes" and options.get("labels") is not None:
+            raise InvalidInputError("give classes or labels, but not both")
         try:
-            setattr(native, name, _native_option(name, value))
+            member = "labels" if name == "classes" else name
+            setattr(native, member, _native_option(member, value))
         except TypeError:
             raise TypeError(f"{name} cannot be {value!r}") from None
     return native

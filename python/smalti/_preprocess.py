@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, Unpack
 import numpy as np
 
 from smalti._engine import InvalidInputError
+from smalti._hub import locate
 from smalti._native import data
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 class Options(TypedDict, total=False):
     size: int | tuple[int, int]
-    fit: Literal["crop", "stretch", "letterbox", "random_crop"]
+    fit: Literal["crop", "stretch", "letterbox", "random_crop", "own_size"]
     resize: int | tuple[int, int]
     filter: Filter
     anchor: Literal["center", "top_left"]
@@ -56,8 +57,8 @@ class Geometry(NamedTuple):
 class Preprocess(data.Preprocess):
     """A recipe that turns images into a model's input. It may be used from many threads at once.
 
-    `recipe` is a preset ("imagenet", "imagenet-train", "clip", "inception"), the path of a Hugging
-    Face preprocessor_config.json or of its folder, JSON as text or a dict, or another recipe.
+    `recipe` is a preset ("imagenet", "imagenet-train", "clip", "inception"), a checkpoint's name,
+    folder or config file, JSON as text or a dict, or another recipe.
     The options replace the recipe's, or spell one out: `size` is (height, width), and each value
     becomes (pixel * scale - mean) / std.
     """
@@ -71,7 +72,7 @@ class Preprocess(data.Preprocess):
             recipe = recipe.to_json()
         elif isinstance(recipe, Mapping):
             recipe = _to_json(recipe)
-        super().__init__(os.fsencode(recipe), _to_json(options))
+        super().__init__(os.fsencode(locate(recipe, weights=False)), _to_json(options))
         self._options: dict[str, Any] = json.loads(self.to_json())
 
     @property

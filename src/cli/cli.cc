@@ -16,6 +16,7 @@
 #include "dataset/opening/formats.h"
 #include "dataset/text.h"
 #include "dataset/write/table_writer.h"
+#include "import/checkpoint/checkpoint.h"
 #include "predict/feeds.h"
 
 namespace smalti::cli {
@@ -80,7 +81,7 @@ std::pair<int64_t, int64_t> shard_of(const std::string& text) {
 
 class Parser {
  public:
-  Parser() {
+  explicit Parser(const Services& services) : arguments_{.services = services} {
     app_.set_version_flag("--version", "smalti " SMALTI_VERSION);
     app_.require_subcommand(0, 1);
     add_predict();
@@ -266,10 +267,27 @@ class Parser {
            [&predict](const std::string& given) { predict.keep = split(given, ','); });
     option("--outputs", "A,B", "Outputs or inner values to write; by default the outputs",
            [&predict](const std::string& given) { predict.outputs = split(given, ','); });
-    CLI::Option* top_k = count("--top-k", "Write the N best classes only", predict.top_k);
-    current_->add_flag("--softmax", predict.softmax, "Give probabilities")->needs(top_k);
-    text("--labels", "FILE", "Class names, one on each line or as JSON", arguments_.labels)
-        ->needs(top_k);
+    text("--task", "NAME",
+         "classify, embed, zero-shot, detect, segment or raw; by default the model's own",
+         predict.task)
+        ->check(CLI::IsMember({"classify", "embed", "zero-shot", "detect", "segment", "raw"})
+                    .description(""));
+    count("--top-k", "Write the N best classes only [5 for a task]", predict.top_k);
+    current_->add_flag("--softmax", predict.softmax, "Give probabilities that add up to 1");
+    CLI::Option* labels =
+        text("--labels", "FILE", "Class names, one on each line or as JSON", arguments_.labels);
+    text("--classes", "A,B|FILE", "Classes in your own words, for CLIP or SigLIP",
+         arguments_.classes)
+        ->excludes(labels);
+    current_
+        ->add_option_function<double>(
+            "--threshold", [&predict](double given) { predict.threshold = given; },
+            "The score that a box must pass [0.5 for DETR, 0.25 for YOLO]")
+        ->type_name("P")
+        ->check(CLI::Range(0.0, 1.0).description(""));
+    option("--limit", "N", "Take only the first N rows", [&predict](const std::string& given) {
+      predict.limit = whole_number<int64_t>("--limit", given, 1);
+    });
     current_->add_flag("--geometry", predict.geometry, "Add each image's size, scale and offset");
     option("--on-error", "record|fail", "What a null or damaged image does [record]",
            [&predict](const std::string& given) {
@@ -280,8 +298,20 @@ class Parser {
   }
 
   void add_predict() {
-    add_command("predict", "Run a model over a dataset", [] { return run_predict; });
-    text("MODEL", "", "An ONNX file or an MXNet symbol", arguments_.model)->required();
+    add_command("predict", "Run a model over a dataset", [this] {
+      locate_model();
+      return run_predict;
+    });
+    current_->footer(
+        "Examples:\n"
+        "  smalti predict timm/resnet50.a1_in1k photos/\n"
+        "  smalti predict facebook/dinov2-small photos/ -o vectors.parquet\n"
+        "  smalti predict facebook/detr-resnet-50 photos/ -o boxes.parquet\n"
+        "  smalti predict google/siglip-base-patch16-224 photos/ --classes \"a cat,a dog\" -o "
+        "tags.csv\n"
+        "  smalti predict model.onnx photos/ --preprocess imagenet --task classify --labels "
+        "names.txt");
+    text("MODEL", "", kModelHelp, arguments_.model)->required();
     paths("DATASET", "Parquet, tar or image files: a file, folder, pattern or URI, or several")
         ->required();
     add_weights();
@@ -290,7 +320,7 @@ class Parser {
     add_loading();
     option("--shard", "I/N", "Take run I, from 0, of N equal runs of rows",
            [this](const std::string& given) { arguments_.shard = shard_of(given); });
-    add_results(".parquet, .jsonl or .csv; by default, JSON Lines on standard output");
+    add_results(".parquet, .jsonl or .csv; by default, standard output");
     current_->add_flag("--resume", arguments_.output.resume, "Go on with a job that was stopped")
         ->needs("--output");
   }
@@ -354,6 +384,7 @@ class Parser {
   void add_profile() {
     add_command("profile", "Show where the time goes, by step or, with a dataset, by stage",
                 [this] {
+                  locate_model();
                   if (arguments_.dataset.empty()) {
                     refuse_options({kDatasetGroup, kResultsGroup}, "needs a dataset");
                     return profile_model;
@@ -361,7 +392,7 @@ class Parser {
                   refuse_options({kTimingGroup}, "applies only to a model without a dataset");
                   return profile_job;
                 });
-    text("MODEL", "", "An ONNX file or an MXNet symbol", arguments_.model)->required();
+    text("MODEL", "", kModelHelp, arguments_.model)->required();
     paths("DATASET", "Profiles the whole predict job over this dataset");
     text("--trace", "FILE", "Write a Chrome trace, which Perfetto opens", arguments_.trace);
     add_weights();
@@ -403,10 +434,23 @@ class Parser {
     paths("TILES", "The photos to build it from: any dataset, or a saved library")->required();
   }
 
+  void locate_model() {
+    if (arguments_.services.locate) arguments_.model = arguments_.services.locate(arguments_.model);
+    const PredictOptions& predict = arguments_.predict;
+    if (predict.top_k > 0 || !predict.task.empty() ||
+        import::is_checkpoint_folder(arguments_.model))
+      return;
+    if (predict.softmax || !arguments_.labels.empty())
+      throw CLI::RequiresError(predict.softmax ? "--softmax" : "--labels", "--top-k or --task");
+  }
+
   /// For a command that takes a model or a dataset: returns whether it got a model.
   bool take_model() {
-    const std::vector<std::filesystem::path>& given = arguments_.dataset;
-    if (given.size() > 1 || dataset::could_be_dataset(given.front())) {
+    std::vector<std::filesystem::path>& given = arguments_.dataset;
+    if (given.size() == 1 && arguments_.services.locate)
+      given[0] = arguments_.services.locate(given[0]);
+    if (given.size() > 1 ||
+        (dataset::could_be_dataset(given[0]) && !import::is_checkpoint_folder(given[0]))) {
       refuse_options({kModelGroup, kTimingGroup}, "applies to a model, but this is a dataset");
       return false;
     }
@@ -422,6 +466,8 @@ class Parser {
     }
   }
 
+  static constexpr const char* kModelHelp =
+      "A name on the Hugging Face Hub, a checkpoint's folder, an ONNX file or an MXNet symbol";
   static constexpr const char* kModelGroup = "For a model";
   static constexpr const char* kTimingGroup = "For a model alone";
   static constexpr const char* kDatasetGroup = "For a dataset";
@@ -436,11 +482,11 @@ class Parser {
 
 }  // namespace
 
-int main(const std::vector<std::string>& arguments) {
+int main(const std::vector<std::string>& arguments, const Services& services) {
   set_command_signals();
   int status = kFailure;
   try {
-    status = Parser().run(arguments);
+    status = Parser(services).run(arguments);
   } catch (const std::exception& error) {
     const std::string message = printable_message(dataset::to_utf8(in_command_terms(error.what())));
     std::fputs(("smalti: " + message + '\n').c_str(), stderr);

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/cli.h"
 #include "dataset/write/pack.h"
 #include "smalti/predict.h"
 
@@ -30,6 +31,8 @@ struct Arguments {
 
   std::string preprocess;
   std::filesystem::path labels;
+  /// Names with commas between them, or a file of them.
+  std::optional<std::string> classes;
   PredictOptions predict;
   PredictOutput output;
   dataset::PackOptions pack;
@@ -41,6 +44,7 @@ struct Arguments {
   std::filesystem::path trace;
 
   std::shared_ptr<MosaicArguments> mosaic;
+  Services services;
 
   Model load_model(int thread_count) const {
     return Model::load(model, {.threads = thread_count,

@@ -44,6 +44,13 @@ void inspect_model(const Arguments& arguments) {
                    {"outputs", values_json(model.outputs())},
                    {"operators", info.operators},
                    {"metadata", info.metadata}};
+    if (const std::optional<Card>& card = info.card) {
+      report["card"] = {{"task", card->task},
+                        {"architecture", card->architecture},
+                        {"labels", card->labels},
+                        {"source", dataset::to_utf8(card->source)},
+                        {"revision", card->revision}};
+    }
     if (arguments.values) report["values"] = values_json(values);
     return print_json(report);
   }
@@ -51,6 +58,12 @@ void inspect_model(const Arguments& arguments) {
   table.add({"model",
              info.opset > 0 ? fmt::format("{}, opset {}", info.format, info.opset) : info.format});
   if (!producer.empty()) table.add({"producer", producer});
+  if (const std::optional<Card>& card = info.card) {
+    table.add({"source", card->source + (card->revision.empty() ? "" : "@" + card->revision)});
+    table.add({"architecture", card->architecture});
+    table.add({"task",
+               fmt::format("{}, with {}", card->task, counted(std::ssize(card->labels), "label"))});
+  }
   table.add({"parameters", fmt::to_string(info.parameters)});
   for (const ValueInfo& in : model.inputs()) table.add({"input", in.name + ": " + describe(in)});
   for (const ValueInfo& out : model.outputs()) {

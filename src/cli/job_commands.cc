@@ -3,9 +3,12 @@
 
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <sstream>
 
+#include "base/fail.h"
 #include "base/os/staged_output.h"
 #include "base/os/terminal.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/progress_bar.h"
 #include "cli/report.h"
@@ -18,14 +21,35 @@ struct Outcome : PredictSummary {
   Dataset dataset;
 };
 
+std::vector<std::string> classes_in(const std::string& given) {
+  std::error_code ignored;
+  const bool names_file =
+      given.ends_with(".txt") || given.ends_with(".json") || given.ends_with(".csv");
+  if (names_file || std::filesystem::is_regular_file(given, ignored)) return read_labels(given);
+  std::vector<std::string> names;
+  std::istringstream stream(given);
+  for (std::string name; std::getline(stream, name, ',');) {
+    if (!trimmed(name).empty()) names.emplace_back(trimmed(name));
+  }
+  return names;
+}
+
 Outcome run_job(const Arguments& arguments, PredictOutput output, threads::Trace* trace) {
-  output.inputs = {arguments.model, arguments.weights, arguments.labels, arguments.preprocess};
+  output.inputs = {arguments.model, arguments.weights, arguments.labels, arguments.preprocess,
+                   arguments.classes.value_or("")};
   PredictOptions options = arguments.predict;
   if (!arguments.labels.empty()) options.labels = read_labels(arguments.labels);
-  std::optional<Preprocess> recipe;
-  if (!arguments.preprocess.empty()) recipe = Preprocess::parse(arguments.preprocess);
   const Dataset dataset = arguments.open_dataset();
   const Model model = arguments.load_model(arguments.threads.front());
+  std::optional<Preprocess> recipe;
+  if (!arguments.preprocess.empty()) recipe = recipe_for(model, arguments.preprocess);
+  if (arguments.classes) {
+    if (!arguments.services.tokenize)
+      fail<UnsupportedError>(
+          "--classes needs a tokenizer, which only the Python package's command has");
+    options.labels = classes_in(*arguments.classes);
+    options.class_vectors = embed_classes(model, options.labels, arguments.services.tokenize);
+  }
 
   const InterruptScope interrupts;
   ProgressBar bar(/*wanted=*/!output.path.empty());

@@ -94,11 +94,16 @@ std::shared_ptr<const Source> shard_rows(const std::shared_ptr<const Source>& so
   const auto start_of = [&](int64_t shard) {
     return shard * (source->rows() / count) + std::min(shard, source->rows() % count);
   };
+  return slice_rows(source, {start_of(index), start_of(index + 1)});
+}
+
+std::shared_ptr<const Source> slice_rows(const std::shared_ptr<const Source>& source,
+                                         Range wanted) {
   std::vector<Range> rows;
   int64_t before = 0;
   for (const Range run : source->selected()) {
-    const int64_t begin = std::max<int64_t>(start_of(index) - before, 0);
-    const int64_t end = std::min(start_of(index + 1) - before, run.size());
+    const int64_t begin = std::max<int64_t>(wanted.begin - before, 0);
+    const int64_t end = std::min(wanted.end - before, run.size());
     if (begin < end) rows.push_back({run.begin + begin, run.begin + end});
     before += run.size();
   }

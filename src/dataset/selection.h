@@ -17,6 +17,9 @@ inline void append_row(std::vector<Range>& rows, int64_t row) {
 std::shared_ptr<const Source> select_rows(std::shared_ptr<const Source> source,
                                           std::vector<Range> rows);
 
+/// Those of `wanted` that the source has, as it numbers them.
+std::shared_ptr<const Source> slice_rows(const std::shared_ptr<const Source>& source, Range wanted);
+
 /// As Dataset::shard.
 std::shared_ptr<const Source> shard_rows(const std::shared_ptr<const Source>& source, int64_t index,
                                          int64_t count);

@@ -11,7 +11,9 @@
 #include "engine/executor.h"
 #include "engine/inner_values.h"
 #include "engine/model_internals.h"
+#include "engine/needed_inputs.h"
 #include "engine/recorder.h"
+#include "import/checkpoint/checkpoint.h"
 #include "import/mxnet/mxnet.h"
 #include "import/onnx/onnx.h"
 #include "passes/check.h"
@@ -76,6 +78,18 @@ auto read_model(const std::shared_ptr<const MappedFile>& file,
                    : import::read_onnx(file, path);
 }
 
+Model load_folder(const std::filesystem::path& folder, LoadOptions options) {
+  try {
+    require(options.weights.empty(), "weights are named, but this is not an MXNet symbol");
+    import::ImportedModel model = import::read_checkpoint(folder);
+    // A tower for text is there for those who ask for its outputs.
+    if (options.outputs.empty() && model.info.card->reads_text) options.outputs = {"embedding"};
+    return model_of(std::move(model), options);
+  } catch (const Error&) {
+    rethrow_at(folder.native());
+  }
+}
+
 }  // namespace
 
 std::string describe(const ValueInfo& value) {
@@ -103,15 +117,18 @@ struct Model::Impl {
       engine::choose_outputs(model, std::exchange(options.outputs, {}));
       passes::remove_dead_nodes(model.graph);
     }
+    if (model.info.card) engine::drop_unused_inputs(model);
     passes::check(model.graph, model.lacks);
     check_overrides(model, options.op_threads);
     start();
     for (const auto& file : model.files) file->check_unchanged();
   }
 
-  Impl(const Impl& whole, const std::vector<std::string>& names)
-      : model(whole.model), options(whole.options), threads(whole.threads), device(whole.device) {
-    engine::choose_outputs(model, names);
+  Impl(const Impl& whole, import::ImportedModel changed)
+      : model(std::move(changed)),
+        options(whole.options),
+        threads(whole.threads),
+        device(whole.device) {
     start();
   }
 
@@ -170,13 +187,41 @@ struct ModelInternals {
   static Model make(import::ImportedModel imported, const LoadOptions& options) {
     return Model(std::make_shared<Model::Impl>(std::move(imported), options));
   }
+  static const import::ImportedModel& source_of(const Model& model) { return model.impl_->model; }
+  /// It shares the weights and the options of `whole`.
+  static Model variant(const Model& whole, import::ImportedModel changed) {
+    return Model(std::make_shared<Model::Impl>(*whole.impl_, std::move(changed)));
+  }
 };
+
+Model with_fewer_inputs(const Model& model, const std::set<std::string>& kept, bool fills_mask) {
+  if (model.inputs().size() < 2) return model;
+  import::ImportedModel changed = ModelInternals::source_of(model);
+  if (fills_mask && !kept.contains("pixel_mask")) engine::fill_pixel_mask(changed);
+  engine::drop_unused_inputs(changed, kept);
+  if (changed.inputs.size() == model.inputs().size()) return model;
+  return ModelInternals::variant(model, std::move(changed));
+}
+
+std::string last_operator(const Model& model, size_t output) {
+  static const std::set<std::string_view> kKeepValues = {
+      "Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"};
+  const graph::Graph& graph = ModelInternals::source_of(model).graph;
+  graph::ValueId value = graph.outputs[output];
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (std::ranges::count(node->outputs, value) == 0) continue;
+    if (!kKeepValues.contains(node->op)) return node->op;
+    value = node->inputs[0];
+  }
+  return "";
+}
 
 Model model_of(import::ImportedModel imported, const LoadOptions& options) {
   return ModelInternals::make(std::move(imported), options);
 }
 
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
+  if (std::error_code ignored; is_directory(path, ignored)) return load_folder(path, options);
   const auto file = std::make_shared<const MappedFile>(path);
   try {
     return model_of(read_model(file, path, options), options);
@@ -226,9 +271,9 @@ bool Model::has_independent_rows(std::span<const Shape> input_shapes) const {
 }
 
 Model Model::with_outputs(const std::vector<std::string>& names) const {
-  Model other = *this;
-  other.impl_ = std::make_shared<Impl>(*impl_, names);
-  return other;
+  import::ImportedModel changed = impl_->model;
+  engine::choose_outputs(changed, names);
+  return ModelInternals::variant(*this, std::move(changed));
 }
 
 uint64_t Model::fingerprint() const {

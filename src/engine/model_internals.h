@@ -8,4 +8,11 @@ namespace smalti {
 /// For a graph that comes from no file.
 Model model_of(import::ImportedModel imported, const LoadOptions& options);
 
+/// The same model without the inputs that its outputs do not need, but for those named. With
+/// `fills_mask`, it also makes the "pixel_mask" of an image that has no padding by itself.
+Model with_fewer_inputs(const Model& model, const std::set<std::string>& kept, bool fills_mask);
+
+/// The operator that computes an output's values, whatever rearranges or converts them afterwards.
+std::string last_operator(const Model& model, size_t output);
+
 }  // namespace smalti

@@ -40,6 +40,8 @@ struct Destination {
   void* memory = nullptr;
   DeviceBatch* batch = nullptr;
   int64_t row = 0;
+  /// For a recipe that gives each image its own size: becomes a batch of this one sample.
+  Tensor* sized = nullptr;
 };
 
 struct Recipe;

@@ -15,7 +15,7 @@ std::optional<size_t> place_for(const ops::Args& product, const graph::Value& ad
   const std::string& op = product.node().op;
   if ((op != "Conv" && op != "Gemm" && op != "MatMul") || product.has(ops::kResidual)) return {};
   if (op == "MatMul" && addend.constant && !product.has(ops::kBias) && product.constant(1) &&
-      product.rank(1) == 2 && addend.shape == Shape{product.shape(1)[1]}) {
+      product.rank(1) == 2 && addend.shape == Shape{product.output_shape().back()}) {
     return ops::kBias;
   }
   if (addend.shape == product.output_shape()) return ops::kResidual;

@@ -14,6 +14,7 @@
 #include "dataset/schema/columns.h"
 #include "dataset/schema/inferred_fields.h"
 #include "dataset/storage/buffer_pool.h"
+#include "image/recipe/recipe.h"
 #include "ops/framework/visit.h"
 
 namespace smalti::job {
@@ -60,6 +61,15 @@ bool allows(const Shape& declared, const Shape& shape) {
   return std::equal(
       declared.begin(), declared.end(), shape.begin(), shape.end(),
       [](int64_t wanted, int64_t size) { return wanted == kAnySize || wanted == size; });
+}
+
+Shape image_shape(const Preprocess& recipe) {
+  if (recipe.has_one_size()) return recipe.shape();
+  const image::Recipe& options = image::PreprocessInternals::options_of(recipe);
+  Shape shape = {kAnySize, kAnySize};
+  shape.insert(options.layout == image::Layout::kNchw ? shape.begin() : shape.end(),
+               options.channel_count());
+  return shape;
 }
 
 }  // namespace
@@ -145,7 +155,7 @@ void Feeds::choose_columns(const Model& model, const PredictOptions& options) {
 
 void Feeds::fit(Feed& feed, bool is_image) {
   const ValueInfo& input = feed.input;
-  const std::optional<Shape> given = is_image ? recipe_.value().shape() : feed.field.shape;
+  const std::optional<Shape> given = is_image ? image_shape(recipe_.value()) : feed.field.shape;
   std::vector<Dimension> axes =
       input.shape.value_or(std::vector<Dimension>(given ? given->size() + 1 : 1));
   feed.has_batch_axis = !axes.empty() && (!given || axes.size() > given->size());
@@ -232,7 +242,8 @@ void Feeds::put_numbers(const Feed& feed, const Blob& blob, Tensor& input, int64
 }
 
 std::unique_ptr<image::DeviceBatch> Feeds::new_device_batch(const Gpu& gpu, int64_t batch) const {
-  return recipe_ ? image::PreprocessInternals::new_batch(*recipe_, gpu, batch) : nullptr;
+  if (!recipe_ || !recipe_->has_one_size()) return nullptr;
+  return image::PreprocessInternals::new_batch(*recipe_, gpu, batch);
 }
 
 std::string Feeds::fill(std::span<const Blob> blobs, Batch& batch, int64_t row, Geometry& geometry,
@@ -243,9 +254,9 @@ std::string Feeds::fill(std::span<const Blob> blobs, Batch& batch, int64_t row, 
     std::string error = dataset::try_image(blobs[i], clock, [&](PreprocessTimes& times) {
       if (image_ != i) return put_numbers(feed, blobs[i], inputs[i], row);
       std::byte* sample =
-          static_cast<std::byte*>(inputs[i].data()) + row * feed.sample_bytes.value();
+          static_cast<std::byte*>(inputs[i].data()) + row * feed.sample_bytes.value_or(0);
       geometry = dataset::preprocess_blob(recipe_.value(), feed.field, blobs[i],
-                                          {sample, batch.images, row}, &times);
+                                          {sample, batch.images, row, &inputs[i]}, &times);
     });
     if (error.empty()) continue;
     if (is_images_alone()) return error;

@@ -39,7 +39,7 @@ class Feeds {
 
   /// Room for `batch` rows. An input whose size varies takes one row, and is made by `fill`.
   std::vector<Tensor> new_inputs(int64_t batch) const;
-  /// Null if no input takes images.
+  /// Null unless an input takes images of one size.
   std::unique_ptr<image::DeviceBatch> new_device_batch(const Gpu& gpu, int64_t batch) const;
 
   /// Inputs that are being filled. If there is a device's batch, the images go there.

@@ -11,8 +11,7 @@
 #include "base/fail.h"
 #include "base/os/memory.h"
 #include "base/shape.h"
-
-#include "predict/top_k.h"
+#include "engine/model_internals.h"
 #include "threads/pool.h"
 
 namespace smalti::job {
@@ -27,9 +26,16 @@ constexpr int64_t kLeastTasksPerThread = 8;
 /// cuBLAS's last bits depend on the batch, so it must not depend on the threads or the dataset.
 constexpr int64_t kDeviceBatch = 16;
 
-Model with_chosen_outputs(const Model& model, const std::vector<std::string>& names) {
-  const bool same = std::ranges::equal(model.outputs(), names, {}, &ValueInfo::name);
-  return names.empty() || same ? model : model.with_outputs(names);
+/// With the chosen outputs, and only the inputs that they need or that the user names.
+Model model_for_job(const Model& model, const PredictOptions& options) {
+  const std::vector<std::string>& names = options.outputs;
+  const bool same =
+      names.empty() || std::ranges::equal(model.outputs(), names, {}, &ValueInfo::name);
+  if (same && options.task.empty()) return model;
+  std::set<std::string> named;
+  for (const auto& [input, column] : options.inputs) named.insert(input);
+  return with_fewer_inputs(same ? model : model.with_outputs(names), named,
+                           /*fills_mask=*/options.task == "detect");
 }
 
 Tensor tensor_of(const Geometry& at) {
@@ -45,16 +51,12 @@ Tensor tensor_of(const Geometry& at) {
 }  // namespace
 
 Inference::Inference(const Model& model, const dataset::Source& source,
-                     std::optional<Preprocess> recipe, const PredictOptions& options)
-    : model_(with_chosen_outputs(model, options.outputs)),
+                     const std::optional<Preprocess>& recipe, const PredictOptions& options)
+    : model_(model_for_job(model, options)),
       gpu_(gpu_named(model_.device())),
-      feeds_(model_, source, std::move(recipe), options),
+      feeds_(model_, source, recipe, options),
       threads_(options.threads == 0 ? model_.threads() : threads::resolve_threads(options.threads)),
-      softmax_(options.softmax),
       geometry_(options.geometry) {
-  require(options.top_k >= 0, "top_k must be 1 or more, but is {}", options.top_k);
-  require(options.top_k > 0 || (!options.softmax && options.labels.empty()),
-          "softmax and labels apply to the top scores, so they need top_k");
   const int64_t rows = source.rows();
   choose_batch(rows);
   add_outputs();
@@ -66,7 +68,7 @@ Inference::Inference(const Model& model, const dataset::Source& source,
   if (const int64_t tasks = ceil_div(rows, batch()); !gpu_ && tasks > 0 && tasks < threads_) {
     threads_per_run_ = std::min(threads_ / static_cast<int>(tasks), model_.threads());
   }
-  if (options.top_k > 0) reduce_to_top_k(options);
+  add_task(recipe, options);
 }
 
 void Inference::choose_batch(int64_t rows) {
@@ -76,6 +78,8 @@ void Inference::choose_batch(int64_t rows) {
     batch_ = *axis->size;
     require(batch_ > 0, "the model's batch size is {}", batch_);
     checked_bytes(DType::kUint8, {batch_, feeds_.fixed_bytes()});
+  } else if (!feeds_.has_fixed_shapes()) {
+    return;
   } else if (feeds_.is_images_alone() && gpu_) {
     batch_ = kDeviceBatch;
   } else if (feeds_.is_images_alone() && feeds_.fixed_bytes() <= kTinySampleBytes) {
@@ -102,24 +106,15 @@ void Inference::add_outputs() {
   }
 }
 
-void Inference::reduce_to_top_k(const PredictOptions& options) {
-  require(outputs_.size() == 1,
-          "top_k needs one output, but the model has {}; choose with the option outputs",
-          describe_all(model_.outputs()));
-  const RowValue output = values_.front();
-  const Shape shape = outputs_.front().example.value_or(output.shape.value_or(Shape{-1}));
-  require(std::ranges::count(shape, -1) == 0,
-          "top_k needs the number of classes, which neither the model nor any good row gives");
-  classes_ = element_count(shape);
-  require(classes_ == 1 || (classes_ > 1 && std::count(shape.begin(), shape.end(), classes_) > 0),
-          "top_k needs one score for each class, but output \"{}\" is {} for each image",
-          output.name, describe(output.dtype, shape));
-  require(options.labels.empty() || std::ssize(options.labels) == classes_,
-          "output \"{}\" has {} classes, but there are {} labels", output.name, classes_,
-          options.labels.size());
-  top_k_ = std::min<int64_t>(options.top_k, classes_);
-  values_ = {{"top_indices", DType::kInt64, Shape{top_k_}},
-             {"top_scores", DType::kFloat32, Shape{top_k_}}};
+void Inference::add_task(const std::optional<Preprocess>& recipe, const PredictOptions& options) {
+  TaskInputs inputs = {model_, options,
+                       recipe ? &image::PreprocessInternals::options_of(*recipe) : nullptr,
+                       values_};
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    if (outputs_[index].example) inputs.outputs[index].shape = outputs_[index].example;
+  }
+  task_ = make_task(inputs);
+  if (task_.finish) values_ = task_.columns;
 }
 
 std::shared_ptr<image::DeviceBatch> Inference::borrow_device_batch() const {
@@ -213,11 +208,9 @@ std::vector<Row> Inference::process(std::span<const dataset::Blob> blobs, Range 
     for (size_t output = 0; output < results.size(); ++output) {
       values.push_back(part_of(results[output], output, row));
     }
-    if (top_k_ > 0) {
-      require(values.front().size() == classes_, "top_k expected {} scores, but the model gave {}",
-              classes_, values.front().size());
-      TopK top = top_k(values.front(), top_k_, softmax_);
-      values = {std::move(top.indices), std::move(top.scores)};
+    if (task_.finish) {
+      rows[row].error = fault_in_data([&] { values = task_.finish(values, geometries[row]); });
+      values.resize(values_.size());
     }
     if (geometry_) values.push_back(tensor_of(geometries[row]));
   }

@@ -10,29 +10,22 @@
 #include "predict/feeds.h"
 #include "predict/output_shapes.h"
 #include "predict/stages.h"
-#include "smalti/predict.h"
+#include "predict/tasks/task.h"
 
 namespace smalti::job {
 
 using dataset::Row;
 
-/// One of the tensors that each good row has.
-struct RowValue {
-  std::string name;
-  DType dtype;
-  /// -1 stands for a size that may differ among rows. Absent if the rank is unknown.
-  std::optional<Shape> shape;
-};
-
 class Inference final : public dataset::RowProcessor {
  public:
-  /// Throws if the arguments do not fit together. The source must outlive it.
-  Inference(const Model& model, const dataset::Source& source, std::optional<Preprocess> recipe,
-            const PredictOptions& options);
+  /// Throws if the arguments do not fit together. The options have their defaults, and the source
+  /// must outlive it.
+  Inference(const Model& model, const dataset::Source& source,
+            const std::optional<Preprocess>& recipe, const PredictOptions& options);
 
   const Feeds& feeds() const { return feeds_; }
 
-  /// The chosen outputs, or the top indices and scores. With the option `geometry`, a row has one
+  /// The chosen outputs, or the task's columns. With the option `geometry`, a row has one
   /// more tensor after these: Geometry's six fields, as float64.
   const std::vector<RowValue>& values() const { return values_; }
 
@@ -48,7 +41,7 @@ class Inference final : public dataset::RowProcessor {
  private:
   void choose_batch(int64_t rows);
   void add_outputs();
-  void reduce_to_top_k(const PredictOptions& options);
+  void add_task(const std::optional<Preprocess>& recipe, const PredictOptions& options);
 
   /// The loan of a device's batch to one task. It is null on the CPU.
   std::shared_ptr<image::DeviceBatch> borrow_device_batch() const;
@@ -61,7 +54,6 @@ class Inference final : public dataset::RowProcessor {
   Feeds feeds_;
   int threads_;
   int threads_per_run_ = 1;
-  bool softmax_;
   bool geometry_;
 
   /// The rows that the model gets at once.
@@ -72,8 +64,8 @@ class Inference final : public dataset::RowProcessor {
   int64_t output_bytes_ = 0;
   /// Whether the heap may keep a batch's results for each of the pool's threads.
   bool recycles_ = true;
-  int64_t classes_ = 0;
-  int64_t top_k_ = 0;
+  /// It has no `finish` for raw outputs.
+  Task task_;
   std::vector<OutputShape> outputs_;
   std::vector<RowValue> values_;
 

@@ -1,6 +1,7 @@
 #include "predict/job.h"
 
 #include <arrow/array/array_binary.h>
+#include <arrow/array/util.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <arrow/util/key_value_metadata.h>
@@ -11,8 +12,13 @@
 #include "base/fail.h"
 #include "dataset/exchange.h"
 #include "dataset/identity.h"
+#include "dataset/json.h"
 #include "dataset/opening/survey.h"
 #include "dataset/schema/columns.h"
+#include "dataset/selection.h"
+#include "dataset/storage/arrow_errors.h"
+#include "dataset/text.h"
+#include "image/recipe/recipe_source.h"
 
 namespace smalti {
 namespace job {
@@ -32,14 +38,37 @@ std::vector<dataset::ColumnPath> kept_columns(const arrow::Schema& schema,
   return columns;
 }
 
+Dataset first_rows(const Dataset& dataset, std::optional<int64_t> limit) {
+  if (!limit) return dataset;
+  require(*limit > 0, "the limit must be 1 row or more, but is {}", *limit);
+  return dataset_of(dataset::slice_rows(shared_source_of(dataset), {0, *limit}));
+}
+
+std::shared_ptr<arrow::KeyValueMetadata> metadata_of(const Job& job, const Model& model) {
+  auto pairs = arrow::key_value_metadata(
+      {dataset::kPredictionsKey, "smalti.version", "smalti.preprocess"},
+      {kFormatVersion, SMALTI_VERSION, job.recipe() ? job.recipe()->to_json() : "null"});
+  if (const std::optional<Card>& card = model.info().card) {
+    pairs->Append("smalti.model", dataset::to_utf8(card->source));
+    pairs->Append("smalti.revision", card->revision);
+  }
+  if (job.options().task.empty()) return pairs;
+  pairs->Append("smalti.task", job.options().task);
+  dataset::Json labels = dataset::Json::array();
+  for (const std::string& label : job.options().labels) labels.push_back(dataset::to_utf8(label));
+  pairs->Append("smalti.labels", labels.dump());
+  return pairs;
+}
+
 }  // namespace
 
-Job::Job(const Model& model, Dataset dataset, const std::optional<Preprocess>& recipe,
+Job::Job(const Model& model, const Dataset& dataset, const std::optional<Preprocess>& recipe,
          PredictOptions options, threads::Trace* trace)
     : start_(now()),
-      dataset_(std::move(dataset)),
-      options_(std::move(options)),
-      inference_(model, source_of(dataset_), recipe, options_),
+      options_(with_defaults(model, std::move(options))),
+      recipe_(recipe || !model.info().card ? recipe : recipe_for(model)),
+      dataset_(first_rows(dataset, options_.limit)),
+      inference_(model, source_of(dataset_), recipe_, options_),
       results_(inference_.values(), options_),
       clock_(trace),
       progress_{.total = dataset_.size()} {
@@ -63,11 +92,7 @@ Job::Job(const Model& model, Dataset dataset, const std::optional<Preprocess>& r
             "the option keep or the option outputs",
             field->name());
   }
-  schema_ =
-      arrow::schema(std::move(fields),
-                    arrow::key_value_metadata(
-                        {dataset::kPredictionsKey, "smalti.version", "smalti.preprocess"},
-                        {kFormatVersion, SMALTI_VERSION, recipe ? recipe->to_json() : "null"}));
+  schema_ = arrow::schema(std::move(fields), metadata_of(*this, model));
   kept_ = source.read_columns(std::move(kept));
 }
 
@@ -148,6 +173,14 @@ std::shared_ptr<arrow::RecordBatch> Job::joined(int64_t max_rows) {
   return arrow::RecordBatch::Make(schema_, rows, std::move(arrays));
 }
 
+std::shared_ptr<arrow::RecordBatch> Job::answer(std::span<const std::byte> encoded) const {
+  const dataset::Blob blob = {encoded};
+  StageClock clock;
+  const std::vector<Row> rows = inference_.process({&blob, 1}, {0, 1}, clock);
+  if (!rows[0].error.empty() && options_.on_error == OnError::kFail) throw RowError(rows[0].error);
+  return results_.build(rows);
+}
+
 PredictSummary Job::summary() const {
   const double seconds = now() - start_;
   return {.rows = progress_.rows,
@@ -160,6 +193,31 @@ PredictSummary Job::summary() const {
 }
 
 }  // namespace job
+
+Preprocess recipe_for(const Model& model, std::string_view recipe) {
+  const std::optional<Card>& card = model.info().card;
+  require(card || !recipe.empty(), "the model has no card, and so no recipe of its own");
+  if (!card || (!recipe.empty() && !image::is_list_of_options(recipe)))
+    return Preprocess::parse(recipe);
+  return Preprocess::parse(card->folder.native(), recipe.empty() ? "{}" : recipe);
+}
+
+Predictor::Predictor(const Model& model, const std::optional<Preprocess>& recipe,
+                     const PredictOptions& options) {
+  // One row, so that the job gives all of its threads to each image.
+  const auto contents = std::make_shared<dataset::Contents>();
+  contents->schema = arrow::schema({arrow::field("image", arrow::binary())});
+  const auto blank = dataset::value_of(arrow::MakeArrayOfNull(arrow::binary(), 1));
+  const auto source =
+      dataset::open_batches(contents, {arrow::RecordBatch::Make(contents->schema, 1, {blank})});
+  PredictOptions chosen = options;
+  if (recipe || model.info().card) chosen.image = "image";
+  job_ = std::make_shared<job::Job>(model, dataset_of(source), recipe, std::move(chosen));
+}
+
+ArrowBatch Predictor::operator()(std::span<const std::byte> encoded) const {
+  return dataset::export_batch(*job_->answer(encoded));
+}
 
 PredictStream::PredictStream(const Model& model, const Dataset& dataset,
                              const std::optional<Preprocess>& recipe, const PredictOptions& options)

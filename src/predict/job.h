@@ -22,8 +22,13 @@ class RowError : public InvalidInputError {
 class Job {
  public:
   /// Checks all that can be checked, and starts nothing.
-  Job(const Model& model, Dataset dataset, const std::optional<Preprocess>& recipe,
+  Job(const Model& model, const Dataset& dataset, const std::optional<Preprocess>& recipe,
       PredictOptions options, threads::Trace* trace = nullptr);
+
+  // As the job has them, with the card's defaults and the limit.
+  const PredictOptions& options() const { return options_; }
+  const std::optional<Preprocess>& recipe() const { return recipe_; }
+  const Dataset& dataset() const { return dataset_; }
 
   /// The kept columns, and then the results.
   const std::shared_ptr<arrow::Schema>& schema() const { return schema_; }
@@ -39,6 +44,9 @@ class Job {
   /// Returns null once they are used up.
   std::shared_ptr<arrow::RecordBatch> joined(int64_t max_rows);
 
+  /// The results for an image that is no part of the dataset. It changes nothing of the job.
+  std::shared_ptr<arrow::RecordBatch> answer(std::span<const std::byte> encoded) const;
+
   /// Whether this is a copy that fork made of a job under way.
   bool is_inherited() const { return pipeline_ && pipeline_->is_inherited(); }
 
@@ -51,8 +59,9 @@ class Job {
   void report_progress() const;
 
   const double start_;
-  const Dataset dataset_;
   const PredictOptions options_;
+  const std::optional<Preprocess> recipe_;
+  const Dataset dataset_;
 
   Inference inference_;
   ResultColumns results_;

@@ -8,11 +8,13 @@
 
 #include "base/clock.h"
 #include "base/fail.h"
+#include "base/os/terminal.h"
 #include "dataset/identity.h"
 #include "dataset/schema/columns.h"
 #include "dataset/write/table_writer.h"
 #include "predict/job.h"
 #include "predict/journal.h"
+#include "predict/presentation.h"
 
 namespace smalti {
 namespace job {
@@ -35,8 +37,13 @@ class Digest {
 };
 
 /// Threads and the memory budget are left out, as no row depends on them.
-Identity identity_of(const Job& job, const Model& model, const Dataset& dataset,
-                     const std::optional<Preprocess>& recipe, const PredictOptions& options) {
+Identity identity_of(const Job& job, const Model& model) {
+  const PredictOptions& options = job.options();
+  const std::optional<Preprocess>& recipe = job.recipe();
+  const Dataset& dataset = job.dataset();
+  Digest task;
+  task.add(options.task).add(fmt::to_string(options.threshold.value_or(-1)));
+  for (const auto& vector : options.class_vectors) task.add(fmt::to_string(fmt::join(vector, " ")));
   Digest labels;
   for (const std::string& label : options.labels) labels.add(label);
   Digest columns;
@@ -51,14 +58,29 @@ Identity identity_of(const Job& job, const Model& model, const Dataset& dataset,
           {"dataset", fmt::format("{} rows, {:016x}", dataset.size(),
                                   dataset::stamp_digest(source_of(dataset)))},
           {"preprocessing", Digest().add(recipe ? recipe->to_json() : "").text()},
+          {"task or its threshold", task.text()},
           {"list of labels", labels.text()},
           {"top-k or softmax option", fmt::format("{} {}", options.top_k, options.softmax)},
           {"set of columns", columns.text()}};
 }
 
+/// An empty path stands for standard output.
+std::unique_ptr<dataset::TableWriter> writer_for(const Job& job, const std::filesystem::path& path,
+                                                 File& file) {
+  using dataset::TableFormat;
+  const bool has_task = !job.options().task.empty();
+  if (has_task && path.empty() && prints_to_terminal())
+    return terminal_writer(file, job.result_schema()->num_fields());
+  const TableFormat format =
+      path.empty() ? TableFormat::kJsonLines : dataset::table_format_of(path);
+  if (has_task && format == TableFormat::kCsv && job.options().top_k > 0)
+    return ranks_writer(file, *job.schema());
+  return dataset::table_writer(format, file, *job.schema());
+}
+
 /// Computes the rows that the journal, if there is one, lacks, and writes them all to `file`.
-void write_rows(Job& job, dataset::TableFormat format, File& file, Journal* journal) {
-  const auto writer = dataset::table_writer(format, file, *job.schema());
+void write_rows(Job& job, const std::filesystem::path& path, File& file, Journal* journal) {
+  const auto writer = writer_for(job, path, file);
   const auto write_results = [&] {
     while (const auto rows = job.joined(kRowsPerWrite)) writer->write(*rows);
   };
@@ -88,7 +110,7 @@ void write_file(Job& job, const PredictOutput& output, const Identity& identity)
   Journal journal(output, identity, job.result_schema());
   const bool resuming = journal.has_rows();
   try {
-    write_rows(job, dataset::table_format_of(output.path), journal.staged(), &journal);
+    write_rows(job, output.path, journal.staged(), &journal);
     const PredictSummary summary = job.summary();
     if (std::error_code ignored;
         summary.rows > 0 && summary.failed == summary.rows && exists(output.path, ignored)) {
@@ -113,7 +135,7 @@ void write_file(Job& job, const PredictOutput& output, const Identity& identity)
 
 Identity identify(const Model& model, const Dataset& dataset,
                   const std::optional<Preprocess>& recipe, const PredictOptions& options) {
-  return identity_of(Job(model, dataset, recipe, options), model, dataset, recipe, options);
+  return identity_of(Job(model, dataset, recipe, options), model);
 }
 
 PredictSummary predict_to_file(const Model& model, const Dataset& dataset,
@@ -124,13 +146,13 @@ PredictSummary predict_to_file(const Model& model, const Dataset& dataset,
   if (output.path.empty()) {
     require(!output.resume, "only a job that writes a file can be resumed");
     File out = File::standard_output();
-    write_rows(job, dataset::TableFormat::kJsonLines, out, nullptr);
+    write_rows(job, output.path, out, nullptr);
   } else {
     dataset::table_format_of(output.path);
     dataset::check_apart(source_of(dataset), output.path);
     require(!output.resume || !source_of(dataset).files().empty(),
             "a job over a table in memory cannot be resumed, as nothing shows it to be the same");
-    const Identity identity = identity_of(job, model, dataset, recipe, options);
+    const Identity identity = identity_of(job, model);
     if (output.resume) finished = finished_job(output, identity);
     if (!finished) write_file(job, output, identity);
   }

@@ -10,6 +10,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/fail.h"
 #include "base/shape.h"
 #include "dataset/schema/columns.h"
 #include "dataset/storage/arrow_errors.h"
@@ -37,8 +38,7 @@ ArrayBuilder& start_list(ArrayBuilder& builder) {
   return *list.value_builder();
 }
 
-Status append_list(ArrayBuilder& builder, const Tensor& tensor) {
-  ArrayBuilder& items = start_list(builder);
+Status append_items(ArrayBuilder& items, const Tensor& tensor) {
   if (tensor.size() == 0) return Status::OK();
   const auto* bytes = static_cast<const uint8_t*>(tensor.data());
   if (tensor.dtype() == DType::kBool) {
@@ -49,11 +49,32 @@ Status append_list(ArrayBuilder& builder, const Tensor& tensor) {
   return items.AppendArraySlice(view, 0, tensor.size());
 }
 
+Status append_list(ArrayBuilder& builder, const Tensor& tensor) {
+  return append_items(start_list(builder), tensor);
+}
+
+Status append_boxes(ArrayBuilder& builder, const Tensor& boxes) {
+  ArrayBuilder& lists = start_list(builder);
+  for (int64_t at = 0; at < boxes.size(); at += 4)
+    ARROW_RETURN_NOT_OK(append_list(lists, Tensor(boxes.dtype(), {4}, &boxes.values<float>()[at])));
+  return Status::OK();
+}
+
+Status append_labels(ArrayBuilder& builder, const Tensor& indices,
+                     std::span<const std::string> labels) {
+  auto& names = static_cast<arrow::StringBuilder&>(start_list(builder));
+  for (const int64_t index : indices.values<int64_t>()) {
+    require(index < std::ssize(labels), "the class {} has no label", index);
+    ARROW_RETURN_NOT_OK(names.Append(dataset::to_utf8(labels[index])));
+  }
+  return Status::OK();
+}
+
 }  // namespace
 
 ResultColumns::ResultColumns(const std::vector<RowValue>& values, const PredictOptions& options) {
-  for (size_t index = 0; index < values.size(); ++index) add_value(values[index], index);
-  if (!options.labels.empty()) add_labels(values.front(), options.labels);
+  for (size_t index = 0; index < values.size(); ++index)
+    add_value(values[index], index, options.labels);
   if (options.geometry) add_geometry(values.size());
   fields_.push_back(arrow::field("error", arrow::utf8()));
   schema_ = arrow::schema(fields_);
@@ -64,7 +85,40 @@ void ResultColumns::add(std::shared_ptr<arrow::Field> field, Append append) {
   appends_.push_back(std::move(append));
 }
 
-void ResultColumns::add_value(const RowValue& value, size_t index) {
+void ResultColumns::add_value(const RowValue& value, size_t index,
+                              const std::vector<std::string>& labels) {
+  const std::shared_ptr<arrow::DataType> element = dataset::arrow_type_of(value.dtype);
+  switch (value.form) {
+    case Form::kFlatList: return add_flat_list(value, index);
+    case Form::kFixedList:
+      return add(list_field(value.name, element, value.shape)
+                     ->WithType(arrow::fixed_size_list(element, value.shape.value()[0])),
+                 [index](ArrayBuilder& builder, const Row& row) {
+                   auto& list = static_cast<arrow::FixedSizeListBuilder&>(builder);
+                   ARROW_RETURN_NOT_OK(list.Append());
+                   return append_items(*list.value_builder(), row.values[index]);
+                 });
+    case Form::kBoxes:
+      return add(arrow::field(value.name, arrow::list(arrow::list(element)),
+                              arrow::key_value_metadata({"fields"}, {"left,top,right,bottom"})),
+                 [index](ArrayBuilder& builder, const Row& row) {
+                   return append_boxes(builder, row.values[index]);
+                 });
+    case Form::kLabels:
+      return add(list_field(value.name, arrow::utf8(), value.shape),
+                 [index, labels](ArrayBuilder& builder, const Row& row) {
+                   return append_labels(builder, row.values[index], labels);
+                 });
+    case Form::kBytes:
+      return add(arrow::field(value.name, arrow::binary()), [index](ArrayBuilder& builder,
+                                                                    const Row& row) {
+        const std::span bytes = row.values[index].values<uint8_t>();
+        return static_cast<arrow::BinaryBuilder&>(builder).Append(bytes.data(), std::ssize(bytes));
+      });
+  }
+}
+
+void ResultColumns::add_flat_list(const RowValue& value, size_t index) {
   add(list_field(value.name, dataset::arrow_type_of(value.dtype), value.shape),
       [index](ArrayBuilder& builder, const Row& row) {
         return append_list(builder, row.values[index]);
@@ -76,17 +130,6 @@ void ResultColumns::add_value(const RowValue& value, size_t index) {
       [index](ArrayBuilder& builder, const Row& row) {
         const Shape& shape = row.values[index].shape();
         return append_list(builder, Tensor(DType::kInt64, {std::ssize(shape)}, shape.data()));
-      });
-}
-
-void ResultColumns::add_labels(const RowValue& indices, const std::vector<std::string>& labels) {
-  add(list_field("top_labels", arrow::utf8(), indices.shape),
-      [labels](ArrayBuilder& builder, const Row& row) {
-        auto& names = static_cast<arrow::StringBuilder&>(start_list(builder));
-        for (const int64_t index : row.values.front().values<int64_t>()) {
-          ARROW_RETURN_NOT_OK(names.Append(dataset::to_utf8(labels[index])));
-        }
-        return Status::OK();
       });
 }
 

@@ -24,8 +24,8 @@ class ResultColumns {
   using Append = std::function<arrow::Status(arrow::ArrayBuilder&, const Row&)>;
 
   void add(std::shared_ptr<arrow::Field> field, Append append);
-  void add_value(const RowValue& value, size_t index);
-  void add_labels(const RowValue& indices, const std::vector<std::string>& labels);
+  void add_value(const RowValue& value, size_t index, const std::vector<std::string>& labels);
+  void add_flat_list(const RowValue& value, size_t index);
   void add_geometry(size_t index);
 
   arrow::FieldVector fields_;

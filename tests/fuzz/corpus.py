@@ -18,9 +18,11 @@ import numpy as np
 import onnx
 import pyarrow as pa
 import pyarrow.parquet as pq
+import safetensors.numpy
 import smalti
 from PIL import Image
 from support import symbols
+from support.checkpoints import tiny_vit
 from support.conformance import CASES
 from support.networks import Network
 from support.pictures import encode, mcs, picture
@@ -43,6 +45,13 @@ def onnx_seeds():
         yield model.SerializeToString()
     for net in map(Network, range(150)):
         yield net.g.model(*net.outputs).SerializeToString()
+
+
+def checkpoint_seeds():
+    config, weights = tiny_vit()
+    for dtype in (np.float32, np.float16):
+        stored = safetensors.numpy.save({name: x.astype(dtype) for name, x in weights.items()})
+        yield json.dumps(config).encode() + b"\0" + stored
 
 
 def mxnet_seeds():

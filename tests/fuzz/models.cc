@@ -2,6 +2,7 @@
 
 #include "engine/model_internals.h"
 #include "fuzz/targets.h"
+#include "import/checkpoint/checkpoint.h"
 #include "import/mxnet/convert.h"
 #include "ops/framework/visit.h"
 #include "smalti/model.h"
@@ -42,6 +43,15 @@ void run(const Model& model, const std::optional<Shape>& given) {
 }
 
 }  // namespace
+
+void checkpoint(std::string_view bytes) {
+  const size_t split = bytes.find('\0');
+  if (split == std::string_view::npos) return;
+  import::checkpoint::Weights weights;
+  read_safetensors(as_file(bytes.substr(split + 1)), weights);
+  run(model_of(import::build_checkpoint(bytes.substr(0, split), std::move(weights)), {}),
+      std::nullopt);
+}
 
 void onnx(std::string_view bytes) {
   const Model model = Model::from_bytes(as_bytes(bytes));

@@ -11,6 +11,8 @@ void onnx(std::string_view bytes);
 /// A rank and five sizes for the input, then a symbol, a zero byte and a file of weights.
 void mxnet(std::string_view bytes);
 void params(std::string_view bytes);
+/// A config.json, a zero byte and a file of safetensors.
+void checkpoint(std::string_view bytes);
 
 // images.cc
 void png(std::string_view bytes);

@@ -70,7 +70,7 @@ def test_a_processors_config_comes_before_the_older_file(tmp_path):
 
 def test_a_size_can_be_given_where_the_config_has_none_for_all():
     with pytest.raises(smalti.UnsupportedError, match="gives each image its own size"):
-        Preprocess(DETR)
+        Preprocess(DETR)([picture(9, 9)] * 2)
     assert Preprocess(DETR, size=800) == Preprocess(
         "imagenet", size=800, fit="letterbox", anchor="top_left", fill="mean", rounding="down"
     )

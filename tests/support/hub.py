@@ -11,7 +11,7 @@ def needs_hub():
     try:
         yield
     except OSError as error:
-        causes = (error, error.__cause__)  # transformers wraps the hub's errors.
+        causes = (error, error.__cause__, error.__context__)  # Libraries wrap the hub's errors.
         if not any(isinstance(e, HfHubHTTPError | LocalEntryNotFoundError) for e in causes):
             raise
         pytest.skip(f"Hugging Face did not serve the model: {error}")

@@ -24,6 +24,8 @@ auto start_noting(int number) {
 
 }  // namespace
 
+bool prints_to_terminal() { return isatty(STDOUT_FILENO) != 0; }
+
 int terminal_width() {
   if (isatty(STDERR_FILENO) == 0) return 0;
   winsize size{};

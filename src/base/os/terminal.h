@@ -5,6 +5,8 @@ namespace smalti {
 
 /// The columns of the terminal that shows standard error, or 0 if it goes elsewhere.
 int terminal_width();
+/// Whether standard output is a terminal.
+bool prints_to_terminal();
 
 /// Until the end of the scope, Ctrl-C and SIGTERM are noted instead of ending the process, so that
 /// work can stop in good order. A second one ends it at once.

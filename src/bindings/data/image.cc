@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "bindings/common/arrays.h"
 #include "bindings/common/gil.h"
+#include "image/device.h"
 #include "smalti/image.h"
 #include "smalti/preprocess.h"
 #include "threads/pool.h"
@@ -42,6 +43,13 @@ nb::object resize(nb::handle array, int64_t width, int64_t height, std::string_v
 Tensor make_batch(const Preprocess& recipe, const std::vector<Tensor>& images, const Draw& first,
                   std::vector<Geometry>& geometries) {
   const int64_t count = std::ssize(images);
+  if (Tensor sized; count == 1 && !recipe.has_one_size()) {
+    const auto apply = [&](const auto& image) {
+      return image::PreprocessInternals::apply(recipe, image, {.sized = &sized}, nullptr, first);
+    };
+    geometries[0] = images[0].shape().size() == 1 ? apply(bytes_of(images[0])) : apply(images[0]);
+    return sized;
+  }
   Shape shape = recipe.shape();
   shape.insert(shape.begin(), count);
   Tensor batch(recipe.dtype(), std::move(shape));

@@ -69,6 +69,10 @@ void bind_predict(nb::module_& module) {
 
   nb::class_<PredictOptions>(module, "PredictOptions")
       .def(nb::init())
+      .def_rw("task", &PredictOptions::task)
+      .def_rw("class_vectors", &PredictOptions::class_vectors)
+      .def_rw("threshold", &PredictOptions::threshold)
+      .def_rw("limit", &PredictOptions::limit)
       .def_rw("image", &PredictOptions::image)
       .def_rw("inputs", &PredictOptions::inputs)
       .def_rw("keep", &PredictOptions::keep)
@@ -97,6 +101,17 @@ void bind_predict(nb::module_& module) {
           "close", [](PredictStream& self) { const PredictStream stopped = std::move(self); },
           Unlocked());
 
+  nb::class_<Predictor>(module, "Predictor")
+      .def(nb::init<const Model&, const std::optional<Preprocess>&, const PredictOptions&>(),
+           Unlocked())
+      .def("answer", [](const Predictor& self, const nb::bytes& image) {
+        const std::span bytes(static_cast<const std::byte*>(image.data()), image.size());
+        return to_capsules([&] {
+          const WithoutGil unlocked;
+          return self(bytes);
+        }());
+      });
+
   using Path = std::filesystem::path;
   nb::class_<OutputPath>(module, "OutputFolder")
       .def("__init__",
@@ -112,6 +127,10 @@ void bind_predict(nb::module_& module) {
   module.def("predict", &run_predict);
   module.def("identify", &job::identify, Unlocked());
   module.def("read_labels", &read_labels);
+  module.def("embed_classes", &embed_classes, Unlocked());
+  module.def("recipe_for", [](const Model& model, const nb::bytes& recipe) {
+    return recipe_for(model, {recipe.c_str(), recipe.size()}).to_json();
+  });
 }
 
 }  // namespace smalti::bindings

@@ -11,6 +11,7 @@
 #include "base/fail.h"
 #include "bindings/common/arrays.h"
 #include "bindings/common/gil.h"
+#include "import/checkpoint/checkpoint.h"
 #include "smalti/model.h"
 
 namespace smalti::bindings {
@@ -168,6 +169,17 @@ void bind_model(nb::module_& module) {
              return nb::make_tuple(info.producer, info.name, info.domain, info.description,
                                    info.version);
            })
+      .def("card",
+           [](const Model& model) -> nb::object {
+             const std::optional<Card>& card = model.info().card;
+             if (!card) return nb::none();
+             return nb::make_tuple(card->task, card->labels, card->folder,
+                                   std::filesystem::path(card->source), card->revision);
+           })
+      .def_static("builds",
+                  [](const nb::bytes& config) {
+                    return import::is_known_checkpoint({config.c_str(), config.size()});
+                  })
       .def("metadata", [](const Model& model) { return model.info().metadata; })
       .def("device", &Model::device)
       .def("threads", &Model::threads)

@@ -136,6 +136,21 @@ void read_resize_and_crop(const JsonValue& config, const Processor& processor, R
   }
 }
 
+/// For a detector that bounds the shorter side and the longer one.
+void read_own_size(const JsonValue& config, const Processor& processor, Recipe& recipe) {
+  constexpr int64_t kLongerSide = 1333;
+  Size bounds = {kLongerSide, processor.size.short_side};
+  if (const auto size = config.find("size"); size && size->is_object()) {
+    bounds = {side_in(*size, "longest_edge"), side_in(*size, "shortest_edge")};
+  } else if (size) {
+    bounds = {config.has("max_size") ? side_in(config, "max_size") : kLongerSide,
+              size->integer(1, kLongestSide)};
+  }
+  if (bounds.width == 0 || bounds.height == 0) return;
+  recipe.size = bounds;
+  recipe.fit = Fit::kOwnSize;
+}
+
 void read_normalization(const JsonValue& config, const Processor& processor, Recipe& recipe) {
   if (is_on(config, "do_convert_rgb", processor.converts_to_rgb)) recipe.background = {255};
   config.read("rescale_factor", recipe.scale);
@@ -157,7 +172,8 @@ bool is_hugging_face_config(const JsonValue& json) {
   });
 }
 
-Recipe read_hugging_face_config(const JsonValue& json, const std::filesystem::path& file) {
+Recipe read_hugging_face_config(const JsonValue& json, const std::filesystem::path& file,
+                                bool may_vary) {
   // A processor_config.json holds the image processor's config beside others.
   const JsonValue config = json.find("image_processor").value_or(json);
   const Processor& processor = processor_of(config, file);
@@ -169,6 +185,8 @@ Recipe read_hugging_face_config(const JsonValue& json, const std::filesystem::pa
     fail("resample: expected a filter's number, but got null");
   }
   read_resize_and_crop(config, processor, recipe);
+  if (may_vary && processor.quirk == Quirk::kDetection && recipe.size == Size{})
+    read_own_size(config, processor, recipe);
   read_normalization(config, processor, recipe);
   return recipe;
 }

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "image/recipe/json_value.h"
+#include "base/json_value.h"
 #include "image/recipe/recipe.h"
 
 namespace smalti::image {
@@ -12,6 +12,7 @@ bool is_hugging_face_config(const JsonValue& json);
 
 /// The recipe that gives the tensors of the processor's Pillow backend. Its size is left empty
 /// where the processor's depends on the image. `file` is where the JSON came from, or empty.
-Recipe read_hugging_face_config(const JsonValue& json, const std::filesystem::path& file);
+Recipe read_hugging_face_config(const JsonValue& json, const std::filesystem::path& file,
+                                bool may_vary);
 
 }  // namespace smalti::image

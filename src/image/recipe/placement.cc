@@ -30,7 +30,21 @@ Size fit_within(Size image, Size box, Rounding rounding) {
           std::max<int64_t>(whole(height * scale, rounding), 1)};
 }
 
+/// As DETR's processor has it, with its roundings.
+Size own_size(Size image, Size bounds) {
+  const auto shorter = static_cast<double>(std::min(image.width, image.height));
+  const auto longer = static_cast<double>(std::max(image.width, image.height));
+  auto side = static_cast<double>(bounds.height);
+  if (const auto most = static_cast<double>(bounds.width); longer / shorter * side > most)
+    side = most * shorter / longer;
+  if (std::rint(side) == shorter) return image;
+  const Size lying = {std::max<int64_t>(whole(side * longer / shorter, Rounding::kDown), 1),
+                      std::max<int64_t>(whole(side, Rounding::kNearest), 1)};
+  return image.width < image.height ? Size{lying.height, lying.width} : lying;
+}
+
 Size resized_size(const Recipe& recipe, Size image) {
+  if (recipe.fit == Fit::kOwnSize) return own_size(image, recipe.size);
   if (recipe.fit == Fit::kStretch || recipe.fit == Fit::kRandomCrop) return recipe.size;
   if (recipe.fit == Fit::kLetterbox) return fit_within(image, recipe.size, recipe.rounding);
   if (recipe.short_side > 0) return cover(image, {recipe.short_side, recipe.short_side});

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/clock.h"
+#include "base/fail.h"
 #include "base/function_ref.h"
 #include "image/bytes.h"
 #include "image/codecs/decoder.h"
@@ -17,6 +18,22 @@
 
 namespace smalti {
 namespace image {
+
+namespace {
+
+Shape sample_shape(const Recipe& recipe) {
+  const auto [width, height] = recipe.size;
+  if (recipe.layout == Layout::kNchw) return {recipe.channel_count(), height, width};
+  return {height, width, recipe.channel_count()};
+}
+
+[[noreturn]] void fail_for_varying_size() {
+  fail<UnsupportedError>(
+      "this recipe gives each image its own size, so images cannot share a batch: take them one at "
+      "a time, or give the recipe a size");
+}
+
+}  // namespace
 
 /// A recipe, ready to run.
 class PreparedRecipe {
@@ -76,6 +93,17 @@ class PreparedRecipe {
 
   Geometry run(Size stored, Orientation orientation, const Augmentation& chosen, Fetch fetch,
                const Destination& out) const {
+    if (recipe_.fit == Fit::kOwnSize) {
+      if (out.sized == nullptr) fail_for_varying_size();
+      Recipe fixed = recipe_;
+      fixed.size = Placement(recipe_, chosen.image).resized;
+      fixed.fit = Fit::kStretch;
+      check(fixed);
+      Shape shape = sample_shape(fixed);
+      shape.insert(shape.begin(), 1);
+      *out.sized = {fixed.dtype, std::move(shape)};
+      return PreparedRecipe(fixed).run(stored, orientation, chosen, fetch, {out.sized->data()});
+    }
     const Region crop = chosen.crop_of(orientation.turn(stored));
     const Region part = orientation.stored_part(crop, stored);
     const Placement placement(recipe_, crop.size());
@@ -127,6 +155,10 @@ namespace {
 
 template <class Image>
 Tensor batch_of_one(const Preprocess& recipe, const Image& image) {
+  if (Tensor sized; !recipe.has_one_size()) {
+    PreprocessInternals::apply(recipe, image, {.sized = &sized});
+    return sized;
+  }
   Shape shape = recipe.shape();
   shape.insert(shape.begin(), 1);
   Tensor batch(recipe.dtype(), std::move(shape));
@@ -197,11 +229,11 @@ DType Preprocess::dtype() const { return prepared_->recipe().dtype; }
 
 bool Preprocess::is_random() const { return prepared_->recipe().is_random(); }
 
+bool Preprocess::has_one_size() const { return prepared_->recipe().fit != image::Fit::kOwnSize; }
+
 Shape Preprocess::shape() const {
-  const image::Recipe& recipe = prepared_->recipe();
-  const auto [width, height] = recipe.size;
-  if (recipe.layout == image::Layout::kNchw) return {recipe.channel_count(), height, width};
-  return {height, width, recipe.channel_count()};
+  if (!has_one_size()) image::fail_for_varying_size();
+  return image::sample_shape(prepared_->recipe());
 }
 
 Tensor Preprocess::operator()(std::span<const std::byte> encoded) const {

@@ -19,7 +19,7 @@ constexpr std::array kOptions = {
     "exif"sv,   "fast_decode"sv, "area"sv, "aspect"sv, "flip"sv,     "background"sv, "bits"sv};
 
 // Each in the order of its enum.
-constexpr std::array kFits = {"crop"sv, "stretch"sv, "letterbox"sv, "random_crop"sv};
+constexpr std::array kFits = {"crop"sv, "stretch"sv, "letterbox"sv, "random_crop"sv, "own_size"sv};
 constexpr std::array kAnchors = {"center"sv, "top_left"sv};
 constexpr std::array kRoundings = {"nearest"sv, "down"sv};
 constexpr std::array kChannels = {"rgb"sv, "bgr"sv, "gray"sv};

@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "image/recipe/json_value.h"
+#include "base/json_value.h"
 #include "smalti/image.h"
 
 namespace smalti::image {
 
-enum class Fit : uint8_t { kCrop, kStretch, kLetterbox, kRandomCrop };
+enum class Fit : uint8_t { kCrop, kStretch, kLetterbox, kRandomCrop, kOwnSize };
 enum class Anchor : uint8_t { kCenter, kTopLeft };
 /// What becomes of fractions of a pixel: torchvision rounds them, transformers drops them.
 enum class Rounding : uint8_t { kNearest, kDown };
@@ -34,7 +34,8 @@ constexpr Statistics kHalves = {{0.5, 0.5, 0.5}, {0.5, 0.5, 0.5}};
 constexpr int64_t kLongestSide = 1 << 20;
 
 struct Recipe {
-  /// Of the tensor. Empty until it is known.
+  /// Of the tensor. Empty until it is known. With Fit::kOwnSize, the height is what the shorter
+  /// side becomes, and the width is the most that the longer one may.
   Size size;
   Fit fit = Fit::kCrop;
   /// Before a crop, the image is resized to this shorter side, or else to this size, or else just

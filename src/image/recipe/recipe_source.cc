@@ -10,6 +10,7 @@
 #include "base/os/mapped_file.h"
 #include "base/text.h"
 #include "image/recipe/hugging_face.h"
+#include "image/recipe/timm.h"
 
 namespace smalti::image {
 namespace {
@@ -37,8 +38,10 @@ void apply(const JsonValue& options, Recipe& recipe) {
 Recipe from_json(std::string_view text, const fs::path& file, const JsonValue& changes) {
   const JsonValue json = JsonValue::parse_object(text);
   Recipe recipe;
-  if (is_hugging_face_config(json)) {
-    recipe = read_hugging_face_config(json, file);
+  if (is_timm_config(json)) {
+    recipe = read_timm_config(json);
+  } else if (is_hugging_face_config(json)) {
+    recipe = read_hugging_face_config(json, file, /*may_vary=*/!changes.has("size"));
     if (recipe.size == Size{} && !changes.has("size")) {
       fail<UnsupportedError>(
           "this config gives each image its own size, but a recipe needs one for all: "
@@ -52,17 +55,13 @@ Recipe from_json(std::string_view text, const fs::path& file, const JsonValue& c
 
 /// As in transformers, the newer file comes first, if it has the image processor's config.
 fs::path config_in(const fs::path& folder) {
-  fs::path newer = folder / "processor_config.json";
-  std::error_code ignored;
-  try {
-    if (fs::exists(newer, ignored) &&
-        JsonValue::parse_object(MappedFile(newer).bytes()).has("image_processor")) {
-      return newer;
-    }
-  } catch (const Error&) {
-    rethrow_at(newer.native());
-  }
-  return folder / "preprocessor_config.json";
+  const auto has = [&](const char* name, std::string_view key) {
+    std::error_code ignored;
+    return fs::exists(folder / name, ignored) && JsonValue::read_object(folder / name).has(key);
+  };
+  if (has("processor_config.json", "image_processor")) return folder / "processor_config.json";
+  return folder /
+         (has("config.json", "pretrained_cfg") ? "config.json" : "preprocessor_config.json");
 }
 
 Recipe from_path(fs::path path, const JsonValue& changes) {
@@ -89,6 +88,12 @@ Recipe from_source(std::string_view source, const JsonValue& changes) {
 }
 
 }  // namespace
+
+bool is_list_of_options(std::string_view source) {
+  if (!trimmed(source).starts_with('{')) return false;
+  const JsonValue json = JsonValue::parse_object(source);
+  return !json.has("preset") && !is_timm_config(json) && !is_hugging_face_config(json);
+}
 
 Recipe read_recipe(std::string_view source, std::string_view changes) {
   try {

@@ -10,4 +10,7 @@ namespace smalti::image {
 /// See Preprocess::parse. The result has been checked.
 Recipe read_recipe(std::string_view source, std::string_view changes);
 
+/// Whether it is inline JSON of Smalti's own options, with no preset for them to change.
+bool is_list_of_options(std::string_view source);
+
 }  // namespace smalti::image

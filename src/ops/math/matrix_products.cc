@@ -94,11 +94,17 @@ void emit_product(Lowering& op, Product product) {
            }});
 }
 
-/// MatMul takes a vector as one row of A or one column of B.
+/// MatMul takes a vector as one row of A or one column of B. Beyond ONNX, it takes Gemm's transB
+/// where B is a matrix, so that weights in PyTorch's order are packed straight from their file.
 struct MatrixShapes {
   explicit MatrixShapes(const Args& args) : a(args.shape(0)), b(args.shape(1)) {
     require(!a.empty() && !b.empty(), "the inputs must have a rank of 1 or more");
     if (a.size() == 1) a.insert(a.begin(), 1);
+    if (args.flag("transB")) {
+      require(b.size() == 2 && args.dtype(1) == DType::kFloat32,
+              "transB needs a matrix of float32");
+      std::swap(b[0], b[1]);
+    }
     if (b.size() == 1) b.push_back(1);
     require(a.back() == b.end()[-2], "the first input has {} columns, but the second has {} rows",
             a.back(), b.end()[-2]);
@@ -133,8 +139,11 @@ void lower_matmul(Lowering& op) {
   if (shapes.b.size() == 2) {  // all rows meet the same B, so they form one matrix
     result = {element_count(result) / columns, columns};
     product.a = op.with_contiguous_rows(op.reshape(op.input(0), {result[0], depth}));
-    if (!is_prepacked(op)) product.b = op.reshape(op.input(1), shapes.b);
-    product.constant_strides = {columns, 1};
+    const bool transposed = op.flag("transB");
+    if (!is_prepacked(op))
+      product.b = transposed ? op.input(1).permuted({1, 0}) : op.reshape(op.input(1), shapes.b);
+    product.constant_strides =
+        transposed ? kernels::Strides2d{1, depth} : kernels::Strides2d{columns, 1};
   } else {
     product.a = op.with_contiguous_rows(op.reshape(op.input(0), shapes.a))
                     .broadcast_to(shapes.batch_of(shapes.a.end()[-2], depth));
@@ -254,7 +263,8 @@ Family matrix_products() {
   return {
       {.name = "MatMul",
        .min_inputs = 2,
-       .types = kNumeric,
+       .attributes = "transB",
+.types = kNumeric,
        .infer = infer_matmul,
        .lower = lower_matmul,
        .expand = [](Expansion& op) { op.result(op.in(0).apply("PlainMatMul", {op.in(1)})); },

@@ -1,7 +1,9 @@
-// Typed reading of a recipe's JSON, where every error names the key, the expectation and the value.
+// Typed reading of a stranger's JSON, where every error names the key, the expectation and the
+// value.
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -10,16 +12,21 @@
 #include <string_view>
 #include <vector>
 
-namespace smalti::image {
+namespace smalti {
 
 class JsonValue {
  public:
   /// Throws unless the text is a JSON object. It may begin with a byte order mark.
   static JsonValue parse_object(std::string_view text);
 
+  /// The same from a file, whose path the errors name.
+  static JsonValue read_object(const std::filesystem::path& path);
+
   std::vector<std::string> keys() const;
   /// A member of an object, unless it is absent or null.
   std::optional<JsonValue> find(std::string_view key) const;
+  /// The same, but it throws if there is none.
+  JsonValue at(std::string_view key) const;
   bool has(std::string_view key) const;
   /// Sets `target` from a member, if there is one.
   void read(std::string_view key, bool& target) const;
@@ -48,4 +55,4 @@ class JsonValue {
   std::string name_;
 };
 
-}  // namespace smalti::image
+}  // namespace smalti

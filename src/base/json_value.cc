@@ -1,4 +1,4 @@
-#include "image/recipe/json_value.h"
+#include "base/json_value.h"
 
 #include <fmt/format.h>
 
@@ -8,8 +8,9 @@
 
 #include "base/fail.h"
 #include "base/json.h"
+#include "base/os/mapped_file.h"
 
-namespace smalti::image {
+namespace smalti {
 
 using Json = nlohmann::json;
 
@@ -27,6 +28,15 @@ JsonValue JsonValue::parse_object(std::string_view text) {
   }
 }
 
+JsonValue JsonValue::read_object(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  try {
+    return parse_object(file.bytes());
+  } catch (const Error&) {
+    rethrow_at(path.native());
+  }
+}
+
 std::vector<std::string> JsonValue::keys() const {
   std::vector<std::string> keys;
   for (const auto& member : json_->items()) keys.push_back(member.key());
@@ -37,6 +47,12 @@ std::optional<JsonValue> JsonValue::find(std::string_view key) const {
   const auto member = json_->find(std::string(key));
   if (member == json_->end() || member->is_null()) return std::nullopt;
   return JsonValue({json_, &*member}, fmt::format("{}{}{}", name_, name_.empty() ? "" : ".", key));
+}
+
+JsonValue JsonValue::at(std::string_view key) const {
+  std::optional<JsonValue> member = find(key);
+  if (!member) fail("{}{}expected the key \"{}\"", name_, name_.empty() ? "" : ": ", key);
+  return std::move(*member);
 }
 
 bool JsonValue::has(std::string_view key) const { return find(key).has_value(); }
@@ -103,4 +119,4 @@ void JsonValue::reject(std::string_view expected) const {
        quote.size() > kLongestQuote ? "..." : "");
 }
 
-}  // namespace smalti::image
+}  // namespace smalti

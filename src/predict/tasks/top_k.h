@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "smalti/tensor.h"
+#include "smalti/model_info.h"
 
 namespace smalti::job {
 
@@ -13,7 +13,9 @@ struct TopK {
 };
 
 /// The `k` largest of at least `k` values of any type. Ties go to the lower index, and NaN comes
-/// last. With `softmax`, the scores are probabilities among all of the values.
-TopK top_k(const Tensor& values, int64_t k, bool softmax);
+/// last.
+TopK top_k(const Tensor& values, int64_t k, Scores kind);
+
+std::vector<double> as_doubles(const Tensor& tensor);
 
 }  // namespace smalti::job

@@ -1,4 +1,4 @@
-#include "predict/top_k.h"
+#include "predict/tasks/top_k.h"
 
 #include <arrow/util/float16.h>
 
@@ -19,6 +19,8 @@ std::vector<double> widen(const Tensor& tensor) {
   return values;
 }
 
+}  // namespace
+
 std::vector<double> as_doubles(const Tensor& tensor) {
   switch (tensor.dtype()) {
     case DType::kInt8: return widen<int8_t>(tensor);
@@ -37,9 +39,8 @@ std::vector<double> as_doubles(const Tensor& tensor) {
   return widen<double>(tensor);
 }
 
-}  // namespace
-
-TopK top_k(const Tensor& values, int64_t k, bool softmax) {
+TopK top_k(const Tensor& values, int64_t k, Scores kind) {
+  const bool softmax = kind == Scores::kSoftmax;
   const std::vector<double> scores = as_doubles(values);
   std::vector<int64_t> order(scores.size());
   std::iota(order.begin(), order.end(), 0);
@@ -55,7 +56,8 @@ TopK top_k(const Tensor& values, int64_t k, bool softmax) {
   }
   TopK top{Tensor(DType::kInt64, {k}), Tensor(DType::kFloat32, {k})};
   for (int64_t rank = 0; rank < k; ++rank) {
-    const double score = scores[order[rank]];
+    double score = scores[order[rank]];
+    if (kind == Scores::kSigmoid) score = 1 / (1 + std::exp(-score));
     top.indices.values<int64_t>()[rank] = order[rank];
     top.scores.values<float>()[rank] = static_cast<float>(softmax ? weight(score) / total : score);
   }
