@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from smalti import _engine
-from smalti._engine import FileError, InvalidInputError
+from smalti._engine import Error, FileError, InvalidInputError
 from smalti._paths import Location
 
 _NAME = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?", re.ASCII)
@@ -24,11 +24,11 @@ def locate(model: Location, *, weights: bool = True) -> Location:
     name, revision = match["name"], match["revision"]
     if not revision and (name.lower().endswith(_FILE_ENDINGS) or Path(name).parent.is_dir()):
         return model
-    from huggingface_hub.errors import HFValidationError
-
     try:
-        return _Snapshot(name, revision).complete(weights)
-    except (OSError, HFValidationError) as error:
+        return _snapshot(name, revision, weights)
+    except Error:
+        raise
+    except Exception as error:  # The client passes on those of its HTTP library, too.
         cause = " ".join(str(error).split())
         raise FileError(
             f"there is no file or folder {model}, and the Hugging Face Hub did not give a model of "
@@ -36,74 +36,58 @@ def locate(model: Location, *, weights: bool = True) -> Location:
         ) from None
 
 
-class _Snapshot:
-    """One commit's files. The hub is asked only for those that its client's cache does not know."""
+def _snapshot(name: str, revision: str | None, weights: bool) -> Path:
+    """One commit's folder. The hub is asked only for a revision, or for what its cache lacks."""
+    import huggingface_hub as hub
 
-    def __init__(self, name: str, revision: str | None) -> None:
-        from huggingface_hub import try_to_load_from_cache
+    @functools.cache
+    def announce() -> None:
+        if not hub.constants.HF_HUB_OFFLINE:
+            print(f"smalti: asking the Hugging Face Hub for {name}", file=sys.stderr)
 
-        self._name = name
-        self._has_asked = False
-        self._unreachable: OSError | None = None
-        cached = None if revision else try_to_load_from_cache(name, "config.json")
-        config = cached if isinstance(cached, str) else self._download("config.json", revision)
-        self._folder = Path(config).parent
+    @functools.cache
+    def listed() -> set[str]:
+        announce()
+        return set(hub.list_repo_files(name, revision=folder.name))
 
-    def complete(self, weights: bool) -> Path:
-        text = (self._folder / "config.json").read_bytes()
-        is_built = _engine.Model.builds(text)
-        config = json.loads(text)
-        if "architecture" not in config:  # timm's has the recipe too.
-            self._fetch("processor_config.json")
-            self._fetch("preprocessor_config.json")
-        if not weights:
-            return self._folder
-        if is_built and "text_config" in config:
-            self._fetch("tokenizer.json")
-            self._fetch("tokenizer_config.json")
-        found = (is_built and self._fetch_safetensors()) or self._fetch_onnx()
-        if not found and self._unreachable:
-            raise self._unreachable
-        return self._folder
+    known = hub.try_to_load_from_cache(name, "config.json", revision=revision)
+    if not isinstance(known, str) or revision not in (None, Path(known).parent.name):
+        announce()
+        known = hub.hf_hub_download(name, "config.json", revision=revision)
+    folder = Path(known).parent
 
-    def _fetch_safetensors(self) -> bool:
-        if self._fetch("model.safetensors"):
-            return True
-        if not self._fetch(index := "model.safetensors.index.json"):
-            return False
-        shards = set(json.loads((self._folder / index).read_bytes())["weight_map"].values())
-        return all(self._fetch(shard) for shard in sorted(shards) if shard == Path(shard).name)
+    def has(*files: str) -> bool:
+        return all((folder / file).exists() for file in files)
 
-    def _fetch_onnx(self) -> bool:
-        for file in ("model.onnx", "onnx/model.onnx"):
-            if self._fetch(file):
-                self._fetch(f"{file}_data")
-                return True
-        return False
+    def fetch(*files: str) -> bool:
+        """Gets those that the commit has, and tells whether the first is among them."""
+        for file in files:
+            if not has(file) and file in listed():
+                hub.hf_hub_download(name, file, revision=folder.name)
+        return has(files[0])
 
-    def _fetch(self, file: str) -> bool:
-        """Whether the commit has this file, which is then in the folder."""
-        from huggingface_hub import constants, try_to_load_from_cache
-        from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+    text = (folder / "config.json").read_bytes()
+    is_built = _engine.Model.builds(text)
+    config = json.loads(text)
+    recipes = ("processor_config.json", "preprocessor_config.json")
+    if "architecture" not in config and not any(map(has, recipes)):  # timm's config has its recipe.
+        fetch(*recipes)
+    if not weights:
+        return folder
 
-        if (known := try_to_load_from_cache(self._name, file, revision=self._folder.name)) is None:
-            try:
-                known = self._download(file, self._folder.name)
-            except LocalEntryNotFoundError as error:
-                if not constants.HF_HUB_OFFLINE:
-                    raise
-                self._unreachable = error
-            except EntryNotFoundError:
-                pass
-        return isinstance(known, str)
-
-    def _download(self, file: str, revision: str | None) -> str:
-        from huggingface_hub import constants, hf_hub_download
-
-        if not self._has_asked and not constants.HF_HUB_OFFLINE:
-            print(f"smalti: asking the Hugging Face Hub for {self._name}", file=sys.stderr)
-        self._has_asked = True
-        return str(hf_hub_download(self._name, file, revision=revision))
+    index, graphs = "model.safetensors.index.json", ("model.onnx", "onnx/model.onnx")
+    if is_built and (has(index) or not any(map(has, graphs))):
+        if "text_config" in config:
+            fetch("tokenizer.json", "tokenizer_config.json")
+        if not has(index) and fetch("model.safetensors"):
+            return folder
+        if fetch(index):
+            fetch(*set(json.loads((folder / index).read_bytes())["weight_map"].values()))
+            return folder
+    for graph in graphs:
+        if not any(map(has, graphs)):
+            fetch(graph, f"{graph}_data")
+    return folder
 
 
 @functools.lru_cache(1)

@@ -101,7 +101,9 @@ Architecture from_timm(const Entry& entry, const JsonValue& config) {
       continue;
     if (!is_among(key, kChangeLayers))
       fail<UnsupportedError>("the config's model_args.{} is not supported", key);
-    architecture.weights.reset();
+    const bool is_usual = key == "global_pool" && arguments.has(key) &&
+                          arguments.at(key).text() == facts.at(key).text();
+    if (!is_usual) architecture.weights.reset();
   }
   const std::string pool = architecture.config.at("global_pool").text();
   const auto saved = config.find("global_pool");

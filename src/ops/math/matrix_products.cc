@@ -264,7 +264,7 @@ Family matrix_products() {
       {.name = "MatMul",
        .min_inputs = 2,
        .attributes = "transB",
-.types = kNumeric,
+       .types = kNumeric,
        .infer = infer_matmul,
        .lower = lower_matmul,
        .expand = [](Expansion& op) { op.result(op.in(0).apply("PlainMatMul", {op.in(1)})); },
