@@ -57,6 +57,7 @@ def act(layer: Any) -> str:
 
 def resnet(model: Any) -> Facts:
     stages = [model.layer1, model.layer2, model.layer3, model.layer4]
+    assert not any(isinstance(getattr(b, "aa", 0), torch.nn.AvgPool2d) for s in stages for b in s)
     return {"hidden_act": act(model.act1), "depths": [len(stage) for stage in stages]}
 
 
@@ -73,6 +74,7 @@ def efficientnet(model: Any) -> Facts:
     stages = list(model.blocks)
     blocks = [block for stage in stages for block in stage]
     assert all(stride_of(block) == 1 for stage in stages for block in stage[1:])
+    assert all(getattr(block, "conv_s2d", None) is None for block in blocks)
     last_norms = [getattr(block, "bn3", getattr(block, "bn2", None)) for block in blocks]
     assert all(isinstance(norm.act, torch.nn.Identity) for norm in last_norms if norm)
     excitations = [[b.se for b in s if hasattr(getattr(b, "se", 0), "gate")] for s in stages]
@@ -104,8 +106,9 @@ def convnext(model: Any) -> Facts:
 def vit(model: Any) -> Facts:
     block = model.blocks[0]
     assert not model.pool_include_prefix
-    assert isinstance(block.attn.q_norm, torch.nn.Identity)
-    assert isinstance(model.patch_embed.norm, torch.nn.Identity)
+    absent = [block.attn.q_norm, block.attn.norm, model.patch_embed.norm]
+    assert all(isinstance(norm, torch.nn.Identity) for norm in absent)
+    assert any(isinstance(norm, torch.nn.LayerNorm) for norm in (model.norm, model.fc_norm))
     norms = [m for m in model.modules() if isinstance(m, torch.nn.LayerNorm)]
     facts = {
         "hidden_act": act(block.mlp.act),

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from bench.options import Options
 from bench.report import Table
 from bench.suites import (
+    checkpoints,
     datasets,
     engine,
     gpu,
@@ -22,6 +23,7 @@ SUITES: dict[str, Callable[[Options], Table]] = {
     "pretrained": pretrained.models,
     "new-shapes": pretrained.new_shapes,
     "startup": engine.startup,
+    "first-label": checkpoints.first_label,
     "threads": engine.threads,
     "profiling": engine.profiling,
     "preprocess": images.preprocess,

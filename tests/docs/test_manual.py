@@ -10,12 +10,14 @@ from pathlib import Path
 import pytest
 import smalti
 from support import manual
+from support.hub import needs_hub
 from support.manual import PAGES, ROOT, blocks_of
 
 # Examples that install things or need a cluster, and the test that does the same.
 ELSEWHERE = {
     ("README.md", "Smalti", "sh"): "examples/test_demo.py",
     ("README.md", "Smalti", "console"): "examples/test_demo.py",
+    ("checkpoints.md", "Checkpoints and tasks", "sh"): "predict/test_hub_models.py",
     ("install.md", "From a checkout", "sh"): "examples/test_demo.py",
     ("install.md", "With pip", "sh"): "packaging/test_install.py",
     ("install.md", "From C and C++", "sh"): "packaging/test_install.py",
@@ -68,6 +70,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
     manual.furnish(tmp_path, split="train" if page == "writing-datasets.md" else "test")
     paths = [Path(smalti.__file__).parents[1], ROOT, ROOT / "tests"]
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, paths)))
+    if page == "checkpoints.md":
+        with needs_hub():
+            smalti.load("timm/resnet18.a1_in1k")
     if page == "gpu.md":
         build = Path(smalti.get_library_dir()).resolve().parent
         monkeypatch.setenv("LD_PRELOAD", str(build / "cuda_double/libsmalti_cuda.so"))

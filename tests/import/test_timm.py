@@ -40,7 +40,7 @@ def test_architecture_equals_timms(name, tmp_path):
     import torch
 
     reference = saved(name, tmp_path, num_classes=7, **SMALLER.get(FAMILIES[name], {}))
-    shape = (2, 3, 64, 64) if FAMILIES[name] == "vit" else (2, 3, 70, 65)
+    shape = (2, 3, *(reference.patch_embed.img_size if FAMILIES[name] == "vit" else (70, 65)))
     x = np.random.default_rng(0).standard_normal(shape, np.float32)
     outputs = smalti.load(tmp_path).run({"pixel_values": x})
     (tmp_path / "model.safetensors").unlink()
