@@ -1,4 +1,4 @@
-"""Seeded checkpoints that timm saves give timm's answers. SMALTI_TIMM=all tries every known name."""
+"""Seeded checkpoints that timm saves give its answers. SMALTI_TIMM=all tries every name."""
 
 import json
 import os
