@@ -5,7 +5,6 @@ import os
 import statistics
 import subprocess
 import sys
-import time
 from importlib import resources
 
 from bench.options import Options
@@ -19,19 +18,22 @@ print(json.dumps({"top_labels": [one["label"] for one in found]}))
 """
 
 
+# A child's peak of memory starts at its parent's, so a small process stands between.
+LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.executable, [sys.executable, *sys.argv[1:]]), 0)[2]
+print(time.perf_counter() - start, usage.ru_maxrss / 1024)
+"""
+
+
 def _whole_process(arguments: list[str]) -> tuple[float, float, str]:
     """Its seconds, its peak of memory in MB, and the best label."""
-    start = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, *arguments],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        env=os.environ | {"HF_HUB_OFFLINE": "1"},
-    ) as process:
-        assert process.stdout is not None
-        label = json.loads(process.stdout.read())["top_labels"][0]
-        usage = os.wait4(process.pid, 0)[2]
-    return time.perf_counter() - start, usage.ru_maxrss / 1024, label
+    command = [sys.executable, "-c", LAUNCHER, *arguments]
+    offline = os.environ | {"HF_HUB_OFFLINE": "1"}
+    row, usage = subprocess.run(command, capture_output=True, env=offline).stdout.splitlines()
+    seconds, megabytes = map(float, usage.split())
+    return seconds, megabytes, json.loads(row)["top_labels"][0]
 
 
 def first_label(options: Options) -> Table:
