@@ -46,8 +46,8 @@ class Predictor(PortableJob):
 
 def _for_spark(schema: pa.Schema) -> pa.Schema:
     return pa.schema(
-        field.with_type(pa.list_(_WIDER[field.type.value_type]))
-        if pa.types.is_list(field.type) and field.type.value_type in _WIDER
+        field.with_type(pa.list_(_WIDER.get(field.type.value_type, field.type.value_field)))
+        if pa.types.is_list(field.type) or pa.types.is_fixed_size_list(field.type)
         else field
         for field in schema
     )

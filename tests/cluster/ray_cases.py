@@ -20,6 +20,7 @@ import smalti
 import smalti.ray
 from ray.cluster_utils import Cluster
 from support import manual
+from support.checkpoints import photos, save_checkpoint, tiny_vit
 from support.isolated import bring_up_loopback
 from support.jobs import RECIPE, classifier, predicted, write
 from support.pictures import assert_same_bits, picture
@@ -194,6 +195,14 @@ def test_map_batches_gives_the_same_rows(batch_format, job):
     mapped = rows.map_batches(predictor, batch_format=batch_format, batch_size=64)
     got = pa.concat_tables(mapped.iter_batches(batch_format="pyarrow")).sort_by("id")
     assert got.to_pylist() == job.expected.slice(0, 150).to_pylist()
+
+
+def test_a_checkpoint_brings_its_card(tmp_path):
+    job = save_checkpoint(tmp_path / "model", *tiny_vit()), tmp_path / "photos"
+    photos(job[1])
+    smalti.ray.predict(*job, tmp_path / "parts", task="embed", parts=2)
+    smalti.predict(*job, tmp_path / "whole.parquet", task="embed")
+    assert pq.read_table(tmp_path / "parts") == pq.read_table(tmp_path / "whole.parquet")
 
 
 def test_map_batches_takes_decoded_images(tmp_path):

@@ -25,6 +25,7 @@ from smalti.compat.petastorm.codecs import (
 from smalti.compat.petastorm.etl.dataset_metadata import materialize_dataset
 from smalti.compat.petastorm.unischema import Unischema, UnischemaField, dict_to_spark_row
 from support import manual
+from support.checkpoints import photos, save_checkpoint, tiny_vit
 from support.isolated import bring_up_loopback
 from support.jobs import RECIPE, predicted, save_model
 from support.pictures import assert_same_bits, picture
@@ -85,6 +86,17 @@ def test_binary_files_with_labels_and_an_output_type_that_spark_lacks(spark, tmp
         assert [row[name] for row in rows] == [list(np.ravel(one)) for one in expected]
     with pytest.raises(smalti.InvalidInputError, match="nothing"):
         smalti.spark.Predictor(model, preprocess=RECIPE, keep=["nothing"]).schema(frame)
+
+
+@pytest.mark.parametrize(("task", "column"), [("classify", "top_labels"), ("embed", "embedding")])
+def test_a_checkpoint_brings_its_card(spark, task, column, tmp_path):
+    model = save_checkpoint(tmp_path / "model", *tiny_vit())
+    photos(tmp_path / "photos")
+    frame = spark.read.format("binaryFile").load(str(tmp_path / "photos"))
+    predictor = smalti.spark.Predictor(model, task=task)
+    rows = frame.mapInArrow(predictor, predictor.schema(frame)).orderBy("path").collect()
+    [expected] = smalti.predict_batches(model, tmp_path / "photos", task=task)
+    assert [row[column] for row in rows] == expected[column].tolist()
 
 
 SCHEMA = Unischema(
