@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from pathlib import Path
 
 
 def main() -> int:
@@ -12,13 +13,11 @@ def main() -> int:
     from smalti._hub import locate, tokenize
     from smalti._native import data
 
-    arguments = [os.fsencode(argument) for argument in sys.argv[1:]]
+    def locate_as_typed(path: Path) -> str | os.PathLike[str]:
+        # A Path has lost the "./" that says that it is no name, and a URI's second slash.
+        return locate(next(word for word in sys.argv[1:] if Path(word) == path))
 
-    def locate_as_typed(path: os.PathLike[str]) -> str | os.PathLike[str]:
-        # A Path has lost the "./" that says that it is no name.
-        return locate(os.fspath(path)) if os.fsencode(path) in arguments else path
-
-    return data.main(arguments, locate_as_typed, tokenize)
+    return data.main([os.fsencode(word) for word in sys.argv[1:]], locate_as_typed, tokenize)
 
 
 if __name__ == "__main__":

@@ -153,6 +153,8 @@ def test_random_layouts_read_as_in_hugging_face_and_torchvision_or_are_refused(t
                 continue
             compared += 1
             others = [name for name in rows.column_names if name != "image"]
+            if "label" in others and not set(rows.features["label"].names) <= set(CLASSES):
+                others.remove("label")  # It takes the splits' own folders for classes.
             assert [name for name in ours.columns if name not in ("path", "image")] == others, names
             found, expected = (
                 sorted((number_of(np.asarray(row["image"])), *map(row.get, others)) for row in side)

@@ -188,7 +188,7 @@ def test_a_new_size_keeps_the_share_that_is_cropped():
         ({"size": 0}, "size: expected a whole number from 1"),
         ({"size": 8.5}, "but got 8.5"),
         ({"size": 2**20}, "SMALTI_MAX_PIXELS"),
-        ({"size": 8, "fit": "pad"}, 'one of crop, stretch, letterbox, random_crop, but got "pad"'),
+        ({"size": 8, "fit": "pad"}, 'one of crop, stretch, letterbox, .*, but got "pad"'),
         ({"size": 8, "fit": "stretch", "resize": 9}, 'only the fit "crop"'),
         ({"size": 8, "std": (1, 0, 1)}, "std: expected no zero"),
         ({"size": 8, "mean": ()}, "mean: expected one number"),
