@@ -103,9 +103,9 @@ def test_subfolder_knows_nothing_of_those_that_build_on_it(folder, strangers):
 
 def test_only_the_command_names_its_flags():
     sources = [path for path in (ROOT / "src").rglob("*.cc") if path.parent.name != "cli"]
-    assert [
-        p for p in sources if re.search(r'^[^"\n]*"[^"\n]*(?<!-)--[a-z]', p.read_text(), re.M)
-    ] == []
+    # The command that exports a model is another program's.
+    flag = re.compile(r'^[^"\n]*"(?!optimum-cli )[^"\n]*(?<!-)--[a-z]', re.M)
+    assert [path for path in sources if flag.search(path.read_text())] == []
 
 
 def test_no_folder_is_a_heap():

@@ -209,7 +209,7 @@ def test_files_of_others_are_left_alone(model, dataset, tmp_path):
         ("c.csv", True, "in the way"),
         ("d.csv", True, "not a regular file"),
         ("in.parquet", True, "would replace the input"),
-        ("missing/e.csv", True, "No such file"),
+        ("missing/e.csv", True, "there is no folder"),
         ("f.txt", True, r"\.parquet, \.jsonl or \.csv"),
     ]:
         with pytest.raises(smalti.Error, match=message):

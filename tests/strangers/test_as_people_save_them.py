@@ -122,7 +122,7 @@ def test_a_locale_with_a_decimal_comma_changes_nothing(name, model, tmp_path):
         for out in ("out.csv", "out.jsonl"):
             words = ["predict", "{model}", "{dataset}", "--preprocess", recipe, "-o", out]
             words += ["--overwrite", "--memory-budget", "1.5MiB"]
-            assert _native.data.main([word.encode() for word in words]) == 0
+            assert _native.data.main([word.encode() for word in words], str, print) == 0
             print(open(out).read())
         tiles = smalti.mosaic.TileLibrary("{dataset}")
         print(tiles.generate(numpy.zeros((9, 9), "uint8"), across=2).placement())"""
