@@ -14,9 +14,10 @@ void vit(const Layer& model, const Config& config) {
 
   const Layer patches = embeddings["patch_embed.proj|patch_embeddings.projection"];
   const bool norms_first = body["norm_pre"].exists();
-  Features x = to_tokens(patches, patches.conv(patches.pixels(config.at("image_size|input_size")),
-                                               {patches["weight"].shape(4)[2], Padding::kNone,
-                                                /*has_bias=*/!norms_first}));
+  Features x =
+      to_tokens(patches, patches.conv(patches.pixels(config.at("image_size|img_size|input_size")),
+                                      {patches["weight"].shape(4)[2], Padding::kNone,
+                                       /*has_bias=*/!norms_first}));
   const std::string pool = config.at("global_pool").text();
   std::vector<Features> tokens;
   int64_t prefix = 0;
