@@ -20,8 +20,16 @@ struct Size {
   bool operator==(const Size&) const = default;
 };
 
-/// The values are Pillow's codes.
-enum class Filter : uint8_t { kNearest, kLanczos, kBilinear, kBicubic, kBox, kHamming };
+/// The values are Pillow's codes, but for the last, which does not smooth when it shrinks.
+enum class Filter : uint8_t {
+  kNearest,
+  kLanczos,
+  kBilinear,
+  kBicubic,
+  kBox,
+  kHamming,
+  kOpenCvLinear
+};
 
 /// Such as "bilinear".
 std::string_view name_of(Filter filter);

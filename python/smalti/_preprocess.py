@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 class Options(TypedDict, total=False):
     size: int | tuple[int, int]
-    fit: Literal["crop", "stretch", "letterbox", "random_crop", "own_size"]
+    fit: Literal["crop", "stretch", "letterbox", "random_crop", "own_size", "own_shape"]
+    multiple: int
     resize: int | tuple[int, int]
     filter: Filter
     anchor: Literal["center", "top_left"]
@@ -57,7 +58,7 @@ class Geometry(NamedTuple):
 class Preprocess(data.Preprocess):
     """A recipe that turns images into a model's input. It may be used from many threads at once.
 
-    `recipe` is a preset ("imagenet", "imagenet-train", "clip", "inception"), a checkpoint's name,
+    `recipe` is a preset ("imagenet", "imagenet-train", "clip", "inception", "yolo"), a checkpoint's name,
     folder or config file, JSON as text or a dict, or another recipe.
     The options replace the recipe's, or spell one out: `size` is (height, width), and each value
     becomes (pixel * scale - mean) / std.

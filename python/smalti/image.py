@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Filter", "decode", "resize"]
 
-Filter = Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
+Filter = Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos", "opencv-linear"]
 
 
 def decode(data: bytes | bytearray | memoryview, *, exif: bool = True) -> NDArray[np.uint8]:

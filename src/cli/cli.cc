@@ -233,7 +233,7 @@ class Parser {
   void add_loading() {
     current_->option_defaults()->group(kDatasetGroup);
     add_split();
-    text("--preprocess", "RECIPE", "imagenet, clip, inception, a JSON file or inline JSON",
+    text("--preprocess", "RECIPE", "imagenet, clip, inception, yolo, a JSON file or inline JSON",
          arguments_.preprocess);
     text("--image", "COLUMN", "The column of images, if there are several",
          arguments_.predict.image);

@@ -16,8 +16,8 @@
 namespace smalti::image {
 namespace {
 
-constexpr std::array<std::string_view, 6> kFilterNames = {"nearest", "lanczos", "bilinear",
-                                                          "bicubic", "box",     "hamming"};
+constexpr std::array<std::string_view, 7> kFilterNames = {
+    "nearest", "lanczos", "bilinear", "bicubic", "box", "hamming", "opencv-linear"};
 
 }  // namespace
 

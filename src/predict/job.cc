@@ -62,6 +62,11 @@ std::shared_ptr<arrow::KeyValueMetadata> metadata_of(const Job& job, const Model
 
 }  // namespace
 
+void Job::add_metadata(const std::string& key, const std::string& value) {
+  schema_ =
+      schema_->WithMetadata(schema_->metadata()->Merge(*arrow::key_value_metadata({key}, {value})));
+}
+
 Job::Job(const Model& model, const Dataset& dataset, const std::optional<Preprocess>& recipe,
          PredictOptions options, threads::Trace* trace)
     : start_(now()),

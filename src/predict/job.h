@@ -32,6 +32,7 @@ class Job {
 
   /// The kept columns, and then the results.
   const std::shared_ptr<arrow::Schema>& schema() const { return schema_; }
+  void add_metadata(const std::string& key, const std::string& value);
   const std::shared_ptr<arrow::Schema>& result_schema() const { return results_.schema(); }
   const Feeds& feeds() const { return inference_.feeds(); }
 

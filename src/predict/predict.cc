@@ -153,6 +153,8 @@ PredictSummary predict_to_file(const Model& model, const Dataset& dataset,
     require(!output.resume || !source_of(dataset).files().empty(),
             "a job over a table in memory cannot be resumed, as nothing shows it to be the same");
     const Identity identity = identity_of(job, model);
+    // Only here, as it reads all of the model's files.
+    job.add_metadata("smalti.digest", fmt::format("{:016x}", model.fingerprint()));
     if (output.resume) finished = finished_job(output, identity);
     if (!finished) write_file(job, output, identity);
   }

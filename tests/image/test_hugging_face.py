@@ -32,6 +32,11 @@ CONFIGS = [
     ("ViT", {"do_rescale": None}),
     ("ViT", {"do_convert_rgb": True}),
     ("Detr", {"size": BOX}),
+    ("Yolos", {}),
+    ("Yolos", {"size": {"shortest_edge": 100, "longest_edge": 150}}),
+    ("DPT", {"size": 131, "ensure_multiple_of": 14}),
+    ("DPT", {"size": BOX, "ensure_multiple_of": 4, "keep_aspect_ratio": True}),
+    ("EfficientNet", {"size": 131, "include_top": False, "resample": 0}),
     ("Detr", {"size": {"max_height": 120, "max_width": 150}, "pad_size": BOX}),
 ]
 
@@ -112,6 +117,25 @@ def test_equals_transformers(name, keys, tmp_path):
     for size in [(500, 375), (343, 256), (256, 345), (37, 301), (150, 100)]:
         image = picture(*size)
         assert_same_bits(recipe(image), processor(image, return_tensors="np").pixel_values, size)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("name", "keys", "tolerance"),
+    [
+        ("EfficientNetImageProcessorPil", {"image_std": [0.48, 0.47, 0.46]}, 2e-6),
+        ("EfficientNetImageProcessorPil", {"rescale_offset": True, "rescale_factor": 0.008}, 2e-6),
+        ("DINOv3ViTImageProcessor", {}, 1.01 / 255 / 0.224),  # It never rounds to whole levels.
+    ],
+)
+def test_processors_that_round_otherwise_are_near(name, keys, tolerance, tmp_path):
+    import transformers
+
+    processor = getattr(transformers, name)(**keys)
+    processor.save_pretrained(tmp_path)
+    for image in [picture(500, 375), picture(37, 301)]:
+        expected = processor(image, return_tensors="pt").pixel_values.numpy()
+        assert abs(Preprocess(tmp_path)(image) - expected).max() <= tolerance
 
 
 @pytest.mark.heavy

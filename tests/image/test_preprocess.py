@@ -257,3 +257,15 @@ def test_every_chroma_sampling_at_every_reduction(sampling):
         image.draft("RGB", (side, side))
         recipe = Preprocess(size=rng.integers(1, side + 1, 2), resize=side, fast_decode=True)
         assert_same_bits(recipe(data), recipe(image), recipe)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("size", "inside"), [((1500, 801), (640, 342)), ((91, 200), (291, 640))])
+def test_yolo_is_within_a_level_of_opencvs_letterbox(size, inside):
+    import cv2
+
+    pixels = np.asarray(picture(*size))
+    left, top = ((640 - side) // 2 for side in inside)
+    expected = np.full((640, 640, 3), 114)
+    expected[top : top + inside[1], left : left + inside[0]] = cv2.resize(pixels, inside)
+    assert np.abs(Preprocess("yolo", dtype="uint8", layout="nhwc")(pixels) - expected).max() <= 1

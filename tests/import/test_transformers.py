@@ -14,6 +14,7 @@ CONVNEXT = {"hidden_sizes": [8, 16, 16, 24], "depths": [1, 1, 2, 1]}
 RESNET = CONVNEXT | {"embedding_size": 8}
 TEXT = ENCODER | {"intermediate_size": 48, "vocab_size": 50, "max_position_embeddings": 8}
 DETR = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 2, "num_queries": 9, "num_labels": 4}
+EFFICIENTNET = {"width_coefficient": 0.25, "depth_coefficient": 1.0, "hidden_dim": 320}
 SEGFORMER = {"hidden_sizes": [8, 16, 20, 32], "decoder_hidden_size": 16, "num_labels": 5}
 
 
@@ -47,6 +48,20 @@ CASES = [
     ("CLIPVisionModelWithProjection", VIT, {"embedding": "image_embeds"}),
     ("CLIPVisionModel", VIT, {"embedding": "pooler_output"}),
     ("SiglipVisionModel", VIT, {"embedding": "pooler_output"}),
+    ("CLIPForImageClassification", {"vision_config": VIT}, {"logits": "logits"}),
+    ("SiglipForImageClassification", {"vision_config": VIT}, {"logits": "logits"}),
+    ("MobileNetV2ForImageClassification", {"depth_multiplier": 0.35}, {"logits": "logits"}),
+    (
+        "MobileNetV2Model",
+        {"depth_multiplier": 0.35, "tf_padding": False, "first_layer_is_expansion": False},
+        {"embedding": "pooler_output"},
+    ),
+    ("EfficientNetForImageClassification", EFFICIENTNET, {"logits": "logits"}),
+    (
+        "EfficientNetModel",
+        EFFICIENTNET | {"depth_coefficient": 1.1, "depthwise_padding": [5, 8]},
+        {"embedding": "pooler_output"},
+    ),
     (
         "DetrForObjectDetection",
         DETR | {"backbone_config": RESNET | {"model_type": "resnet", "out_features": ["stage4"]}},

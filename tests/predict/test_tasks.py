@@ -175,6 +175,20 @@ def test_anchors_are_thinned_and_mapped_out_of_the_letterbox(tmp_path):
         answer(model, task="detect", preprocess={"size": 8})
 
 
+def test_ultralytics_metadata_names_the_classes_and_marks_final_boxes(tmp_path):
+    path = giving(tmp_path, "", head=np.float32([[1, 3, 3, 5, 0.6, 1], [0, 0, 1, 1, 0.1, 0]]))
+    options = {"task": "detect", "preprocess": {"preset": "yolo", "size": 8}}
+    with pytest.raises(smalti.UnsupportedError, match="anchors"):
+        answer(path, **options)
+    model = onnx.load(path)
+    names = str({0: "ant, red", 1: "bee's nest"})
+    onnx.helper.set_model_props(model, {"task": "detect", "end2end": "True", "names": names})
+    onnx.save(model, path)
+    row = answer(path, **options)
+    assert row["class_labels"] == ["bee's nest"]
+    np.testing.assert_allclose(row["boxes"], [[10, 10, 30, 30]], atol=1e-4)
+
+
 def test_a_bare_detr_gets_a_mask_of_ones(tmp_path):
     logits = np.float32([[0, 3, 0], [0, 0, 3]])
     path = giving(

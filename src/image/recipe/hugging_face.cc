@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/fail.h"
 #include "base/os/mapped_file.h"
@@ -15,7 +16,7 @@ constexpr auto kKnownKeys = std::to_array<std::string_view>({
     "image_processor_type", "feature_extractor_type", "do_resize", "size", "default_to_square",
     "resample", "do_center_crop", "crop_size", "crop_pct", "do_pad", "pad_size", "do_rescale",
     "rescale_factor", "do_normalize", "image_mean", "image_std", "do_flip_channel_order",
-    "do_convert_rgb",
+    "do_convert_rgb", "include_top", "rescale_offset", "keep_aspect_ratio", "ensure_multiple_of",
     // These change no tensor of a fixed size.
     "processor_class", "transformers_version", "data_format", "input_data_format",
     "return_tensors", "device", "disable_grouping", "format", "max_size", "do_convert_annotations",
@@ -79,7 +80,9 @@ ResizeRule read_resize(const JsonValue& config, const Processor& processor) {
 
 /// Empty if there is no crop.
 Size read_crop(const JsonValue& config, const Processor& processor) {
-  if (processor.quirk == Quirk::kNeverCrops || processor.quirk == Quirk::kDetection) return {};
+  if (processor.quirk == Quirk::kNeverCrops || processor.quirk == Quirk::kDetection ||
+      processor.quirk == Quirk::kDense)
+    return {};
   if (!is_on(config, "do_center_crop", processor.crop > 0)) return {};
   if (const auto size = config.find("crop_size")) return read_size(*size);
   require(processor.crop > 0, "the config has do_center_crop, but no crop_size");
@@ -149,6 +152,18 @@ void read_own_size(const JsonValue& config, const Processor& processor, Recipe& 
   if (bounds.width == 0 || bounds.height == 0) return;
   recipe.size = bounds;
   recipe.fit = Fit::kOwnSize;
+  recipe.multiple = processor.multiple;
+}
+
+void read_dense_size(const JsonValue& config, bool may_vary, Recipe& recipe) {
+  const int64_t multiple = std::max<int64_t>(side_in(config, "ensure_multiple_of"), 1);
+  if (may_vary && is_on(config, "keep_aspect_ratio", false)) {
+    recipe.fit = Fit::kOwnShape;
+    recipe.multiple = multiple;
+    return;
+  }
+  for (int64_t* side : {&recipe.size.width, &recipe.size.height})
+    *side = std::llrint(static_cast<double>(*side) / multiple) * multiple;
 }
 
 void read_normalization(const JsonValue& config, const Processor& processor, Recipe& recipe) {
@@ -161,6 +176,15 @@ void read_normalization(const JsonValue& config, const Processor& processor, Rec
     recipe.normalize_by(processor.statistics);
     if (const auto mean = config.find("image_mean")) recipe.mean = mean->numbers();
     if (const auto deviation = config.find("image_std")) recipe.std = deviation->numbers();
+  }
+  if (processor.quirk != Quirk::kKeras) return;
+  if (!is_on(config, "do_normalize", true))
+    fail<UnsupportedError>("do_normalize: this processor is supported only with it");
+  if (is_on(config, "do_rescale", true) && is_on(config, "rescale_offset", false)) {
+    for (double& mean : recipe.mean) mean += 1;
+  }
+  if (is_on(config, "include_top", true)) {
+    for (double& deviation : recipe.std) deviation *= deviation;
   }
 }
 
@@ -187,6 +211,7 @@ Recipe read_hugging_face_config(const JsonValue& json, const std::filesystem::pa
   read_resize_and_crop(config, processor, recipe);
   if (may_vary && processor.quirk == Quirk::kDetection && recipe.size == Size{})
     read_own_size(config, processor, recipe);
+  if (processor.quirk == Quirk::kDense) read_dense_size(config, may_vary, recipe);
   read_normalization(config, processor, recipe);
   return recipe;
 }

@@ -27,6 +27,10 @@ enum class Quirk {
   kNeverCrops,
   /// It never crops, and pads with zeros on the right and below.
   kDetection,
+  /// It may shift pixels by one, and divides by the deviation twice.
+  kKeras,
+  /// It never crops, and may keep each image's shape, with sides that are multiples of a number.
+  kDense,
 };
 
 /// A class, and its defaults.
@@ -45,6 +49,8 @@ struct Processor {
   bool converts_to_rgb = false;
   Quirk quirk = Quirk::kNone;
   bool pads = false;
+  /// Where each image has its own size.
+  int64_t multiple = 1;
 };
 
 /// Takes a name such as "ViTImageProcessor". Throws if it is not known.

@@ -43,8 +43,25 @@ Size own_size(Size image, Size bounds) {
   return image.width < image.height ? Size{lying.height, lying.width} : lying;
 }
 
+/// YOLOS then rounds down, and DPT to the nearest.
+Size in_multiples(const Recipe& recipe, double width, double height, Rounding rounding) {
+  const auto side = [&](double exact) {
+    return std::max<int64_t>(whole(exact / recipe.multiple, rounding), 1) * recipe.multiple;
+  };
+  return {side(width), side(height)};
+}
+
 Size resized_size(const Recipe& recipe, Size image) {
-  if (recipe.fit == Fit::kOwnSize) return own_size(image, recipe.size);
+  if (recipe.fit == Fit::kOwnSize) {
+    const Size own = own_size(image, recipe.size);
+    return in_multiples(recipe, own.width, own.height, Rounding::kDown);
+  }
+  if (recipe.fit == Fit::kOwnShape) {
+    const double across = static_cast<double>(recipe.size.width) / image.width;
+    const double down = static_cast<double>(recipe.size.height) / image.height;
+    const double scale = std::abs(1 - across) < std::abs(1 - down) ? across : down;
+    return in_multiples(recipe, scale * image.width, scale * image.height, Rounding::kNearest);
+  }
   if (recipe.fit == Fit::kStretch || recipe.fit == Fit::kRandomCrop) return recipe.size;
   if (recipe.fit == Fit::kLetterbox) return fit_within(image, recipe.size, recipe.rounding);
   if (recipe.short_side > 0) return cover(image, {recipe.short_side, recipe.short_side});

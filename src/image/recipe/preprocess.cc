@@ -93,7 +93,7 @@ class PreparedRecipe {
 
   Geometry run(Size stored, Orientation orientation, const Augmentation& chosen, Fetch fetch,
                const Destination& out) const {
-    if (recipe_.fit == Fit::kOwnSize) {
+    if (!recipe_.has_one_size()) {
       if (out.sized == nullptr) fail_for_varying_size();
       Recipe fixed = recipe_;
       fixed.size = Placement(recipe_, chosen.image).resized;
@@ -229,7 +229,7 @@ DType Preprocess::dtype() const { return prepared_->recipe().dtype; }
 
 bool Preprocess::is_random() const { return prepared_->recipe().is_random(); }
 
-bool Preprocess::has_one_size() const { return prepared_->recipe().fit != image::Fit::kOwnSize; }
+bool Preprocess::has_one_size() const { return prepared_->recipe().has_one_size(); }
 
 Shape Preprocess::shape() const {
   if (!has_one_size()) image::fail_for_varying_size();

@@ -14,12 +14,14 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::array kOptions = {
-    "preset"sv, "size"sv,        "fit"sv,  "resize"sv, "filter"sv,   "anchor"sv,     "rounding"sv,
-    "fill"sv,   "scale"sv,       "mean"sv, "std"sv,    "channels"sv, "layout"sv,     "dtype"sv,
-    "exif"sv,   "fast_decode"sv, "area"sv, "aspect"sv, "flip"sv,     "background"sv, "bits"sv};
+    "preset"sv,   "size"sv,       "fit"sv,   "resize"sv,      "filter"sv, "anchor"sv,
+    "rounding"sv, "fill"sv,       "scale"sv, "mean"sv,        "std"sv,    "channels"sv,
+    "layout"sv,   "dtype"sv,      "exif"sv,  "fast_decode"sv, "area"sv,   "aspect"sv,
+    "flip"sv,     "background"sv, "bits"sv,  "multiple"sv};
 
 // Each in the order of its enum.
-constexpr std::array kFits = {"crop"sv, "stretch"sv, "letterbox"sv, "random_crop"sv, "own_size"sv};
+constexpr std::array kFits = {"crop"sv,        "stretch"sv,  "letterbox"sv,
+                              "random_crop"sv, "own_size"sv, "own_shape"sv};
 constexpr std::array kAnchors = {"center"sv, "top_left"sv};
 constexpr std::array kRoundings = {"nearest"sv, "down"sv};
 constexpr std::array kChannels = {"rgb"sv, "bgr"sv, "gray"sv};
@@ -69,6 +71,12 @@ void read_channels(const JsonValue& options, Recipe& recipe) {
 void read_geometry(const JsonValue& options, Recipe& recipe) {
   if (const auto size = options.find("size")) change_size(recipe, read_size(*size));
   read_choice(options, "fit", kFits, recipe.fit);
+  if (recipe.has_one_size()) recipe.multiple = 1;
+  if (const auto multiple = options.find("multiple")) {
+    require(!recipe.has_one_size(),
+            R"(multiple: only the fits "own_size" and "own_shape" take it)");
+    recipe.multiple = multiple->integer(1, kLongestSide);
+  }
   const auto resize = options.find("resize");
   if (resize || recipe.fit != Fit::kCrop) {
     recipe.short_side = 0;
@@ -212,6 +220,7 @@ std::string to_json(const Recipe& recipe) {
     extras = fmt::format(R"("area": [{}], "aspect": [{}], )", fmt::join(recipe.area, ", "),
                          fmt::join(recipe.aspect, ", "));
   }
+  if (recipe.multiple > 1) extras += fmt::format(R"("multiple": {}, )", recipe.multiple);
   if (recipe.flip > 0) extras += fmt::format(R"("flip": {}, )", recipe.flip);
   if (recipe.bits > 0) extras += fmt::format(R"("bits": {}, )", recipe.bits);
   if (!recipe.background.empty()) {

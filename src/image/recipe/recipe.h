@@ -10,7 +10,7 @@
 
 namespace smalti::image {
 
-enum class Fit : uint8_t { kCrop, kStretch, kLetterbox, kRandomCrop, kOwnSize };
+enum class Fit : uint8_t { kCrop, kStretch, kLetterbox, kRandomCrop, kOwnSize, kOwnShape };
 enum class Anchor : uint8_t { kCenter, kTopLeft };
 /// What becomes of fractions of a pixel: torchvision rounds them, transformers drops them.
 enum class Rounding : uint8_t { kNearest, kDown };
@@ -38,6 +38,8 @@ struct Recipe {
   /// side becomes, and the width is the most that the longer one may.
   Size size;
   Fit fit = Fit::kCrop;
+  /// Where each image has its own size, that of both sides.
+  int64_t multiple = 1;
   /// Before a crop, the image is resized to this shorter side, or else to this size, or else just
   /// to cover the tensor. Together they are the option "resize".
   int64_t short_side = 0;
@@ -73,6 +75,7 @@ struct Recipe {
     return *this;
   }
 
+  bool has_one_size() const { return fit != Fit::kOwnSize && fit != Fit::kOwnShape; }
   bool is_random() const { return fit == Fit::kRandomCrop || (flip > 0 && flip < 1); }
   int channel_count() const { return channels == Channels::kGray ? 1 : 3; }
 };

@@ -17,8 +17,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array<std::string_view, 4> kPresets = {"imagenet", "clip", "inception",
-                                                      "imagenet-train"};
+constexpr std::array<std::string_view, 5> kPresets = {"imagenet", "clip", "inception",
+                                                      "imagenet-train", "yolo"};
 
 Recipe preset(size_t index) {
   const std::array<Recipe, kPresets.size()> recipes = {{
@@ -26,6 +26,10 @@ Recipe preset(size_t index) {
       Recipe{.size = {224, 224}, .filter = Filter::kBicubic}.normalize_by(kClip),
       Recipe{.size = {299, 299}, .short_side = 342}.normalize_by(kHalves),
       Recipe{.size = {224, 224}, .fit = Fit::kRandomCrop, .flip = 0.5}.normalize_by(kImagenet),
+      Recipe{.size = {640, 640},
+             .fit = Fit::kLetterbox,
+             .filter = Filter::kOpenCvLinear,
+             .fill = {114}},
   }};
   return recipes[index];
 }

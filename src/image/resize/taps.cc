@@ -41,7 +41,8 @@ struct Curve {
 Curve curve_of(Filter filter) {
   switch (filter) {
     case Filter::kLanczos: return {3, lanczos};
-    case Filter::kBilinear: return {1, triangle};
+    case Filter::kBilinear:
+    case Filter::kOpenCvLinear: return {1, triangle};
     case Filter::kBicubic: return {2, catmull_rom};
     case Filter::kHamming: return {1, hamming};
     default: return {0.5, box};
@@ -84,7 +85,7 @@ void add_nearest(Taps& taps, const Axis& axis) {
 void add_filtered(Taps& taps, const Axis& axis) {
   const Curve curve = curve_of(axis.filter);
   const double scale = scale_of(axis);
-  const double stretch = std::max(scale, 1.0);
+  const double stretch = axis.filter == Filter::kOpenCvLinear ? 1 : std::max(scale, 1.0);
   const double reach = curve.radius * stretch;
   const auto edge_at = [&](double position) {
     return std::clamp<int64_t>(static_cast<int64_t>(std::trunc(position + 0.5)), 0, axis.from);

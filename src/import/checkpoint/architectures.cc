@@ -37,6 +37,14 @@ std::vector<Entry> transformers_entries() {
   };
   return {
       {"resnet", resnet, object(kResNet)},
+      {"mobilenet_v2", mobilenet_v2,
+       object(R"("hidden_act": "relu6", "layer_norm_eps": 1e-3, "output_stride": 32,
+           "tf_padding": true, "first_layer_is_expansion": true)")},
+      {"efficientnet", keras_efficientnet,
+       object(R"("hidden_act": "swish", "batch_norm_eps": 1e-3, "pooling_type": "mean",
+           "depth_coefficient": 3.1, "depthwise_padding": [], "strides": [1, 2, 2, 2, 1, 2, 1],
+           "in_channels": [32, 16, 24, 40, 80, 112, 192], "expand_ratios": [1, 6, 6, 6, 6, 6, 6],
+           "num_block_repeats": [1, 2, 2, 3, 3, 4, 1])")},
       {"convnext", convnext, object(kConvNext, R"("layer_scale_init_value": 1e-6)")},
       {"convnextv2", convnext, object(kConvNext)},
       {"vit", vit, object(kVit)},

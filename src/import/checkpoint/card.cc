@@ -75,7 +75,7 @@ Card card_of(const fs::path& folder, const JsonValue& config,
   if (problem == "regression") {
     card.scores = Scores::kRaw;
   } else if (problem == "multi_label_classification" || classes == 1 ||
-             card.architecture == "siglip") {
+             (card.architecture == "siglip" && logits == nullptr)) {
     card.scores = Scores::kSigmoid;
   }
   return card;

@@ -141,9 +141,13 @@ Features Layer::conv(Features x, const Convolution& options) const {
           filters.path_, to_string(shape), x.width);
   graph::Attributes attributes = {{"strides", Ints(2, options.stride)},
                                   {"group", x.width / shape[1]}};
-  if (options.padding == Padding::kSame) attributes.set("auto_pad", "SAME_UPPER");
-  if (options.padding == Padding::kHalf)
-    attributes.set("pads", Ints{shape[2] / 2, shape[3] / 2, shape[2] / 2, shape[3] / 2});
+  if (options.padding == Padding::kSame) {
+    attributes.set("auto_pad", "SAME_UPPER");
+  } else if (options.padding != Padding::kNone) {
+    const int64_t less = options.padding == Padding::kLessBefore;
+    attributes.set("pads",
+                   Ints{shape[2] / 2 - less, shape[3] / 2 - less, shape[2] / 2, shape[3] / 2});
+  }
   const Features bias = options.has_bias ? (*this)["bias"].weight(Shape{shape[0]}) : Features();
   return named(op("Conv", {x, filters.weight(), bias}, std::move(attributes)), shape[0]);
 }

@@ -27,7 +27,8 @@ struct Network {
   ImportedModel model;
 };
 
-enum class Padding { kHalf, kNone, kSame };
+/// kLessBefore is half the kernel, but for one pixel above and on the left.
+enum class Padding { kHalf, kNone, kSame, kLessBefore };
 
 struct Convolution {
   int64_t stride = 1;

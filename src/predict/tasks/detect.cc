@@ -8,6 +8,7 @@
 #include "predict/feeds.h"
 #include "predict/tasks/task.h"
 #include "predict/tasks/top_k.h"
+#include "predict/tasks/ultralytics.h"
 
 namespace smalti::job {
 namespace {
@@ -81,6 +82,21 @@ Detections from_anchors(const Tensor& head, double threshold) {
   return kept;
 }
 
+/// [boxes, 6]: corners in pixels, a probability and a class.
+Detections from_final_boxes(const Tensor& head, double threshold, size_t labels) {
+  const std::vector<double> values = as_doubles(head);
+  Detections found;
+  for (size_t first = 0; first < values.size(); first += 6) {
+    const auto at = [&](size_t field) { return static_cast<float>(values[first + field]); };
+    if (!std::isgreater(at(4), threshold)) continue;
+    require(at(5) >= 0 && at(5) < (labels > 0 ? labels : INT32_MAX), "a box has the class {}",
+            at(5));
+    found.push_back({{at(0), at(1), at(2), at(3)}, at(4), static_cast<int64_t>(at(5))});
+  }
+  sort_by_score(found);
+  return found;
+}
+
 Decoder decoder_for(const TaskInputs& inputs) {
   const auto shape_of = [&](size_t output) {
     return inputs.outputs[output].shape.value_or(Shape());
@@ -102,8 +118,16 @@ Decoder decoder_for(const TaskInputs& inputs) {
         };
   }
   // The heads that also give masks, poses or angles have the same shape, with more fields.
-  const auto& metadata = inputs.model.info().metadata;
-  const bool gives_more = metadata.contains("task") && metadata.at("task") != "detect";
+  const std::string task = ultralytics::task_of(inputs.model.info());
+  const bool gives_more = !task.empty() && task != "detect";
+  const double threshold = given.value_or(0.25);
+  if (!gives_more && first.size() == 2 && first[1] == 6 &&
+      ultralytics::gives_final_boxes(inputs.model.info())) {
+    return [=, labels = inputs.options.labels.size()](const std::vector<Tensor>& outputs,
+                                                      image::Size) {
+      return from_final_boxes(outputs[0], threshold, labels);
+    };
+  }
   if (inputs.outputs.size() != 1 || first.size() != 2 || first[0] <= 4 || first[0] >= first[1] ||
       gives_more) {
     fail<UnsupportedError>(
@@ -112,7 +136,7 @@ Decoder decoder_for(const TaskInputs& inputs) {
         describe_all(inputs.model.outputs()));
   }
   inputs.check_labels(first[0] - 4);
-  return [threshold = given.value_or(0.25)](const std::vector<Tensor>& outputs, image::Size) {
+  return [=](const std::vector<Tensor>& outputs, image::Size) {
     return from_anchors(outputs[0], threshold);
   };
 }

@@ -8,6 +8,7 @@
 #include "image/recipe/recipe.h"
 #include "predict/feeds.h"
 #include "predict/tasks/task.h"
+#include "predict/tasks/ultralytics.h"
 
 namespace smalti::job {
 namespace {
@@ -81,6 +82,8 @@ PredictOptions with_defaults(const Model& model, PredictOptions options) {
   if (task.ranks && options.top_k == 0) options.top_k = kUsualTopK;
   if (options.outputs.empty()) options.outputs = outputs_for(task, model);
   if (card && card->task == options.task && options.labels.empty()) options.labels = card->labels;
+  if (options.labels.empty() && ultralytics::task_of(model.info()) == options.task)
+    options.labels = ultralytics::class_names(model.info());
   return options;
 }
 
@@ -123,7 +126,7 @@ Frame::Frame(const TaskInputs& inputs) {
           "{} needs a recipe that shows the model the whole image: give it the fit stretch, "
           "letterbox or own_size",
           inputs.options.task);
-  if (inputs.recipe->fit != image::Fit::kOwnSize) size_ = inputs.recipe->size;
+  if (inputs.recipe->has_one_size()) size_ = inputs.recipe->size;
 }
 
 image::Size Frame::size(const Geometry& geometry) const {

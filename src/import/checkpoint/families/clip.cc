@@ -9,7 +9,7 @@ Features final_norm(const Layer& norm, const Config& config, Features x) {
   return norm.layer_norm(x, config.at("layer_norm_eps").number());
 }
 
-Features image_tower(const Layer& tower, const Config& config, bool is_clip) {
+Features image_tokens(const Layer& tower, const Config& config, bool is_clip) {
   const Layer embeddings = tower["embeddings"];
   embeddings["position_ids"].ignore();
   const Layer patches = embeddings["patch_embedding"];
@@ -20,8 +20,7 @@ Features image_tower(const Layer& tower, const Config& config, bool is_clip) {
   x = embeddings.add(x, embeddings["position_embedding.weight"].weight());
   if (is_clip) x = final_norm(tower["pre_layrnorm"], config, x);
   x = encode(tower["encoder.layers"], config, x);
-  if (is_clip) return final_norm(tower["post_layernorm"], config, token_at(tower, x, 0));
-  return pool_by_attention(tower["head"], config, final_norm(tower["post_layernorm"], config, x));
+  return is_clip ? x : final_norm(tower["post_layernorm"], config, x);
 }
 
 /// SigLIP's text is padded to its full length, and CLIP's may have any.
@@ -48,10 +47,14 @@ Features text_tower(const Layer& tower, const Config& config, bool is_clip) {
 
 void towers(const Layer& model, const Config& config, bool is_clip) {
   const bool has_text = config.find("text_config").has_value();
-  Features image = image_tower(model["vision_model|"],
-                               has_text ? config.part("vision_config") : config, is_clip);
+  const Layer tower = model["vision_model|"];
+  const Config vision = has_text ? config.part("vision_config") : config;
+  const Features tokens = image_tokens(tower, vision, is_clip);
+  Features image = is_clip ? final_norm(tower["post_layernorm"], vision, token_at(tower, tokens, 0))
+                           : pool_by_attention(tower["head"], vision, tokens);
+  // A classifier keeps the tower's own pooling among its weights, but takes the patches' mean.
   if (const Layer head = model["classifier"]; head.exists())
-    fail<UnsupportedError>("a classifier on the image tower is not supported");
+    return classify(head, tower.mean(tokens_from(tower, tokens, is_clip ? 1 : 0), {1}));
   if (const Layer projection = model["visual_projection"];
       is_clip && (has_text || projection.exists()))
     image = projection.linear(image, /*has_bias=*/false);

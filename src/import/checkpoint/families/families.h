@@ -9,6 +9,8 @@ using Family = void (*)(const Layer& model, const Config& config);
 
 void resnet(const Layer& model, const Config& config);
 void efficientnet(const Layer& model, const Config& config);
+void mobilenet_v2(const Layer& model, const Config& config);
+void keras_efficientnet(const Layer& model, const Config& config);
 void convnext(const Layer& model, const Config& config);
 void vit(const Layer& model, const Config& config);
 void dinov2(const Layer& model, const Config& config);
@@ -32,8 +34,9 @@ inline void classify(const Layer& head, Features embedding) {
 /// Weighs each channel by what two 1x1 convolutions make of all channels' means.
 inline Features squeeze_and_excite(const Layer& layer, Features x, std::string_view activation,
                                    std::string_view gate) {
-  const Features squeezed = layer["fc1|conv_reduce"].conv(layer.global_pool(x));
-  const Features weights = layer["fc2|conv_expand"].conv(layer.activate(squeezed, activation));
+  const Features squeezed = layer["fc1|conv_reduce|reduce"].conv(layer.global_pool(x));
+  const Features weights =
+      layer["fc2|conv_expand|expand"].conv(layer.activate(squeezed, activation));
   return layer.multiply(x, layer.activate(weights, gate));
 }
 
