@@ -38,20 +38,25 @@ def smalti_engine(settings: Settings, op_threads: Mapping[str, int] | None = Non
     return lambda x: model.run({INPUT: x})[OUTPUT]
 
 
-def onnx_runtime_session(model: Path, threads: int, sizes: Mapping[str, int]) -> Any:
-    """`sizes` fixes free axes by name."""
+def onnx_runtime_session(
+    model: Path, threads: int, sizes: Mapping[str, int], saturates: bool = True
+) -> Any:
+    """`sizes` fixes free axes by name. Without VNNI, its faster sums of bytes may saturate."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.set_denormal_as_zero", "1")
+    options.add_session_config_entry("session.x64quantprecision", "0" if saturates else "1")
     for name, size in sizes.items():
         options.add_free_dimension_override_by_name(name, size)
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
-def onnx_runtime_engine(settings: Settings) -> Infer:
-    session = onnx_runtime_session(settings.model, settings.threads, {"batch": settings.batch})
+def onnx_runtime_engine(settings: Settings, saturates: bool = True) -> Infer:
+    session = onnx_runtime_session(
+        settings.model, settings.threads, {"batch": settings.batch}, saturates
+    )
     return lambda x: np.asarray(session.run(None, {INPUT: x})[0])
 
 

@@ -62,6 +62,7 @@ class Pace:
 @dataclass
 class Result:
     contestant: Contestant
+    output: Array
     times: list[float] = field(default_factory=list)
     latencies: list[float] = field(default_factory=list)
 
@@ -93,7 +94,7 @@ def race(contestants: Sequence[Contestant], cpus: int, pace: Pace) -> list[Resul
             outputs.append(process.submit(_enter, contestant, pace.warm_up_runs).result())
             check_agreement(contestant, outputs[-1], contestants[0], outputs[0])
 
-        results = [Result(contestant) for contestant in contestants]
+        results = list(map(Result, contestants, outputs))
         for _ in range(pace.turns):
             for result, process in zip(results, processes, strict=True):
                 times, latencies = process.submit(_take_turn, pace.turn_seconds).result()
@@ -108,6 +109,8 @@ def best_of_each(results: Sequence[Result]) -> dict[str, Result]:
 
 
 def check_agreement(one: Contestant, output: Array, other: Contestant, expected: Array) -> None:
+    if other.tolerance == np.inf:  # The suite judges the outputs itself.
+        return
     pair = f"{one.name} {one.variant} and {other.name} {other.variant}"
     if output.shape != expected.shape:
         raise RuntimeError(f"{pair} give the shapes {output.shape} and {expected.shape}")

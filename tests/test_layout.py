@@ -41,6 +41,7 @@ PUBLIC_HEADERS = {
     "tensor.h": "base",
     "profile.h": "engine",
     "model_info.h": "import",
+    "calibration.h": "engine",
     "model.h": "engine",
     "index_copy.h": "arrays",
     "smalti.h": "capi",

@@ -11,16 +11,20 @@ from bench.suites import (
     gpu,
     images,
     index_copy,
+    jobs,
     mosaic,
     mxnet,
     pipeline,
     pretrained,
+    quantized,
 )
 
 SUITES: dict[str, Callable[[Options], Table]] = {
     "models": engine.models,
     "families": engine.families,
     "pretrained": pretrained.models,
+    "quantized": quantized.files,
+    "jobs": jobs.jobs,
     "new-shapes": pretrained.new_shapes,
     "startup": engine.startup,
     "first-label": checkpoints.first_label,

@@ -17,6 +17,7 @@
 #include <string>
 #include <vector>
 
+#include "smalti/calibration.h"
 #include "smalti/model_info.h"
 #include "smalti/profile.h"
 #include "smalti/tensor.h"
@@ -35,6 +36,11 @@ struct LoadOptions {
   /// Any of the model's values, in place of its outputs. What they do not need is dropped, so it
   /// need not be supported.
   std::vector<std::string> outputs;
+  /// "float32" or "int8". By default it is the former, unless there is a calibration.
+  std::string precision;
+  /// For int8: what Calibration::parse takes. Without it, a job checks int8 on its own dataset,
+  /// and a single run is unchecked.
+  std::string calibration;
 };
 
 struct RunOptions {
@@ -93,6 +99,11 @@ class Model {
   bool has_independent_rows(std::span<const Shape> input_shapes) const;
   /// The same model, sharing its weights, with any of its values as the outputs.
   Model with_outputs(const std::vector<std::string>& names) const;
+  /// The same model, sharing its weights, in the precision that a calibration of it has found.
+  Model with_calibration(Calibration calibration) const;
+  /// "float32" or "int8".
+  const std::string& precision() const;
+  const std::optional<Calibration>& calibration() const;
   /// As LoadOptions named it.
   const std::string& device() const;
   /// The most threads that one run uses.

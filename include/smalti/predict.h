@@ -117,6 +117,9 @@ struct PredictSummary {
   int threads = 0;
   double seconds = 0;
   StageTimes stages;
+  /// For int8, and the part of the job's time that making it took.
+  std::optional<Calibration> calibration;
+  double calibration_seconds = 0;
 
   double rows_per_second() const {
     return seconds > 0 ? static_cast<double>(rows - resumed) / seconds : 0;
@@ -129,6 +132,10 @@ struct PredictSummary {
 PredictSummary predict(const Model& model, const Dataset& dataset,
                        const std::optional<Preprocess>& recipe, const PredictOutput& output,
                        const PredictOptions& options = {});
+
+/// What that job would find of a model that is loaded with the precision int8.
+Calibration calibrate(const Model& model, const Dataset& dataset,
+                      const std::optional<Preprocess>& recipe, const PredictOptions& options = {});
 
 /// The same results with no file. Work runs a little ahead, and stops when the stream is destroyed.
 /// One thread at a time may use a stream.

@@ -24,6 +24,7 @@ _LAZY_MODULES = {
     "Predictor": "_predict",
     "Preprocess": "_preprocess",
     "Reader": "_reading",
+    "calibrate": "_predict",
     "image": "image",
     "mosaic": "mosaic",
     "open_dataset": "_dataset",
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     from smalti import image, mosaic
     from smalti._dataset import Dataset, open_dataset
     from smalti._fields import Field
-    from smalti._predict import Predictor, PredictSummary, predict, predict_batches
+    from smalti._predict import Predictor, PredictSummary, calibrate, predict, predict_batches
     from smalti._preprocess import Geometry, Preprocess
     from smalti._reading import Reader
     from smalti._writing import write_dataset
@@ -71,6 +72,7 @@ __all__ = [
     "UnsupportedError",
     "ValueInfo",
     "__version__",
+    "calibrate",
     "get_include",
     "get_library_dir",
     "image",

@@ -12,8 +12,9 @@ import pyarrow as pa
 from smalti._arrays import imported
 from smalti._dataset import Dataset, open_dataset
 from smalti._engine import InvalidInputError
+from smalti._engine import Model as NativeModel
 from smalti._hub import locate
-from smalti._model import Model, load
+from smalti._model import Model, calibration_text, load
 from smalti._native import data
 from smalti._paths import Location
 from smalti._predict import Options, native_job, native_options, recipe_for
@@ -50,6 +51,15 @@ class PortableJob:
         self._model = model if isinstance(model, bytes) else _for_workers(model)
         self._digest = hashlib.sha256(model).digest() if isinstance(model, bytes) else None
         self._device = device
+        calibration, precision = options.pop("calibration", None), options.pop("precision", None)
+        self._calibration = calibration and NativeModel.read_calibration(
+            calibration_text(calibration)
+        )
+        if precision not in (None, "int8" if calibration else "float32"):
+            raise InvalidInputError(
+                "so that all workers agree, they run in float32, or in int8 with calibration=, "
+                "which smalti.calibrate gives"
+            )
         if isinstance(self._model, str) and not os.path.isfile(self._model) and preprocess:
             preprocess = recipe_for(load(self._model), preprocess)
         self._recipe = (
@@ -69,16 +79,24 @@ class PortableJob:
 
     def _trial(self, dataset: Dataset) -> tuple[Any, Dataset, Any, Any]:
         """The same on the driver, which need have no GPU and keeps no model."""
-        return native_job(load(self._model), dataset, self._recipe, self._options)
+        model = load(self._model, calibration=self._calibration)
+        return native_job(model, dataset, self._recipe, self._options)
 
     def _loaded(self, threads: int) -> Model:
-        key: tuple[Any, ...] = (self._digest or self._model, threads, self._device)
+        key: tuple[Any, ...] = (
+            self._digest or self._model,
+            threads,
+            self._device,
+            self._calibration,
+        )
         if isinstance(self._model, str) and (path := Path(self._model)).exists():
             files = [file.stat() for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
             key += tuple((file.st_size, file.st_mtime_ns) for file in files)
         with _loading:
             if key not in _models:
-                _models[key] = load(self._model, threads=threads, device=self._device)
+                _models[key] = load(
+                    self._model, threads=threads, device=self._device, calibration=self._calibration
+                )
             _models.move_to_end(key)
             if len(_models) > _MOST_MODELS:
                 _models.popitem(last=False)

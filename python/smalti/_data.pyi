@@ -179,6 +179,9 @@ def predict(
     poll: Callable[[], None] | None,
     /,
 ) -> dict[str, Any]: ...
+def calibrate(
+    model: Any, dataset: Dataset, recipe: Preprocess | None, options: PredictOptions, /
+) -> str: ...
 def identify(
     model: Any, dataset: Dataset, recipe: Preprocess | None, options: PredictOptions, /
 ) -> dict[str, str]: ...

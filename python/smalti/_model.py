@@ -1,11 +1,12 @@
 """Loading and running models."""
 
 import functools
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +17,15 @@ from smalti._hub import locate, tokenize
 
 if TYPE_CHECKING:
     from smalti._preprocess import Preprocess
+
+
+Precision: TypeAlias = Literal["float32", "int8"] | None
+# What `calibrate` gives, as it is or as JSON, or a file of that.
+Calibration: TypeAlias = Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+def calibration_text(given: Calibration) -> str | os.PathLike[str]:
+    return json.dumps(dict(given)) if isinstance(given, Mapping) else given or ""
 
 
 class ValueInfo(NamedTuple):
@@ -119,6 +129,11 @@ class Model:
         return self._native.device()
 
     @property
+    def precision(self) -> str:
+        """As it was named to `load`, or as its calibration has it."""
+        return self._native.precision()
+
+    @property
     def threads(self) -> int:
         """The most threads that one run uses."""
         return self._native.threads()
@@ -177,6 +192,8 @@ def load(
     device: str = "cpu",
     weights: str | os.PathLike[str] | None = None,
     outputs: Sequence[str] | None = None,
+    precision: Precision = None,
+    calibration: Calibration = None,
 ) -> Model:
     """Loads a checkpoint by its folder or its name on the Hugging Face Hub, as ORG/NAME[@REVISION],
     or an ONNX model or an MXNet symbol from its path or its bytes.
@@ -189,10 +206,14 @@ def load(
 
     `device` is "cpu" or "cuda". "cuda:1" chooses a GPU, and "cuda+tf32" allows TF32 products.
 
+    `precision` is "float32" by default, or "int8", which `predict` checks on its own dataset.
+    `calibration` takes the result of such a check, so that `run` gives what that job did.
+
     Raises UnsupportedError with a list of all that the model needs and Smalti lacks.
     """
     names = [outputs] if isinstance(outputs, str) else list(outputs or ())
     options = (threads or 0, dict(op_threads or {}), device, weights or "", names)
+    arithmetic = (precision or "", calibration_text(calibration))
     if isinstance(model, bytes | bytearray | memoryview):
-        return Model(_engine.Model.from_bytes(bytes(model), *options))
-    return Model(_engine.Model.load(locate(model), *options))
+        return Model(_engine.Model.from_bytes(bytes(model), *options, *arithmetic))
+    return Model(_engine.Model.load(locate(model), *options, *arithmetic))

@@ -13,7 +13,7 @@ from smalti._arrays import imported, to_arrays
 from smalti._dataset import Dataset, LeftOut, open_dataset
 from smalti._engine import InvalidInputError
 from smalti._hub import locate
-from smalti._model import Model, load
+from smalti._model import Calibration, Model, Precision, load
 from smalti._native import data
 from smalti._paths import Location
 from smalti._preprocess import Preprocess
@@ -25,6 +25,8 @@ class Options(TypedDict, total=False):
     task: Literal["classify", "embed", "zero-shot", "detect", "segment", "raw"] | None
     classes: Location | Sequence[str] | None
     threshold: float | None
+    precision: Precision
+    calibration: Calibration
     limit: int | None
     image: str | None
     inputs: Mapping[str, str] | None
@@ -44,7 +46,8 @@ class Options(TypedDict, total=False):
 class PredictSummary:
     """What a job did. `stages` has the seconds of read, decode, preprocess, model, write and idle,
     which add up to `threads * seconds`. `resumed` counts the rows that an earlier run finished,
-    and `left_out` the files that were no part of the dataset.
+    and `left_out` the files that were no part of the dataset. For int8, `calibration` is what
+    `calibrate` would give.
     """
 
     rows: int
@@ -56,6 +59,8 @@ class PredictSummary:
     rows_per_second: float
     stages: dict[str, float]
     left_out: list[LeftOut]
+    calibration: dict[str, Any] | None = None
+    calibration_seconds: float = 0
 
 
 def predict(
@@ -78,6 +83,7 @@ def predict(
         task: What to make of the model's outputs. "raw" writes them as they are.
         classes: Names in your own words, or a file of them, for a model such as CLIP or SigLIP.
         threshold: The score that a detected box must pass.
+        precision, calibration: As for `load`, where the model is not loaded yet.
         limit: Take only so many of the first rows.
         overwrite: Replace an existing output, once the new one is whole.
         resume: Go on from the rows that a stopped job left. A finished job is not done again.
@@ -101,9 +107,23 @@ def predict(
     if not os.fspath(output):
         raise InvalidInputError("expected the path of an output file, but it is empty")
     job = native_job(model, dataset, preprocess, options)
-    inputs = files_among(model, preprocess, options.get("labels"), options.get("classes"))
+    inputs = files_among(model, preprocess, *map(options.get, ("labels", "classes", "calibration")))
     done = data.predict(*job, output, inputs, overwrite, resume, progress, None)
+    done["calibration"] = json.loads(done["calibration"] or "null")
     return PredictSummary(**done, left_out=job[1].left_out)
+
+
+def calibrate(
+    model: Model | Location,
+    dataset: Dataset | Location | Iterable[Location],
+    *,
+    preprocess: Recipe = None,
+    **options: Unpack[Options],
+) -> dict[str, Any]:
+    """Checks int8 against float32 as `predict` would, and gives the record for `calibration=`."""
+    if not isinstance(model, Model):
+        options["precision"] = "int8"
+    return dict(json.loads(data.calibrate(*native_job(model, dataset, preprocess, options))))
 
 
 def files_among(*arguments: object) -> list[Location]:
@@ -179,7 +199,11 @@ def _native_parts(
     model: Model | Location, preprocess: Recipe, options: Options
 ) -> tuple[Any, Preprocess | None, data.PredictOptions]:
     native = native_options(options)
-    model = model if isinstance(model, Model) else load(model)
+    precision, calibration = options.get("precision"), options.get("calibration")
+    if not isinstance(model, Model):
+        model = load(model, precision=precision, calibration=calibration)
+    elif precision not in (None, model.precision) or calibration is not None:
+        raise InvalidInputError("the model is loaded already; give its precision to smalti.load")
     if options.get("classes") is not None:
         native.class_vectors = model._class_vectors(tuple(native.labels))
     return model._native, recipe_for(model, preprocess), native
@@ -203,7 +227,7 @@ def native_options(options: Options) -> data.PredictOptions:
             raise TypeError(
                 f"unknown option {name!r}; there are: {', '.join(Options.__annotations__)}"
             )
-        if value is None:
+        if value is None or name in ("precision", "calibration"):
             continue
         if name == "classes" and options.get("labels") is not None:
             raise InvalidInputError("give classes or labels, but not both")

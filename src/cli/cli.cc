@@ -85,6 +85,7 @@ class Parser {
     app_.set_version_flag("--version", "smalti " SMALTI_VERSION);
     app_.require_subcommand(0, 1);
     add_predict();
+    add_calibrate();
     add_pack();
     add_inspect();
     add_bench();
@@ -167,6 +168,16 @@ class Parser {
                   });
   }
 
+  void add_precision() {
+    text("--precision", "NAME", "float32, or int8, which a job checks on its own dataset [float32]",
+         arguments_.precision)
+        ->check(CLI::IsMember({"float32", "bfloat16", "int8"}).description(""))
+        ->group(kModelGroup);
+    text("--calibration", "FILE", "Run in int8 as `smalti calibrate` found, with no new check",
+         arguments_.calibration)
+        ->group(kModelGroup);
+  }
+
   void add_threads(bool sweep) {
     const char* help = sweep ? "Thread counts to try; 0 means all" : "The most threads to use";
     option("--threads", sweep ? "N,N" : "N", help, [this, sweep](const std::string& given) {
@@ -243,6 +254,25 @@ class Parser {
            });
   }
 
+  /// What the model reads, and what is wanted of it.
+  void add_values() {
+    PredictOptions& predict = arguments_.predict;
+    repeated("--inputs", "INPUT=COLUMN,...",
+             "Columns of numbers for the model's inputs; by default, those of the same names",
+             [&predict](const std::string& given) {
+               for (const std::string& one : split(given, ','))
+                 predict.inputs.insert(assignment("--inputs", one));
+             })
+        ->group(kDatasetGroup);
+    option("--outputs", "A,B", "Outputs or inner values to write; by default the outputs",
+           [&predict](const std::string& given) { predict.outputs = split(given, ','); });
+    text("--task", "NAME",
+         "classify, embed, zero-shot, detect, segment or raw; by default the model's own",
+         predict.task)
+        ->check(CLI::IsMember({"classify", "embed", "zero-shot", "detect", "segment", "raw"})
+                    .description(""));
+  }
+
   void add_results(const char* output_help) {
     PredictOptions& predict = arguments_.predict;
     current_->option_defaults()->group(kResultsGroup);
@@ -256,22 +286,9 @@ class Parser {
     });
     current_->add_flag("--overwrite", arguments_.output.overwrite, "Replace an existing output")
         ->needs(output);
-    repeated("--inputs", "INPUT=COLUMN,...",
-             "Columns of numbers for the model's inputs; by default, those of the same names",
-             [&predict](const std::string& given) {
-               for (const std::string& one : split(given, ','))
-                 predict.inputs.insert(assignment("--inputs", one));
-             })
-        ->group(kDatasetGroup);
+    add_values();
     option("--keep", "A,B", "Columns to copy; by default the scalar ones and the image's path",
            [&predict](const std::string& given) { predict.keep = split(given, ','); });
-    option("--outputs", "A,B", "Outputs or inner values to write; by default the outputs",
-           [&predict](const std::string& given) { predict.outputs = split(given, ','); });
-    text("--task", "NAME",
-         "classify, embed, zero-shot, detect, segment or raw; by default the model's own",
-         predict.task)
-        ->check(CLI::IsMember({"classify", "embed", "zero-shot", "detect", "segment", "raw"})
-                    .description(""));
     count("--top-k", "Write the N best classes only [5 for a task]", predict.top_k);
     current_->add_flag("--softmax", predict.softmax, "Give probabilities that add up to 1");
     CLI::Option* labels =
@@ -316,6 +333,7 @@ class Parser {
         ->required();
     add_weights();
     add_device()->group(kModelGroup);
+    add_precision();
     add_threads(/*sweep=*/false);
     add_loading();
     option("--shard", "I/N", "Take run I, from 0, of N equal runs of rows",
@@ -323,6 +341,23 @@ class Parser {
     add_results(".parquet, .jsonl or .csv; by default, standard output");
     current_->add_flag("--resume", arguments_.output.resume, "Go on with a job that was stopped")
         ->needs("--output");
+  }
+
+  void add_calibrate() {
+    add_command("calibrate", "Check int8 against float32 on a dataset, and save what was found",
+                [this] {
+                  locate_model();
+                  arguments_.precision = "int8";
+                  return run_calibrate;
+                });
+    text("MODEL", "", kModelHelp, arguments_.model)->required();
+    paths("DATASET", "The images that the model will meet, or others like them")->required();
+    text("-o,--output", "FILE", "The JSON file to write", arguments_.output.path)->required();
+    current_->add_flag("--overwrite", arguments_.output.overwrite, "Replace an existing output");
+    add_values();
+    add_weights();
+    add_threads(/*sweep=*/false);
+    add_loading();
   }
 
   void add_pack() {
@@ -375,6 +410,7 @@ class Parser {
     paths("PATH", "A model or a dataset")->required();
     add_weights();
     add_device()->group(kModelGroup);
+    add_precision();
     add_threads(/*sweep=*/true);
     add_timing();
     add_loading();
@@ -397,6 +433,7 @@ class Parser {
     text("--trace", "FILE", "Write a Chrome trace, which Perfetto opens", arguments_.trace);
     add_weights();
     add_device()->group(kModelGroup);
+    add_precision();
     add_threads(/*sweep=*/false);
     add_timing();
     add_loading();

@@ -27,6 +27,8 @@ struct Arguments {
   std::vector<int> threads = {0};
   std::map<std::string, int> op_threads;
   std::string device = "cpu";
+  std::string precision;
+  std::string calibration;
   bool json = false;
 
   std::string preprocess;
@@ -51,7 +53,9 @@ struct Arguments {
                                .op_threads = op_threads,
                                .device = device,
                                .weights = weights,
-                               .outputs = predict.outputs});
+                               .outputs = predict.outputs,
+                               .precision = precision,
+                               .calibration = calibration});
   }
   Dataset open_dataset() const {
     const Dataset whole = Dataset::open_all(dataset, dataset_options);
@@ -60,6 +64,7 @@ struct Arguments {
 };
 
 void run_predict(const Arguments& arguments);
+void run_calibrate(const Arguments& arguments);
 void run_pack(const Arguments& arguments);
 void inspect_model(const Arguments& arguments);
 void inspect_dataset(const Arguments& arguments);

@@ -1,10 +1,12 @@
-// `predict`, and `profile` with a dataset, which is the same job with another report.
+// `predict`; `profile` with a dataset, which is the same job with another report; and `calibrate`,
+// which is its first step.
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <sstream>
 
+#include "base/clock.h"
 #include "base/fail.h"
 #include "base/os/staged_output.h"
 #include "base/os/terminal.h"
@@ -12,6 +14,7 @@
 #include "cli/commands.h"
 #include "cli/progress_bar.h"
 #include "cli/report.h"
+#include "dataset/identity.h"
 #include "predict/job.h"
 
 namespace smalti::cli {
@@ -35,8 +38,12 @@ std::vector<std::string> classes_in(const std::string& given) {
 }
 
 Outcome run_job(const Arguments& arguments, PredictOutput output, threads::Trace* trace) {
-  output.inputs = {arguments.model, arguments.weights, arguments.labels, arguments.preprocess,
-                   arguments.classes.value_or("")};
+  output.inputs = {arguments.model,
+                   arguments.weights,
+                   arguments.labels,
+                   arguments.preprocess,
+                   arguments.classes.value_or(""),
+                   arguments.calibration};
   PredictOptions options = arguments.predict;
   if (!arguments.labels.empty()) options.labels = read_labels(arguments.labels);
   const Dataset dataset = arguments.open_dataset();
@@ -65,22 +72,40 @@ Outcome run_job(const Arguments& arguments, PredictOutput output, threads::Trace
 }
 
 Json summary_json(const Outcome& summary) {
-  return {{"rows", summary.rows},
-          {"failed", summary.failed},
-          {"resumed", summary.resumed},
-          {"first_error", summary.failed > 0 ? Json(summary.first_error) : Json()},
-          {"left_out", to_json(summary.dataset.left_out())},
-          {"threads", summary.threads},
-          {"seconds", summary.seconds},
-          {"rows_per_second", summary.rows_per_second()},
-          {"stages", to_json(summary.stages)},
-          {"bottleneck", bottleneck(summary.stages)}};
+  return {
+      {"rows", summary.rows},
+      {"failed", summary.failed},
+      {"resumed", summary.resumed},
+      {"first_error", summary.failed > 0 ? Json(summary.first_error) : Json()},
+      {"left_out", to_json(summary.dataset.left_out())},
+      {"calibration", summary.calibration ? Json::parse(summary.calibration->to_json()) : Json()},
+      {"calibration_seconds", summary.calibration_seconds},
+      {"threads", summary.threads},
+      {"seconds", summary.seconds},
+      {"rows_per_second", summary.rows_per_second()},
+      {"stages", to_json(summary.stages)},
+      {"bottleneck", bottleneck(summary.stages)}};
+}
+
+std::string calibration_line(const Calibration& found, double seconds) {
+  const std::string time = seconds > 0 ? "; the check took " + duration(seconds) : "";
+  if (found.precision != "int8")
+    return fmt::format("int8: too far from float32 to gain anything, so all runs in float32{}\n",
+                       time);
+  return fmt::format("int8: least cosine {:.4f} with float32 on {}{}, with {} kept in float32{}\n",
+                     found.least_cosine, counted(found.rows, "row"),
+                     found.same_best_class
+                         ? fmt::format(" (the same best class on {})", *found.same_best_class)
+                         : "",
+                     counted(std::ssize(found.float_layers), "layer"), time);
 }
 
 std::string headline(const Outcome& summary) {
   std::string text = fmt::format(
       "{}, {} failed, in {} on {}: {:.1f} rows/s\n", counted(summary.rows, "row"), summary.failed,
       duration(summary.seconds), counted(summary.threads, "thread"), summary.rows_per_second());
+  if (summary.calibration)
+    text += calibration_line(*summary.calibration, summary.calibration_seconds);
   if (summary.resumed > 0) text += fmt::format("resumed: {}\n", counted(summary.resumed, "row"));
   if (summary.failed > 0)
     text += "first failure: " + shown(in_command_terms(summary.first_error)) + '\n';
@@ -102,6 +127,28 @@ void run_predict(const Arguments& arguments) {
                     percent(summary.stages.*stage.seconds, summary.seconds * summary.threads)));
   }
   fmt::print(stderr, "{}time: {}\n", headline(summary), fmt::join(shares, ", "));
+}
+
+void run_calibrate(const Arguments& arguments) {
+  const double start = now();
+  const Dataset dataset = arguments.open_dataset();
+  dataset::check_apart(source_of(dataset), arguments.output.path);
+  StagedOutput out(OutputPath(arguments.output.path, {.overwrite = arguments.output.overwrite,
+                                                      .inputs = {arguments.model, arguments.weights,
+                                                                 arguments.preprocess}}));
+  const Model model = arguments.load_model(arguments.threads.front());
+  std::optional<Preprocess> recipe;
+  if (!arguments.preprocess.empty()) recipe = recipe_for(model, arguments.preprocess);
+  PredictOptions options = arguments.predict;
+  const InterruptScope interrupts;
+  options.on_progress = [&](const Progress& /*progress*/) {
+    if (interrupts.interrupted()) throw CancelledError("stopped");
+  };
+  const Calibration found = calibrate(model, dataset, recipe, options);
+  out.file().append(found.to_json() + '\n');
+  out.commit();
+  if (arguments.json) return print_json(Json::parse(found.to_json()));
+  fmt::print(stderr, "{}{}", calibration_line(found, now() - start), left_out_line(dataset));
 }
 
 void profile_job(const Arguments& arguments) {

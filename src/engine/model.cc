@@ -111,8 +111,11 @@ struct Model::Impl {
     if (const std::optional<Gpu> gpu = gpu_named(options.device)) {
       require(options.op_threads.empty(), "op_threads applies to the CPU, but the device is \"{}\"",
               options.device);
+      require(options.precision != "int8", "int8 runs on the CPU, but the device is \"{}\"",
+              options.device);
       device.reset(SMALTI_CUDA_FUNCTION(smalti_cuda_new_device)(*gpu));
     }
+    choose_precision();
     if (!options.outputs.empty()) {
       engine::choose_outputs(model, std::exchange(options.outputs, {}));
       passes::remove_dead_nodes(model.graph);
@@ -124,12 +127,48 @@ struct Model::Impl {
     for (const auto& file : model.files) file->check_unchanged();
   }
 
-  Impl(const Impl& whole, import::ImportedModel changed)
+  Impl(const Impl& whole, import::ImportedModel changed, std::optional<Calibration> given)
       : model(std::move(changed)),
         options(whole.options),
         threads(whole.threads),
-        device(whole.device) {
+        device(whole.device),
+        hash(whole.hash) {
+    if (given) calibrate(*std::move(given));
     start();
+  }
+
+  void choose_precision() {
+    std::string& name = options.precision;
+    if (name == "bfloat16") fail<UnsupportedError>("the precision bfloat16 is not supported");
+    require(name.empty() || name == "float32" || name == "int8",
+            "the precision must be float32 or int8, but is \"{}\"", name);
+    require(name != "float32" || options.calibration.empty(),
+            "the option calibration is for int8, but the precision is float32");
+    if (name.empty()) name = "float32";
+    if (!options.calibration.empty()) calibrate(Calibration::parse(options.calibration));
+  }
+
+  void calibrate(Calibration given) {
+    require(given.model == fmt::format("{:016x}", fingerprint()),
+            "the calibration is of another model");
+    require(!device, "int8 runs on the CPU, but the device is \"{}\"", options.device);
+    options.precision = given.precision;
+    calibration = std::move(given);
+  }
+
+  uint64_t fingerprint() const {
+    constexpr size_t kPiece = size_t{4} << 20;  // so that the whole file is never in memory
+    uint64_t sum = *hash;
+    if (sum != 0) return sum;
+    for (const auto& file : model.files) {
+      for (size_t at = 0; at < file->bytes().size(); at += kPiece) {
+        const std::string_view piece = file->bytes().substr(at, kPiece);
+        sum = sum * 0x9E3779B97F4A7C15 + std::hash<std::string_view>()(piece);
+        file->release(piece);
+      }
+      file->check_unchanged();
+    }
+    return *hash = sum;
   }
 
   void start() {
@@ -139,10 +178,14 @@ struct Model::Impl {
       model.outputs[i].is_sequence = graph.values[graph.outputs[i]].is_sequence;
     }
     passes::widen_halves(graph);
-    passes::simplify(graph);
+    engine::PlanPolicy policy = {
+        threads, options.op_threads, device, {options.precision == "int8"}};
+    if (calibration)
+      policy.precision.float_layers = {calibration->float_layers.begin(),
+                                       calibration->float_layers.end()};
+    passes::simplify(graph, policy.processor());
     if (device) passes::check_for_device(graph);
-    executor = std::make_unique<engine::Executor>(
-        std::move(graph), engine::PlanPolicy{threads, options.op_threads, device});
+    executor = std::make_unique<engine::Executor>(std::move(graph), std::move(policy));
     for (graph::Value& value : model.graph.values) {
       // Weights that were folded away go back to the file.
       if (value.constant.use_count() != 1) continue;
@@ -179,8 +222,9 @@ struct Model::Impl {
   /// Null for the CPU.
   std::shared_ptr<engine::Device> device;
   std::unique_ptr<engine::Executor> executor;
+  std::optional<Calibration> calibration;
   /// 0 until it is first asked for.
-  std::atomic<uint64_t> fingerprint = 0;
+  std::shared_ptr<std::atomic<uint64_t>> hash = std::make_shared<std::atomic<uint64_t>>();
 };
 
 struct ModelInternals {
@@ -190,7 +234,8 @@ struct ModelInternals {
   static const import::ImportedModel& source_of(const Model& model) { return model.impl_->model; }
   /// It shares the weights and the options of `whole`.
   static Model variant(const Model& whole, import::ImportedModel changed) {
-    return Model(std::make_shared<Model::Impl>(*whole.impl_, std::move(changed)));
+    return Model(
+        std::make_shared<Model::Impl>(*whole.impl_, std::move(changed), whole.calibration()));
   }
 };
 
@@ -200,6 +245,15 @@ Model with_fewer_inputs(const Model& model, const std::set<std::string>& kept, b
   if (fills_mask && !kept.contains("pixel_mask")) engine::fill_pixel_mask(changed);
   engine::drop_unused_inputs(changed, kept);
   if (changed.inputs.size() == model.inputs().size()) return model;
+  return ModelInternals::variant(model, std::move(changed));
+}
+
+Model with_own_weights(const Model& model) {
+  import::ImportedModel changed = ModelInternals::source_of(model);
+  for (graph::Value& value : changed.graph.values) {
+    if (auto twin = value.constant ? value.constant->unloaded() : nullptr)
+      value.constant = std::move(twin);
+  }
   return ModelInternals::variant(model, std::move(changed));
 }
 
@@ -276,20 +330,13 @@ Model Model::with_outputs(const std::vector<std::string>& names) const {
   return ModelInternals::variant(*this, std::move(changed));
 }
 
-uint64_t Model::fingerprint() const {
-  constexpr size_t kPiece = size_t{4} << 20;  // so that the whole file is never in memory
-  uint64_t hash = impl_->fingerprint;
-  if (hash != 0) return hash;
-  for (const auto& file : impl_->model.files) {
-    for (size_t at = 0; at < file->bytes().size(); at += kPiece) {
-      const std::string_view piece = file->bytes().substr(at, kPiece);
-      hash = hash * 0x9E3779B97F4A7C15 + std::hash<std::string_view>()(piece);
-      file->release(piece);
-    }
-    file->check_unchanged();
-  }
-  return impl_->fingerprint = hash;
+Model Model::with_calibration(Calibration calibration) const {
+  return Model(std::make_shared<Impl>(*impl_, impl_->model, std::move(calibration)));
 }
+
+const std::string& Model::precision() const { return impl_->options.precision; }
+const std::optional<Calibration>& Model::calibration() const { return impl_->calibration; }
+uint64_t Model::fingerprint() const { return impl_->fingerprint(); }
 
 void Model::prepare(const std::map<std::string, Shape>& shapes) const {
   impl_->check_names(shapes);

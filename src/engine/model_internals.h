@@ -12,6 +12,9 @@ Model model_of(import::ImportedModel imported, const LoadOptions& options);
 /// `fills_mask`, it also makes the "pixel_mask" of an image that has no padding by itself.
 Model with_fewer_inputs(const Model& model, const std::set<std::string>& kept, bool fills_mask);
 
+/// The same model, which packs the weights of its files for itself.
+Model with_own_weights(const Model& model);
+
 /// The operator that computes an output's values, whatever rearranges or converts them afterwards.
 std::string last_operator(const Model& model, size_t output);
 

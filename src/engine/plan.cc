@@ -13,9 +13,8 @@ namespace smalti::engine {
 namespace {
 
 ops::Schedule fused_and_lowered(graph::Graph& graph, const PlanPolicy& policy) {
-  const ops::Processor processor = policy.device ? ops::Processor::kDevice : ops::Processor::kCpu;
-  passes::fuse(graph, processor);
-  return ops::lower(graph, processor);
+  passes::fuse(graph, policy.processor(), policy.precision);
+  return ops::lower(graph, policy.processor());
 }
 
 ops::Step transfer(const graph::Graph& graph, const char* name,

@@ -12,6 +12,7 @@
 #include "engine/arena_layout.h"
 #include "engine/device.h"
 #include "engine/thread_tuner.h"
+#include "passes/passes.h"
 #include "passes/specialize.h"
 
 namespace smalti::engine {
@@ -24,6 +25,11 @@ struct PlanPolicy {
   std::map<std::string, int> overrides;
   /// Null for the CPU.
   std::shared_ptr<Device> device;
+  passes::Precision precision;
+
+  ops::Processor processor() const {
+    return device ? ops::Processor::kDevice : ops::Processor::kCpu;
+  }
 };
 
 /// The memory of one run at a time. It grows to fit each plan, and is then used again.

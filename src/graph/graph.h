@@ -1,6 +1,7 @@
 // A model as plain data. Operators and attributes mean what they mean in ONNX.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -44,6 +45,8 @@ struct Node {
   std::vector<Origin> origins;
   /// Applied to the output, by operators that can.
   kernels::Activation activation;
+  /// For a product that runs in integers.
+  std::optional<kernels::Quantization> quantization;
   /// For a node that runs several others as one step. Only the passes of a plan make these.
   std::vector<Node> stages;
 

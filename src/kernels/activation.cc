@@ -52,22 +52,26 @@ HWY_INLINE Vec apply(Vec x, Vec alpha, Vec beta) {
   return x;
 }
 
-template <Function kFunction>
-void activate_with(const Activation& activation, Rows<const float> x, Rows<float> y, int64_t rows,
-                   int64_t columns) {
-  const Vec alpha = splat(activation.alpha);
-  const Vec beta = splat(activation.beta);
+template <class Compute>
+HWY_INLINE void transform(Rows<const float> x, Rows<float> y, int64_t rows, int64_t columns,
+                          const Compute& compute) {
   for (int64_t row = 0; row < rows; ++row) {
     const float* from = x.row(row);
     float* to = y.row(row);
     int64_t i = 0;
-    for (; i + kLanes <= columns; i += kLanes) {
-      store(apply<kFunction>(load(from + i), alpha, beta), to + i);
-    }
-    if (const int64_t left = columns - i; left > 0) {
-      store_first(apply<kFunction>(load_first(from + i, left), alpha, beta), to + i, left);
-    }
+    for (; i + kLanes <= columns; i += kLanes) store(compute(load(from + i)), to + i);
+    if (const int64_t left = columns - i; left > 0)
+      store_first(compute(load_first(from + i, left)), to + i, left);
   }
+}
+
+template <Function kFunction>
+HWY_FLATTEN void activate_with(const Activation& activation, Rows<const float> x, Rows<float> y,
+                               int64_t rows, int64_t columns) {
+  const Vec alpha = splat(activation.alpha);
+  const Vec beta = splat(activation.beta);
+  transform(x, y, rows, columns,
+            [&](Vec value) HWY_ATTR { return apply<kFunction>(value, alpha, beta); });
 }
 
 template <size_t... kFunctions>
@@ -75,12 +79,21 @@ constexpr auto table_of(std::index_sequence<kFunctions...> /*all*/) {
   return std::array{&activate_with<static_cast<Function>(kFunctions)>...};
 }
 
+void round_to(Grid grid, Rows<const float> x, Rows<float> y, int64_t rows, int64_t columns) {
+  transform(x, y, rows, columns, Rounding(grid));
+}
+
 void activate(const Activation& activation, Rows<const float> x, Rows<float> y, int64_t rows,
               int64_t columns) {
   static constexpr auto kTable =
       table_of(std::make_index_sequence<static_cast<size_t>(Function::kSqrt) + 1>());
   if (x.stride == columns && y.stride == columns) columns *= std::exchange(rows, 1);
-  kTable[static_cast<size_t>(activation.function)](activation, x, y, rows, columns);
+  // In one pass, the chain of dependent instructions would be too long for the CPU to look past.
+  if (activation.before) round_to(activation.before, std::exchange(x, y), y, rows, columns);
+  if (activation.function != Function::kIdentity || !activation.after)
+    kTable[static_cast<size_t>(activation.function)](activation, std::exchange(x, y), y, rows,
+                                                     columns);
+  if (activation.after) round_to(activation.after, x, y, rows, columns);
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <limits>
 
+#include "kernels/quantization.h"
+
 namespace smalti::kernels {
 
 enum class Function : uint8_t {
@@ -31,11 +33,15 @@ struct Activation {
   Function function = Function::kIdentity;
   float alpha = 0;
   float beta = 0;
+  /// What a quantised model rounds to, on either side of the function.
+  Grid before;
+  Grid after;
 
-  bool is_identity() const { return function == Function::kIdentity; }
-  /// Clips are applied in registers; other functions follow while the result is in cache.
-  bool is_clip() const { return function == Function::kClip; }
-  bool needs_own_pass() const { return !is_identity() && !is_clip(); }
+  bool is_identity() const { return only_rounds() && !after; }
+  bool only_rounds() const { return function == Function::kIdentity && !before; }
+  /// Clips are applied in registers; all else follows while the result is in cache.
+  bool is_clip() const { return function == Function::kClip && !before; }
+  bool needs_own_pass() const { return after || !(only_rounds() || is_clip()); }
   float low() const { return is_clip() ? alpha : -kInfinity; }
   float high() const { return is_clip() ? beta : kInfinity; }
 };

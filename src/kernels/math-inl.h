@@ -6,10 +6,31 @@
 #define SMALTI_KERNELS_MATH_INL_H
 #endif
 
+#include "kernels/quantization.h"
 #include "kernels/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE {
+
+/// To the nearest number of a grid.
+class Rounding {
+ public:
+  HWY_INLINE explicit Rounding(Grid grid)
+      : step_(splat(grid.step)),
+        inverse_(splat(grid ? 1 / grid.step : 0)),
+        low_(splat(kMagic - grid.zero)),
+        high_(splat(kMagic + 255 - grid.zero)) {}
+
+  HWY_INLINE Vec operator()(Vec x) const {
+    return (clamp(hn::MulAdd(x, inverse_, splat(kMagic)), low_, high_) - splat(kMagic)) * step_;
+  }
+
+ private:
+  /// Floats near 1.5 * 2^23 have no fractions.
+  static constexpr float kMagic = 12582912;
+
+  Vec step_, inverse_, low_, high_;
+};
 
 /// Horner's rule, with the constant term first.
 template <class... Higher>

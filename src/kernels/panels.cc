@@ -38,14 +38,27 @@ void Panels::clear_padding(int64_t panel, float* packed_panel) const {
   }
 }
 
-void Panels::pack(const void* b, Strides2d strides, Range panels, float* packed) const {
+void Panels::scale_columns(const float* scale, int64_t panel, float* packed_panel) const {
+  if (scale == nullptr) return;
+  const Rows<float> rows = {packed_panel, width_of(panel)};
+  combine(Arithmetic::kMul, {rows}, {{scale + columns_of(panel).begin, 0}}, nullptr, {}, rows,
+          depth_, columns_of(panel).size());
+}
+
+void Panels::pack(const void* b, Strides2d strides, Range panels, float* packed,
+                  const float* scale) const {
   for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-    const Range columns = columns_of(panel);
-    float* to = packed + offset_of(panel);
-    clear_padding(panel, to);
-    copy_matrix(4, static_cast<const std::byte*>(b) + columns.begin * strides.column * 4, strides,
-                to, {width_of(panel), 1}, depth_, columns.size());
+    pack_panel(b, strides, panel, packed + offset_of(panel));
+    scale_columns(scale, panel, packed + offset_of(panel));
   }
+}
+
+void Panels::pack_panel(const void* b, Strides2d strides, int64_t panel,
+                        float* packed_panel) const {
+  const Range columns = columns_of(panel);
+  clear_padding(panel, packed_panel);
+  copy_matrix(4, static_cast<const std::byte*>(b) + columns.begin * strides.column * 4, strides,
+              packed_panel, {width_of(panel), 1}, depth_, columns.size());
 }
 
 void Panels::pack_filters(const void* filters, int64_t taps, const float* scale, int64_t panel,
@@ -63,10 +76,7 @@ void Panels::pack_filters(const void* filters, int64_t taps, const float* scale,
                   {channels * width, 1}, taps, columns.size());
     }
   }
-  if (scale != nullptr) {
-    combine(Arithmetic::kMul, {{packed_panel, width}}, {{scale + columns.begin, 0}}, nullptr, {},
-            {packed_panel, width}, depth_, columns.size());
-  }
+  scale_columns(scale, panel, packed_panel);
 }
 
 }  // namespace smalti::kernels

@@ -48,8 +48,12 @@ class Panels {
   Range wide_share(int64_t parts, int64_t index) const;
   int64_t most_wide_shares() const;
 
-  /// Packs some panels from the floats of B, which need not be aligned.
-  void pack(const void* b, Strides2d strides, Range panels, float* packed) const;
+  /// Packs some panels from the floats of B, which need not be aligned. If there is a `scale`, it
+  /// multiplies each column.
+  void pack(const void* b, Strides2d strides, Range panels, float* packed,
+            const float* scale = nullptr) const;
+
+  void pack_panel(const void* b, Strides2d strides, int64_t panel, float* packed_panel) const;
 
   /// Packs one panel from convolution filters laid out as [column][channel][tap], so that its
   /// rows run over taps and then channels. If there is a `scale`, it multiplies each filter.
@@ -58,6 +62,7 @@ class Panels {
 
  private:
   void clear_padding(int64_t panel, float* packed_panel) const;
+  void scale_columns(const float* scale, int64_t panel, float* packed_panel) const;
 
   int64_t depth_;
   int64_t columns_;

@@ -44,8 +44,66 @@ HWY_INLINE void pool_channels(const Patch& patch, int64_t channel, int64_t count
 }
 
 template <bool kIsMax>
+HWY_INLINE void pool_patch(const Patch& patch, int64_t channels, float* to) {
+  int64_t channel = 0;
+  for (; channel + 4 * kLanes <= channels; channel += 4 * kLanes) {
+    pool_channels<kIsMax, 4>(patch, channel, kLanes, to);
+  }
+  for (; channel < channels; channel += kLanes) {
+    pool_channels<kIsMax, 1>(patch, channel, channels - channel, to);
+  }
+}
+
+constexpr int64_t kLineFloats = 2048;
+
+/// For channels too few to fill a vector, which then runs along a row: first down, then across.
+template <bool kIsMax>
+void pool_lines(bool counts_padding, const Window& window, int64_t channels,
+                Rows<const float> input, Rows<float> output, Range rows) {
+  const auto [y, x] = window;
+  const int64_t reach = (x.kernel - 1) * x.dilation + 1;
+  const int64_t most = (kLineFloats / channels - reach) / x.stride + 1;
+  float down[kLineFloats];
+  float across[kLineFloats];
+  float widths[kLineFloats];
+  for (int64_t first = 0; first < x.output; first += most) {
+    const int64_t count = std::min(most, x.output - first);
+    const int64_t left = x.position(first, 0);
+    const int64_t starts = (count - 1) * x.stride + 1;
+    const Range inside = {std::max<int64_t>(left, 0), std::min(left + starts + reach - 1, x.input)};
+    for (int64_t i = 0; i < count; ++i)
+      widths[i] =
+          (counts_padding ? x.taps_with_padding(first + i) : x.taps_inside(first + i)).size();
+    std::fill_n(down, (starts + reach - 1) * channels, kIsMax ? -kInfinity : 0);
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const Range taps = y.taps_inside(row % y.output);
+      const int64_t top =
+          taps.size() == 0 ? 0 : row / y.output * y.input + y.position(row % y.output, taps.begin);
+      if (inside.size() > 0) {
+        pool_patch<kIsMax>({input.row(top * x.input + inside.begin), taps.size(),
+                            y.dilation * x.input * channels, 1, 0, 1},
+                           inside.size() * channels, down + (inside.begin - left) * channels);
+      }
+      pool_patch<kIsMax>({down, 1, 0, x.kernel, x.dilation * channels, 1}, starts * channels,
+                         across);
+      const float height = (counts_padding ? y.taps_with_padding(row % y.output) : taps).size();
+      const Rows<float> to = output.from(row * x.output + first, 0);
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        const float* from = across + channel;
+        for (int64_t i = 0; i < count; ++i, from += x.stride * channels)
+          to.row(i)[channel] = kIsMax ? *from : *from / (height * widths[i]);
+      }
+    }
+  }
+}
+
+template <bool kIsMax>
 void pool_rows(bool counts_padding, const Window& window, int64_t channels, Rows<const float> input,
                Rows<float> output, Range rows) {
+  if (channels < kLanes && input.stride == channels &&
+      window.x.kernel * window.x.dilation * channels <= kLineFloats / 2) {
+    return pool_lines<kIsMax>(counts_padding, window, channels, input, output, rows);
+  }
   const WindowAxis y = window.y;
   const WindowAxis x = window.x;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
@@ -64,14 +122,7 @@ void pool_rows(bool counts_padding, const Window& window, int64_t channels, Rows
           static_cast<float>(counts_padding ? y.taps_with_padding(out_y).size() *
                                                   x.taps_with_padding(out_x).size()
                                             : inside)};
-      float* to = output.row(row * x.output + out_x);
-      int64_t channel = 0;
-      for (; channel + 4 * kLanes <= channels; channel += 4 * kLanes) {
-        pool_channels<kIsMax, 4>(patch, channel, kLanes, to);
-      }
-      for (; channel < channels; channel += kLanes) {
-        pool_channels<kIsMax, 1>(patch, channel, channels - channel, to);
-      }
+      pool_patch<kIsMax>(patch, channels, output.row(row * x.output + out_x));
     }
   }
 }

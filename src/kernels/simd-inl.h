@@ -23,6 +23,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr hn::ScalableTag<float> kFloats;
 using Vec = hn::Vec<decltype(kFloats)>;
+constexpr hn::RebindToSigned<decltype(kFloats)> kInts;
+using Ints = hn::Vec<decltype(kInts)>;
 constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 constexpr int kRegisters = HWY_ARCH_X86 && kLanes < 16 ? 16 : 32;
 

@@ -16,7 +16,9 @@ Editor::Editor(graph::Graph& graph)
     for (const ValueId id : node.inputs) {
       if (id != kAbsent) ++uses_[id];
     }
-    if (node.outputs.size() == 1 && node.outputs[0] != kAbsent) producers_[node.outputs[0]] = &node;
+    for (const ValueId id : node.outputs) {
+      if (id != kAbsent) producers_[id] = &node;
+    }
   }
   for (const ValueId id : graph.outputs) ++uses_[id];
 }
@@ -28,7 +30,8 @@ Editor::~Editor() {
 Node* Editor::producer(ValueId value, std::string_view op, int uses) const {
   if (value == kAbsent || value >= std::ssize(uses_) || uses_[value] != uses) return nullptr;
   Node* node = producers_[value];
-  return node != nullptr && (op.empty() || node->op == op) ? node : nullptr;
+  return node != nullptr && node->outputs.size() == 1 && (op.empty() || node->op == op) ? node
+                                                                                        : nullptr;
 }
 
 std::optional<float> Editor::scalar(ValueId value) const {

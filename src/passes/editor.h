@@ -9,6 +9,10 @@
 
 namespace smalti::passes {
 
+inline bool is_product(const graph::Node& node) {
+  return node.op == "Conv" || node.op == "Gemm" || node.op == "MatMul";
+}
+
 class Editor {
  public:
   explicit Editor(graph::Graph& graph);
@@ -24,6 +28,11 @@ class Editor {
   }
   /// The same for a value that a pattern uses several times.
   graph::Node* producer(graph::ValueId value, std::string_view op, int uses) const;
+
+  /// Null for a constant or an input.
+  const graph::Node* any_producer(graph::ValueId value) const {
+    return value < std::ssize(producers_) ? producers_[value] : nullptr;
+  }
 
   /// The value of a float32 constant with one element.
   std::optional<float> scalar(graph::ValueId value) const;

@@ -3,11 +3,12 @@
 
 namespace smalti::passes {
 
-void fold_constants(graph::Graph& graph) {
+void fold_constants(graph::Graph& graph, bool dequantizes) {
   std::vector<graph::Node> kept;
   for (graph::Node& node : graph.nodes) {
     try {
-      if (ops::is_foldable({graph, node})) {
+      if ((dequantizes || !node.op.ends_with("DequantizeLinear")) &&
+          ops::is_foldable({graph, node})) {
         ops::evaluate(graph, node);
         continue;
       }

@@ -19,8 +19,8 @@ struct PixelScaling {
 };
 
 bool reads_colours(const ops::Args& conv) {
-  return conv.constant(1) && conv.rank(1) == 4 && conv.shape(1)[1] == 3 &&
-         conv.integer("group", 1) == 1 && element_count(conv.shape(1)) > 0;
+  return conv.constant(1) && conv.dtype(1) == DType::kFloat32 && conv.rank(1) == 4 &&
+         conv.shape(1)[1] == 3 && conv.integer("group", 1) == 1 && element_count(conv.shape(1)) > 0;
 }
 
 bool pads(const graph::Node& conv) {

@@ -1,6 +1,7 @@
 // Copies constants out of the model's file, all but large weights, which go from the file straight
 // into their packed form, and vast tables, which stay there.
 #include "base/shape.h"
+#include "passes/editor.h"
 #include "passes/passes.h"
 
 namespace smalti::passes {
@@ -13,13 +14,12 @@ void load_constants(graph::Graph& graph) {
     if (!is_packed || element_count(constant.shape()) < kLargeElements) constant.tensor();
   };
   for (const graph::Node& node : graph.nodes) {
-    const bool has_weights = node.op == "Conv" || node.op == "Gemm" || node.op == "MatMul";
     for (size_t input = 0; input < node.inputs.size(); ++input) {
       if (node.op == "Gather" && input == 0) {
         const graph::ConstantPtr& table = graph.values[node.inputs[0]].constant;
         if (table && table->table_in_file() != nullptr) continue;
       }
-      load(node.inputs[input], has_weights && input == 1);
+      load(node.inputs[input], is_product(node) && input == 1);
     }
   }
   for (const graph::ValueId id : graph.outputs) load(id, false);

@@ -2,28 +2,35 @@
 
 namespace smalti::passes {
 
-void simplify(graph::Graph& graph) {
+void simplify(graph::Graph& graph, ops::Processor processor) {
   for (graph::Node& node : graph.nodes) {
     for (auto& [name, attribute] : node.attributes) {
       auto* subgraph = std::get_if<graph::Subgraph>(&attribute);
       if (subgraph == nullptr) continue;
       graph::Graph inner = *subgraph->graph;
-      simplify(inner);
+      simplify(inner, processor);
       subgraph->graph = std::make_shared<const graph::Graph>(std::move(inner));
     }
   }
   remove_identities(graph);
   remove_dead_nodes(graph);
-  fold_constants(graph);
+  if (processor == ops::Processor::kCpu) {
+    fold_constants(graph, /*dequantizes=*/false);
+    keep_quantized_weights(graph);
+    remove_dead_nodes(graph);
+  }
+  fold_constants(graph, /*dequantizes=*/true);
   fold_channel_scaling(graph);
   fold_pixel_scaling(graph);
   remove_dead_nodes(graph);
   load_constants(graph);
 }
 
-void fuse(graph::Graph& graph, ops::Processor processor) {
+void fuse(graph::Graph& graph, ops::Processor processor, const Precision& precision) {
   // Two of these keep data in a core's cache, with kernels that only the CPU has.
   const bool is_for_cpu = processor == ops::Processor::kCpu;
+  recognize_rounding(graph);
+  choose_integers(graph, precision);
   recognize_activations(graph);
   recognize_layer_norms(graph);
   if (is_for_cpu) fuse_attention(graph);
@@ -31,6 +38,7 @@ void fuse(graph::Graph& graph, ops::Processor processor) {
   fuse_cropping(graph);
   fuse_additions(graph);
   fuse_activations(graph);
+  drop_unused_rows(graph);
   if (is_for_cpu) chain_convolutions(graph);
 }
 

@@ -1,8 +1,10 @@
-// Rewrites of a graph, each in a file of its name.
+// Rewrites of a graph, each in a file of its name. Those that need shapes are in plan/.
 //
 // No rewrite may make a row's result depend on the batch size. So one that can change bits must
 // decide from constants alone, and one that looks at other shapes must keep the bits.
 #pragma once
+
+#include <set>
 
 #include "graph/graph.h"
 #include "ops/framework/processor.h"
@@ -14,19 +16,29 @@ namespace smalti::passes {
 void widen_halves(graph::Graph& graph);
 
 /// Runs the rewrites that need no shapes, once at load, on a checked graph and its subgraphs.
-void simplify(graph::Graph& graph);
+void simplify(graph::Graph& graph, ops::Processor processor);
 
 void remove_identities(graph::Graph& graph);
-void fold_constants(graph::Graph& graph);
+void fold_constants(graph::Graph& graph, bool dequantizes);
+void keep_quantized_weights(graph::Graph& graph);
 void fold_channel_scaling(graph::Graph& graph);
 void fold_pixel_scaling(graph::Graph& graph);
 /// Also drops the values that no node uses.
 void remove_dead_nodes(graph::Graph& graph);
 void load_constants(graph::Graph& graph);
 
-/// Runs the rewrites that need shapes, once for each plan.
-void fuse(graph::Graph& graph, ops::Processor processor);
+struct Precision {
+  bool is_int8 = false;
+  /// The nodes that stay in float32 even so, by name.
+  std::set<std::string> float_layers;
+};
 
+/// Runs the rewrites that need shapes, once for each plan.
+void fuse(graph::Graph& graph, ops::Processor processor, const Precision& precision);
+
+/// Also notes in Node::quantization the grid that each product's input lies on.
+void recognize_rounding(graph::Graph& graph);
+void choose_integers(graph::Graph& graph, const Precision& precision);
 void recognize_activations(graph::Graph& graph);
 void recognize_layer_norms(graph::Graph& graph);
 void fuse_attention(graph::Graph& graph);
@@ -34,6 +46,7 @@ void fuse_padding(graph::Graph& graph);
 void fuse_cropping(graph::Graph& graph);
 void fuse_additions(graph::Graph& graph);
 void fuse_activations(graph::Graph& graph);
+void drop_unused_rows(graph::Graph& graph);
 void chain_convolutions(graph::Graph& graph);
 
 }  // namespace smalti::passes

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/dtype.h"
 #include "base/fail.h"
@@ -289,16 +290,14 @@ bool Feeds::has_fixed_shapes() const {
                              [](const Feed& feed) { return feed.sample_bytes.has_value(); });
 }
 
-std::vector<std::vector<Tensor>> Feeds::examples(int64_t batch, size_t count) const {
-  constexpr int64_t kRowsToTry = 64;
+void Feeds::visit_rows(const std::vector<int64_t>& rows, int64_t batch,
+                       FunctionRef<bool(std::vector<Tensor>)> take) const {
   const dataset::Source& whole = source_.whole();  // so that all shards find the same
   dataset::BufferPool pool;
   std::vector<std::unique_ptr<dataset::BlobCursor>> cursors;
   cursors.reserve(feeds_.size());
   for (const Feed& feed : feeds_) cursors.push_back(whole.read_blobs(feed.column, &pool));
-  std::vector<std::vector<Tensor>> examples;
-  for (int64_t row = 0; row < std::min(whole.rows(), kRowsToTry) && examples.size() < count;
-       ++row) {
+  for (const int64_t row : rows) {
     std::vector<Blob> blobs;
     blobs.reserve(cursors.size());
     for (const auto& cursor : cursors) blobs.push_back(cursor->at(row));
@@ -308,14 +307,44 @@ std::vector<std::vector<Tensor>> Feeds::examples(int64_t batch, size_t count) co
     bool is_good = true;
     for (int64_t place = 0; is_good && place < batch; ++place)
       is_good = fill(blobs, filled, place, geometry, clock).empty();
-    const auto has_its_shapes = [&](const std::vector<Tensor>& earlier) {
-      return std::ranges::equal(earlier, filled.inputs, {}, &Tensor::shape, &Tensor::shape);
-    };
-    if (is_good && (has_fixed_shapes() || std::ranges::none_of(examples, has_its_shapes))) {
-      examples.push_back(std::move(filled.inputs));
-    }
+    if (is_good && !take(std::move(filled.inputs))) return;
   }
+}
+
+std::vector<std::vector<Tensor>> Feeds::examples(int64_t batch, size_t count) const {
+  constexpr int64_t kRowsToTry = 64;
+  std::vector<int64_t> rows(count > 0 ? std::min(source_.whole().rows(), kRowsToTry) : 0);
+  std::iota(rows.begin(), rows.end(), 0);
+  std::vector<std::vector<Tensor>> examples;
+  visit_rows(rows, batch, [&](std::vector<Tensor> inputs) {
+    const auto has_its_shapes = [&](const std::vector<Tensor>& earlier) {
+      return std::ranges::equal(earlier, inputs, {}, &Tensor::shape, &Tensor::shape);
+    };
+    if (has_fixed_shapes() || std::ranges::none_of(examples, has_its_shapes))
+      examples.push_back(std::move(inputs));
+    return examples.size() < count;
+  });
   return examples;
+}
+
+std::vector<std::vector<Tensor>> Feeds::sample(int64_t batch, int64_t part) const {
+  constexpr size_t kMostBytes = size_t{128} << 20;
+  constexpr int64_t kTriesForEach = 4;
+  // So that the check takes a small part of the job's time.
+  const int64_t all = source_.whole().rows();
+  const int64_t wanted = std::clamp<int64_t>(all / 64, 4, 32);
+  const dataset::Order order(all, {.shuffle = true});
+  std::vector<int64_t> rows;
+  for (int64_t at = part; at < std::min(all, 2 * kTriesForEach * wanted); at += 2)
+    rows.push_back(order.row_at(at));
+  std::vector<std::vector<Tensor>> sample;
+  size_t bytes = 0;
+  visit_rows(rows, batch, [&](std::vector<Tensor> inputs) {
+    for (const Tensor& input : inputs) bytes += input.size_bytes();
+    sample.push_back(std::move(inputs));
+    return std::ssize(sample) < wanted && bytes < kMostBytes;
+  });
+  return sample;
 }
 
 }  // namespace smalti::job

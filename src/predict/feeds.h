@@ -59,6 +59,10 @@ class Feeds {
   /// shapes vary, no two have the same.
   std::vector<std::vector<Tensor>> examples(int64_t batch, size_t count) const;
 
+  /// Such batches for a seeded sample of good rows, from all over the whole dataset. Parts 0 and 1
+  /// have no row in common.
+  std::vector<std::vector<Tensor>> sample(int64_t batch, int64_t part) const;
+
  private:
   struct Feed {
     ValueInfo input;
@@ -71,6 +75,9 @@ class Feeds {
     std::optional<size_t> sample_bytes;
   };
 
+  /// Shows `take` a batch of each good one of the whole dataset's `rows`, while it returns true.
+  void visit_rows(const std::vector<int64_t>& rows, int64_t batch,
+                  FunctionRef<bool(std::vector<Tensor>)> take) const;
   void choose_columns(const Model& model, const PredictOptions& options);
   void fit(Feed& feed, bool is_image);
   static void put_numbers(const Feed& feed, const dataset::Blob& blob, Tensor& input, int64_t row);

@@ -12,6 +12,7 @@
 #include "base/os/memory.h"
 #include "base/shape.h"
 #include "engine/model_internals.h"
+#include "predict/calibrate.h"
 #include "threads/pool.h"
 
 namespace smalti::job {
@@ -69,6 +70,12 @@ Inference::Inference(const Model& model, const dataset::Source& source,
     threads_per_run_ = std::min(threads_ / static_cast<int>(tasks), model_.threads());
   }
   add_task(recipe, options);
+}
+
+void Inference::calibrate(bool classifies, const std::function<void()>& poll) {
+  const int64_t batch = feeds_.batch_axis() ? feeds_.batch_axis()->size.value_or(1) : 1;
+  model_ =
+      model_.with_calibration(job::calibrate(model_, feeds_, batch, threads_, classifies, poll));
 }
 
 void Inference::choose_batch(int64_t rows) {

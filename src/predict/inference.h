@@ -23,7 +23,10 @@ class Inference final : public dataset::RowProcessor {
   Inference(const Model& model, const dataset::Source& source,
             const std::optional<Preprocess>& recipe, const PredictOptions& options);
 
+  const Model& model() const { return model_; }
   const Feeds& feeds() const { return feeds_; }
+  /// Checks int8 on the source's rows, and goes on in what it finds.
+  void calibrate(bool classifies, const std::function<void()>& poll);
 
   /// The chosen outputs, or the task's columns. With the option `geometry`, a row has one
   /// more tensor after these: Geometry's six fields, as float64.

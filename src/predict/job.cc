@@ -101,6 +101,19 @@ Job::Job(const Model& model, const Dataset& dataset, const std::optional<Preproc
   kept_ = source.read_columns(std::move(kept));
 }
 
+void Job::calibrate() {
+  if (inference_.model().precision() == "int8" && !calibration() && progress_.total > 0) {
+    const double start = now();
+    inference_.calibrate(
+        options_.task == "classify" || (options_.task.empty() && options_.top_k > 0),
+        [this] { report_progress(); });
+    calibration_seconds_ = now() - start;
+    clock_.record(Stage::kModel, start, now(), inference_.threads());
+  }
+  if (calibration()) add_metadata("smalti.calibration", calibration()->to_json());
+  add_metadata("smalti.precision", inference_.model().precision());
+}
+
 void Job::report_progress() const {
   if (options_.on_progress) options_.on_progress(progress_);
 }
@@ -194,7 +207,9 @@ PredictSummary Job::summary() const {
           .first_error = first_error_,
           .threads = inference_.threads(),
           .seconds = seconds,
-          .stages = times_of(clock_, seconds * inference_.threads())};
+          .stages = times_of(clock_, seconds * inference_.threads()),
+          .calibration = calibration(),
+          .calibration_seconds = calibration_seconds_};
 }
 
 }  // namespace job
@@ -205,6 +220,16 @@ Preprocess recipe_for(const Model& model, std::string_view recipe) {
   if (!card || (!recipe.empty() && !image::is_list_of_options(recipe)))
     return Preprocess::parse(recipe);
   return Preprocess::parse(card->folder.native(), recipe.empty() ? "{}" : recipe);
+}
+
+Calibration calibrate(const Model& model, const Dataset& dataset,
+                      const std::optional<Preprocess>& recipe, const PredictOptions& options) {
+  require(model.precision() == "int8" && !model.calibration(),
+          "expected a model with the precision int8, and no calibration yet");
+  require(dataset.size() > 0, "the dataset has no rows to calibrate on");
+  job::Job job(model, dataset, recipe, options);
+  job.calibrate();
+  return job.calibration().value();
 }
 
 Predictor::Predictor(const Model& model, const std::optional<Preprocess>& recipe,
@@ -226,7 +251,9 @@ ArrowBatch Predictor::operator()(std::span<const std::byte> encoded) const {
 
 PredictStream::PredictStream(const Model& model, const Dataset& dataset,
                              const std::optional<Preprocess>& recipe, const PredictOptions& options)
-    : job_(new job::Job(model, dataset, recipe, options)) {}
+    : job_(new job::Job(model, dataset, recipe, options)) {
+  job_->calibrate();
+}
 
 void PredictStream::Stop::operator()(job::Job* job) const {
   // In a child process, the threads that it would wait for do not exist.

@@ -25,6 +25,10 @@ class Job {
   Job(const Model& model, const Dataset& dataset, const std::optional<Preprocess>& recipe,
       PredictOptions options, threads::Trace* trace = nullptr);
 
+  /// Checks int8 on the dataset, if the model is of that precision and has no calibration yet.
+  void calibrate();
+  const std::optional<Calibration>& calibration() const { return inference_.model().calibration(); }
+
   // As the job has them, with the card's defaults and the limit.
   const PredictOptions& options() const { return options_; }
   const std::optional<Preprocess>& recipe() const { return recipe_; }
@@ -72,6 +76,7 @@ class Job {
   std::shared_ptr<arrow::RecordBatch> unjoined_;
   Progress progress_;
   std::string first_error_;
+  double calibration_seconds_ = 0;
   std::optional<dataset::Pipeline> pipeline_;
 };
 

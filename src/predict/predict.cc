@@ -53,15 +53,23 @@ Identity identity_of(const Job& job, const Model& model) {
   // A GPU's results differ in their last bits, and one file should not mix the two.
   const std::optional<Gpu> gpu = gpu_named(model.device());
   const char* device = !gpu ? "" : gpu->allows_tf32 ? " cuda+tf32" : " cuda";
-  return {{"version of Smalti", SMALTI_VERSION},
-          {"model", fmt::format("{:016x}{}", model.fingerprint(), device)},
-          {"dataset", fmt::format("{} rows, {:016x}", dataset.size(),
-                                  dataset::stamp_digest(source_of(dataset)))},
-          {"preprocessing", Digest().add(recipe ? recipe->to_json() : "").text()},
-          {"task or its threshold", task.text()},
-          {"list of labels", labels.text()},
-          {"top-k or softmax option", fmt::format("{} {}", options.top_k, options.softmax)},
-          {"set of columns", columns.text()}};
+  Digest layers;
+  const std::optional<Calibration>& calibration = job.calibration();
+  const bool is_int8 = calibration && calibration->precision == "int8";
+  for (size_t i = 0; is_int8 && i < calibration->float_layers.size(); ++i)
+    layers.add(calibration->float_layers[i]);
+  Identity identity = {
+      {"version of Smalti", SMALTI_VERSION},
+      {"model", fmt::format("{:016x}{}", model.fingerprint(), device)},
+      {"dataset",
+       fmt::format("{} rows, {:016x}", dataset.size(), dataset::stamp_digest(source_of(dataset)))},
+      {"preprocessing", Digest().add(recipe ? recipe->to_json() : "").text()},
+      {"task or its threshold", task.text()},
+      {"list of labels", labels.text()},
+      {"top-k or softmax option", fmt::format("{} {}", options.top_k, options.softmax)},
+      {"set of columns", columns.text()}};
+  identity["precision"] = is_int8 ? "int8 " + layers.text() : "float32";
+  return identity;
 }
 
 /// An empty path stands for standard output.
@@ -135,7 +143,9 @@ void write_file(Job& job, const PredictOutput& output, const Identity& identity)
 
 Identity identify(const Model& model, const Dataset& dataset,
                   const std::optional<Preprocess>& recipe, const PredictOptions& options) {
-  return identity_of(Job(model, dataset, recipe, options), model);
+  Job job(model, dataset, recipe, options);
+  job.calibrate();
+  return identity_of(job, model);
 }
 
 PredictSummary predict_to_file(const Model& model, const Dataset& dataset,
@@ -145,6 +155,7 @@ PredictSummary predict_to_file(const Model& model, const Dataset& dataset,
   std::optional<PredictSummary> finished;
   if (output.path.empty()) {
     require(!output.resume, "only a job that writes a file can be resumed");
+    job.calibrate();
     File out = File::standard_output();
     write_rows(job, output.path, out, nullptr);
   } else {
@@ -152,6 +163,7 @@ PredictSummary predict_to_file(const Model& model, const Dataset& dataset,
     dataset::check_apart(source_of(dataset), output.path);
     require(!output.resume || !source_of(dataset).files().empty(),
             "a job over a table in memory cannot be resumed, as nothing shows it to be the same");
+    job.calibrate();
     const Identity identity = identity_of(job, model);
     // Only here, as it reads all of the model's files.
     job.add_metadata("smalti.digest", fmt::format("{:016x}", model.fingerprint()));

@@ -11,6 +11,7 @@ from support.graphs import assert_close, oracle
 from support.networks import Network
 
 from bench.models import WORKLOADS, onnx_file
+from bench.quantizers import quantized_file
 from bench.workload import INPUT
 
 ROOT = Path(__file__).parents[2]
@@ -65,6 +66,15 @@ def test_random_networks_match_onnx_runtime(run_on_arm, tmp_path):
         onnx.save(model, tmp_path / "model.onnx")
         [expected] = oracle(model).run(None, {"x": x})
         assert_close({"y": run_on_arm(tmp_path / "model.onnx", x, expected)}, [expected], 1e-4)
+
+
+def test_a_quantised_model_is_as_near_to_its_original_as_on_x86(run_on_arm):
+    x, path = WORKLOADS["mobilenet_v2"].input(), quantized_file("mobilenet_v2")
+    [original], [theirs] = (
+        oracle(f).run(None, {INPUT: x}) for f in (onnx_file("mobilenet_v2"), path)
+    )
+    error = np.linalg.norm(run_on_arm(path, x, original) - original)
+    assert error < 1.15 * np.linalg.norm(theirs - original)
 
 
 def test_mxnet_model_matches_numpy(run_on_arm, tmp_path):

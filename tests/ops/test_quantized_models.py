@@ -2,11 +2,12 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import smalti
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
-from support.graphs import Graph, oracle
+from support.graphs import Graph, check, oracle, steps_of
 
 
 class Samples(quantization.CalibrationDataReader):
@@ -26,10 +27,7 @@ def network(tmp_path):
     pooled = [pool(y, kernel_shape=[2, 2], strides=[2, 2]) for pool in (g.MaxPool, g.AveragePool)]
     y = g.Flatten(g.GlobalAveragePool(g.Concat(*pooled, axis=1)))
     y = g.MatMul(g.Gemm(y, g.normal(24, 32), g.normal(24), transB=1), g.normal(24, 10, scale=0.05))
-    model = g.model(g.Softmax(y))
-    model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
-    onnx.save(onnx.shape_inference.infer_shapes(model), tmp_path / "float.onnx")
-    return tmp_path / "float.onnx", g.normal(8, 3, 12, 12)
+    return save(g, g.Softmax(y), tmp_path / "float.onnx"), g.normal(8, 3, 12, 12)
 
 
 @pytest.mark.parametrize("per_channel", [False, True])
@@ -71,3 +69,105 @@ def test_each_node_gives_what_onnx_runtime_gives_for_the_same_inputs(network, fo
                 assert error.max() <= bound, node.op_type
     [final] = model.run({"x": x}).values()
     np.testing.assert_allclose(final, oracle(path).run(None, {"x": x})[0], atol=2 / 255)
+
+
+def save(g, output, path):
+    model = g.model(output)
+    model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    onnx.save(onnx.shape_inference.infer_shapes(model), path)
+    return path
+
+
+def wide_network(g):
+    """Wide enough for integers to pay, with each kind of chain, a residual and a gate."""
+    x = g.Relu(g.conv(g.input("x", ["n", 3, 40, 40]), 3, 64, 3, 3, pads=[1] * 4))
+    for stride, channels in [(1, 64), (2, 96), (1, 96)]:
+        y = g.Clip(g.conv(x, 96 if stride == 1 and channels == 96 else 64, 192, 1, 1), 0.0, 6.0)
+        y = g.conv(y, 192, 192, 3, 3, group=192, pads=[1] * 4, strides=[stride] * 2)
+        y = g.conv(g.Mul(y, g.Sigmoid(y)), 192, channels, 1, 1)
+        x = g.Relu(g.Add(x, y)) if stride == 1 else y
+    x = g.MaxPool(g.conv(x, 96, 130, 5, 5, group=2), kernel_shape=[2, 2], strides=[2, 2])
+    x = g.Transpose(g.Reshape(x, [0, 130, -1]), perm=[0, 2, 1])
+    x = g.Add(g.MatMul(x, g.normal(130, 70, scale=0.1)), g.normal(70))
+    return g.Gemm(g.Flatten(x), g.normal(90, 64 * 70, scale=0.02), g.normal(90), transB=1)
+
+
+@pytest.mark.parametrize("signed", ["nothing", "weights", "all", "seven bits"])
+@pytest.mark.parametrize("form", ["QDQ", "QOperator", "dynamic"])
+def test_files_run_in_integers_and_stay_as_near_to_their_originals(form, signed, tmp_path):
+    g = Graph(opset=17)
+    source, path = save(g, wide_network(g), tmp_path / "float.onnx"), tmp_path / "int8.onnx"
+    feeds = {"x": g.normal(4, 3, 40, 40)}
+    options = {
+        "weight_type": QuantType.QUInt8 if signed == "nothing" else QuantType.QInt8,
+        "per_channel": signed != "nothing",
+        "reduce_range": signed == "seven bits",
+    }
+    if form == "dynamic":
+        quantization.quantize_dynamic(source, path, **options)
+    else:
+        kind = QuantType.QInt8 if signed == "all" else QuantType.QUInt8
+        options |= {"quant_format": QuantFormat[form], "activation_type": kind}
+        quantization.quantize_static(source, path, Samples(feeds["x"]), **options)
+
+    exact = onnxruntime.SessionOptions()
+    exact.add_session_config_entry("session.x64quantprecision", "0" if signed == "all" else "1")
+    [theirs] = onnxruntime.InferenceSession(path, exact).run(None, feeds)
+    [original] = oracle(source).run(None, feeds)
+    model = smalti.load(path)
+    [ours] = model.run(feeds).values()
+    assert np.linalg.norm(ours - original) < 1.15 * np.linalg.norm(theirs - original)
+    [alone] = smalti.load(path, threads=1).run({"x": feeds["x"][2:3]}).values()
+    np.testing.assert_array_equal(alone, ours[2:3])
+    kernels = [step.kernel for step in model.profile(feeds, runs=1).steps]
+    assert "scalar loop" not in kernels
+    # With AVX-512 but no VNNI, weights of eight bits are no faster in integers.
+    assert signed != "seven bits" or sum(kernel.endswith("int8") for kernel in kernels) > 3
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_every_rounding_of_a_fused_layer_is_kept(seed):
+    """With whole weights and steps that are powers of two, nothing is left to rounding errors."""
+    g = Graph(seed=seed)
+
+    def rounded(x, step):
+        kind = g.random.choice([np.uint8, np.int8])
+        zero = kind(np.iinfo(kind).min + g.random.choice([0, 101, 128]))
+        return g.DequantizeLinear(g.QuantizeLinear(x, step, zero), step, zero)
+
+    x = rounded(g.Mul(g.Floor(g.input("x", [2, 128, 5, 7])), 0.25), 0.25)
+    whole = g.random.integers(-60, 61, (128, 128, 1, 1)).astype(np.int8)
+    scales = (2.0 ** g.random.integers(-10, -7, 128)).astype("f")
+    y = rounded(g.Conv(x, g.DequantizeLinear(whole, scales, axis=0)), 0.5)
+    if seed % 2:
+        y = rounded(g.Add(*[x, y][:: g.random.choice([1, -1])]), 1.0)
+    if seed % 3:
+        y = rounded(g.Clip(y, -3.3, 20.2) if seed % 3 == 1 else g.LeakyRelu(y, alpha=0.25), 0.125)
+    feeds = {"x": g.normal(2, 128, 5, 7, scale=40)}
+    assert len(steps_of(check(g, y, feeds), feeds)) <= 4
+
+
+@pytest.mark.parametrize(("bits", "zeros"), [(4, None), (4, np.uint8), (4, "f"), (8, np.uint8)])
+def test_matmul_n_bits_equals_onnx_runtime(bits, zeros):
+    g = Graph()
+    operands = [g.random.integers(0, 256, (9, 3, 4 * bits), np.uint8), g.normal(27), "", ""]
+    if zeros:
+        count = 27 if zeros == "f" or bits == 8 else 18
+        operands[2] = g.random.integers(0, 16 if zeros == "f" else 256, count).astype(zeros)
+    sizes = {"K": 70, "N": 9, "bits": bits, "block_size": 32, "domain": "com.microsoft"}
+    y = g.MatMulNBits(g.input("x", [2, 5, 70]), *operands, g.normal(9), **sizes)
+    check(g, y, {"x": g.normal(2, 5, 70)})
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_quantised_lstm_is_as_near_to_its_original(per_channel, tmp_path):
+    g = Graph(opset=17)
+    weights = [g.normal(2, 64, 24, scale=0.2), g.normal(2, 64, 16, scale=0.2), g.normal(2, 128)]
+    y = g.LSTM(g.input("x", [9, 3, 24]), *weights, hidden_size=16, direction="bidirectional")
+    source, path = save(g, y, tmp_path / "float.onnx"), tmp_path / "int8.onnx"
+    quantization.quantize_dynamic(source, path, per_channel=per_channel, reduce_range=True)
+    assert onnx.load(path).graph.node[0].op_type == "DynamicQuantizeLSTM"
+    feeds = {"x": g.normal(9, 3, 24)}
+    [original], [theirs] = (oracle(file).run(None, feeds) for file in (source, path))
+    [ours] = smalti.load(path).run(feeds).values()
+    assert np.linalg.norm(ours - original) <= np.linalg.norm(theirs - original)

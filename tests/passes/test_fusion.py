@@ -225,3 +225,25 @@ def test_attention_that_zeroes_wholly_masked_rows_is_one_step():
     weights = g.Softmax(g.Add(g.MatMul(x, g.Transpose(x, perm=[0, 2, 1])), mask))
     y = g.MatMul(g.Where(g.IsNaN(weights), 0.0, weights), x)
     assert steps(g, y, 2, 5, 8) == ["MatMul+Add+Softmax+IsNaN+Where+MatMul"]
+
+
+@pytest.mark.parametrize(
+    ("take", "rows"),
+    [
+        (lambda g, y: [g.Gather(y, 0, axis=1)], 1),
+        (lambda g, y: [g.Slice(y, [1], [3], [1]), g.Gather(y, [0], axis=-2)], 3),
+        (lambda g, y: [g.Gather(y, -1, axis=1)], 7),
+        (lambda g, y: [g.Slice(y, [3], [1], [1], [-1])], 7),
+        (lambda g, y: [g.Gather(y, 0, axis=2)], 7),
+        (lambda g, y: [g.Gather(g.Softmax(y, axis=1), 0, axis=1)], 7),
+        (lambda g, y: [g.Gather(y, 0, axis=1), y], 7),
+    ],
+)
+def test_rows_that_nothing_reads_are_not_computed(take, rows):
+    g = Graph()
+    x = g.Add(g.input("x", [2, 7, 7]), g.normal(1, 7, 7))
+    y = g.Relu(g.MatMul(g.LayerNormalization(x, g.normal(7)), g.normal(7, 7)))
+    y = g.Add(g.Mul(g.MatMul(y, x), g.normal(7)), x)
+    feeds = {"x": g.normal(2, 7, 7)}
+    steps = check(g, take(g, y), feeds).profile(feeds, runs=1).steps
+    assert [step.outputs[0].shape for step in steps if "gemm" in step.kernel] == [(2, rows, 7)] * 2

@@ -48,6 +48,9 @@ nb::dict run_predict(const Model& model, const Dataset& dataset,
   result["seconds"] = summary.seconds;
   result["rows_per_second"] = summary.rows_per_second();
   result["stages"] = stages;
+  result["calibration"] =
+      summary.calibration ? nb::cast(summary.calibration->to_json()) : nb::none();
+  result["calibration_seconds"] = summary.calibration_seconds;
   return result;
 }
 
@@ -125,6 +128,14 @@ void bind_predict(nb::module_& module) {
   module.def("check_not_input", &check_not_input);
   module.def("check_failed_share", &dataset::check_failed_share);
   module.def("predict", &run_predict);
+  module.def(
+      "calibrate",
+      [](const Model& model, const Dataset& dataset, const std::optional<Preprocess>& recipe,
+         PredictOptions options) {
+        options.on_progress = [](const smalti::Progress& /*progress*/) { check_signals(); };
+        return calibrate(model, dataset, recipe, options).to_json();
+      },
+      Unlocked());
   module.def("identify", &job::identify, Unlocked());
   module.def("read_labels", &read_labels);
   module.def("embed_classes", &embed_classes, Unlocked());

@@ -143,18 +143,22 @@ void bind_model(nb::module_& module) {
           "load",
           [](const std::filesystem::path& path, int threads, const OpThreads& op_threads,
              const std::string& device, const std::filesystem::path& weights,
-             const std::vector<std::string>& outputs) {
-            return Model::load(path, {threads, op_threads, device, weights, outputs});
+             const std::vector<std::string>& outputs, const std::string& precision,
+             const std::filesystem::path& calibration) {
+            return Model::load(
+                path, {threads, op_threads, device, weights, outputs, precision, calibration});
           },
           Unlocked())
       .def_static(
           "from_bytes",
           [](const nb::bytes& bytes, int threads, const OpThreads& op_threads,
              const std::string& device, const std::filesystem::path& weights,
-             const std::vector<std::string>& outputs) {
+             const std::vector<std::string>& outputs, const std::string& precision,
+             const std::filesystem::path& calibration) {
             const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
             const WithoutGil unlocked;
-            return Model::from_bytes(contents, {threads, op_threads, device, weights, outputs});
+            return Model::from_bytes(
+                contents, {threads, op_threads, device, weights, outputs, precision, calibration});
           })
       .def("inputs", [](const Model& model) { return to_python(model.inputs()); })
       .def("outputs", [](const Model& model) { return to_python(model.outputs()); })
@@ -163,6 +167,11 @@ void bind_model(nb::module_& module) {
              return to_python(model.values(shapes));
            })
       .def("with_outputs", &Model::with_outputs, Unlocked())
+      .def("precision", &Model::precision)
+      .def_static("read_calibration",
+                  [](const std::filesystem::path& given) {
+                    return Calibration::parse(given.native()).to_json();
+                  })
       .def("header",
            [](const Model& model) {
              const ModelInfo& info = model.info();

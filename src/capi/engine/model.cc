@@ -135,6 +135,15 @@ smalti_status smalti_options_set_device(smalti_options* options, const char* dev
   return guarded([&] { present(options, "options")->device = present(device, "device"); });
 }
 
+smalti_status smalti_options_set_precision(smalti_options* options, const char* precision) {
+  return guarded([&] { present(options, "options")->precision = present(precision, "precision"); });
+}
+
+smalti_status smalti_options_set_calibration(smalti_options* options, const char* calibration) {
+  return guarded(
+      [&] { present(options, "options")->calibration = present(calibration, "calibration"); });
+}
+
 smalti_status smalti_options_set_weights(smalti_options* options, const char* path) {
   return guarded([&] { present(options, "options")->weights = present(path, "path"); });
 }

@@ -20,7 +20,7 @@ __device__ __forceinline__ float softplus(float x) {
 
 __device__ inline float activated(const kernels::Activation& activation, float x) {
   using kernels::Function;
-  const auto [function, alpha, beta] = activation;
+  const auto [function, alpha, beta, before, after] = activation;
   switch (function) {
     case Function::kIdentity: return x;
     case Function::kClip: return clamp(x, alpha, beta);

@@ -16,7 +16,8 @@ int64_t groups_in_a_vector(int64_t groups, int64_t out_channels) {
 }  // namespace
 
 Convolution::Convolution(const Window& window, int64_t groups, int64_t in_channels,
-                         int64_t out_channels, int64_t ring_rows)
+                         int64_t out_channels, int64_t ring_rows,
+                         const std::optional<Quantization>& quantization)
     : window_(window),
       ring_rows_(ring_rows),
       merged_(groups_in_a_vector(groups, out_channels)),
@@ -25,7 +26,13 @@ Convolution::Convolution(const Window& window, int64_t groups, int64_t in_channe
       layout_(window.taps() * in_channels_, out_channels * merged_),
       joins_taps_(groups_ == 1 && window.x.kernel > 1 && window.x.dilation == 1 &&
                   in_channels_ < 32),
-      block_(row_block(layout_)) {}
+      block_(row_block(layout_)) {
+  if (quantization) integers_.emplace(layout_, *quantization);
+}
+
+double Convolution::cost_in_integers(const Quantization& quantization) const {
+  return groups_ * IntegerGemm::cost(layout_, quantization, window_.output_pixels(), runs());
+}
 
 void Convolution::pack(const void* filters, const float* scale, float* packed) const {
   std::vector<float> block_diagonal;
@@ -42,20 +49,31 @@ void Convolution::pack(const void* filters, const float* scale, float* packed) c
   }
   for (int64_t group = 0; group < groups_; ++group) {
     const int64_t first = group * layout_.columns();
-    for (int64_t panel = 0; panel < layout_.count(); ++panel) {
+    const float* factors = scale == nullptr ? nullptr : scale + first;
+    const auto fill = [&](int64_t panel, float* floats) {
       layout_.pack_filters(static_cast<const std::byte*>(filters) + first * layout_.depth() * 4,
-                           window_.taps(), scale == nullptr ? nullptr : scale + first, panel,
-                           packed + group * layout_.size() + layout_.offset_of(panel));
+                           window_.taps(), integers_ ? nullptr : factors, panel, floats);
+    };
+    float* to = packed + group * group_size();
+    if (integers_) {
+      integers_->pack(fill, factors, to);
+      continue;
     }
+    for (int64_t panel = 0; panel < layout_.count(); ++panel)
+      fill(panel, to + layout_.offset_of(panel));
   }
 }
 
 // Scratch holds the table, a run of zeros for the padding, and the joined runs that had to be
 // assembled because they cross the image's edge.
-size_t Convolution::scratch_bytes() const {
+size_t Convolution::gathering_bytes() const {
   const int64_t zeros = (joins_taps_ ? window_.x.kernel : groups_) * in_channels_;
   const int64_t assembled = joins_taps_ ? block_ * layout_.depth() : 0;
   return block_ * window_.taps() * sizeof(float*) + (zeros + assembled) * sizeof(float);
+}
+
+size_t Convolution::scratch_bytes() const {
+  return gathering_bytes() + (integers_ ? integers_->scratch_bytes() : 0);
 }
 
 LeftMatrix Convolution::gather(Rows<const float> input, Range pixels, void* scratch) const {
@@ -108,7 +126,7 @@ LeftMatrix Convolution::gather(Rows<const float> input, Range pixels, void* scra
     }
     pixel += length;
   }
-  return {.gathered = table, .runs = y.kernel * runs_in_row};
+  return {.gathered = table, .runs = runs()};
 }
 
 void Convolution::run(Rows<const float> input, const float* packed, const Epilogue& epilogue,
@@ -124,18 +142,23 @@ void Convolution::run(Rows<const float> input, const float* packed, const Epilog
     for (int64_t group = groups.begin; group < groups.end; ++group) {
       a.offset = group * in_channels_;
       const int64_t column = group * layout_.columns();
+      Gemm product = {.a = a,
+                      .rows = block.size(),
+                      .layout = layout_,
+                      .packed_b = packed + group * group_size(),
+                      .panels = panels,
+                      .c = output.from(first - pixels.begin, column),
+                      .epilogue = epilogue.from(first - pixels.begin, column)};
+      if (integers_) {
+        integers_->run(product, static_cast<std::byte*>(scratch) + gathering_bytes());
+        continue;
+      }
       // The next group, or these weights again for the next block, or else the panels beyond.
       const int64_t next_group = group + 1 < groups.end ? group + 1 : groups.begin;
       const bool is_last = group + 1 == groups.end && block.end == pixels.end;
       const int64_t next_panel = is_last ? panels.end % layout_.count() : panels.begin;
-      gemm({.a = a,
-            .rows = block.size(),
-            .layout = layout_,
-            .packed_b = packed + group * layout_.size(),
-            .panels = panels,
-            .c = output.from(first - pixels.begin, column),
-            .epilogue = epilogue.from(first - pixels.begin, column),
-            .next_b = packed + next_group * layout_.size() + layout_.offset_of(next_panel)});
+      product.next_b = packed + next_group * layout_.size() + layout_.offset_of(next_panel);
+      gemm(product);
     }
   }
 }

@@ -2,7 +2,9 @@
 // input through a table of pointers. Nothing is unfolded, and the input is not padded.
 #pragma once
 
-#include "kernels/gemm.h"
+#include <optional>
+
+#include "kernels/integer/integer_gemm.h"
 #include "kernels/window.h"
 
 namespace smalti::kernels {
@@ -12,13 +14,17 @@ class Convolution {
   /// The channel counts are those of one group. With `ring_rows`, the input holds only that many
   /// rows, and row i of the batch lies at i % ring_rows.
   Convolution(const Window& window, int64_t groups, int64_t in_channels, int64_t out_channels,
-              int64_t ring_rows = 0);
+              int64_t ring_rows = 0, const std::optional<Quantization>& quantization = {});
+
+  /// For one image, in multiply-adds of float32.
+  double cost_in_integers(const Quantization& quantization) const;
+  bool is_in_integers() const { return integers_.has_value(); }
 
   /// Groups of a few filters are merged until they fill a vector, with zeros between them.
   int64_t groups() const { return groups_; }
   /// Of one such group's weights.
   const Panels& layout() const { return layout_; }
-  int64_t packed_size() const { return groups_ * layout_.size(); }
+  int64_t packed_size() const { return groups_ * group_size(); }
   /// From ONNX's layout, which need not be aligned. If there is a `scale`, it multiplies each
   /// output channel.
   void pack(const void* filters, const float* scale, float* packed) const;
@@ -31,6 +37,9 @@ class Convolution {
            Rows<float> output, Range pixels, Range groups, Range panels, void* scratch) const;
 
  private:
+  int64_t group_size() const { return integers_ ? integers_->packed_size() : layout_.size(); }
+  int64_t runs() const { return window_.y.kernel * (joins_taps_ ? 1 : window_.x.kernel); }
+  size_t gathering_bytes() const;
   LeftMatrix gather(Rows<const float> input, Range pixels, void* scratch) const;
 
   Window window_;
@@ -42,6 +51,7 @@ class Convolution {
   /// Whether the taps of a kernel row are read as one run, as few channels make runs too short.
   bool joins_taps_;
   int64_t block_;
+  std::optional<IntegerGemm> integers_;
 };
 
 }  // namespace smalti::kernels

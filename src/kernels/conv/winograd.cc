@@ -31,14 +31,9 @@ double direct_cost(const Window& window, double pairs) {
 bool pays_with_stride_2(const Window& window, int64_t in_channels, int64_t out_channels) {
   // So small a saving is easily lost where arithmetic is cheap, and is unmeasured with AVX-512.
   if (lanes() == 16 || window.x.dilation != 1 || window.y.dilation != 1) return false;
-  constexpr TileShape kTile = {2, 2};
-  const double pairs = static_cast<double>(in_channels) * static_cast<double>(out_channels);
-  const double tiles = count_tiles(window, 2);
-  const double values = kTile.points() * in_channels + kTile.sums() * out_channels;
-  // These transforms only add and copy.
-  const double cost = kTile.points() * pairs * std::max(tiles, kToFetchAWeight) +
-                      kToTransformAValue / 2 * values * tiles;
-  return cost < 0.9 * direct_cost(window, pairs);  // less would not be worth the larger weights
+  // A smaller saving would not be worth the larger weights.
+  return Winograd::cost(2, window, in_channels, out_channels) <
+         0.9 * direct_cost(window, static_cast<double>(in_channels) * out_channels);
 }
 
 }  // namespace
@@ -52,6 +47,18 @@ bool Winograd::suits_compact(const Window& window, int64_t batch, int64_t in_cha
          in_channels * out_channels >= kLeastPairs && batch * count_tiles(window, 4) <= kMostTiles;
 }
 
+double Winograd::cost(int tile, const Window& window, int64_t in_channels, int64_t out_channels) {
+  const TileShape shape = {tile, static_cast<int>(window.x.stride)};
+  const int64_t tiles = count_tiles(window, tile);
+  double each = shape.points() * std::max<double>(tiles, kToFetchAWeight);
+  if (tile == 4 && suits_compact(window, 1, in_channels, out_channels)) {
+    each = std::min<double>(each, compact_multiply_adds(tiles));
+  }
+  // With stride 2, the transforms only add and copy.
+  const double values = shape.points() * in_channels + shape.sums() * out_channels;
+  return each * in_channels * out_channels + kToTransformAValue / shape.stride * values * tiles;
+}
+
 int Winograd::best_tile(const Window& window, int64_t in_channels, int64_t out_channels) {
   for (const WindowAxis& axis : {window.y, window.x}) {
     if (axis.kernel != 3 || axis.stride > 2 || axis.stride != window.x.stride) return 0;
@@ -63,16 +70,8 @@ int Winograd::best_tile(const Window& window, int64_t in_channels, int64_t out_c
   int best = 0;
   double least = direct_cost(window, pairs);
   for (const int tile : {2, 4}) {
-    const int64_t tiles = count_tiles(window, tile);
-    const double points = (tile + 2) * (tile + 2);
-    double each = points * std::max<double>(tiles, kToFetchAWeight);
-    if (tile == 4 && suits_compact(window, 1, in_channels, out_channels)) {
-      each = std::min<double>(each, compact_multiply_adds(tiles));
-    }
-    const double cost =
-        pairs * each + kToTransformAValue * points * tiles * (in_channels + out_channels);
-    if (cost < least) {
-      least = cost;
+    if (const double with_tile = cost(tile, window, in_channels, out_channels); with_tile < least) {
+      least = with_tile;
       best = tile;
     }
   }

@@ -17,6 +17,9 @@ class Winograd {
   /// The tile size m that pays best for one image, or 0 if direct convolution does.
   static int best_tile(const Window& window, int64_t in_channels, int64_t out_channels);
 
+  /// For one image, in multiply-adds.
+  static double cost(int tile, const Window& window, int64_t in_channels, int64_t out_channels);
+
   /// Whether a batch has so few tiles of 4 that compact weights pay. They change no bit.
   static bool suits_compact(const Window& window, int64_t batch, int64_t in_channels,
                             int64_t out_channels);

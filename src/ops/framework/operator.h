@@ -119,7 +119,7 @@ struct Operator {
 };
 
 /// Where passes put what they fuse into Conv, Gemm and MatMul, after the two operands.
-enum FusedInput : size_t { kBias = 2, kScale, kResidual };
+enum FusedInput : size_t { kBias = 2, kScale, kResidual, kWeightZero };
 
 /// Null if there is none.
 const Operator* find_operator(std::string_view name);

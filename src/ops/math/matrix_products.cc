@@ -1,10 +1,11 @@
 #include "base/shape.h"
-#include "kernels/gemm.h"
+#include "kernels/integer/integer_gemm.h"
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
 #include "ops/framework/partition.h"
 #include "ops/framework/visit.h"
 #include "ops/math/elementwise.h"
+#include "ops/math/weights.h"
 
 namespace smalti::ops {
 namespace {
@@ -54,44 +55,57 @@ void emit_product(Lowering& op, Product product) {
   const int64_t rows = product.y.shape[batch.size()];
   const kernels::Panels layout(product.a.shape.back(), product.y.shape.back());
   const bool prepacked = !product.b.present();
+  std::optional<kernels::IntegerGemm> integers;
+  if (const auto& quantization = op.node().quantization) integers.emplace(layout, *quantization);
   if (prepacked) {
     const kernels::Strides2d strides = product.constant_strides;
-    product.b = op.packed_input(
-        1, fmt::format("matrix {} {} {}", layout.depth(), strides.row, strides.column),
-        layout.size(),
-        [=](const void* b, float* to) { layout.pack(b, strides, layout.all(), to); });
+    product.b = packed_weights(
+        op, fmt::format("matrix {} {} {}", layout.depth(), strides.row, strides.column),
+        integers ? integers->packed_size() : layout.size(),
+        [=](const void* b, const float* scale, float* to) {
+          if (!integers) return layout.pack(b, strides, layout.all(), to, scale);
+          integers->pack(
+              [&](int64_t panel, float* floats) { layout.pack_panel(b, strides, panel, floats); },
+              scale, to);
+        });
   }
   enum : size_t { kA, kB, kY, kRowBias, kAddend };
-  op.emit({.kernel = prepacked ? "gemm" : "pack and gemm",
-           .operands = {product.a, product.b, product.y, product.bias, product.residual},
-           .cost = {2.0 * static_cast<double>(product.y.size()) * layout.depth()},
-           .scratch_bytes = prepacked ? 0 : checked_bytes(DType::kFloat32, {layout.size()}),
-           .run = [=, activation = product.activation](const Call& call) {
-             const auto matrix = [&](size_t operand, int64_t index) {
-               return call.matrix(operand, index);
-             };
-             const Partition pieces(call.threads, matrices, rows, layout);
-             call.for_each(pieces.count(), [&](int64_t index, void* scratch) {
-               const Partition::Piece piece = pieces[index];
-               float* packed = prepacked ? call.at(kB) : static_cast<float*>(scratch);
-               for (int64_t i = piece.batch.begin; i < piece.batch.end; ++i) {
-                 if (!prepacked) {
-                   const kernels::Rows<float> b = matrix(kB, i);
-                   layout.pack(b.data, {b.stride, call.operands[kB].strides.back()}, piece.panels,
-                               packed);
-                 }
-                 const int64_t first = piece.rows.begin;
-                 kernels::gemm({.a = {matrix(kA, i).from(first, 0)},
-                                .rows = piece.rows.size(),
-                                .layout = layout,
-                                .packed_b = packed,
-                                .panels = piece.panels,
-                                .c = matrix(kY, i).from(first, 0),
-                                .epilogue = {call.at(kRowBias), matrix(kAddend, i).from(first, 0),
-                                             activation}});
-               }
-             });
-           }});
+  op.emit(
+      {.kernel = integers    ? "gemm int8"
+                 : prepacked ? "gemm"
+                             : "pack and gemm",
+       .operands = {product.a, product.b, product.y, product.bias, product.residual},
+       .cost = {2.0 * static_cast<double>(product.y.size()) * layout.depth()},
+       .scratch_bytes = integers    ? integers->scratch_bytes()
+                        : prepacked ? 0
+                                    : checked_bytes(DType::kFloat32, {layout.size()}),
+       .run = [=, activation = product.activation](const Call& call) {
+         const auto matrix = [&](size_t operand, int64_t index) {
+           return call.matrix(operand, index);
+         };
+         const Partition pieces(call.threads, matrices, rows, layout);
+         call.for_each(pieces.count(), [&](int64_t index, void* scratch) {
+           const Partition::Piece piece = pieces[index];
+           float* packed = prepacked ? call.at(kB) : static_cast<float*>(scratch);
+           for (int64_t i = piece.batch.begin; i < piece.batch.end; ++i) {
+             if (!prepacked) {
+               const kernels::Rows<float> b = matrix(kB, i);
+               layout.pack(b.data, {b.stride, call.operands[kB].strides.back()}, piece.panels,
+                           packed);
+             }
+             const int64_t first = piece.rows.begin;
+             const kernels::Gemm part = {
+                 .a = {matrix(kA, i).from(first, 0)},
+                 .rows = piece.rows.size(),
+                 .layout = layout,
+                 .packed_b = packed,
+                 .panels = piece.panels,
+                 .c = matrix(kY, i).from(first, 0),
+                 .epilogue = {call.at(kRowBias), matrix(kAddend, i).from(first, 0), activation}};
+             integers ? integers->run(part, scratch) : kernels::gemm(part);
+           }
+         });
+       }});
 }
 
 /// MatMul takes a vector as one row of A or one column of B. Beyond ONNX, it takes Gemm's transB

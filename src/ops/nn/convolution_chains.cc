@@ -39,7 +39,8 @@ class RowChain {
   size_t scratch_bytes() const {
     return row_buffers_bytes() +
            std::max({expand_.scratch_bytes(), direct_ ? direct_->scratch_bytes() : 0,
-                     winograd_ ? winograd_->scratch_bytes() : 0});
+                     winograd_ ? winograd_->scratch_bytes() : 0,
+                     project_ ? project_->scratch_bytes() : 0});
   }
 
   void operator()(const Call& call) const {
@@ -88,7 +89,8 @@ class RowChain {
                  kernel_scratch);
       if (!project_) continue;
       project_->run(middle, stages_[2].fused.weights(call), stages_[2].fused.epilogue(call, pixel),
-                    output, {0, count}, {0, project_->groups()}, project_->layout().all(), nullptr);
+                    output, {0, count}, {0, project_->groups()}, project_->layout().all(),
+                    kernel_scratch);
     }
   }
 
@@ -141,17 +143,14 @@ class ChannelChain {
         output_(1, output),
         expand_(stages_[0].shape.direct()) {}
 
-  /// A slice is stored densely, where it would start in a row of all the channels.
-  size_t scratch_bytes() const {
-    return (stages_[1].shape.window.input_pixels() + 1) * expand_.layout().padded_columns() *
-           sizeof(float);
-  }
+  size_t scratch_bytes() const { return slice_floats() * sizeof(float) + expand_.scratch_bytes(); }
 
   void operator()(const Call& call) const {
-    constexpr int64_t kSliceFloats = 6 << 10;
+    // In integers, each slice rounds the input again.
+    const int64_t slice = expand_.is_in_integers() ? 40 << 10 : 6 << 10;
     const ConvShape& shape = stages_[1].shape;
     const kernels::Panels& layout = expand_.layout();
-    const int64_t fitting = ceil_div(shape.window.input_pixels() * layout.columns(), kSliceFloats);
+    const int64_t fitting = ceil_div(shape.window.input_pixels() * layout.columns(), slice);
     const int64_t slices = std::min(round_up(fitting, call.threads), layout.most_wide_shares());
     call.for_each(shape.batch * slices, [&](int64_t index, void* scratch) {
       run_slice(call, index / slices, layout.wide_share(slices, index % slices),
@@ -160,6 +159,11 @@ class ChannelChain {
   }
 
  private:
+  /// A slice is stored densely, where it would start in a row of all the channels.
+  int64_t slice_floats() const {
+    return (stages_[1].shape.window.input_pixels() + 1) * expand_.layout().padded_columns();
+  }
+
   void run_slice(const Call& call, int64_t image, Range panels, float* scratch) const {
     const kernels::Window& window = stages_[1].shape.window;
     const Range channels = expand_.layout().columns_of(panels);
@@ -167,7 +171,7 @@ class ChannelChain {
     const int64_t first = image * window.input_pixels();
     expand_.run(input_.in(call), stages_[0].fused.weights(call),
                 stages_[0].fused.epilogue(call, first), {scratch, stride},
-                {first, first + window.input_pixels()}, {0, 1}, panels, nullptr);
+                {first, first + window.input_pixels()}, {0, 1}, panels, scratch + slice_floats());
     const int64_t pixel = image * window.output_pixels();
     kernels::depthwise({.window = window,
                         .channels = channels.size(),
@@ -195,6 +199,7 @@ void lower_chain(Lowering& op) {
     const ConvShape shape(conv);
     stages.push_back({shape, {conv, shape, step.operands}});
     step.cost.flops += shape.flops();
+    if (shape.quantization) step.kernel = std::string(Chain::kName) + " int8";
   }
   Chain chain(std::move(stages), step.operands[0], step.operands[1]);
   step.scratch_bytes = chain.scratch_bytes();

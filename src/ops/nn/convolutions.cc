@@ -6,6 +6,7 @@
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
 #include "ops/framework/partition.h"
+#include "ops/math/weights.h"
 
 namespace smalti::ops {
 namespace {
@@ -32,38 +33,22 @@ Shapes infer_conv(const Args& args) {
   return {window_output_shape(args, window, weights[0])};
 }
 
-/// A factor for each filter, or none. Only constant weights are given one, and are packed at once.
-struct Scale {
-  explicit Scale(const Args& args) {
-    if (args.constant(kScale)) factors = args.tensor(kScale).values<float>();
-  }
-  /// By the factors' bytes, as each choice of a model's outputs folds them anew.
-  std::string_view key() const {
-    return {reinterpret_cast<const char*>(factors.data()), factors.size_bytes()};
-  }
-
-  std::span<const float> factors;
-};
-
-View packed_weights(Lowering& op, const ConvShape& shape) {
-  const Scale scale(op);
-  const float* factors = scale.factors.data();
-  const std::string key =
-      fmt::format("conv {} {} {} {} {}", shape.winograd_tile, shape.is_strided_winograd(),
-                  shape.is_compact, shape.groups, scale.key());
+View packed_filters(Lowering& op, const ConvShape& shape) {
+  const std::string key = fmt::format("conv {} {} {} {}", shape.winograd_tile,
+                                      shape.is_strided_winograd(), shape.is_compact, shape.groups);
   const auto pack_for = [&](auto conv) {
-    return op.packed_input(1, key, conv.packed_size(), [=](const void* filters, float* to) {
-      conv.pack(filters, factors, to);
-    });
+    return packed_weights(
+        op, key, conv.packed_size(),
+        [=](const void* filters, const float* scale, float* to) { conv.pack(filters, scale, to); });
   };
   if (shape.is_direct()) return pack_for(shape.direct());
   if (shape.winograd_tile > 0) return pack_for(shape.winograd());
   const int64_t channels = shape.out_channels;
   const int64_t taps = shape.window.taps();
-  return op.packed_input(1, key, kernels::depthwise_packed_size(channels, taps),
-                         [=](const void* filters, float* to) {
-                           kernels::pack_depthwise(filters, factors, channels, taps, to);
-                         });
+  return packed_weights(op, key, kernels::depthwise_packed_size(channels, taps),
+                        [=](const void* filters, const float* scale, float* to) {
+                          kernels::pack_depthwise(filters, scale, channels, taps, to);
+                        });
 }
 
 struct ConvCall {
@@ -76,6 +61,7 @@ void plan_direct(const ConvShape& shape, const ConvCall& io, Step& step) {
   const kernels::Convolution conv = shape.direct();
   const int64_t pixels = shape.batch * shape.window.output_pixels();
   step.kernel = shape.window.is_pointwise() ? "pointwise" : "direct";
+  if (conv.is_in_integers()) step.kernel += " int8";
   step.scratch_bytes = conv.scratch_bytes();
   step.run = [=, groups = conv.groups()](const Call& call) {
     // Pieces of pixels share one table of pointers among all groups, so prefer them.
@@ -136,20 +122,20 @@ View device_weights(Lowering& op, const ConvShape& shape, bool is_depthwise) {
     const View given = op.reshape(op.input(1), {filters, channels, taps});
     return op.copy(given, is_depthwise ? AxisOrder{2, 0, 1} : AxisOrder{0, 2, 1});
   }
-  const Scale scale(op);
-  const std::string key = fmt::format("device conv {} {}", is_depthwise, scale.key());
-  return op.packed_input(1, key, filters * channels * taps, [=](const void* given, float* to) {
-    const auto* from = static_cast<const std::byte*>(given);
-    for (int64_t filter = 0; filter < filters; ++filter) {
-      for (int64_t i = 0; i < channels * taps; ++i, from += sizeof(float)) {
-        const int64_t tap = i % taps;
-        float& weight =
-            to[is_depthwise ? tap * filters + filter : (filter * taps + tap) * channels + i / taps];
-        std::memcpy(&weight, from, sizeof weight);
-        if (!scale.factors.empty()) weight *= scale.factors[filter];
-      }
-    }
-  });
+  const std::string key = fmt::format("device conv {}", is_depthwise);
+  return packed_weights(
+      op, key, filters * channels * taps, [=](const void* given, const float* scale, float* to) {
+        const auto* from = static_cast<const std::byte*>(given);
+        for (int64_t filter = 0; filter < filters; ++filter) {
+          for (int64_t i = 0; i < channels * taps; ++i, from += sizeof(float)) {
+            const int64_t tap = i % taps;
+            float& weight = to[is_depthwise ? tap * filters + filter
+                                            : (filter * taps + tap) * channels + i / taps];
+            std::memcpy(&weight, from, sizeof weight);
+            if (scale != nullptr) weight *= scale[filter];
+          }
+        }
+      });
 }
 
 void lower_conv_for_device(Lowering& op, const ConvShape& shape) {
@@ -234,12 +220,13 @@ ConvShape::ConvShape(const Args& args)
       groups(args.integer("group", 1)),
       in_channels(args.shape(0)[1]),
       out_channels(args.shape(1)[0]),
-      is_depthwise(groups == in_channels && groups == out_channels && groups >= kernels::lanes()) {
+      is_depthwise(groups == in_channels && groups == out_channels && groups >= kernels::lanes()),
+      quantization(args.node().quantization) {
   // A fused Slice may have cut the output short.
   window.x.output = args.output_shape().back();
   if (args.rank(0) == 4) window.y.output = args.output_shape()[2];
   // Products of whole numbers stay exact only on the direct path.
-  if (groups == 1 && args.constant(1) && !args.flag("exact")) {
+  if (groups == 1 && args.constant(1) && !args.flag("exact") && !quantization) {
     winograd_tile = kernels::Winograd::best_tile(window, in_channels, out_channels);
     is_compact = winograd_tile == 4 &&
                  kernels::Winograd::suits_compact(window, batch, in_channels, out_channels);
@@ -251,11 +238,20 @@ double ConvShape::flops() const {
   return 2.0 * static_cast<double>(batch * out_channels * window.output_pixels()) * depth;
 }
 
+bool ConvShape::pays_in_integers(const kernels::Quantization& wanted) const {
+  if (is_depthwise) return false;
+  const kernels::Convolution conv = direct();
+  const double in_floats =
+      winograd_tile > 0 ? kernels::Winograd::cost(winograd_tile, window, in_channels, out_channels)
+                        : static_cast<double>(conv.packed_size()) * window.output_pixels();
+  return conv.cost_in_integers(wanted) < in_floats;
+}
+
 ConvOperands::ConvOperands(Lowering& op, const ConvShape& shape, std::vector<View>& operands)
     : first_(operands.size()),
       residual_(first_ + 2, op.pitched_input(kResidual, channels_last(op.rank(0)))),
       activation_(op.node().activation) {
-  operands.insert(operands.end(), {packed_weights(op, shape), op.dense_input(kBias),
+  operands.insert(operands.end(), {packed_filters(op, shape), op.dense_input(kBias),
                                    op.pitched_input(kResidual, channels_last(op.rank(0)))});
 }
 

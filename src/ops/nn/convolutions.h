@@ -15,12 +15,13 @@ struct ConvShape {
   bool is_direct() const { return !is_depthwise && winograd_tile == 0; }
   bool is_strided_winograd() const { return winograd_tile > 0 && window.x.stride > 1; }
   kernels::Convolution direct(int64_t ring_rows = 0) const {
-    return {window, groups, in_channels / groups, out_channels / groups, ring_rows};
+    return {window, groups, in_channels / groups, out_channels / groups, ring_rows, quantization};
   }
   kernels::Winograd winograd(int64_t ring_rows = 0) const {
     return {winograd_tile, is_compact, window, in_channels, out_channels, ring_rows};
   }
   double flops() const;
+  bool pays_in_integers(const kernels::Quantization& wanted) const;
 
   kernels::Window window;
   int64_t batch;
@@ -32,6 +33,7 @@ struct ConvShape {
   int winograd_tile = 0;
   /// The form of Winograd's weights, which may depend on the batch as it changes no bit.
   bool is_compact = false;
+  std::optional<kernels::Quantization> quantization;
 };
 
 /// One convolution's weights, bias and residual among a step's operands.

@@ -1,10 +1,12 @@
 #include <cmath>
 
 #include "base/shape.h"
+#include "kernels/panels.h"
 #include "kernels/pooling.h"
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
 #include "ops/framework/lowering.h"
+#include "ops/math/elementwise.h"
 #include "ops/nn/windows.h"
 
 namespace smalti::ops {
@@ -26,8 +28,13 @@ void lower_pool(Lowering& op) {
                        : op.flag("count_include_pad") ? Pooling::kAverageWithPadding
                                                       : Pooling::kAverage;
   const kernels::Window window = pooling_window(op);
-  const View x = op.pitched_input(0, channels_last(op.rank(0)));
-  const View y = op.pitched_output(channels_last(op.rank(0)));
+  const AxisOrder order = channels_last(op.rank(0));
+  const bool is_bytes = unless_float32(op);
+  const bool is_narrow = op.shape(0)[1] < kernels::lanes();
+  View x = cast(op, op.pitched_input(0, order), DType::kFloat32);
+  if ((is_bytes || is_narrow) && !x.is_dense(order)) x = op.copy(x, order);
+  const View y =
+      is_bytes ? op.temporary(DType::kFloat32, op.output_shape(), order) : op.pitched_output(order);
   op.emit({.kernel = "pool",
            .operands = {x, y},
            .cost = {static_cast<double>(y.size()) * static_cast<double>(window.taps())},
@@ -38,6 +45,7 @@ void lower_pool(Lowering& op) {
                kernels::pool(kind, window, channels, input.in(call), output.in(call), range);
              });
            }});
+  if (is_bytes) op.alias(0, cast(op, y, op.dtype(0)));
 }
 
 std::vector<kernels::WindowAxis> axes_of(const Args& args) {
@@ -68,9 +76,7 @@ Term pool_by_axes(Term x, std::string_view name, std::span<const kernels::Window
   return x.move_axis(-1, 1);
 }
 
-bool needs_expansion(const Args& args) {
-  return args.rank(0) > 4 || unless_float32(args) || args.has_output(1);
-}
+bool needs_expansion(const Args& args) { return args.rank(0) > 4 || args.has_output(1); }
 
 void expand_pool(Expansion& op) {
   const Term x = op.in(0).cast(DType::kFloat32);

@@ -1,11 +1,13 @@
-// Quantised operators. They run on the float32 kernels, with the very sums that integers would
-// give.
+// Quantised operators. Passes take the usual ones to integer kernels. These expansions are for the
+// rest, and run on the float32 kernels, with the very sums that integers would give.
 #include <cmath>
 
 #include "base/shape.h"
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
 #include "ops/framework/visit.h"
+#include "ops/math/elementwise.h"
+#include "ops/nn/quantization.h"
 
 namespace smalti::ops {
 namespace {
@@ -29,6 +31,60 @@ Term dequantized(const Term& x, const Term& scale, const Term& zero) {
   return (as_float(x) - as_float(zero)) * as_float(scale);
 }
 
+/// For the scale and zero point from input `first` on, if all of a tensor of bytes has the same.
+std::optional<graph::Attributes> one_grid(const Args& args, size_t first, DType dtype) {
+  const auto is_number = [&](size_t input) {
+    return args.constant(input) && args.rank(input) <= 1 && element_count(args.shape(input)) == 1;
+  };
+  if (!kBytes.contains(dtype) || !is_number(first) ||
+      (args.has(first + 1) && !is_number(first + 1)))
+    return std::nullopt;
+  const auto step = static_cast<float>(args.scalar(first));
+  const auto zero = static_cast<float>((args.has(first + 1) ? args.scalar(first + 1) : 0) +
+                                       (dtype == DType::kInt8 ? 128 : 0));
+  if (!std::isnormal(step) || step < 0 || zero < 0 || zero > 255) return std::nullopt;
+  return graph::Attributes({{"step", step}, {"zero", zero}});
+}
+
+Term dequantized_input(Expansion& op, size_t first) {
+  const Term x[] = {op.in(first)};
+  const auto grid = x[0] ? one_grid(op, first + 1, x[0].dtype()) : std::nullopt;
+  return grid ? op.add("Dequantize", x, *grid, DType::kFloat32)
+              : dequantized(x[0], op.in(first + 1), op.in(first + 2));
+}
+
+template <class Byte>
+void lower_on_grid(Lowering& op) {
+  static constexpr float kLeast = std::numeric_limits<Byte>::min();
+  struct ToByte {
+    float operator()(float x, float step, float zero) const {
+      return std::fmin(std::fmax(std::nearbyint(x / step) + zero, 0.0F), 255.0F) + kLeast;
+    }
+  };
+  struct ToReal {
+    float operator()(Byte x, float step, float zero) const { return (x - kLeast - zero) * step; }
+  };
+  const kernels::Grid grid = grid_of(op);
+  emit_scalar_loop(op,
+                   op.dtype(0) == DType::kFloat32 ? scalar_loop<ToByte, Byte, float, float, float>
+                                                  : scalar_loop<ToReal, float, Byte, float, float>,
+                   elementwise_output(op), op.input(0), scalar_view(op, grid.step),
+                   scalar_view(op, grid.zero));
+}
+
+Operator on_grid(std::string_view name) {
+  return {.name = name,
+          .is_elementwise = true,
+          .infer = same_shape,
+          .lower =
+              [](Lowering& op) {
+                const bool is_signed =
+                    op.dtype(0) == DType::kInt8 || op.output_dtype() == DType::kInt8;
+                is_signed ? lower_on_grid<int8_t>(op) : lower_on_grid<uint8_t>(op);
+              },
+          .internal = true};
+}
+
 /// Rounds, adds the zero point and saturates.
 Term quantized(const Term& steps, const Term& zero, DType dtype) {
   const Term shifted = steps.apply("Round") + as_float(zero);
@@ -40,7 +96,9 @@ Term quantized(const Term& steps, const Term& zero, DType dtype) {
 
 /// Ends an operator whose output's scale and zero point are the inputs from `first` on.
 void requantize(Expansion& op, const Term& real, size_t first) {
-  op.result(quantized(real / as_float(op.in(first)), op.in(first + 1), op.output_dtype()));
+  const auto grid = one_grid(op, first, op.output_dtype());
+  op.result(grid ? op.add("Quantize", {&real, 1}, *grid, op.output_dtype())
+                 : quantized(real / as_float(op.in(first)), op.in(first + 1), op.output_dtype()));
 }
 
 Term parameter(Expansion& op, size_t input) {
@@ -61,10 +119,12 @@ DType check_quantized_output(const Args& args, size_t /*output*/) {
 }
 
 void expand_quantize(Expansion& op) {
+  if (one_grid(op, 1, op.output_dtype())) return requantize(op, as_float(op.in(0)), 1);
   op.result(quantized(as_float(op.in(0)) / parameter(op, 1), parameter(op, 2), op.output_dtype()));
 }
 
 void expand_dequantize(Expansion& op) {
+  if (one_grid(op, 1, op.dtype(0))) return op.result(dequantized_input(op, 0));
   op.result(dequantized(op.in(0), parameter(op, 1), parameter(op, 2)));
 }
 
@@ -176,8 +236,42 @@ void expand_dynamic_matmul(Expansion& op) {
   op.result(as_float(sums) * product_scale(sums, a.scale, op.in(2)) + op.in(4));
 }
 
-Term dequantized_input(Expansion& op, size_t first) {
-  return dequantized(op.in(first), op.in(first + 1), op.in(first + 2));
+/// The numbers of `bits` bits in each row of bytes, the lowest first.
+Term unpacked(Expansion& op, const Term& bytes, int64_t rows, int64_t bits) {
+  const double base = std::exp2(bits);
+  Ints places;
+  for (int64_t shift = 0; shift < 8; shift += bits) places.push_back(1 << shift);
+  const Term shifted =
+      (as_float(bytes.reshape({-1, 1})) / as_float(op.list(places))).apply("Floor");
+  return (shifted - (shifted / base).apply("Floor") * base).reshape({rows, -1});
+}
+
+/// Weights of a few bits, with a scale for each block of each column. They become floats.
+void expand_matmul_n_bits(Expansion& op) {
+  const int64_t depth = op.integer("K", 0);
+  const int64_t columns = op.integer("N", 0);
+  const int64_t bits = op.integer("bits", 4);
+  const int64_t block = op.integer("block_size", 0);
+  require_support(!op.has(4) && (bits == 2 || bits == 4 || bits == 8),
+                  "g_idx, or such a width of bits");
+  require(depth > 0 && columns > 0 && block > 0 && op.dtype(1) == DType::kUint8,
+          "K, N and block_size must be above 0, and the weights uint8");
+  const int64_t blocks = (depth - 1) / block + 1;
+  const Term weights = op.shared(
+      fmt::format("blocks {} {} {} {}", depth, columns, bits, block),
+      {op.in(1), op.in(2), op.in(3)}, [&] {
+        const Term scale = as_float(op.in(2)).reshape({columns, blocks, 1});
+        Term zero = scale.number(std::exp2(bits - 1));
+        if (const Term given = op.in(3)) {
+          zero = given.dtype() == DType::kUint8
+                     ? unpacked(op, given, columns, bits).slice(1, {0, blocks})
+                     : as_float(given);
+          zero = zero.reshape({columns, blocks, 1});
+        }
+        const Term levels = unpacked(op, op.in(1), columns, bits).reshape({columns, blocks, block});
+        return ((levels - zero) * scale).reshape({columns, -1}).slice(1, {0, depth});
+      });
+  op.result(op.in(0).apply("MatMul", {weights}, {{"transB", 1}}) + op.in(5));
 }
 
 /// QLinearX is X between dequantising and quantising.
@@ -262,6 +356,8 @@ Operator on_bytes(std::string_view name, size_t min_inputs, size_t max_inputs,
 Family quantization() {
   constexpr std::string_view kConv = "auto_pad dilations group kernel_shape pads strides";
   return {
+      on_grid("Quantize"),
+      on_grid("Dequantize"),
       quantize("QuantizeLinear"),
       quantize("com.microsoft.QuantizeLinear"),
       dequantize("DequantizeLinear"),
@@ -295,6 +391,13 @@ Family quantization() {
        .types = kFloat,
        .own_types = kAllOthers,
        .expand = expand_dynamic_matmul},
+      {.name = "com.microsoft.MatMulNBits",
+       .min_inputs = 3,
+       .max_inputs = 6,
+       .attributes = "K N accuracy_level bits block_size",
+       .types = kFloat,
+       .own_types = {1, 3, 4},
+       .expand = expand_matmul_n_bits},
       wrapped<2>("com.microsoft.QLinearAdd"),
       wrapped<2>("com.microsoft.QLinearMul"),
       wrapped<1>("com.microsoft.QLinearSigmoid"),

@@ -41,7 +41,7 @@ Direction direction_of(const Args& args) {
 
 Cell cell_of(const Args& args) {
   const std::string& name = args.attributes().get<std::string>("cell", args.node().op);
-  return name == "LSTM" ? kLstm : name == "GRU" ? kGru : kPlain;
+  return name.ends_with("LSTM") ? kLstm : name == "GRU" ? kGru : kPlain;
 }
 
 /// Those of both directions.
@@ -265,7 +265,9 @@ void expand_recurrent(Expansion& op) {
   const Term x = batch_first ? op.in(0).move_axis(1, 0) : op.in(0);
   const int64_t time = x.size(0);
   const int64_t batch = x.size(1);
-  const int64_t hidden = op.in(2).size(-1);
+  // Its bytes lie with their gates last, and their scales and zero points follow the other inputs.
+  const bool is_quantized = op.node().op.starts_with("com.microsoft");
+  const int64_t hidden = op.in(2).size(is_quantized ? -2 : -1);
   const int64_t width = cell * hidden;
   const int64_t early = cell == kGru ? 2 * hidden : width;
   require(hidden > 0, "the hidden size is 0");
@@ -277,6 +279,16 @@ void expand_recurrent(Expansion& op) {
       return both ? both.slice(0, {index, index + 1}).reshape(shape) : both;
     };
     const auto matrix = [&](size_t input, int64_t depth, Range columns) {
+      if (is_quantized) {
+        const Term parts[] = {op.in(input), op.in(6 + 2 * input), op.in(7 + 2 * input)};
+        require(parts[1] && parts[2], "the weights need a scale and a zero point");
+        return op.shared(fmt::format("gates {}", index), {parts[0], parts[1], parts[2]}, [&] {
+          const auto real = [&](size_t i, const Shape& shape) {
+            return own(parts[i], shape).cast(DType::kFloat32);
+          };
+          return (real(0, {depth, width}) - real(2, {-1})) * real(1, {-1});
+        });
+      }
       return op.shared(
           fmt::format("gates {} {} {}", index, columns.begin, columns.end), {op.in(input)}, [&] {
             return own(op.in(input), {width, depth}).slice(0, columns).transpose({1, 0});
@@ -324,7 +336,7 @@ Operator recurrent(std::string_view name, size_t inputs, size_t outputs) {
           "activation_alpha activation_beta activations clip direction hidden_size input_forget "
           "layout linear_before_reset",
       .types = kFloat,
-      .own_types = {4},
+      .own_types = inputs > 8 ? SmallSet<size_t>{1, 2, 4, 9, 11} : SmallSet<size_t>{4},
       .check = check_recurrent,
       .expand = expand_recurrent};
 }
@@ -335,6 +347,7 @@ Family recurrence() {
   return {recurrent("RNN", 6, 2),
           recurrent("GRU", 6, 2),
           recurrent("LSTM", 8, 3),
+          recurrent("com.microsoft.DynamicQuantizeLSTM", 12, 3),
           {.name = "Recurrence",
            .min_inputs = 2,
            .own_types = {kLengths},

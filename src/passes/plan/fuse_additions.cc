@@ -13,7 +13,7 @@ namespace {
 /// The input of `product` that `addend` can become.
 std::optional<size_t> place_for(const ops::Args& product, const graph::Value& addend) {
   const std::string& op = product.node().op;
-  if ((op != "Conv" && op != "Gemm" && op != "MatMul") || product.has(ops::kResidual)) return {};
+  if (!is_product(product.node()) || product.has(ops::kResidual)) return {};
   if (op == "MatMul" && addend.constant && !product.has(ops::kBias) && product.constant(1) &&
       product.rank(1) == 2 && addend.shape == Shape{product.output_shape().back()}) {
     return ops::kBias;
@@ -22,11 +22,29 @@ std::optional<size_t> place_for(const ops::Args& product, const graph::Value& ad
   return {};
 }
 
+/// An integer product can round its sums before it adds a residual.
+void absorb_rounding(const graph::Graph& graph, const Editor& editor, graph::Node& add) {
+  for (const int side : {0, 1}) {
+    graph::Node* rounding = editor.private_producer(add.inputs[side], "Activation");
+    if (rounding == nullptr || !rounding->activation.only_rounds()) continue;
+    graph::Node* product = editor.private_producer(rounding->inputs[0]);
+    if (product == nullptr || !product->quantization || product->op == "Gemm" ||
+        place_for({graph, *product}, graph.values[add.inputs[1 - side]]) != ops::kResidual) {
+      continue;
+    }
+    product->quantization->sums = rounding->activation.after;
+    product->set_input(ops::kResidual, add.inputs[1 - side]);
+    Editor::hand_over(*rounding, *product);
+    return Editor::hand_over(add, *rounding);
+  }
+}
+
 }  // namespace
 
 void fuse_additions(graph::Graph& graph) {
   const Editor editor(graph);
   for (graph::Node& add : graph.nodes) {
+    if (add.op == "Add") absorb_rounding(graph, editor, add);
     if (add.op != "Add") continue;
     const std::array products = {editor.private_producer(add.inputs[0]),
                                  editor.private_producer(add.inputs[1])};

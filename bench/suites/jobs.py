@@ -1,0 +1,152 @@
+"""From a folder of photos to a checkpoint's answers, in each precision and beside its library."""
+
+import io
+import math
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from bench import data
+from bench.engines import OPENVINO, Settings, openvino_engine
+from bench.harness import SMALTI, Array, Contestant, Task, in_new_process, race
+from bench.options import Options
+from bench.paths import cached
+from bench.quantizers import write_with_nncf
+from bench.report import Table
+
+
+class Checkpoint(NamedTuple):
+    name: str
+    # In transformers: the class, the field that is compared, and the pipeline.
+    kind: str = "AutoModelForImageClassification"
+    field: str = "logits"
+    pipeline: str = "image-classification"
+    rows_a_cpu: int = 12
+
+
+_EMBEDS = ("AutoModel", "pooler_output", "image-feature-extraction")
+CHECKPOINTS = {
+    "resnet50": Checkpoint("timm/resnet50.a1_in1k", rows_a_cpu=32),
+    "dinov2": Checkpoint("facebook/dinov2-small", *_EMBEDS),
+    "vit": Checkpoint("google/vit-base-patch16-224"),
+    "siglip": Checkpoint(
+        "", *_EMBEDS
+    ),  # google/siglip-base-patch16-224's size, with seeded weights
+    "detr": Checkpoint(
+        "facebook/detr-resnet-50", "AutoModelForObjectDetection", "logits", "object-detection", 2
+    ),
+}
+
+
+def _seeded_siglip(folder: Path) -> None:
+    import transformers
+
+    transformers.set_seed(0)
+    transformers.SiglipVisionModel(transformers.SiglipVisionConfig()).save_pretrained(folder)
+    transformers.SiglipImageProcessor().save_pretrained(folder)
+
+
+def _source(checkpoint: Checkpoint) -> str:
+    return checkpoint.name or str(cached("pretrained/siglip", _seeded_siglip))
+
+
+def _processor(checkpoint: Checkpoint) -> Any:
+    from transformers import AutoImageProcessor
+
+    processor = AutoImageProcessor.from_pretrained(_source(checkpoint))
+    return lambda cell: processor(Image.open(io.BytesIO(cell)))["pixel_values"][0].numpy()[None]
+
+
+def _export(checkpoint: Checkpoint, path: Path) -> None:
+    import torch
+    import transformers
+
+    methods = {"forward": lambda self, x: self.network(x)[checkpoint.field]}
+    wrapper = type("Wrapper", (torch.nn.Module,), methods)()
+    wrapper.network = getattr(transformers, checkpoint.kind).from_pretrained(_source(checkpoint))
+    example = torch.from_numpy(_processor(checkpoint)(data.images("photos", 1)[0]))
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(wrapper.eval(), (example,), path, output_names=["logits"], dynamo=False)
+
+
+def _quantize(checkpoint: Checkpoint, source: Path, folder: Path) -> None:
+    samples = list(map(_processor(checkpoint), data.images("photos", 100)[-32:]))
+    write_with_nncf(source, samples, "resnet" not in checkpoint.name, folder)
+
+
+def _smalti(checkpoint: Checkpoint, export: Path | None, rows: int, int8: bool) -> Task:
+    import smalti
+
+    dataset, recipe = data.dataset("photos", rows), smalti.Preprocess(_source(checkpoint))
+    name = "logits" if export or checkpoint.field == "logits" else "embedding"
+    job: dict[str, Any] = {"preprocess": recipe, "outputs": [name]}
+    record = smalti.calibrate(_source(checkpoint), dataset, **job) if int8 else None
+    model = smalti.load(export or _source(checkpoint), calibration=record)
+    return Task(
+        lambda: np.concatenate([one[name] for one in smalti.predict_batches(model, dataset, **job)])
+    )
+
+
+def _openvino(checkpoint: Checkpoint, file: Path, rows: int, cpus: int) -> Task:
+    import torch
+
+    torch.set_num_threads(1)
+    prepare, infer = _processor(checkpoint), openvino_engine(Settings(file, callers=cpus))
+    pool, cells = ThreadPoolExecutor(cpus), data.images("photos", rows)
+    return Task(lambda: np.concatenate(list(pool.map(lambda one: infer(prepare(one)), cells))))
+
+
+def _pipeline(checkpoint: Checkpoint, rows: int) -> Task:
+    import transformers
+
+    pipeline = transformers.pipeline(checkpoint.pipeline, _source(checkpoint))  # type: ignore[call-overload]
+    extra = {"return_tensors": True} if checkpoint.field != "logits" else {}
+    cells = data.images("photos", rows)
+    return Task(
+        lambda: pipeline([Image.open(io.BytesIO(one)) for one in cells], batch_size=4, **extra),
+        output=lambda _: np.zeros(0),
+    )
+
+
+def _least_cosine(actual: Array, expected: Array) -> str:
+    mean = expected.reshape(len(expected), -1).mean(1, keepdims=True)
+    a, b = (rows.reshape(len(rows), -1) - mean for rows in (actual, expected))
+    return f"{min((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)):.4f}"
+
+
+def jobs(options: Options) -> Table:
+    """checkpoints' jobs in float32 and int8, against transformers' pipeline, OpenVINO and NNCF"""
+    columns = ["Model", "Way", "Images/s", "Smalti / this", "Smalti's int8 / this", "Least cosine"]
+    table = Table(f"A checkpoint's job on {options.cpus} CPUs", columns)
+    for key in options.chosen(CHECKPOINTS):
+        checkpoint = CHECKPOINTS[key]
+        rows = options.size(checkpoint.rows_a_cpu * options.cpus, 2)
+
+        def made(name: str, write: Any) -> Path:
+            return cached(f"pretrained/{name}", lambda path: in_new_process(partial(write, path)))
+
+        export = made(f"{key}.job.onnx", partial(_export, checkpoint))
+        ways = {
+            SMALTI: partial(_smalti, checkpoint, None, rows, False),
+            "Smalti, ONNX export": partial(_smalti, checkpoint, export, rows, False),
+            OPENVINO: partial(_openvino, checkpoint, export, rows, options.cpus),
+            "Pipeline": partial(_pipeline, checkpoint, rows),
+        }
+        if key != "detr":  # Its check sends it back to float32.
+            nncf = made(f"{key}.nncf", partial(_quantize, checkpoint, export)) / "model.xml"
+            ways["Smalti, int8"] = partial(_smalti, checkpoint, None, rows, True)
+            ways["OpenVINO, NNCF"] = partial(_openvino, checkpoint, nncf, rows, options.cpus)
+        contestants = [Contestant(who, set_up, tolerance=math.inf) for who, set_up in ways.items()]
+        results = {r.contestant.name: r for r in race(contestants, options.cpus, options.pace(3))}
+        exact, int8 = results[SMALTI], results.get("Smalti, int8")
+        for who in ways:
+            seconds, output = results[who].median, results[who].output
+            ratios = [seconds / exact.median, int8 and seconds / int8.median]
+            cosine = _least_cosine(output, exact.output) if output.size else None
+            table.rows.append([key, who, rows / seconds, *ratios, cosine])
+    return table

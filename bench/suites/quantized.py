@@ -1,0 +1,57 @@
+"""Files that are quantised already."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from bench import engines
+from bench.engines import ONNX_RUNTIME, OPENVINO, Settings, inference_task
+from bench.harness import SMALTI, Contestant, race
+from bench.models import WORKLOADS, onnx_file
+from bench.options import Options
+from bench.quantizers import quantized_file
+from bench.report import Table
+
+_FILES = ["mobilenet_v2", "resnet18", "resnet50", "encoder"]
+_FAMILIES = ["convnext_atto", "efficientnet_b0", "googlenet", "mobilenet_v3_large"]
+_FAMILIES += ["regnet_y_400mf", "resnext26", "shufflenet_v2", "squeezenet"]
+# A peer whose error is this much above the least has sums that saturate.
+_MOST_ERROR = 1.25
+
+
+def files(options: Options) -> Table:
+    """quantised ONNX files, against their float originals, ONNX Runtime and OpenVINO"""
+    columns = ["Model", "Threads", SMALTI, "Original / Smalti", "Best right peer", "Ratio"]
+    columns += ["Its error / ours", "Fastest peer", "Ratio to that", "That one's error / ours"]
+    table = Table("Quantised files: milliseconds a run", columns)
+    ways = {
+        SMALTI: engines.smalti_engine,
+        ONNX_RUNTIME: engines.onnx_runtime_engine,
+        f"{ONNX_RUNTIME}, exact": partial(engines.onnx_runtime_engine, saturates=False),
+        OPENVINO: engines.openvino_engine,
+    }
+    for name in options.chosen(_FILES + _FAMILIES):
+        x = WORKLOADS[name].input()
+        entries = [("Original", engines.smalti_engine, onnx_file(name))]
+        entries += [(who, engine, quantized_file(name)) for who, engine in ways.items()]
+        for count in options.threads:
+            contestants = [
+                Contestant(
+                    who,
+                    partial(inference_task, engine, Settings(path, threads=count), x),
+                    tolerance=math.inf,
+                )
+                for who, engine, path in entries
+            ]
+            pace = options.pace(7, 0.2, warm_up_runs=30 if count > 1 else 2)
+            results = {one.contestant.name: one for one in race(contestants, count, pace)}
+            original = results.pop("Original")
+            errors = {who: np.linalg.norm(r.output - original.output) for who, r in results.items()}
+            ours = results.pop(SMALTI).median
+            bound = _MOST_ERROR * min(errors[who] for who in results)
+            row = [name, count, ours * 1e3, original.median / ours]
+            for peer in (next(who for who in results if errors[who] <= bound), next(iter(results))):
+                row += [peer, results[peer].median / ours, float(errors[peer] / errors[SMALTI])]
+            table.rows.append(row)
+    return table

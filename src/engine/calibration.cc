@@ -1,0 +1,52 @@
+#include "smalti/calibration.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "base/fail.h"
+#include "base/json_value.h"
+#include "base/text.h"
+
+namespace smalti {
+namespace {
+
+constexpr int kCalibrationVersion = 1;
+
+}  // namespace
+
+Calibration Calibration::parse(std::string_view json_or_path) {
+  try {
+    const JsonValue json = trimmed(json_or_path).starts_with('{')
+                               ? JsonValue::parse_object(json_or_path)
+                               : JsonValue::read_object(json_or_path);
+    if (json.at("format_version").number() != kCalibrationVersion)
+      fail<UnsupportedError>("it is of a newer format; upgrade Smalti, or calibrate again");
+    constexpr std::array<std::string_view, 2> kPrecisions = {"int8", "float32"};
+    Calibration result = {
+        .model = json.at("model").text(),
+        .precision = std::string(kPrecisions[json.at("precision").choice(kPrecisions)]),
+        .rows = json.at("rows").integer(0, INT32_MAX),
+        .least_cosine = json.at("least_cosine").number()};
+    for (const JsonValue& name : json.at("float_layers").items())
+      result.float_layers.push_back(name.text());
+    if (const auto count = json.find("same_best_class"))
+      result.same_best_class = count->integer(0, result.rows);
+    return result;
+  } catch (const Error&) {
+    rethrow_at("calibration");
+  }
+}
+
+std::string Calibration::to_json() const {
+  std::vector<std::string> names;
+  names.reserve(float_layers.size());
+  for (const std::string& name : float_layers) names.push_back(json_string(name));
+  return fmt::format(
+      R"({{"format_version": {}, "model": {}, "precision": "{}", "float_layers": [{}], "rows": {}, )"
+      R"("least_cosine": {}, "same_best_class": {}}})",
+      kCalibrationVersion, json_string(model), precision, fmt::join(names, ", "), rows,
+      least_cosine, same_best_class ? fmt::to_string(*same_best_class) : "null");
+}
+
+}  // namespace smalti

@@ -1,0 +1,51 @@
+#include "ops/math/weights.h"
+
+#include "base/os/memory.h"
+#include "base/shape.h"
+#include "ops/framework/operator.h"
+
+namespace smalti::ops {
+namespace {
+
+template <class Byte>
+void centre(const void* bytes, const Shape& shape, size_t axis, std::span<const float> zeros,
+            float* to) {
+  const auto* from = static_cast<const Byte*>(bytes);
+  const int64_t length = element_count(std::span(shape).subspan(1));
+  for (int64_t row = 0; row < shape[0]; ++row, from += length, to += length) {
+    for (int64_t i = 0; i < length; ++i) to[i] = from[i] - zeros[axis == 0 ? row : i];
+  }
+}
+
+std::span<const float> channel_values(const Args& args, size_t input) {
+  return args.constant(input) ? args.tensor(input).values<float>() : std::span<const float>();
+}
+
+std::string_view bytes_of(std::span<const float> values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
+}
+
+}  // namespace
+
+View packed_weights(Lowering& op, std::string_view key, int64_t floats, WeightPacker pack) {
+  // Only constant weights have these, and they are packed at once.
+  const std::span<const float> scale = channel_values(op, kScale);
+  const std::span<const float> zeros = channel_values(op, kWeightZero);
+  const auto& quantization = op.node().quantization;
+  // By their bytes, as each choice of a model's outputs folds them anew.
+  const std::string full_key =
+      fmt::format("{} {} {}{}", key, quantization ? static_cast<int>(quantization->weights) : -1,
+                  bytes_of(scale), bytes_of(zeros));
+  return op.packed_input(
+      1, full_key, floats,
+      [=, dtype = op.dtype(1), shape = op.shape(1), axis = channel_axis(op),
+       pack = std::move(pack)](const void* weights, float* to) {
+        if (dtype == DType::kFloat32) return pack(weights, scale.data(), to);
+        const Memory whole(checked_bytes(DType::kFloat32, shape));
+        (dtype == DType::kInt8 ? centre<int8_t> : centre<uint8_t>)(weights, shape, axis, zeros,
+                                                                   whole.data<float>());
+        pack(whole.data(), scale.data(), to);
+      });
+}
+
+}  // namespace smalti::ops

@@ -1,0 +1,20 @@
+// The second input of Conv, Gemm and MatMul, as passes leave it: perhaps of bytes, and perhaps with
+// a factor for each output channel.
+#pragma once
+
+#include "ops/framework/lowering.h"
+
+namespace smalti::ops {
+
+/// The axis of the weights that runs over output channels.
+inline size_t channel_axis(const Args& args) {
+  return args.node().op == "Conv" || args.flag("transB") ? 0 : 1;
+}
+
+/// Gets floats in row-major order, which may be unaligned, and the factors or null.
+using WeightPacker = std::function<void(const void* weights, const float* scale, float* packed)>;
+
+/// As Lowering::packed_input. Bytes reach `pack` as whole numbers, less their zero points.
+View packed_weights(Lowering& op, std::string_view key, int64_t floats, WeightPacker pack);
+
+}  // namespace smalti::ops

@@ -1,0 +1,98 @@
+// To quantise and then dequantise is to round. Every value of bytes that comes from a Quantize gets
+// a twin in floats, which its readers take instead, so that no bytes are left between layers.
+#include <cmath>
+#include <unordered_map>
+#include <utility>
+
+#include "ops/nn/quantization.h"
+#include "passes/editor.h"
+#include "passes/passes.h"
+
+namespace smalti::passes {
+namespace {
+
+using graph::Node;
+using graph::ValueId;
+
+/// Each of its results is an element of its first input.
+bool only_selects(const Node& node) {
+  static const std::set<std::string_view> kOperators = {
+      "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"};
+  return kOperators.contains(node.op) || (node.op == "MaxPool" && node.outputs.size() == 1);
+}
+
+/// The gate of x * Sigmoid(x) stays unrounded, so that the two are one function.
+void drop_rounding_of_gates(graph::Graph& graph) {
+  const Editor editor(graph);
+  for (Node& node : graph.nodes) {
+    for (size_t side = 0; node.op == "Mul" && side < 2; ++side) {
+      Node* rounding = editor.private_producer(node.inputs[side], "Activation");
+      const Node* gate =
+          rounding ? editor.private_producer(rounding->inputs[0], "Sigmoid") : nullptr;
+      if (gate == nullptr || gate->inputs[0] != node.inputs[1 - side]) continue;
+      const Node* source = editor.any_producer(gate->inputs[0]);
+      const kernels::Grid x = source != nullptr ? source->activation.after : kernels::Grid();
+      const kernels::Grid grid = rounding->activation.after;
+      // A grid that ends early stands for a Clip.
+      if (!x || (grid.high() + 2 * grid.step) * (1 + std::exp(-x.high())) < 1) continue;
+      node.inputs[side] = gate->outputs[0];
+      Editor::absorb(node, *rounding);
+    }
+  }
+}
+
+}  // namespace
+
+void recognize_rounding(graph::Graph& graph) {
+  if (std::ranges::count(graph.nodes, "Quantize", &Node::op) == 0) return;
+  std::unordered_map<ValueId, kernels::Grid> grids;
+  // For bytes their twin, and for floats an earlier value that is the same.
+  std::unordered_map<ValueId, ValueId> twins;
+  const auto add_twin = [&](ValueId bytes, kernels::Grid grid) {
+    const ValueId twin = graph.add_value({.shape = graph.values[bytes].shape});
+    grids[twin] = grid;
+    return twins[bytes] = twin;
+  };
+  const auto redirect = [&](std::vector<ValueId>& ids) {
+    for (ValueId& id : ids) {
+      if (twins.contains(id) && graph.values[id].dtype == DType::kFloat32) id = twins[id];
+    }
+  };
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    redirect(node.inputs);
+    const ValueId x = node.input(0);
+    const kernels::Grid grid =
+        node.op.ends_with("uantize") ? ops::grid_of({graph, node}) : kernels::Grid();
+    if (node.op == "Quantize" && std::ranges::count(graph.outputs, node.outputs[0]) > 0) {
+      // Bytes that are made anyway are read, so that a tie cannot go two ways.
+    } else if (node.op == "Quantize" && grids[x] == grid) {
+      twins[node.outputs[0]] = x;
+    } else if (node.op == "Quantize") {
+      graph.nodes.push_back({.op = "Activation",
+                             .inputs = {x},
+                             .outputs = {add_twin(node.outputs[0], grid)},
+                             .origins = node.origins,
+                             .activation = {.after = grid}});
+    } else if (node.op == "Dequantize" && twins.contains(x) && grids[twins[x]] == grid) {
+      twins[node.outputs[0]] = twins[x];
+    } else if (only_selects(node) && twins.contains(x)) {
+      Node& twin = graph.nodes.emplace_back(node);
+      twin.inputs[0] = twins[x];
+      for (ValueId& id : twin.outputs) {
+        if (id != graph::kAbsent) id = add_twin(id, grids[twins[x]]);
+      }
+    } else if (only_selects(node)) {
+      for (const ValueId id : node.outputs) grids[id] = grids[x];
+    }
+    graph.nodes.push_back(std::move(node));
+  }
+  for (Node& node : graph.nodes) {
+    if (is_product(node) && grids[node.inputs[0]])
+      node.quantization = {.input = grids[node.inputs[0]]};
+  }
+  redirect(graph.outputs);
+  remove_dead_nodes(graph);
+  drop_rounding_of_gates(graph);
+}
+
+}  // namespace smalti::passes

@@ -1,0 +1,195 @@
+#include "predict/calibrate.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/fail.h"
+#include "engine/model_internals.h"
+#include "predict/tasks/top_k.h"
+#include "threads/pool.h"
+
+namespace smalti::job {
+namespace {
+
+constexpr double kLeastCosine = 0.99;
+
+/// Of the arithmetic that int8 could take. With less, rounding costs about what it saves.
+constexpr double kLeastShareInInt8 = 0.25;
+
+using Tensors = std::vector<Tensor>;
+
+/// 1 - |a - b|^2 / 2|a||b|, which is the cosine if both are equally long, and otherwise less.
+double cosine(const std::vector<double>& a, const std::vector<double>& b, double offset) {
+  double aa = 0;
+  double bb = 0;
+  double apart = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (a[i] == b[i] && std::isinf(a[i])) continue;
+    aa += (a[i] - offset) * (a[i] - offset);
+    bb += (b[i] - offset) * (b[i] - offset);
+    apart += (a[i] - b[i]) * (a[i] - b[i]);
+  }
+  return apart == 0 ? 1 : std::fmax(1 - apart / (2 * std::sqrt(aa * bb)), -1);
+}
+
+struct Example {
+  Tensors inputs;
+  Tensors expected;
+  // Of the last model that was tried on it.
+  double cosine = 1;
+  bool has_same_best = true;
+
+  void compare(const Tensors& outputs) {
+    cosine = 1;
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      if (outputs[index].shape() != expected[index].shape()) {
+        cosine = -1;
+        continue;
+      }
+      const std::vector<double> a = as_doubles(expected[index]);
+      const std::vector<double> b = as_doubles(outputs[index]);
+      // What all elements share, as logits do, would make any two look alike.
+      const double mean = std::reduce(a.begin(), a.end()) / std::max<double>(a.size(), 1);
+      const bool is_flat = std::ranges::adjacent_find(a, std::not_equal_to()) == a.end();
+      cosine = std::min(cosine, job::cosine(a, b, is_flat || !std::isfinite(mean) ? 0 : mean));
+      has_same_best =
+          std::ranges::max_element(a) - a.begin() == std::ranges::max_element(b) - b.begin();
+    }
+  }
+};
+
+struct LayerGroup {
+  std::vector<std::string> names;
+  double flops = 0;
+  double harm = 0;
+};
+
+/// Those that run in int8, in the model's order. Each group takes a run of the whole model to try.
+std::vector<LayerGroup> groups_of(const Model& model, const Tensors& inputs, int64_t most) {
+  Profile profile;
+  model.run(inputs, {.threads = 1, .profile = &profile});
+  std::erase_if(profile.steps,
+                [](const StepProfile& step) { return !step.kernel.ends_with("int8"); });
+  const int64_t steps = std::ssize(profile.steps);
+  std::vector<LayerGroup> groups(std::min(steps, most));
+  for (int64_t index = 0; index < steps; ++index) {
+    const StepProfile& step = profile.steps[index];
+    LayerGroup& group = groups[index * std::ssize(groups) / steps];
+    group.flops += step.flops;
+    for (size_t node = 0; node < step.nodes.size(); ++node) {
+      const std::string& op = step.operators[node];
+      if (node == 0 || op.find("Conv") != op.npos || op.ends_with("Gemm") || op.ends_with("MatMul"))
+        group.names.push_back(step.nodes[node]);
+    }
+  }
+  return groups;
+}
+
+class Calibrator {
+ public:
+  Calibrator(const Model& model, int threads, const std::function<void()>& poll)
+      : model_(model),
+        blank_{.model = fmt::format("{:016x}", model.fingerprint())},
+        threads_(threads),
+        poll_(poll),
+        apart_(with_own_weights(model)) {}
+
+  std::vector<Example> examples_of(std::vector<Tensors> inputs) const {
+    std::vector<Example> examples(inputs.size());
+    const Model exact = apart_.with_calibration(in_float32());
+    for_each(std::ssize(inputs), [&](int64_t index) {
+      examples[index] = {inputs[index], exact.run(inputs[index], {.threads = 1})};
+    });
+    return examples;
+  }
+
+  /// Also sorts the examples, the worst first.
+  double least_cosine(const Model& model, std::span<Example> examples) const {
+    for_each(std::ssize(examples), [&](int64_t index) {
+      examples[index].compare(model.run(examples[index].inputs, {.threads = 1}));
+    });
+    std::ranges::stable_sort(examples, {}, &Example::cosine);
+    return examples.front().cosine;
+  }
+
+  /// Returns layers to float32, the most harmful first, until both sets of examples agree. Only the
+  /// first decides their order.
+  Calibration retreat(std::vector<Example>& tuning, std::vector<Example>& held_out) const {
+    std::vector<LayerGroup> groups = groups_of(model_, tuning[0].inputs, 4 + std::ssize(tuning));
+    for_each(std::ssize(groups), [&](int64_t index) {
+      Calibration others = blank_;
+      for (const LayerGroup& other : groups) {
+        if (&other != &groups[index]) keep(other, others);
+      }
+      Example worst = tuning[0];
+      worst.compare(apart_.with_calibration(others).run(worst.inputs, {.threads = 1}));
+      groups[index].harm = (1 - worst.cosine) / groups[index].flops;
+    });
+    double all_flops = 0;
+    for (const LayerGroup& group : groups) all_flops += group.flops;
+    std::ranges::stable_sort(groups, std::greater(), &LayerGroup::harm);
+    Calibration result = blank_;
+    double flops = all_flops;
+    for (const LayerGroup& group : groups) {
+      if ((flops -= group.flops) < kLeastShareInInt8 * all_flops) break;
+      keep(group, result);
+      const Model trial = apart_.with_calibration(result);
+      // The worst two of each set so far turn most trials down, and cheaply.
+      const auto agrees = [&](std::span<Example> some, size_t count) {
+        return least_cosine(trial, some.first(std::min(count, some.size()))) >= kLeastCosine;
+      };
+      if (agrees(tuning, 2) && agrees(held_out, 2) && agrees(held_out, SIZE_MAX)) return result;
+    }
+    for (Example& example : held_out) example.compare(example.expected);
+    return in_float32();
+  }
+
+  const Calibration& blank() const { return blank_; }
+
+ private:
+  static void keep(const LayerGroup& group, Calibration& calibration) {
+    std::ranges::copy(group.names, std::back_inserter(calibration.float_layers));
+  }
+
+  Calibration in_float32() const { return {.model = blank_.model, .precision = "float32"}; }
+
+  void for_each(int64_t count, FunctionRef<void(int64_t)> body) const {
+    for (int64_t first = 0; first < count; first += threads_) {
+      poll_();
+      threads::parallel_for(std::min<int64_t>(threads_, count - first), threads_,
+                            [&](int64_t index, int /*slot*/) { body(first + index); });
+    }
+  }
+
+  const Model& model_;
+  Calibration blank_;
+  int threads_;
+  const std::function<void()>& poll_;
+  /// What is packed for trials goes when they end.
+  Model apart_;
+};
+
+}  // namespace
+
+Calibration calibrate(const Model& model, const Feeds& feeds, int64_t batch, int threads,
+                      bool classifies, const std::function<void()>& poll) {
+  const Calibrator calibrator(model, threads, poll);
+  std::vector<Example> checked = calibrator.examples_of(feeds.sample(batch, 0));
+  if (checked.empty()) checked = calibrator.examples_of(feeds.sample(batch, 1));
+  require(!checked.empty(), "int8 is checked on the dataset's rows, but no good one was found");
+  Calibration result = calibrator.blank();
+  if (calibrator.least_cosine(model, checked) < kLeastCosine) {
+    std::vector<Example> tuning =
+        std::exchange(checked, calibrator.examples_of(feeds.sample(batch, 1)));
+    if (checked.empty()) checked = tuning;
+    result = calibrator.retreat(tuning, checked);
+  }
+  result.rows = std::ssize(checked);
+  result.least_cosine = std::ranges::min(checked, {}, &Example::cosine).cosine;
+  if (classifies)
+    result.same_best_class = std::ranges::count(checked, true, &Example::has_same_best);
+  return result;
+}
+
+}  // namespace smalti::job
