@@ -83,6 +83,8 @@ def _smalti(checkpoint: Checkpoint, export: Path | None, rows: int, int8: bool) 
     import smalti
 
     dataset, recipe = data.dataset("photos", rows), smalti.Preprocess(_source(checkpoint))
+    if export and checkpoint.pipeline == "object-detection":  # It has only these photos' size.
+        recipe = smalti.Preprocess(recipe, size=(800, 1066), fit="stretch")
     name = "logits" if export or checkpoint.field == "logits" else "embedding"
     job: dict[str, Any] = {"preprocess": recipe, "outputs": [name]}
     record = smalti.calibrate(_source(checkpoint), dataset, **job) if int8 else None

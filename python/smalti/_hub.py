@@ -39,10 +39,11 @@ def locate(model: Location, *, weights: bool = True) -> Location:
 def _snapshot(name: str, revision: str | None, weights: bool) -> Path:
     """One commit's folder. The hub is asked only for a revision, or for what its cache lacks."""
     import huggingface_hub as hub
+    from huggingface_hub import constants
 
     @functools.cache
     def announce() -> None:
-        if not hub.constants.HF_HUB_OFFLINE:
+        if not constants.HF_HUB_OFFLINE:
             print(f"smalti: asking the Hugging Face Hub for {name}", file=sys.stderr)
 
     @functools.cache
@@ -50,11 +51,14 @@ def _snapshot(name: str, revision: str | None, weights: bool) -> Path:
         announce()
         return set(hub.list_repo_files(name, revision=folder.name))
 
-    known = hub.try_to_load_from_cache(name, "config.json", revision=revision)
-    if not isinstance(known, str) or revision not in (None, Path(known).parent.name):
+    # The client's own look into its cache imports all of HTTP, a fifth of the time to a first label.
+    cache = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
+    main = cache / "refs" / "main"
+    commit = revision or (main.read_text() if main.is_file() else "main")
+    folder = cache / "snapshots" / commit
+    if folder.name != commit or not (folder / "config.json").is_file():
         announce()
-        known = hub.hf_hub_download(name, "config.json", revision=revision)
-    folder = Path(known).parent
+        folder = Path(hub.hf_hub_download(name, "config.json", revision=revision)).parent
 
     def has(*files: str) -> bool:
         return all((folder / file).exists() for file in files)

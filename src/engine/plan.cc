@@ -14,7 +14,7 @@ namespace {
 
 ops::Schedule fused_and_lowered(graph::Graph& graph, const PlanPolicy& policy) {
   passes::fuse(graph, policy.processor(), policy.precision);
-  return ops::lower(graph, policy.processor());
+  return ops::lower(graph, policy.processor(), policy.max_threads);
 }
 
 ops::Step transfer(const graph::Graph& graph, const char* name,

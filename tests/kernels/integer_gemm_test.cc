@@ -20,7 +20,7 @@ class IntegerProduct : public Differential {
         [&](int64_t panel, float* to) {
           layout.pack_panel(b.floats.data(), {b.stride, 1}, panel, to);
         },
-        scale, packed.data());
+        scale, layout.all(), packed.data());
     Matrix c = blank(a.rows, b.columns);
     for (const Range rows : cut(a.rows)) {
       for (const Range panels : cut(layout.count())) {

@@ -56,7 +56,7 @@ void Convolution::pack(const void* filters, const float* scale, float* packed) c
     };
     float* to = packed + group * group_size();
     if (integers_) {
-      integers_->pack(fill, factors, to);
+      integers_->pack(fill, factors, layout_.all(), to);
       continue;
     }
     for (int64_t panel = 0; panel < layout_.count(); ++panel)

@@ -201,10 +201,10 @@ IntegerGemm::IntegerGemm(const Panels& layout, const Quantization& quantization,
       round_up(is_small ? 48 : std::clamp<int64_t>((224 << 10) / row_bytes_, 64, 288), tile_->rows);
 }
 
-void IntegerGemm::pack(FunctionRef<void(int64_t, float*)> fill, const float* scale,
+void IntegerGemm::pack(FunctionRef<void(int64_t, float*)> fill, const float* scale, Range panels,
                        float* packed) const {
   const Memory floats(layout_.depth() * kMostTileVectors * lanes() * sizeof(float));
-  for (int64_t panel = 0; panel < layout_.count(); ++panel) {
+  for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
     const int64_t width = layout_.width_of(panel);
     float* to = packed + offset_of(panel);
     fill(panel, floats.data<float>());

@@ -26,7 +26,7 @@ class IntegerGemm {
   int64_t packed_size() const { return panel_depth() * layout_.padded_columns(); }
   /// `fill` writes one of B's panels as Panels packs it, with whole numbers unless the range is
   /// kQuads. If there is a `scale`, it multiplies each column.
-  void pack(FunctionRef<void(int64_t panel, float* floats)> fill, const float* scale,
+  void pack(FunctionRef<void(int64_t panel, float* floats)> fill, const float* scale, Range panels,
             float* packed) const;
 
   size_t scratch_bytes() const;

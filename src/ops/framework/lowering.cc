@@ -28,6 +28,7 @@ struct LoweringState {
 
   const Graph& graph;
   Processor processor = Processor::kCpu;
+  int threads = 1;
   Schedule schedule;
   std::unordered_map<ValueId, View> views;
   std::map<std::pair<ValueId, AxisOrder>, View> copies;
@@ -121,8 +122,8 @@ struct LoweringState {
   }
 };
 
-Schedule lower(const Graph& graph, Processor processor) {
-  LoweringState state{graph, processor};
+Schedule lower(const Graph& graph, Processor processor, int threads) {
+  LoweringState state{graph, processor, threads};
   for (size_t index = 0; index < graph.inputs.size(); ++index) {
     const graph::Value& value = graph.values[graph.inputs[index]];
     state.views[graph.inputs[index]] =
@@ -145,6 +146,8 @@ Schedule lower(const Graph& graph, const Node& node) {
 }
 
 bool Lowering::is_for_device() const { return state_.processor == Processor::kDevice; }
+
+int Lowering::packing_threads() const { return state_.threads; }
 
 View Lowering::input(size_t index) {
   return has(index) ? state_.view_of(node_.inputs[index]) : View{};

@@ -13,8 +13,8 @@
 
 namespace smalti::ops {
 
-/// Lowers a whole graph.
-Schedule lower(const graph::Graph& graph, Processor processor);
+/// Lowers a whole graph, and may pack its weights on so many threads.
+Schedule lower(const graph::Graph& graph, Processor processor, int threads);
 /// Lowers one node, whose inputs are constants. Its absent outputs are left out.
 Schedule lower(const graph::Graph& graph, const graph::Node& node);
 
@@ -27,6 +27,7 @@ class Lowering : public Args {
       : Args(graph, node), state_(state) {}
 
   bool is_for_device() const;
+  int packing_threads() const;
 
   /// For one of the node's stages.
   Lowering stage(size_t index) const { return {graph_, node_.stages[index], state_}; }

@@ -6,6 +6,7 @@
 #include "ops/framework/visit.h"
 #include "ops/math/elementwise.h"
 #include "ops/math/weights.h"
+#include "threads/pool.h"
 
 namespace smalti::ops {
 namespace {
@@ -59,15 +60,22 @@ void emit_product(Lowering& op, Product product) {
   if (const auto& quantization = op.node().quantization) integers.emplace(layout, *quantization);
   if (prepacked) {
     const kernels::Strides2d strides = product.constant_strides;
+    constexpr int64_t kFloatsForAThread = 64 << 10;
+    const int64_t parts =
+        std::clamp<int64_t>(layout.size() / kFloatsForAThread, 1, op.packing_threads());
+    const auto pack = [=](const void* b, const float* scale, float* to) {
+      const auto fill = [&](int64_t panel, float* floats) {
+        layout.pack_panel(b, strides, panel, floats);
+      };
+      threads::parallel_for(parts, static_cast<int>(parts), [&](int64_t part, int /*slot*/) {
+        const Range panels = share(layout.count(), parts, part);
+        integers ? integers->pack(fill, scale, panels, to)
+                 : layout.pack(b, strides, panels, to, scale);
+      });
+    };
     product.b = packed_weights(
         op, fmt::format("matrix {} {} {}", layout.depth(), strides.row, strides.column),
-        integers ? integers->packed_size() : layout.size(),
-        [=](const void* b, const float* scale, float* to) {
-          if (!integers) return layout.pack(b, strides, layout.all(), to, scale);
-          integers->pack(
-              [&](int64_t panel, float* floats) { layout.pack_panel(b, strides, panel, floats); },
-              scale, to);
-        });
+        integers ? integers->packed_size() : layout.size(), pack);
   }
   enum : size_t { kA, kB, kY, kRowBias, kAddend };
   op.emit(
