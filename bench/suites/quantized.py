@@ -15,7 +15,7 @@ from bench.report import Table
 
 _FILES = ["mobilenet_v2", "resnet18", "resnet50", "encoder"]
 # OpenVINO fails on ConvNeXt's file.
-_FAMILIES = [ "efficientnet_b0", "googlenet", "mobilenet_v3_large"]
+_FAMILIES = ["efficientnet_b0", "googlenet", "mobilenet_v3_large"]
 _FAMILIES += ["regnet_y_400mf", "resnext26", "shufflenet_v2", "squeezenet"]
 # A peer whose error is this much above the least has sums that saturate.
 _MOST_ERROR = 1.25

@@ -66,6 +66,45 @@ HWY_INLINE Vec first_or(Vec value, int64_t count, Vec others) {
   return count >= kLanes ? value : hn::IfThenElse(hn::FirstN(kFloats, count), value, others);
 }
 
+/// The least is the negative of the greatest negative.
+class Greatest {
+ public:
+  HWY_INLINE explicit Greatest(bool is_max)
+      : sign_(splat(is_max ? 0.0F : -0.0F)), most_(splat(-kInfinity)), nans_(splat(0)) {}
+
+  HWY_INLINE void add(Vec x, int64_t count) {
+    most_ = hn::Max(most_, first_or(hn::Xor(x, sign_), count, most_));
+    nans_ = hn::Or(nans_, hn::VecFromMask(kFloats, hn::IsNaN(x)));
+  }
+  HWY_INLINE Vec by_lane() const { return hn::Or(hn::Xor(most_, sign_), nans_); }
+  HWY_INLINE float of_all() const {
+    if (!hn::AllFalse(kFloats, hn::IsNaN(nans_))) return NAN;
+    return hn::GetLane(hn::Xor(hn::MaxOfLanes(kFloats, most_), sign_));
+  }
+
+ private:
+  Vec sign_, most_, nans_;
+};
+
+void extreme_of_rows(bool is_max, Rows<const float> x, int64_t rows, int64_t columns, float* y) {
+  for (int64_t row = 0; row < rows; ++row) {
+    Greatest greatest(is_max);
+    for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
+      greatest.add(load_first(x.row(row) + i, count), count);
+    });
+    y[row] = greatest.of_all();
+  }
+}
+
+void extreme_of_columns(bool is_max, Rows<const float> x, int64_t rows, int64_t columns, float* y) {
+  for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
+    Greatest greatest(is_max);
+    for (int64_t row = 0; row < rows; ++row)
+      greatest.add(load_first(x.row(row) + i, count), kLanes);
+    store_first(greatest.by_lane(), y + i, count);
+  });
+}
+
 void softmax(Rows<const float> x, Rows<float> y, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
     const float* from = x.row(row);
@@ -142,6 +181,14 @@ void sum_rows(Rows<const float> x, int64_t rows, int64_t columns, float divisor,
 
 void sum_columns(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums) {
   SMALTI_DISPATCH(sum_columns)(x, rows, columns, divisor, sums);
+}
+
+void extreme_of_rows(bool is_max, Rows<const float> x, int64_t rows, int64_t columns, float* y) {
+  SMALTI_DISPATCH(extreme_of_rows)(is_max, x, rows, columns, y);
+}
+
+void extreme_of_columns(bool is_max, Rows<const float> x, int64_t rows, int64_t columns, float* y) {
+  SMALTI_DISPATCH(extreme_of_columns)(is_max, x, rows, columns, y);
 }
 
 void softmax(Rows<const float> x, Rows<float> y, int64_t rows, int64_t columns) {

@@ -15,6 +15,10 @@ void sum_rows(Rows<const float> x, int64_t rows, int64_t columns, float divisor,
 /// sums[column] = the sum of that column, over `divisor`.
 void sum_columns(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums);
 
+/// The greatest or least of each row, or of each column. A NaN beats all.
+void extreme_of_rows(bool is_max, Rows<const float> x, int64_t rows, int64_t columns, float* y);
+void extreme_of_columns(bool is_max, Rows<const float> x, int64_t rows, int64_t columns, float* y);
+
 /// Along each row. y may be x.
 void softmax(Rows<const float> x, Rows<float> y, int64_t rows, int64_t columns);
 

@@ -207,10 +207,10 @@ Family binary_operators() {
       arithmetic<Arithmetic::kMul>("Mul", kMul),
       arithmetic<Arithmetic::kDiv>("Div", kDiv),
       variadic(arithmetic<Arithmetic::kAdd>("Sum", kAdd)),
-      variadic(
-          scalar("Min", kNumeric, [](auto a, auto b) { return b < a || std::isnan(b) ? b : a; })),
-      variadic(
-          scalar("Max", kNumeric, [](auto a, auto b) { return b > a || std::isnan(b) ? b : a; })),
+      variadic(scalar("Min", kNumeric,
+                      [](auto a, auto b) { return std::isnan(b) ? b : std::min(a, b); })),
+      variadic(scalar("Max", kNumeric,
+                      [](auto a, auto b) { return std::isnan(b) ? b : std::max(a, b); })),
       scalar("Equal", kNumeric | kBool, [](auto a, auto b) { return a == b; }),
       scalar("Less", kNumeric, [](auto a, auto b) { return a < b; }),
       scalar("LessOrEqual", kNumeric, [](auto a, auto b) { return a <= b; }),

@@ -2,6 +2,8 @@
 // broadcast to the output's shape.
 #pragma once
 
+#include <algorithm>
+
 #include "kernels/arithmetic.h"
 #include "ops/framework/lowering.h"
 
@@ -27,7 +29,20 @@ void emit_scalar_loop(Lowering& op, ScalarLoop loop, const View& y, const View& 
 template <class Function, class Out, class... In>
 void scalar_loop(std::byte* const* operands, const int64_t* strides, int64_t count) {
   [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-    for (int64_t i = 0; i < count; ++i) {
+    int64_t i = 0;
+    // The compiler vectorises blocks of a fixed size. To keep the build short, only for floats.
+    if constexpr ((std::is_same_v<In, float> && ...)) {
+      constexpr int kBlock = 16;
+      const bool is_dense = strides[0] == 1 && ((strides[kIndex + 1] == 1) && ...);
+      for (; is_dense && i + kBlock <= count; i += kBlock) {
+        Out block[kBlock];
+        for (int j = 0; j < kBlock; ++j)
+          block[j] = static_cast<Out>(
+              Function()(reinterpret_cast<const In*>(operands[kIndex + 1])[i + j]...));
+        std::copy_n(block, kBlock, reinterpret_cast<Out*>(operands[0]) + i);
+      }
+    }
+    for (; i < count; ++i) {
       reinterpret_cast<Out*>(operands[0])[i * strides[0]] = static_cast<Out>(Function()(
           reinterpret_cast<const In*>(operands[kIndex + 1])[i * strides[kIndex + 1]]...));
     }

@@ -67,15 +67,18 @@ void lower_not(Lowering& op) {
 Family functions() {
   return {
       function<false>("Neg", kNegate),
-      function<false>("Abs", [](auto x) { return std::signbit(x) ? kNegate(x) : x; }),
-      function<false>("Sign",
-                      []<class T>(T x) { return x > 0                 ? T(1)
-                                                : x <= T(0) && x != 0 ? T(-1)
-                                                                      : x; }),
+      function<false>("Abs",
+                      []<class T>(T x) {
+                        if constexpr (std::is_floating_point_v<T>) return std::abs(x);
+                        return x < 0 ? kNegate(x) : x;
+                      }),
+      function<false>(
+          "Sign",
+          []<class T>(T x) { return std::isnan(x) ? x : static_cast<T>((x > 0) - (x < T{0})); }),
       function("Floor", [](auto x) { return std::floor(x); }),
       function("Ceil", [](auto x) { return std::ceil(x); }),
       function("Round", [](auto x) { return std::rint(x); }),
-      function("Reciprocal", [](auto x) { return 1.0 / x; }),
+      function("Reciprocal", [](auto x) { return 1 / x; }),
       function("Log", [](auto x) { return std::log(x); }),
       function("Sin", [](auto x) { return std::sin(x); }),
       function("Cos", [](auto x) { return std::cos(x); }),

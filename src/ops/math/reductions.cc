@@ -67,13 +67,19 @@ T reduce_one(const T* x, int64_t length, int64_t stride) {
   }
 }
 
-void run_sum(const Call& call, const AroundAxes& sizes, float divisor) {
+/// Any but a product, in float32.
+void run_on_vectors(const Call& call, const AroundAxes& sizes, Reduction reduction) {
   const int64_t length = sizes.length;
+  const bool adds = reduction <= Reduction::kMean;
+  const bool is_max = reduction == Reduction::kMax;
+  const float divisor = reduction == Reduction::kMean ? static_cast<float>(length) : 1;
   const int64_t inner = sizes.inner;
   if (inner == 1) {
     return call.split(sizes.outer, [&](Range rows) {
-      kernels::sum_rows({call.at(0) + rows.begin * length, length}, rows.size(), length, divisor,
-                        call.at(1) + rows.begin);
+      const kernels::Rows<const float> x = {call.at(0) + rows.begin * length, length};
+      float* y = call.at(1) + rows.begin;
+      adds ? kernels::sum_rows(x, rows.size(), length, divisor, y)
+           : kernels::extreme_of_rows(is_max, x, rows.size(), length, y);
     });
   }
   const int64_t band = call.threads == 1 ? inner : round_up(ceil_div(inner, call.threads), 16);
@@ -82,9 +88,11 @@ void run_sum(const Call& call, const AroundAxes& sizes, float divisor) {
     for (int64_t index = range.begin; index < range.end; ++index) {
       const int64_t matrix = index / bands;
       const int64_t first = index % bands * band;
-      kernels::sum_columns({call.at(0) + matrix * length * inner + first, inner}, length,
-                           std::min(band, inner - first), divisor,
-                           call.at(1) + matrix * inner + first);
+      const kernels::Rows<const float> x = {call.at(0) + matrix * length * inner + first, inner};
+      const int64_t columns = std::min(band, inner - first);
+      float* y = call.at(1) + matrix * inner + first;
+      adds ? kernels::sum_columns(x, length, columns, divisor, y)
+           : kernels::extreme_of_columns(is_max, x, length, columns, y);
     }
   });
 }
@@ -111,9 +119,8 @@ void lower_reduce(Lowering& op) {
   const AroundAxes sizes(x.shape, order, axes.front(), axes.back());
   Step step = {.kernel = "reduce", .operands = {x, y}, .cost = {static_cast<double>(x.size())}};
   if (x.dtype == DType::kFloat32) step.work = work::Reduce{kReduction, sizes};
-  if (x.dtype == DType::kFloat32 && kReduction <= Reduction::kMean) {
-    const float divisor = kReduction == Reduction::kMean ? static_cast<float>(sizes.length) : 1;
-    step.run = [=](const Call& call) { run_sum(call, sizes, divisor); };
+  if (x.dtype == DType::kFloat32 && kReduction != Reduction::kProduct) {
+    step.run = [=](const Call& call) { run_on_vectors(call, sizes, kReduction); };
   } else {
     const auto reduce = visit(x.dtype, []<class T>(T /*zero*/) {
       return +[](const Call& call, const AroundAxes& around, Range range) {

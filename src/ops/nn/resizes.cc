@@ -166,6 +166,16 @@ double filter(const Method& method, double distance) {
   return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
 }
 
+/// As kernels::blend_rows, along the elements of one row.
+void blend_within(const float* x, const int64_t* indices, const float* weights, int64_t taps,
+                  std::span<float> y) {
+  for (float& result : y) {
+    float sum = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) sum += *weights++ * x[*indices++];
+    result = sum;
+  }
+}
+
 View interpolate(Lowering& op, const View& x, int index, const Method& method,
                  const ResizedAxis& axis) {
   const double stretch = method.antialias ? std::max(1 / axis.scale, 1.0) : 1;
@@ -200,6 +210,13 @@ View interpolate(Lowering& op, const View& x, int index, const Method& method,
            .cost = {2.0 * static_cast<double>(y.size()) * taps},
            .work = work::Interpolate{sizes, taps},
            .run = [=, outputs = axis.output](const Call& call) {
+             if (sizes.inner == 1) {
+               return call.split(sizes.outer, [&](Range rows) {
+                 for (int64_t row = rows.begin; row < rows.end; ++row)
+                   blend_within(call.at(0) + row * sizes.length, call.at<int64_t>(1), call.at(2),
+                                taps, {call.at(3) + row * outputs, static_cast<size_t>(outputs)});
+               });
+             }
              call.split(sizes.outer * outputs, [&](Range range) {
                for (int64_t i = range.begin; i < range.end; ++i) {
                  const int64_t first_tap = i % outputs * taps;

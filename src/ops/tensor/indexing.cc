@@ -199,6 +199,18 @@ Operator scatter_elements(std::string_view name) {
           .lower = lower_scatter_elements};
 }
 
+void take_rows(const std::byte* from, int64_t rows, int64_t bytes, std::span<const int64_t> picks,
+               std::byte* to) {
+  const auto take = [=](auto size) {
+    for (std::byte* next = to; const int64_t pick : picks) {
+      const bool is_plain = static_cast<uint64_t>(pick) < static_cast<uint64_t>(rows);
+      std::memcpy(next, from + (is_plain ? pick : checked_index(pick, rows)) * size, size);
+      next += size;
+    }
+  };
+  bytes == 4 ? take(std::integral_constant<int64_t, 4>()) : take(bytes);
+}
+
 }  // namespace
 
 View take(Lowering& op, const View& x, int axis, const View& indices) {
@@ -226,19 +238,11 @@ View take(Lowering& op, const View& x, int axis, const View& indices) {
              const auto* picks = call.at<int64_t>(1);
              auto* target = call.at<std::byte>(2);
              call.split(sizes.outer * count, [&](Range range) {
-               int64_t matrix = range.begin / count;
-               for (int64_t i = range.begin, pick = i % count; i < range.end; ++i) {
-                 const int64_t row =
-                     matrix * sizes.length + checked_index(picks[pick], sizes.length);
-                 if (bytes == 4) {
-                   std::memcpy(target + i * 4, source + row * 4, 4);
-                 } else {
-                   std::memcpy(target + i * bytes, source + row * bytes, bytes);
-                 }
-                 if (++pick == count) {
-                   pick = 0;
-                   ++matrix;
-                 }
+               for (int64_t i = range.begin; i < range.end;) {
+                 const Range some = {i % count, std::min(count, i % count + range.end - i)};
+                 take_rows(source + i / count * sizes.length * bytes, sizes.length, bytes,
+                           {picks + some.begin, picks + some.end}, target + i * bytes);
+                 i += some.size();
                }
              });
            }});

@@ -27,34 +27,50 @@ void lower_ranks(Lowering& op) {
   const View x = op.dense_input(0, order);
   const int64_t length = x.shape[axis];
   const int64_t k = op.output_shape()[axis];
-  const auto rank_row = [=, largest = op.flag("largest"), last = op.flag("last")](
-                            const uint64_t* keys, int64_t* positions, int64_t* best) {
+  // Short rows get their keys together.
+  const int64_t together = ceil_div(int64_t{1024}, length);
+  const uint64_t flip = op.flag("largest") ? 0 : UINT64_MAX;
+  const auto rank_row = [=, last = op.flag("last")](const uint64_t* keys, int64_t* positions,
+                                                    int64_t* best) {
+    if (k == 1) {
+      int64_t found = 0;
+      uint64_t most = 0;
+      for (int64_t i = 0; i < length; ++i) {
+        const uint64_t key = keys[i] ^ flip;
+        found = key > most || (last && key == most) ? i : found;
+        most = std::max(most, key);
+      }
+      *best = found;
+      return;
+    }
     const auto is_better = [&](int64_t a, int64_t b) {
-      return keys[a] != keys[b] ? (keys[a] > keys[b]) == largest : last ? a > b : a < b;
+      return keys[a] != keys[b] ? (keys[a] ^ flip) > (keys[b] ^ flip) : last ? a > b : a < b;
     };
     std::iota(positions, positions + length, int64_t{0});
-    if (k == 1) {
-      *best = *std::min_element(positions, positions + length, is_better);
+    if (k * 16 < length) {
+      std::partial_sort(positions, positions + k, positions + length, is_better);
     } else {
       std::nth_element(positions, positions + k - 1, positions + length, is_better);
       std::sort(positions, positions + k, is_better);
-      std::copy_n(positions, k, best);
     }
+    std::copy_n(positions, k, best);
   };
   op.emit({.kernel = "rank",
            .operands = {x, op.output(0, order)},
            .cost = {(k == 1 ? 40.0 : 200.0) * static_cast<double>(x.size())},
-           .scratch_bytes = checked_bytes(DType::kInt64, {2, length}),
+           .scratch_bytes = checked_bytes(DType::kInt64, {together + 1, length}),
            .run = [=, rows = x.size() / length, dtype = x.dtype](const Call& call) {
              const int64_t parts = std::min<int64_t>(rows, call.threads);
              call.for_each(parts, [&](int64_t part, void* scratch) {
                const Range range = share(rows, parts, part);
-               auto* keys = static_cast<uint64_t*>(scratch);
-               for (int64_t row = range.begin; row < range.end; ++row) {
-                 make_sort_keys(dtype, call.at<std::byte>(0) + row * length * size_of(dtype),
-                                length, keys);
-                 rank_row(keys, static_cast<int64_t*>(scratch) + length,
-                          call.at<int64_t>(1) + row * k);
+               auto* keys = static_cast<uint64_t*>(scratch) + length;
+               for (int64_t first = range.begin; first < range.end; first += together) {
+                 const int64_t count = std::min(together, range.end - first);
+                 make_sort_keys(dtype, call.at<std::byte>(0) + first * length * size_of(dtype),
+                                count * length, keys);
+                 int64_t* best = call.at<int64_t>(1) + first * k;
+                 for (int64_t row = 0; row < count; ++row)
+                   rank_row(keys + row * length, static_cast<int64_t*>(scratch), best + row * k);
                }
              });
            }});

@@ -17,7 +17,7 @@ inline void make_sort_keys(DType dtype, const void* elements, int64_t count, uin
       const T value = static_cast<const T*>(elements)[i];
       if constexpr (std::is_floating_point_v<T>) {
         const auto bits = std::bit_cast<uint64_t>(double{value} + 0.0);
-        keys[i] = std::isnan(value) ? UINT64_MAX : bits >= kTop ? ~bits : bits | kTop;
+        keys[i] = std::isnan(value) ? UINT64_MAX : bits ^ (-(bits >> 63) | kTop);
       } else {
         keys[i] = static_cast<uint64_t>(value) ^ (std::is_signed_v<T> ? kTop : 0);
       }
