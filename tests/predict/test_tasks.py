@@ -223,3 +223,25 @@ def test_masks_equal_those_of_resized_scores(classes, size, tmp_path):
         torch.tensor(scores)[None], size[::-1], mode="bilinear"
     )
     np.testing.assert_array_equal(Image.open(io.BytesIO(row["mask"])), resized[0].argmax(0))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("task", "shape"),
+    [("classify", [7]), ("embed", [7]), ("detect", [6, 9]), ("segment", [3, 4, 4])],
+)
+def test_pandas_and_a_clusters_workers_get_the_jobs_rows(task, shape, job, tmp_path):
+    import pandas as pd
+    import pyarrow as pa
+    from pyspark.sql.pandas.types import from_arrow_schema
+    from smalti.spark import Predictor
+
+    model = giving(tmp_path, y=np.random.default_rng(0).random(shape, "f"))
+    options = {"task": task, "preprocess": STRETCH, "keep": []}
+    smalti.predict(model, job[1], tmp_path / "out.parquet", **options)
+    expected = pq.read_table(tmp_path / "out.parquet").drop_columns("error")
+    assert list(pd.read_parquet(tmp_path / "out.parquet").iloc[:, 0].isna()) == [0, 0, 0, 1]
+    cells = pa.record_batch({"image": [file.read_bytes() for file in sorted(job[1].iterdir())]})
+    [rows] = Predictor(model, **options)([cells])
+    assert rows.drop_columns("error").to_pylist() == expected.to_pylist()
+    assert len(from_arrow_schema(rows.schema)) == rows.num_columns
