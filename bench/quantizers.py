@@ -23,7 +23,8 @@ def quantized_file(name: str) -> Path:
         logging.disable(logging.WARNING)
         workload = WORKLOADS[name]
         if workload.like_bert:
-            return tools.quantize_dynamic(onnx_file(name), path)
+            tools.quantize_dynamic(onnx_file(name), path)
+            return
         samples = np.random.default_rng(1).standard_normal((2, 1, *workload.sample), np.float32)
         feeds = ({INPUT: sample} for sample in samples)
         methods = {"get_next": lambda _: next(feeds, None)}
@@ -46,7 +47,7 @@ def write_with_nncf(source: Path, samples: list[Array], is_transformer: bool, fo
     """Writes folder/model.xml. It changes this process's paths, so it needs one of its own."""
     os.environ["NNCF_CI"] = "1"  # Or else it reports its use.
     sys.path.append(str(cached("nncf", _install_nncf)))
-    import nncf
+    import nncf  # type: ignore[import-not-found]
     import openvino
 
     model = openvino.Core().read_model(source)

@@ -106,8 +106,7 @@ def _openvino(checkpoint: Checkpoint, file: Path, rows: int, cpus: int) -> Task:
 def _pipeline(checkpoint: Checkpoint, rows: int) -> Task:
     import transformers
 
-    pipeline = transformers.pipeline(checkpoint.pipeline, _source(checkpoint))  # type: ignore[call-overload]
-    extra = {"return_tensors": True} if checkpoint.field != "logits" else {}
+    pipeline = transformers.pipeline(checkpoint.pipeline, _source(checkpoint))    extra = {"return_tensors": True} if checkpoint.field != "logits" else {}
     cells = data.images("photos", rows)
     return Task(
         lambda: pipeline([Image.open(io.BytesIO(one)) for one in cells], batch_size=4, **extra),
@@ -148,7 +147,7 @@ def jobs(options: Options) -> Table:
         exact, int8 = results[SMALTI], results.get("Smalti, int8")
         for who in ways:
             seconds, output = results[who].median, results[who].output
-            ratios = [seconds / exact.median, int8 and seconds / int8.median]
+            ratios = [seconds / exact.median, seconds / int8.median if int8 else None]
             cosine = _least_cosine(output, exact.output) if output.size else None
             table.rows.append([key, who, rows / seconds, *ratios, cosine])
     return table

@@ -2,11 +2,12 @@
 
 import math
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from bench import engines
-from bench.engines import ONNX_RUNTIME, OPENVINO, Settings, inference_task
+from bench.engines import ONNX_RUNTIME, OPENVINO, Engine, Settings, inference_task
 from bench.harness import SMALTI, Contestant, race
 from bench.models import WORKLOADS, onnx_file
 from bench.options import Options
@@ -26,7 +27,7 @@ def files(options: Options) -> Table:
     columns = ["Model", "Threads", SMALTI, "Original / Smalti", "Best right peer", "Ratio"]
     columns += ["Its error / ours", "Fastest peer", "Ratio to that", "That one's error / ours"]
     table = Table("Quantised files: milliseconds a run", columns)
-    ways = {
+    ways: dict[str, Engine] = {
         SMALTI: engines.smalti_engine,
         ONNX_RUNTIME: engines.onnx_runtime_engine,
         f"{ONNX_RUNTIME}, exact": partial(engines.onnx_runtime_engine, saturates=False),
@@ -34,7 +35,7 @@ def files(options: Options) -> Table:
     }
     for name in options.chosen(_FILES + _FAMILIES):
         x = WORKLOADS[name].input()
-        entries = [("Original", engines.smalti_engine, onnx_file(name))]
+        entries: list[tuple[str, Engine, Path]] = [("Original", engines.smalti_engine, onnx_file(name))]
         entries += [(who, engine, quantized_file(name)) for who, engine in ways.items()]
         for count in options.threads:
             contestants = [
@@ -51,7 +52,7 @@ def files(options: Options) -> Table:
             errors = {who: np.linalg.norm(r.output - original.output) for who, r in results.items()}
             ours = results.pop(SMALTI).median
             bound = _MOST_ERROR * min(errors[who] for who in results)
-            row = [name, count, ours * 1e3, original.median / ours]
+            row: list[str | int | float | None] = [name, count, ours * 1e3, original.median / ours]
             for peer in (next(who for who in results if errors[who] <= bound), next(iter(results))):
                 row += [peer, results[peer].median / ours, float(errors[peer] / errors[SMALTI])]
             table.rows.append(row)

@@ -51,7 +51,7 @@ def _snapshot(name: str, revision: str | None, weights: bool) -> Path:
         announce()
         return set(hub.list_repo_files(name, revision=folder.name))
 
-    # The client's own look into its cache imports all of HTTP, a fifth of the time to a first label.
+    # The client's own look into its cache imports all of HTTP, which would delay the first label.
     cache = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
     main = cache / "refs" / "main"
     commit = revision or (main.read_text() if main.is_file() else "main")

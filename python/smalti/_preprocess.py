@@ -58,8 +58,8 @@ class Geometry(NamedTuple):
 class Preprocess(data.Preprocess):
     """A recipe that turns images into a model's input. It may be used from many threads at once.
 
-    `recipe` is a preset ("imagenet", "imagenet-train", "clip", "inception", "yolo"), a checkpoint's name,
-    folder or config file, JSON as text or a dict, or another recipe.
+    `recipe` is a preset ("imagenet", "imagenet-train", "clip", "inception", "yolo"), a checkpoint's
+    name, folder or config file, JSON as text or a dict, or another recipe.
     The options replace the recipe's, or spell one out: `size` is (height, width), and each value
     becomes (pixel * scale - mean) / std.
     """

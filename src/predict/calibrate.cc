@@ -132,7 +132,8 @@ class Calibrator {
     Calibration result = blank_;
     double flops = all_flops;
     for (const LayerGroup& group : groups) {
-      if ((flops -= group.flops) < kLeastShareInInt8 * all_flops) break;
+      flops -= group.flops;
+      if (flops < kLeastShareInInt8 * all_flops) break;
       keep(group, result);
       const Model trial = apart_.with_calibration(result);
       // The worst two of each set so far turn most trials down, and cheaply.

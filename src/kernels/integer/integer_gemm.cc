@@ -184,7 +184,7 @@ double IntegerGemm::cost(const Panels& layout, const Quantization& quantization,
   const double to_round =
       quantization.input ? 0.4 * layout.depth() + 12 * runs : 0.6 * layout.depth() + 16 * runs + 30;
   const double to_finish = 1.2 * layout.padded_columns();
-  const double depth = round_up(layout.depth() * tile->bytes, kTileStep) / tile->bytes;
+  const double depth = round_up(layout.depth(), kTileStep / tile->bytes);
   return depth * layout.padded_columns() * round_up(rows, tile->rows) / tile->speed +
          (to_round + to_finish) * 8 * rows;
 }

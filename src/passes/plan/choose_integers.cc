@@ -27,9 +27,9 @@ bool integers_pay(const ops::Args& args, const kernels::Quantization& quantizati
 bool is_delicate(const ops::Args& args, bool is_last) {
   constexpr int64_t kLeastDepth = 96;
   const Shape& weights = args.shape(1);
-  if (args.node().op == "Conv")
-    return args.shape(0)[1] <= 4 || element_count(weights) < kLeastDepth * weights[0];
-  return args.shape(0).back() < kLeastDepth || (is_last && args.rank(0) <= 2);
+  if (weights.size() < 2 || element_count(weights) / kLeastDepth < weights[ops::channel_axis(args)])
+    return true;
+  return args.node().op == "Conv" ? args.shape(0)[1] <= 4 : is_last && args.rank(0) <= 2;
 }
 
 /// A product rounds its own input, so no pass need do that for products alone.
