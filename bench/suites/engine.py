@@ -107,7 +107,10 @@ def startup(options: Options) -> Table:
         "Load plus first run, and the peak memory that they add to a process",
         ["Model", "Smalti, ms", "ONNX Runtime, ms", "Smalti, MB", "ONNX Runtime, MB"],
     )
-    libraries: dict[str, engines.Engine] = {"smalti": engines.smalti_engine, "onnxruntime": engines.onnx_runtime_engine}
+    libraries: dict[str, engines.Engine] = {
+        "smalti": engines.smalti_engine,
+        "onnxruntime": engines.onnx_runtime_engine,
+    }
     for workload in options.chosen(MODELS):
         onnx_file(workload).read_bytes()  # Neither is to wait for the disk.
         starts = [partial(_cold_start, *pair, workload, options.cpus) for pair in libraries.items()]

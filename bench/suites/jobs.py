@@ -106,7 +106,8 @@ def _openvino(checkpoint: Checkpoint, file: Path, rows: int, cpus: int) -> Task:
 def _pipeline(checkpoint: Checkpoint, rows: int) -> Task:
     import transformers
 
-    pipeline = transformers.pipeline(checkpoint.pipeline, _source(checkpoint))    extra = {"return_tensors": True} if checkpoint.field != "logits" else {}
+    pipeline = transformers.pipeline(checkpoint.pipeline, _source(checkpoint))
+    extra = {"return_tensors": True} if checkpoint.field != "logits" else {}
     cells = data.images("photos", rows)
     return Task(
         lambda: pipeline([Image.open(io.BytesIO(one)) for one in cells], batch_size=4, **extra),

@@ -35,7 +35,9 @@ def files(options: Options) -> Table:
     }
     for name in options.chosen(_FILES + _FAMILIES):
         x = WORKLOADS[name].input()
-        entries: list[tuple[str, Engine, Path]] = [("Original", engines.smalti_engine, onnx_file(name))]
+        entries: list[tuple[str, Engine, Path]] = [
+            ("Original", engines.smalti_engine, onnx_file(name))
+        ]
         entries += [(who, engine, quantized_file(name)) for who, engine in ways.items()]
         for count in options.threads:
             contestants = [

@@ -97,7 +97,7 @@ def wide_network(g):
 def test_files_run_in_integers_and_stay_as_near_to_their_originals(form, signed, tmp_path):
     g = Graph(opset=17)
     source, path = save(g, wide_network(g), tmp_path / "float.onnx"), tmp_path / "int8.onnx"
-    feeds = {"x": g.normal(4, 3, 40, 40)}
+    feeds = {"x": g.normal(16, 3, 40, 40)}
     options = {
         "weight_type": QuantType.QUInt8 if signed == "nothing" else QuantType.QInt8,
         "per_channel": signed != "nothing",
@@ -111,8 +111,10 @@ def test_files_run_in_integers_and_stay_as_near_to_their_originals(form, signed,
         quantization.quantize_static(source, path, Samples(feeds["x"]), **options)
 
     exact = onnxruntime.SessionOptions()
-    exact.add_session_config_entry("session.x64quantprecision", "0" if signed == "all" else "1")
-    [theirs] = onnxruntime.InferenceSession(path, exact).run(None, feeds)
+    exact.add_session_config_entry("session.x64quantprecision", "1")
+    is_unsigned = signed != "all" or form == "dynamic"  # That setting takes no signed inputs.
+    peer = onnxruntime.InferenceSession(path, exact) if is_unsigned else oracle(path)
+    [theirs] = peer.run(None, feeds)
     [original] = oracle(source).run(None, feeds)
     model = smalti.load(path)
     [ours] = model.run(feeds).values()
