@@ -39,7 +39,7 @@ def quantized_file(name: str) -> Path:
 
 def _install_nncf(folder: Path) -> None:
     print("Installing NNCF in a folder of its own", file=sys.stderr)
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", folder]
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder]
     subprocess.run([*map(str, pip), "nncf"], check=True, stdout=sys.stderr)
 
 
