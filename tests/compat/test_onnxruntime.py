@@ -177,7 +177,7 @@ assert type(voice.session).__module__.startswith(sys.argv[1])
 with wave.open(sys.argv[3], "wb") as file:
     quiet = SynthesisConfig(noise_scale=0, noise_w_scale=0)
     voice.synthesize_wav("Smalti are glass tiles. They make mosaics!", file, quiet)
-    voice.synthesize_wav("And this part is drawn at random.", file, set_wav_format=False)
+    voice.synthesize_wav("And this part is drawn at random. " * 16, file, set_wav_format=False)
 """
 
 
@@ -197,5 +197,7 @@ def test_piper_speaks_unchanged(tmp_path):
     repeatable = 2 * 22050
     assert np.abs(sounds[0][:repeatable]).max() > 0.5
     np.testing.assert_allclose(sounds[1][:repeatable], sounds[0][:repeatable], atol=2e-3)
-    assert len(sounds[1]) == pytest.approx(len(sounds[0]), rel=0.25)
-    assert sounds[1][-22050:].std() == pytest.approx(sounds[0][-22050:].std(), rel=0.6)
+    # In either runtime a sentence's length varies by 2% and its loudness by 11%. Over sixteen
+    # sentences, these bounds are seven standard deviations of the difference.
+    assert len(sounds[1]) == pytest.approx(len(sounds[0]), rel=0.05)
+    assert sounds[1][repeatable:].std() == pytest.approx(sounds[0][repeatable:].std(), rel=0.28)
