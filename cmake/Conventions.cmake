@@ -116,7 +116,7 @@ function(smalti_shared_library name)
     set(arg_EXPORTS ${PROJECT_BINARY_DIR}/exports.map)
   endif()
   smalti_sources(sources ${arg_UNPARSED_ARGUMENTS})
-  list(FILTER sources EXCLUDE REGEX "/main[.]cc$")
+  list(FILTER sources EXCLUDE REGEX "/main[.]cc$|/modules/[a-z]+[.]cc$")
   add_library(${name} SHARED ${sources})
   smalti_compile_by_folder(${name})
   target_include_directories(${name} PUBLIC

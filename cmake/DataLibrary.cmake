@@ -3,6 +3,7 @@
 include(LocateArrow)
 find_package(CLI11 2.1 REQUIRED)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libjpeg libdeflate spng libwebp libwebpdemux zlib)
+find_package(GIF 5.1 REQUIRED)
 
 # The GPU's tests link these without Arrow, which their neighbours need.
 set_source_files_properties(src/mosaic/generate.cc src/mosaic/library/tile.cc
@@ -10,8 +11,27 @@ set_source_files_properties(src/mosaic/generate.cc src/mosaic/library/tile.cc
 smalti_shared_library(smalti_data src/image src/dataset src/predict src/mosaic src/checkup src/cli)
 target_link_libraries(smalti_data
   PUBLIC smalti
-  PRIVATE smalti_arrow PkgConfig::codecs nlohmann_json::nlohmann_json CLI11::CLI11)
+  PRIVATE smalti_arrow PkgConfig::codecs GIF::GIF nlohmann_json::nlohmann_json CLI11::CLI11)
 set_property(TARGET smalti_data PROPERTY EXPORT_NAME data)
+
+# A codec that the library loads on demand. It is built only if its own library is found.
+add_custom_target(smalti_image_modules)
+function(smalti_image_module name library)
+  pkg_check_modules(${name} IMPORTED_TARGET ${library})
+  if(NOT ${name}_FOUND)
+    message(WARNING "Leaving out the decoder for ${name}, which needs ${library}")
+    return()
+  endif()
+  add_library(smalti_${name} MODULE src/image/modules/${name}.cc)
+  target_link_libraries(smalti_${name} PRIVATE smalti_data smalti_internal PkgConfig::${name})
+  target_link_options(smalti_${name} PRIVATE LINKER:--version-script=${PROJECT_BINARY_DIR}/exports.map)
+  set_property(TARGET smalti_${name} PROPERTY INSTALL_RPATH $ORIGIN)
+  install(TARGETS smalti_${name} LIBRARY DESTINATION lib)
+  add_dependencies(smalti_image_modules smalti_${name})
+endfunction()
+smalti_image_module(tiff libtiff-4>=4.5)
+smalti_image_module(avif libavif>=0.11)
+smalti_image_module(heic libheif>=1.13)
 
 # Lets the compiler vectorise CIEDE2000. None of these changes a result.
 set_property(SOURCE src/mosaic/search/sums.cc PROPERTY COMPILE_OPTIONS -O3 -fno-math-errno -fno-trapping-math)
@@ -28,6 +48,7 @@ target_compile_definitions(smalti_data PRIVATE "SMALTI_LIBRARY_VERSIONS=${librar
 if(NOT SKBUILD)
   add_executable(smalti_command src/cli/main.cc)
   target_link_libraries(smalti_command PRIVATE smalti_data smalti_internal)
+  add_dependencies(smalti_command smalti_image_modules)
   set_target_properties(smalti_command PROPERTIES OUTPUT_NAME smalti INSTALL_RPATH $ORIGIN/../lib)
   install(TARGETS smalti_command RUNTIME DESTINATION bin)
 endif()

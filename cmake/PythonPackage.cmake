@@ -32,6 +32,7 @@ if(TARGET smalti_cuda)
 endif()
 if(SMALTI_DATA)
   smalti_python_module(data smalti_data)
+  add_dependencies(_data smalti_image_modules)
   set_property(TARGET smalti_data APPEND PROPERTY INSTALL_RPATH $ORIGIN/../../pyarrow)
   file(CREATE_LINK ${PYARROW_DIR} ${packages}/pyarrow SYMBOLIC)
   set_target_properties(smalti_arrow PROPERTIES

@@ -22,7 +22,7 @@ FOLDERS = {
     "passes": [],
     "engine": [],
     "capi": [],
-    "image": ["hwy", "jpeglib", "jerror", "libdeflate", "spng", "webp", "zlib"],
+    "image": ["hwy", "jpeglib", "jerror", "libdeflate", "spng", "webp", "zlib", "gif_lib", "tiffio", "avif", "libheif"],
     "dataset": ["arrow", "parquet", "nlohmann", "libdeflate"],
     "predict": ["arrow", "parquet", "nlohmann", "libdeflate"],
     "mosaic": ["hwy", "arrow"],

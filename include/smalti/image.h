@@ -36,7 +36,7 @@ std::string_view name_of(Filter filter);
 /// Throws if no filter has this name.
 Filter filter_named(std::string_view name);
 
-/// Whether the bytes begin as a JPEG, PNG or WebP file does. The first 12 are enough.
+/// Whether the bytes begin as an image file does. The first 12 are enough.
 bool is_image(std::span<const std::byte> encoded);
 
 struct DecodeOptions {
@@ -44,7 +44,7 @@ struct DecodeOptions {
   bool exif = true;
 };
 
-/// A JPEG, PNG or WebP file as RGB: uint8[height, width, 3]. Throws if it is damaged.
+/// An image file as RGB: uint8[height, width, 3]. Throws if it is damaged.
 Tensor decode(std::span<const std::byte> encoded, const DecodeOptions& options = {});
 
 /// Resizes uint8[height, width] or uint8[height, width, channels], with one to four channels.

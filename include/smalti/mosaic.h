@@ -40,7 +40,7 @@ Metric metric_named(std::string_view name);
 Scheme scheme_named(std::string_view name);
 Crop crop_named(std::string_view name);
 
-/// A JPEG, PNG, WebP or HEIC file, upright: uint8[height, width, 3].
+/// An image file, upright: uint8[height, width, 3].
 Tensor read_photo(const std::filesystem::path& path);
 
 /// An image file as uint8[height, width]: its opacity if that varies, and else its brightness.

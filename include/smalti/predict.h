@@ -164,7 +164,7 @@ class Predictor {
   explicit Predictor(const Model& model, const std::optional<Preprocess>& recipe = {},
                      const PredictOptions& options = {});
 
-  /// A batch of one row, for a JPEG, PNG or WebP file.
+  /// A batch of one row, for an image file.
   ArrowBatch operator()(std::span<const std::byte> encoded) const;
 
  private:

@@ -65,7 +65,7 @@ class Preprocess {
   /// Whether it crops or flips at random, as training does.
   bool is_random() const;
 
-  /// A batch of one, from a JPEG, PNG or WebP file.
+  /// A batch of one, from an image file.
   Tensor operator()(std::span<const std::byte> encoded) const;
   /// A batch of one, from upright pixels: uint8[height, width], or uint8[height, width, channels]
   /// with the channels grey, grey and alpha, RGB or RGBA.

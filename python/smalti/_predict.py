@@ -179,7 +179,7 @@ class Predictor:
         self._native = data.Predictor(*_native_parts(model, preprocess, options))
 
     def __call__(self, image: bytes | bytearray | memoryview) -> dict[str, Any]:
-        """Takes a JPEG, PNG or WebP file. If it is damaged, all is None but "error"."""
+        """Takes an image file. If it is damaged, all is None but "error"."""
         row: dict[str, Any] = imported(self._native.answer(bytes(memoryview(image)))).to_pylist()[0]
         return row
 

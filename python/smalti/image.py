@@ -17,7 +17,7 @@ Filter = Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos", 
 
 
 def decode(data: bytes | bytearray | memoryview, *, exif: bool = True) -> NDArray[np.uint8]:
-    """Decodes the bytes of a JPEG, PNG or WebP file to RGB, of shape (height, width, 3).
+    """Decodes the bytes of an image file to RGB, of shape (height, width, 3).
 
     The image is turned upright as its EXIF orientation asks, unless `exif` is false.
     """

@@ -88,7 +88,11 @@ Region Orientation::stored_part(const Region& upright, Size stored) const {
 Orientation orientation_in(std::string_view exif, std::string_view xmp) {
   std::optional<uint32_t> code = code_in_exif(exif);
   if (!code) code = code_in_xmp(xmp);
-  switch (code.value_or(1)) {
+  return orientation_numbered(code.value_or(1));
+}
+
+Orientation orientation_numbered(uint32_t code) {
+  switch (code) {
     case 2: return {.mirror_x = true};
     case 3: return {.mirror_x = true, .mirror_y = true};
     case 4: return {.mirror_y = true};

@@ -21,6 +21,9 @@ struct Orientation {
   Region stored_part(const Region& upright, Size stored) const;
 };
 
+/// By the code that TIFF and EXIF give it. An unknown one asks for nothing.
+Orientation orientation_numbered(uint32_t code);
+
 /// What a file's EXIF block asks for or, failing that, its XMP packet. Either may be empty.
 /// Damaged metadata asks for nothing.
 Orientation orientation_in(std::string_view exif, std::string_view xmp);

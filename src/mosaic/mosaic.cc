@@ -95,7 +95,7 @@ double write_strips(Renderer& renderer, image::StripEncoder& encoder, File& file
 Tensor read_photo(const std::filesystem::path& path) {
   const MappedFile file(path);
   try {
-    const std::unique_ptr<image::Decoder> decoder = image::open_photo(file.bytes());
+    const std::unique_ptr<image::Decoder> decoder = image::open_image(file.bytes());
     const image::Orientation orientation = decoder->orientation();
     image::Workspace workspace;
     const Pixels upright =

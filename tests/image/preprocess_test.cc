@@ -50,7 +50,7 @@ TEST(Preprocess, EstimatesMemoryWithoutThrowing) {
 TEST(Image, IsRecognisedByItsFirstBytes) {
   EXPECT_TRUE(image::is_image(png().first(12)));
   EXPECT_FALSE(image::is_image(png().first(3)));
-  EXPECT_FALSE(image::is_image(std::as_bytes(std::span("GIF89a"))));
+  EXPECT_FALSE(image::is_image(std::as_bytes(std::span("%PDF-1.7"))));
 }
 
 }  // namespace

@@ -200,9 +200,9 @@ def test_messages_say_what_is_wrong():
             decode(data)
 
 
-@pytest.mark.parametrize("format", ["GIF", "BMP", "TIFF", "AVIF"])
-def test_other_formats_are_named(format):
-    with pytest.raises(smalti.UnsupportedError, match=f"but got {format}"):
+@pytest.mark.parametrize(("format", "name"), [("JPEG2000", "JPEG 2000"), ("PDF", "PDF")])
+def test_other_formats_are_named(format, name):
+    with pytest.raises(smalti.UnsupportedError, match=f"but got {name}"):
         decode(encode(picture(8, 8), format))
 
 

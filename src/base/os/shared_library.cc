@@ -21,6 +21,12 @@ SharedLibrary SharedLibrary::of_our_own(const char* name) {
   return library;
 }
 
+SharedLibrary SharedLibrary::failed(std::string why) {
+  SharedLibrary library(static_cast<void*>(nullptr));
+  library.failure_ = std::move(why);
+  return library;
+}
+
 void* SharedLibrary::address_of(const char* name) const {
   return loaded() ? dlsym(handle_, name) : nullptr;
 }

@@ -13,6 +13,8 @@ class SharedLibrary {
   /// The one of that name that the program has loaded or linked, and else the one beside libsmalti.
   static SharedLibrary of_our_own(const char* name);
 
+  static SharedLibrary failed(std::string why);
+
   bool loaded() const { return handle_ != nullptr; }
   /// Why it is not loaded, if it is one of our own whose file exists.
   const std::string& failure() const { return failure_; }

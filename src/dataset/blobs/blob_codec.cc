@@ -36,7 +36,7 @@ bool wants_rgb(const Field& field) {
   return field.dtype == "uint8" && axes_of(field) == 3 && field.shape->back() == 3;
 }
 
-Tensor from_pixels(const Field& field, const image::Pixels& pixels, int sample_bytes,
+Tensor from_pixels(const Field& field, const image::Pixels& pixels, DType dtype,
                    Allocate allocate) {
   const auto [width, height] = pixels.size;
   if (wants_rgb(field)) {
@@ -44,9 +44,9 @@ Tensor from_pixels(const Field& field, const image::Pixels& pixels, int sample_b
     image::copy_as_rgb(pixels, static_cast<uint8_t*>(out.data()));
     return out;
   }
-  Shape shape = {height, width, pixels.channels / sample_bytes};
+  Shape shape = {height, width, pixels.channels / static_cast<int>(size_of(dtype))};
   if (shape.back() == 1 && axes_of(field) != 3) shape.pop_back();
-  Tensor out = room_for(field, sample_bytes == 1 ? DType::kUint8 : DType::kUint16, shape, allocate);
+  Tensor out = room_for(field, dtype, shape, allocate);
   image::copy_dense(pixels, static_cast<uint8_t*>(out.data()));
   return out;
 }
@@ -59,13 +59,13 @@ Tensor from_image_file(const Field& field, std::string_view file, Allocate alloc
       wants_rgb(field) ? decoder->decode(image::Region::all_of(decoder->size()), workspace)
                        : decoder->decode_samples(workspace);
   return from_pixels(field, turns ? decoder->orientation().turn(stored) : stored,
-                     decoder->samples().bytes, allocate);
+                     decoder->samples().dtype, allocate);
 }
 
 Tensor from_array(const Field& field, const Blob& blob, const Blob::Array& array,
                   Allocate allocate) {
   if (field.kind() == Kind::kImage && array.dtype == DType::kUint8 && array.shape.size() > 1) {
-    return from_pixels(field, image::pixels_of({array.dtype, array.shape, blob.bytes.data()}), 1,
+    return from_pixels(field, image::pixels_of({array.dtype, array.shape, blob.bytes.data()}), array.dtype,
                        allocate);
   }
   Shape shape = array.shape;
@@ -132,7 +132,7 @@ int64_t decoding_bytes(const Field& field, const Blob& blob) {
       const image::Decoder::Samples samples = decoder->samples();
       const image::Size size = decoder->size();
       return decoder->working_bytes() +
-             size.width * size.height * std::max(samples.channels * samples.bytes, 3);
+             size.width * size.height * std::max(samples.channels * samples.bytes(), 3);
     }
     return field.kind() == Kind::kNpz ? 2 * unpacked_size(blob.text()) : std::ssize(blob.bytes);
   } catch (const Error&) {

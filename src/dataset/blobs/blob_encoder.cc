@@ -26,7 +26,7 @@ std::string encode_image(const Field& field, const Blob& blob) {
     const image::Decoder::Samples samples = image::open_image(blob.text())->samples();
     const bool fits =
         samples.channels == (pixels.shape().size() == 3 ? pixels.shape().back() : 1) &&
-        static_cast<size_t>(samples.bytes) == size_of(pixels.dtype());
+        samples.dtype == pixels.dtype();
     if (fits || field.codec == "image") return std::string(blob.text());
   }
   return image::encode(pixels, {encoding_for(field), field.quality});
@@ -67,7 +67,7 @@ std::string copied_image(const Field& field, const Blob& blob, bool converts) {
   }
   const std::unique_ptr<image::Decoder> decoder = image::open_image(blob.text());
   const image::Decoder::Samples samples = decoder->samples();
-  if (!converts || has_format(field, blob.text()) || samples.bytes > 1 || samples.is_indexed) {
+  if (!converts || has_format(field, blob.text()) || samples.bytes() > 1 || samples.is_indexed) {
     decode_blob(field, blob);  // as a check
     return std::string(blob.text());
   }
@@ -120,7 +120,7 @@ bool has_format(const Field& field, std::string_view file) {
                                   : file.starts_with("\xFF\xD8") ? "jpeg"
                                   : file.starts_with("RIFF")     ? "webp"
                                                                  : "";
-  return !format.empty() && (field.codec == "image" || field.codec == format);
+  return field.codec == "image" ? image::is_image(std::as_bytes(std::span(file))) : field.codec == format;
 }
 
 Tensor encode_blob(const Field& field, const Blob& blob) {

@@ -5,17 +5,13 @@
 
 #include "base/fail.h"
 #include "dataset/opening/description.h"
-#include "smalti/image.h"
+#include "image/codecs/decoder.h"
 
 namespace smalti::dataset {
 namespace {
 
 constexpr auto kFormatNames = std::to_array<std::string_view>({"parquet", "webdataset", "images"});
 
-// Formats that cannot be decoded are listed too, so that they give failed rows.
-constexpr auto kImageEndings = std::to_array<std::string_view>(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".jpg_large", ".png", ".apng", ".webp", ".bmp",
-     ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".avif", ".heic", ".heif", ".jxl"});
 constexpr auto kParquetEndings = std::to_array<std::string_view>({".parquet", ".parq", ".pq"});
 /// Writers add the codec of a Parquet file's pages to its name.
 constexpr auto kCodecEndings = std::to_array<std::string_view>(
@@ -36,7 +32,7 @@ std::optional<Format> format_named(const std::string& name) {
 
 std::optional<Format> format_by_ending(std::string_view name) {
   const std::string last = ending_of(name);
-  if (std::ranges::count(kImageEndings, last) > 0) return Format::kImages;
+  if (image::is_image_ending(last)) return Format::kImages;
   const std::string before = ending_of(name.substr(0, name.size() - last.size()));
   if (last == ".tar" || last == ".tgz" || (before == ".tar" && last == ".gz")) return Format::kTar;
   const bool has_codec = std::ranges::count(kCodecEndings, last) > 0;

@@ -39,7 +39,7 @@ std::shared_ptr<arrow::DataType> arrow_type_of(DType dtype);
 
 /// The columns that could hold images, judging by their types.
 std::vector<ColumnPath> blob_columns(const arrow::Schema& schema);
-/// Whether any of the column's first rows is a JPEG, PNG or WebP file.
+/// Whether any of the column's first rows is an image file.
 bool starts_with_an_image(const Source& source, const ColumnPath& column);
 /// Whether the column's first value is text that ends as an image file's name does, and no URL.
 bool has_names_of_images(const Source& source, const ColumnPath& column);

@@ -15,7 +15,9 @@ using Kind = Field::Kind;
 
 void check_image(const Field& field) {
   const Shape& shape = field.shape.value_or(Shape{kAnySize, kAnySize});
-  require((field.dtype == "uint8" || field.dtype == "uint16") &&
+  // Only TIFF has the wider samples.
+  const bool is_wide = field.codec == "image" && (field.dtype == "int32" || field.dtype == "float32");
+  require((field.dtype == "uint8" || field.dtype == "uint16" || is_wide) &&
               (shape.size() == 2 || (shape.size() == 3 && shape[2] <= 4)),
           "an image is uint8 or uint16, of (height, width) or (height, width, 1 to 4), but got {}",
           describe(field));

@@ -12,6 +12,7 @@
 #include "dataset/json.h"
 #include "dataset/schema/columns.h"
 #include "dataset/storage/buffer_pool.h"
+#include "image/codecs/decoder.h"
 
 namespace smalti::dataset {
 namespace {
@@ -47,23 +48,37 @@ std::string dtype_of(const arrow::DataType& type) {
   return fmt::format("decimal({},{})", decimal.precision(), decimal.scale());
 }
 
-/// Makes the field one of arrays if the column's first value is a .npy file.
-void look_for_arrays(const Source& whole, const ColumnPath& column, Field& field) {
+Blob first_value(const Source& whole, const ColumnPath& column, BufferPool& pool) {
   constexpr int64_t kMostNulls = 64;
-  BufferPool pool;
   const auto cursor = whole.read_blobs(column, &pool);
   for (int64_t row = 0; row < std::min(whole.rows(), kMostNulls); ++row) {
-    const Blob blob = cursor->at(row);
-    if (blob.is_null) continue;
-    try {
-      const NpyArray array(blob.text());
-      field = {field.name, array.dtype, Shape(array.shape.size(), kAnySize), "ndarray",
-               field.nullable};
-    } catch (const Error&) {
-      field.codec.clear();  // they are bytes of some other kind
-    }
-    return;
+    if (Blob blob = cursor->at(row); !blob.is_null) return blob;
   }
+  return Blob::null();
+}
+
+/// Makes the field one of arrays if the column's first value is a .npy file.
+void look_for_arrays(const Source& whole, const ColumnPath& column, Field& field) {
+  BufferPool pool;
+  const Blob first = first_value(whole, column, pool);
+  fault_in_data([&] {
+    const NpyArray array(first.text());
+    field = {field.name, array.dtype, Shape(array.shape.size(), kAnySize), "ndarray", field.nullable};
+  });
+}
+
+/// RGB, unless the first image has samples that are no brightness, as a map of depths does.
+Field image_field(const Source& whole, const ColumnPath& column, const Field& plain) {
+  Field field = {plain.name, "uint8", Shape{kAnySize, kAnySize, 3}, "image", plain.nullable};
+  BufferPool pool;
+  const Blob first = first_value(whole, column, pool);
+  fault_in_data([&] {
+    const image::Decoder::Samples samples = image::open_image(first.text())->samples();
+    if (samples.bytes() < 4) return;
+    field.dtype = name_of(samples.dtype);
+    field.shape = {kAnySize, kAnySize};
+  });
+  return field;
 }
 
 Field inferred(const Source& source, const ColumnPath& column, const arrow::Field& stored,
@@ -77,7 +92,7 @@ Field inferred(const Source& source, const ColumnPath& column, const arrow::Fiel
   };
   if (is_spark_image(type) || is_named_by_paths() ||
       (holds_bytes(type) && (feature.type == "Image" || starts_with_an_image(source, column)))) {
-    return {field.name, "uint8", Shape{kAnySize, kAnySize, 3}, "image", field.nullable};
+    return image_field(source.whole(), column, field);
   }
   if (is_blob(type)) look_for_arrays(source.whole(), column, field);
   if (const auto layout = array_layout(stored)) {

@@ -35,17 +35,19 @@ class Decoder {
   /// What a pixel holds in the file. A palette's index counts as one channel.
   struct Samples {
     int channels = 3;
-    int bytes = 1;
+    DType dtype = DType::kUint8;
     bool is_indexed = false;
     /// By an alpha channel, or by a colour or indices that stand for it.
     bool may_be_transparent = false;
+
+    int bytes() const { return static_cast<int>(size_of(dtype)); }
   };
   virtual Samples samples() const { return {}; }
   /// The whole image with those samples, each byte of which counts as a channel of the result.
   virtual Pixels decode_samples(Workspace& workspace) {
     return decode(Region::all_of(size()), workspace);
   }
-  /// The whole image as RGBA, if it may be transparent. What `decode` gives has no true alpha.
+  /// The whole image with its alpha, if it may be transparent. `decode` need give no true alpha.
   virtual Pixels decode_with_alpha(Workspace& workspace) { return decode_samples(workspace); }
 };
 
@@ -53,12 +55,18 @@ class Decoder {
 /// the image passes the limit on pixels.
 std::unique_ptr<Decoder> open_image(std::string_view file);
 
-/// The same, but also for formats whose pixels are fit to look at and are not held to Pillow's.
-std::unique_ptr<Decoder> open_photo(std::string_view file);
+/// Whether a file with this ending, such as ".jpg", is meant to be an image.
+bool is_image_ending(std::string_view ending);
 
-/// libheif is loaded on first use, so neither a build nor a user needs it. Throws
-/// UnsupportedError, which names the fix, if it is not installed.
-std::unique_ptr<Decoder> open_heic(std::string_view file);
+/// Throws unless each side is positive, and the limit on pixels allows it.
+void check_size(Size size, std::string_view what);
+
+/// All that a module in image/modules/ exports. The caller owns the decoder.
+extern "C" Decoder* smalti_open_image(std::string_view file);
+
+std::unique_ptr<Decoder> open_bmp(std::string_view file);
+std::unique_ptr<Decoder> open_gif(std::string_view file);
+std::unique_ptr<Decoder> open_pnm(std::string_view file);
 std::unique_ptr<Decoder> open_jpeg(std::string_view file);
 std::unique_ptr<Decoder> open_png(std::string_view file);
 std::unique_ptr<Decoder> open_webp(std::string_view file);

@@ -1,5 +1,5 @@
 // JPEG through libjpeg-turbo, set up as Pillow sets it up: what the library can recover from is
-// decoded, and a file that ends before its last row is refused.
+// decoded, and a file that ends before its last row is refused. Anything may follow that row.
 #include <cstdio>
 // jpeglib.h needs FILE declared first.
 #include <jpeglib.h>
@@ -14,6 +14,7 @@
 #include "base/limits.h"
 #include "image/bytes.h"
 #include "image/codecs/decoder.h"
+#include "image/conversion.h"
 
 namespace smalti::image {
 namespace {
@@ -40,33 +41,18 @@ bool ends_cleanly(std::string_view scan) {
   return false;
 }
 
-/// In place, to RGB and a spare channel. The inks are stored inverted, as Adobe's programs do.
-void inks_to_rgb(uint8_t* pixel, int64_t count) {
-  for (; count > 0; --count, pixel += 4) {
-    const int white = pixel[3];
-    for (int c = 0; c < 3; ++c) pixel[c] = white - ((255 - pixel[c]) * white + 127) / 255;
-  }
-}
-
 /// Owns libjpeg's state, and turns its errors into exceptions.
 class Libjpeg : public jpeg_decompress_struct {
  public:
   explicit Libjpeg(std::string_view file) : jpeg_decompress_struct{}, file_bytes_(file.size()) {
     err = jpeg_std_error(&errors_);
     errors_.error_exit = [](j_common_ptr common) { std::longjmp(self(common).escape_, 1); };
-    errors_.emit_message = [](j_common_ptr common, int /*level*/) {
-      // At the end of the file the library would warn, and make up grey rows.
-      if (common->err->msg_code == JWRN_JPEG_EOF) common->err->error_exit(common);
-    };
-    monitor_.progress_monitor = [](j_common_ptr common) {
-      if (self(common).input_scan_number > kMostScans) common->err->error_exit(common);
-    };
+    errors_.emit_message = [](j_common_ptr common, int /*level*/) { self(common).note_warning(); };
     client_data = this;
     call([&] {
       jpeg_create_decompress(this);
       jpeg_mem_src(this, data_of(file), file.size());
     });
-    progress = &monitor_;
   }
   Libjpeg(const Libjpeg&) = delete;
   Libjpeg& operator=(const Libjpeg&) = delete;
@@ -77,9 +63,25 @@ class Libjpeg : public jpeg_decompress_struct {
     if (!attempt(calls)) fail_with_last_error();
   }
 
-  /// Reads what follows the last row. The file may end there, but not go on with nonsense.
+  bool has_run_out() const { return ran_out_; }
+
+  /// Reads scans until they have given every bit of every coefficient, or the image ends.
+  void read_scans() {
+    unsigned seen = 0;
+    for (int state = 0; state != JPEG_REACHED_EOI && (is_patched_ || !is_complete(seen));) {
+      require(input_scan_number <= kMostScans, "damaged JPEG: it has more than {} scans", kMostScans);
+      call([&] {
+        state = jpeg_consume_input(this);
+        while (state == JPEG_ROW_COMPLETED || state == JPEG_REACHED_SOS) state = jpeg_consume_input(this);
+      });
+      for (int c = 0; c < comps_in_scan; ++c) seen |= 1U << cur_comp_info[c]->component_index;
+    }
+    if (ran_out_ && !is_complete(seen)) fail_with_last_error();
+  }
+
+  /// If the library has made up pixels, it may have met nonsense, which only reading on tells.
   void finish() {
-    if (!attempt([&] { jpeg_finish_decompress(this); }) && !ran_out()) fail_with_last_error();
+    if (is_patched_) call([&] { jpeg_finish_decompress(this); });
   }
 
  private:
@@ -91,11 +93,25 @@ class Libjpeg : public jpeg_decompress_struct {
     return true;
   }
 
-  bool ran_out() const { return errors_.msg_code == JWRN_JPEG_EOF; }
+  void note_warning() {
+    const int code = errors_.msg_code;
+    ran_out_ |= code == JWRN_JPEG_EOF;
+    const bool makes_up = code == JWRN_HIT_MARKER || code == JWRN_MUST_RESYNC;
+    // The library reads a little ahead, so the file's end is no fault until it lacks bits. With
+    // arithmetic coding, it does not say when that is.
+    if (ran_out_ && (makes_up || arith_code != 0)) std::longjmp(escape_, 1);
+    is_patched_ |= makes_up || code == JWRN_HUFF_BAD_CODE;
+  }
+
+  bool is_complete(unsigned components_seen) const {
+    for (int c = 0; progressive_mode != 0 && c < num_components; ++c) {
+      if (std::ranges::count(coef_bits[c], 0) < DCTSIZE2) return false;
+    }
+    return components_seen == (1U << num_components) - 1;
+  }
 
   [[noreturn]] void fail_with_last_error() {
-    require(!ran_out(), "truncated JPEG: it ends after {} bytes, before its last row", file_bytes_);
-    require(input_scan_number <= kMostScans, "damaged JPEG: it has more than {} scans", kMostScans);
+    require(!ran_out_, "truncated JPEG: it ends after {} bytes, before its last row", file_bytes_);
     char message[JMSG_LENGTH_MAX];
     errors_.format_message(reinterpret_cast<j_common_ptr>(this), message);
     if (errors_.msg_code == JERR_OUT_OF_MEMORY) fail<OutOfMemoryError>("out of memory for a JPEG");
@@ -107,7 +123,8 @@ class Libjpeg : public jpeg_decompress_struct {
 
   size_t file_bytes_;
   jpeg_error_mgr errors_{};
-  jpeg_progress_mgr monitor_{};
+  bool ran_out_ = false;
+  bool is_patched_ = false;
   std::jmp_buf escape_{};
 };
 
@@ -120,6 +137,7 @@ class JpegDecoder final : public Decoder {
       jpeg_calc_output_dimensions(&jpeg_);
       has_one_scan_ = !jpeg_has_multiple_scans(&jpeg_);
     });
+    require(!jpeg_.has_run_out(), "truncated JPEG: it ends after {} bytes, in its header", file.size());
     require(jpeg_.out_color_space != JCS_UNKNOWN,
             "damaged JPEG: expected 1, 3 or 4 channels, but got {}", jpeg_.num_components);
     const int64_t pixels = int64_t{jpeg_.image_width} * jpeg_.image_height;
@@ -175,7 +193,12 @@ class JpegDecoder final : public Decoder {
     const bool can_crop = jpeg_.max_h_samp_factor <= 2 && jpeg_.max_v_samp_factor <= 2;
     const bool is_partial =
         has_one_scan_ && can_crop && region.size() != size() && ends_cleanly(unread());
+    jpeg_.buffered_image = has_one_scan_ ? FALSE : TRUE;
     jpeg_.call([&] { jpeg_start_decompress(&jpeg_); });
+    if (!has_one_scan_) {
+      jpeg_.read_scans();
+      jpeg_.call([&] { jpeg_start_output(&jpeg_, jpeg_.input_scan_number); });
+    }
     const Region decoded = is_partial ? narrow_to(region) : Region::all_of(size());
 
     const int channels = jpeg_.output_components;
@@ -188,7 +211,7 @@ class JpegDecoder final : public Decoder {
         if (jpeg_.out_color_space == JCS_CMYK) inks_to_rgb(row, decoded.x.size());
       }
     });
-    if (!is_partial) jpeg_.finish();
+    if (has_one_scan_ && !is_partial) jpeg_.finish();
 
     const int64_t left = region.x.begin - decoded.x.begin;
     const int64_t top = region.y.begin - decoded.y.begin;

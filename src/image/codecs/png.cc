@@ -13,6 +13,7 @@
 #include "image/codecs/decoder.h"
 #include "image/codecs/png_chunks.h"
 #include "image/codecs/png_filters.h"
+#include "image/conversion.h"
 
 namespace smalti::image {
 namespace {
@@ -28,19 +29,12 @@ libdeflate_result inflate(std::string_view compressed, uint8_t* out, int64_t byt
                                     bytes, nullptr);
 }
 
-/// Gives RGB and a spare channel. An index past the palette's end is black.
-Pixels look_up(const Pixels& indices, std::string_view palette, Workspace& workspace) {
-  std::array<std::array<uint8_t, 4>, 256> colours{};
-  for (size_t i = 0; i < std::min(palette.size() / 3, colours.size()); ++i) {
-    std::memcpy(colours[i].data(), &palette[3 * i], 3);
-  }
-  const auto [width, height] = indices.size;
-  uint8_t* out = workspace.buffer(Workspace::kConverted, width * height * 4);
-  for (int64_t y = 0; y < height; ++y) {
-    const uint8_t* row = indices.at(0, y);
-    for (int64_t x = 0; x < width; ++x) std::memcpy(out + (y * width + x) * 4, &colours[row[x]], 4);
-  }
-  return {out, indices.size, 4};
+/// An index past its end is black.
+Palette palette_of(const PngChunks& png) {
+  Palette colours = black_palette();
+  for (size_t i = 0; i < std::min(png.palette.size() / 3, colours.size()); ++i)
+    std::memcpy(colours[i].data(), &png.palette[3 * i], 3);
+  return colours;
 }
 
 /// From several samples in a byte to one. Greys are scaled to reach 255, and indices are not.
@@ -49,12 +43,8 @@ Pixels spread_bits(const Pixels& packed, const PngChunks& png, Workspace& worksp
   const int mask = (1 << png.bit_depth) - 1;
   const int scale = png.colour == PngChunks::kIndexed ? 1 : 255 / mask;
   uint8_t* out = workspace.buffer(Workspace::kConverted, width * height);
-  for (int64_t y = 0; y < height; ++y) {
-    for (int64_t x = 0; x < width; ++x) {
-      const int64_t bit = x * png.bit_depth;
-      out[y * width + x] = (*packed.at(bit / 8, y) >> (8 - png.bit_depth - bit % 8) & mask) * scale;
-    }
-  }
+  for (int64_t y = 0; y < height; ++y) unpack_bits(packed.at(0, y), png.bit_depth, width, out + y * width);
+  for (uint8_t& sample : std::span(out, width * height)) sample *= scale;
   return {out, packed.size, 1};
 }
 
@@ -72,13 +62,13 @@ class PngDecoder final : public Decoder {
 
   Pixels decode(const Region& region, Workspace& workspace) override {
     if (const auto pixels = decode_common(region, workspace)) {
-      return png_.colour == png_.kIndexed ? look_up(*pixels, png_.palette, workspace) : *pixels;
+      return png_.colour == png_.kIndexed ? looked_up(*pixels, palette_of(png_), workspace) : *pixels;
     }
     return Pixels{decode_any(SPNG_FMT_RGB8, pixel_count() * 3, workspace), size(), 3}.crop(region);
   }
 
   Samples samples() const override {
-    return {png_.channels(), png_.bit_depth == 16 ? 2 : 1, png_.colour == png_.kIndexed,
+    return {png_.channels(), png_.bit_depth == 16 ? DType::kUint16 : DType::kUint8, png_.colour == png_.kIndexed,
             png_.channels() % 2 == 0 || png_.has_transparency_chunk};
   }
 
@@ -92,7 +82,7 @@ class PngDecoder final : public Decoder {
     if (const auto pixels = decode_common(Region::all_of(size()), workspace)) return *pixels;
     const int64_t step = ceil_div(size().width * png_.channels() * png_.bit_depth, 8);
     const uint8_t* rows = decode_any(SPNG_FMT_PNG, step * size().height, workspace);
-    const Pixels pixels{rows, size(), samples().channels * samples().bytes, step};
+    const Pixels pixels{rows, size(), samples().channels * samples().bytes(), step};
     return png_.bit_depth >= 8 ? pixels : spread_bits(pixels, png_, workspace);
   }
 

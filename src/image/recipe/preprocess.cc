@@ -73,7 +73,7 @@ class PreparedRecipe {
   /// A part of a file's stored image, with the recipe's range and background.
   Pixels decode(Decoder& decoder, const Region& region, Workspace& workspace) const {
     const Decoder::Samples samples = decoder.samples();
-    if (samples.bytes == 2 && recipe_.bits % 16 != 0) {
+    if (samples.bytes() == 2 && recipe_.bits % 16 != 0) {
       return converted(decoder.decode_samples(workspace).crop(region), /*is_wide=*/true, workspace);
     }
     if (!samples.may_be_transparent || recipe_.background.empty())

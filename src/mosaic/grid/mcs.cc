@@ -56,7 +56,7 @@ Tensor raw_mask(Fields& fields) {
 }  // namespace
 
 CellShape read_mcs(std::string_view file) {
-  require(file.starts_with(kMagic), "expected a .mcs file, or a JPEG, PNG or WebP image");
+  require(file.starts_with(kMagic), "expected a .mcs file, or an image");
   Fields fields(file.substr(kMagic.size()));
   const uint32_t version = fields.number("version");
   if (version != 7 && version != 8) {

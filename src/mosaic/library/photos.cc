@@ -47,7 +47,7 @@ class StoredPhoto final : public Photo {
     if (blob_.array || dataset::is_npy(blob_.text()) || dataset::is_npz(blob_.text())) {
       return std::make_unique<ArrayDecoder>(dataset::decode_image(blob_));
     }
-    return image::open_photo(blob_.text());
+    return image::open_image(blob_.text());
   }
   int64_t bytes() const override { return std::ssize(blob_.bytes); }
 
