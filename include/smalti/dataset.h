@@ -1,4 +1,4 @@
-// A table of rows with images: Parquet files, WebDataset's tar files, or image files.
+// A table of rows with images: image files, Parquet, tar, zip or Arrow files, or a table of paths.
 //
 //   const auto dataset = smalti::Dataset::open("photos/", {.split = "train"});
 //   smalti::Reader reader(dataset, {.preprocess = {{"image", recipe}}, .batch_size = 32});
@@ -39,7 +39,8 @@ struct DatasetOptions {
   /// Says what columns hold, where the files do not: a JSON list such as
   /// [{"name": "mask", "dtype": "uint8", "shape": [null, null], "codec": "png", "nullable": true}].
   std::string schema;
-  /// "parquet", "webdataset" (or "tar") or "images". A folder with several kinds needs one chosen.
+  /// "parquet", "webdataset" (or "tar"), "images", "zip", "arrow" or "csv". A folder with several
+  /// kinds needs one chosen.
   std::string format;
 };
 
@@ -67,7 +68,7 @@ struct ArrowBatch {
 class Dataset {
  public:
   /// Takes a file, a folder, or a pattern with *, ?, [...] or **, as a path or as a URI of Arrow's.
-  /// Files are read in name order.
+  /// Files are read in name order. Braces, as in "part-{00..15}.tar", stand for several.
   static Dataset open(const std::filesystem::path& location, const DatasetOptions& options = {});
   /// Joins several locations, in the order given.
   static Dataset open_all(const std::vector<std::filesystem::path>& locations,
@@ -123,7 +124,8 @@ struct ReadOptions {
   std::string state;
   /// The most threads that decode; 0 means all.
   int threads = 0;
-  int64_t memory_budget = int64_t{512} << 20;
+  /// By default 128 MiB for each thread and 512 MiB at least, up to half of the machine's memory.
+  std::optional<int64_t> memory_budget;
   /// Called now and then during a wait. It may throw to end the wait.
   std::function<void()> on_wait;
 };

@@ -67,8 +67,9 @@ struct PredictOptions {
   double max_failed = 0.5;
   /// The most threads to compute on; 0 means the model's own cap.
   int threads = 0;
-  /// Bytes of images and results in flight. One Parquet page may come on top.
-  int64_t memory_budget = int64_t{512} << 20;
+  /// Bytes of images and results in flight. One Parquet page may come on top. The default is as in
+  /// ReadOptions.
+  std::optional<int64_t> memory_budget;
   /// Called on the calling thread, at least ten times a second. Throwing from it stops the job.
   std::function<void(const Progress&)> on_progress;
   /// "classify", "embed", "zero-shot", "detect", "segment" or "raw". By default it is that of the
@@ -92,6 +93,9 @@ struct PredictOutput {
   bool resume = false;
   /// Files that the job was made from, such as its labels. Like the dataset's, none is replaced.
   std::vector<std::filesystem::path> inputs;
+  /// Computes only the rows that are new, changed or failed since the Parquet output was written,
+  /// or since its job was stopped. The result is that of a fresh run.
+  bool update = false;
 };
 
 /// How the threads spent a job, in seconds. The parts add up to threads times the wall time.
@@ -120,7 +124,13 @@ struct PredictSummary {
   /// For int8, and the part of the job's time that making it took.
   std::optional<Calibration> calibration;
   double calibration_seconds = 0;
+  /// Of an update: the earlier output's results whose images are gone or changed.
+  int64_t dropped = 0;
+  /// The part of `stages.idle` in which the memory budget held threads back.
+  double held_back = 0;
 
+  /// "memory budget" if that took a fifth of the time, and else the longest stage but idling.
+  std::string_view bottleneck() const;
   double rows_per_second() const {
     return seconds > 0 ? static_cast<double>(rows - resumed) / seconds : 0;
   }

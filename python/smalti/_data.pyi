@@ -40,6 +40,7 @@ def open_table(batches: list[Any], image_root: _Path, schema: str, /) -> Dataset
 def encode_blob(field: str, value: Any, /) -> bytes: ...
 def petastorm_metadata(fields: str, row_groups: str, /) -> dict[str, bytes | str]: ...
 def decode_blob(field: str, file: bytes, /) -> NDArray[Any]: ...
+def default_memory_budget(threads: int, /) -> int: ...
 def pool_size() -> int: ...
 
 class Dataset:
@@ -86,7 +87,7 @@ class ReadOptions:
     skip_bad_rows: bool
     state: str
     threads: int
-    memory_budget: int
+    memory_budget: int | None
 
 _Batch: TypeAlias = tuple[int, list[Any], Any]
 
@@ -142,7 +143,7 @@ class PredictOptions:
     on_error: OnError
     max_failed: float
     threads: int
-    memory_budget: int
+    memory_budget: int | None
 
 class PredictStream:
     def __init__(
@@ -175,6 +176,7 @@ def predict(
     inputs: Sequence[_Path],
     overwrite: bool,
     resume: bool,
+    update: bool,
     progress: bool,
     poll: Callable[[], None] | None,
     /,

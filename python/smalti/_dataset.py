@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Unpack
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, Unpack
 
 import pyarrow as pa
 
-from smalti import _fields
+from smalti import _fields, _tables
 from smalti._engine import FileError, InvalidInputError
 from smalti._fields import Field
 from smalti._native import data
 from smalti._paths import Location
 from smalti._reading import Filters, Reader, Reading, ReadOptions, natural
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self) -> object: ...
+
+
+# The items of an iterable are locations, or else images.
+Source: TypeAlias = Location | ArrowStream | Iterable[Any]
 
 
 class LeftOut(NamedTuple):
@@ -112,17 +121,22 @@ class Dataset(data.Dataset):
         return f"<smalti.Dataset: {len(self)} rows of {', '.join(self.columns)}>"
 
 
+_IMAGE = Field("uint8", (None, None, 3), codec="image", nullable=True)
+
+
 def open_dataset(
-    source: Location | Iterable[Location] | pa.Table | pa.RecordBatch,
+    source: Source,
     *,
     split: str | None = None,
     schema: Mapping[str, Field] | None = None,
     image_root: Location | None = None,
-    format: Literal["parquet", "webdataset", "images"] | None = None,
+    format: Literal["parquet", "webdataset", "images", "zip", "arrow", "csv"] | None = None,
 ) -> Dataset:
-    """Opens Parquet, tar or image files: a file, folder, glob pattern or URI, or a list of those.
+    """Opens a file, folder, glob pattern or URI, or a list of those. The files are images, Parquet,
+    tar, zip or Arrow files, or a CSV or JSON Lines table of paths.
 
-    An Arrow table or record batch is used where it lies in memory.
+    It also takes whatever offers an Arrow stream, such as a DataFrame, and any iterable of images:
+    the bytes of files, arrays of (height, width[, channels]), or Pillow images.
 
     Args:
         split: Needed for a folder that holds several, such as `train-*` and `test-*`.
@@ -133,11 +147,19 @@ def open_dataset(
     """
     fields = _fields.to_json(schema or {})
     root = os.path.abspath(image_root) if image_root else ""
-    if isinstance(source, pa.Table | pa.RecordBatch):
+    given: Any = [source] if _tables.is_path(source) else source
+    if (table := _tables.table_in(given)) is None:
+        items = iter(_tables.checked_iterable(given))
+        # A damaged image's bytes could pass for a path.
+        first = list(itertools.islice(items, 64))
+        given = itertools.chain(first, items)
+        if not all(map(_tables.is_path, first)):
+            table = _tables.table_of_images(given)
+            fields = _fields.to_json({"image": _IMAGE, **(schema or {})})
+    if table is not None:
         if split or format:
             raise InvalidInputError(f"a table has no {'splits' if split else 'format'}")
-        return _open_table(source, root, fields)
-    given = [source] if isinstance(source, str | bytes | os.PathLike) else source
+        return _open_table(table, root, fields)
     locations = [os.fsdecode(location) for location in given]
     base = "" if all(map(os.path.isabs, locations)) else os.getcwd()
     return _open_files(locations, split or "", root, fields, format or "", base)

@@ -22,8 +22,9 @@ class Field:
         dtype: A NumPy type of numbers, "str", "bytes", "datetime64" or "decimal(precision,scale)".
             A dataset reports "object" for any other of Arrow's types.
         shape: Of one value, with None for a size that varies. None if the number of axes does.
-        codec: "png", "jpeg", "webp", "image" (any of those), "ndarray" or "compressed_ndarray".
-            Arrays are written as "ndarray" by default. A dataset reports "list" for Arrow tensors.
+        codec: "png", "jpeg", "webp", "image" (any format), "ndarray" or "compressed_ndarray".
+            Arrays are written as "ndarray" by default. A dataset reports "list" for Arrow tensors,
+            and "images" for a list of images.
         nullable: Whether a value may be None.
         quality: From 1 to 100, for writing JPEG and WebP.
         classes: What the values 0, 1, 2... of a label stand for.
@@ -70,7 +71,8 @@ class Field:
 
     @property
     def _is_fixed(self) -> bool:
-        return self._is_number and self.shape is not None and None not in self.shape
+        has_one_shape = self.shape is not None and None not in self.shape
+        return self._is_number and has_one_shape and self.codec != "images"
 
 
 def to_json(fields: Mapping[str, Field]) -> str:

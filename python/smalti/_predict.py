@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from smalti._arrays import imported, to_arrays
-from smalti._dataset import Dataset, LeftOut, open_dataset
+from smalti._dataset import Dataset, LeftOut, Source, open_dataset
 from smalti._engine import InvalidInputError
 from smalti._hub import locate
 from smalti._model import Calibration, Model, Precision, load
@@ -46,7 +46,8 @@ class Options(TypedDict, total=False):
 class PredictSummary:
     """What a job did. `stages` has the seconds of read, decode, preprocess, model, write and idle,
     which add up to `threads * seconds`. `resumed` counts the rows that an earlier run finished,
-    and `left_out` the files that were no part of the dataset. For int8, `calibration` is what
+    `dropped` those of its rows that an update found gone or changed, and `left_out` the files that
+    were no part of the dataset. `bottleneck` is the longest stage, or "memory budget". For int8, `calibration` is what
     `calibrate` would give.
     """
 
@@ -61,16 +62,19 @@ class PredictSummary:
     left_out: list[LeftOut]
     calibration: dict[str, Any] | None = None
     calibration_seconds: float = 0
+    dropped: int = 0
+    bottleneck: str = ""
 
 
 def predict(
     model: Model | Location,
-    dataset: Dataset | Location | Iterable[Location],
+    dataset: Dataset | Source,
     output: Location,
     *,
     preprocess: Recipe = None,
     overwrite: bool = False,
     resume: bool = False,
+    update: bool = False,
     progress: bool = False,
     **options: Unpack[Options],
 ) -> PredictSummary:
@@ -87,6 +91,8 @@ def predict(
         limit: Take only so many of the first rows.
         overwrite: Replace an existing output, once the new one is whole.
         resume: Go on from the rows that a stopped job left. A finished job is not done again.
+        update: Compute only the rows that are new, changed or failed since the Parquet output was
+            written, or since its job was stopped. The result is that of a fresh run.
         progress: Show the progress on standard error.
         image: The column of images, if there are several.
         inputs: The column of numbers for each input that has none of its own name. The one input
@@ -102,20 +108,21 @@ def predict(
         max_failed: If a greater share of the rows fail, this raises once the output is written.
             By default, 0.5.
         threads: The most threads to use. By default, as many as the model may.
-        memory_budget: Bytes of images and results in flight. By default, 512 MiB.
+        memory_budget: Bytes of images and results in flight. By default 128 MiB for each thread, and
+            512 MiB at least.
     """
     if not os.fspath(output):
         raise InvalidInputError("expected the path of an output file, but it is empty")
     job = native_job(model, dataset, preprocess, options)
     inputs = files_among(model, preprocess, *map(options.get, ("labels", "classes", "calibration")))
-    done = data.predict(*job, output, inputs, overwrite, resume, progress, None)
+    done = data.predict(*job, output, inputs, overwrite, resume, update, progress, None)
     done["calibration"] = json.loads(done["calibration"] or "null")
     return PredictSummary(**done, left_out=job[1].left_out)
 
 
 def calibrate(
     model: Model | Location,
-    dataset: Dataset | Location | Iterable[Location],
+    dataset: Dataset | Source,
     *,
     preprocess: Recipe = None,
     **options: Unpack[Options],
@@ -132,7 +139,7 @@ def files_among(*arguments: object) -> list[Location]:
 
 def predict_batches(
     model: Model | Location,
-    dataset: Dataset | Location | Iterable[Location],
+    dataset: Dataset | Source,
     *,
     preprocess: Recipe = None,
     batch_size: int = 64,
@@ -186,7 +193,7 @@ class Predictor:
 
 def native_job(
     model: Model | Location,
-    dataset: Dataset | Location | Iterable[Location],
+    dataset: Dataset | Source,
     preprocess: Recipe,
     options: Options,
 ) -> tuple[Any, Dataset, Preprocess | None, data.PredictOptions]:

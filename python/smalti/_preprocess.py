@@ -118,21 +118,7 @@ class Preprocess(data.Preprocess):
 
     def _array(self, image: Any) -> NDArray[Any] | None:
         """A file's bytes as a flat array, or pixels as a larger one. None for anything else."""
-        pillow = sys.modules.get("PIL.Image")
-        if pillow is not None and isinstance(image, pillow.Image):
-            if self._options["exif"]:
-                from PIL import ImageOps
-
-                image = ImageOps.exif_transpose(image)
-            if image.mode.startswith("I;16"):
-                return np.asarray(image).astype(np.uint16)
-            if image.mode in ("I", "F") and image.getextrema()[1] > 255:
-                raise InvalidInputError(
-                    f"a Pillow image of mode {image.mode} has values above 255, and no stated "
-                    "range; give it as an array of uint8 or uint16"
-                )
-            is_laid = "background" in self._options and image.has_transparency_data
-            return np.asarray(image.convert("RGBA" if is_laid else "RGB"))
+        image = pixels_of(image, exif=self._options["exif"], alpha="background" in self._options)
         if hasattr(image, "__array__"):
             array = np.asarray(image)
             return None if array.dtype == object else array
@@ -167,3 +153,22 @@ def _to_json(options: Mapping[str, Any]) -> str:
         raise InvalidInputError(f"preprocess: an option cannot be a {type(value).__name__}")
 
     return json.dumps(dict(options), default=plain)
+
+
+def pixels_of(image: Any, *, exif: bool = True, alpha: bool = True) -> Any:
+    """A Pillow image as an array. Anything else comes back as it is."""
+    pillow = sys.modules.get("PIL.Image")
+    if pillow is None or not isinstance(image, pillow.Image):
+        return image
+    if exif:
+        from PIL import ImageOps
+
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I;16"):
+        return np.asarray(image).astype(np.uint16)
+    if image.mode in ("I", "F") and image.getextrema()[1] > 255:
+        raise InvalidInputError(
+            f"a Pillow image of mode {image.mode} has values above 255, and no stated "
+            "range; give it as an array of uint8 or uint16"
+        )
+    return np.asarray(image.convert("RGBA" if alpha and image.has_transparency_data else "RGB"))

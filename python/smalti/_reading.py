@@ -73,7 +73,7 @@ class Outputs:
                     f"preprocess maps columns to recipes, but {min(unknown)!r} is not being read"
                 )
             return preprocess
-        codecs = ("image", "png", "jpeg", "webp")
+        codecs = ("image", "images", "png", "jpeg", "webp")
         images = [name for name, field in self.stored.items() if field.codec in codecs]
         if len(images) != 1:
             raise InvalidInputError(
@@ -182,7 +182,8 @@ class Reader(Iterator[Item]):
         on_error: A bad value raises, or with "skip", its row is left out and counted.
         state: What `state_dict` gave, to go on from there with the same options.
         threads: The most threads that decode. By default, all.
-        memory_budget: Bytes of blobs and results in flight. By default, 512 MiB.
+        memory_budget: Bytes of blobs and results in flight. By default 128 MiB for each thread, and
+            512 MiB at least.
 
     Attributes:
         skipped: How many rows have been left out.

@@ -185,5 +185,5 @@ def _write_part(
     if path.exists():
         return _Part.of(path)
     arguments = job._arguments(_opened(pickled, lease.name).shard(index, count), _granted_cpus())
-    done = data.predict(*arguments, path, [], False, True, False, lease.check_now_and_then)
+    done = data.predict(*arguments, path, [], False, True, False, False, lease.check_now_and_then)
     return _Part.of(path, done["resumed"])

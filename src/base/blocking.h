@@ -10,6 +10,11 @@
 
 namespace smalti {
 
+/// For so many calls to a file system that may be local. A thread costs as much as a few of them.
+inline int threads_to_wait_for(int64_t calls) {
+  return static_cast<int>(std::clamp<int64_t>(calls / 16, 1, 16));
+}
+
 /// Calls body(index) for each index in [0, count), on the caller and up to `threads` - 1 new
 /// threads. It is for calls that wait on a network, which must not occupy the pool.
 inline void for_each_blocking(int64_t count, int threads, FunctionRef<void(int64_t)> body) {

@@ -86,14 +86,15 @@ void bench_dataset(const Arguments& arguments) {
   dataset::PipelineOptions options{
       .blobs = {dataset::choose_image_column(source_of(dataset), arguments.predict.image)},
       .order = dataset::Order(arguments.rows > 0 ? std::min(arguments.rows, dataset.size())
-                                                 : dataset.size()),
-      .memory_budget = arguments.predict.memory_budget};
+                                                 : dataset.size())};
 
   Json passes = Json::array();
   Table table("<>>>>>>");
   table.add({"up to", "threads", "rows", "failed", "first row", "rows/s", "encoded/s"});
   const auto measure = [&](dataset::Stage last, int threads) {
     options.workers = threads::resolve_threads(threads);
+    options.memory_budget =
+        dataset::memory_budget_for(arguments.predict.memory_budget, options.workers);
     const Pass pass = run_pass(source_of(dataset), options, Loading(last, recipe));
     const std::string stage(dataset::kStageNames[static_cast<size_t>(last)]);
     const double rate = static_cast<double>(pass.rows) / pass.seconds;

@@ -216,7 +216,8 @@ class Parser {
   }
 
   CLI::Option* add_format() {
-    return option("--format", "KIND", "parquet, webdataset or images, if a folder holds several",
+    return option("--format", "KIND",
+                  "images, parquet, webdataset, zip, arrow or csv, if a folder holds several",
                   [this](const std::string& given) {
                     as_usage("--format", [&] {
                       dataset::format_named(arguments_.dataset_options.format = given);
@@ -248,7 +249,8 @@ class Parser {
          arguments_.preprocess);
     text("--image", "COLUMN", "The column of images, if there are several",
          arguments_.predict.image);
-    option("--memory-budget", "SIZE", "For images and results in flight [512MiB]",
+    option("--memory-budget", "SIZE",
+           "For images and results in flight [128MiB a thread, and 512MiB at least]",
            [this](const std::string& given) {
              arguments_.predict.memory_budget = byte_size("--memory-budget", given);
            });
@@ -329,8 +331,7 @@ class Parser {
         "  smalti predict model.onnx photos/ --preprocess imagenet --task classify --labels "
         "names.txt");
     text("MODEL", "", kModelHelp, arguments_.model)->required();
-    paths("DATASET", "Parquet, tar or image files: a file, folder, pattern or URI, or several")
-        ->required();
+    paths("DATASET", kDatasetHelp)->required();
     add_weights();
     add_device()->group(kModelGroup);
     add_precision();
@@ -341,6 +342,11 @@ class Parser {
     add_results(".parquet, .jsonl or .csv; by default, standard output");
     current_->add_flag("--resume", arguments_.output.resume, "Go on with a job that was stopped")
         ->needs("--output");
+    current_
+        ->add_flag("--update", arguments_.output.update,
+                   "Compute only the rows that are new or changed since the output was written")
+        ->needs("--output")
+        ->excludes("--resume");
   }
 
   void add_calibrate() {
@@ -364,8 +370,7 @@ class Parser {
     dataset::PackOptions& pack = arguments_.pack;
     add_command("pack", "Rewrite a dataset in Petastorm's layout, which reads fastest",
                 [] { return run_pack; });
-    paths("SOURCE", "Parquet, tar or image files: a file, folder, pattern or URI, or several")
-        ->required();
+    paths("SOURCE", kDatasetHelp)->required();
     text("-o,--output", "DATASET", "The folder to create", arguments_.output.path)->required();
     current_->add_flag("--overwrite", pack.write.overwrite, "Replace a dataset that Smalti wrote");
     option("--columns", "A,B", "The columns to write; by default all",
@@ -505,6 +510,8 @@ class Parser {
 
   static constexpr const char* kModelHelp =
       "A name on the Hugging Face Hub, a checkpoint's folder, an ONNX file or an MXNet symbol";
+  static constexpr const char* kDatasetHelp =
+      "A folder of images; Parquet, tar or zip files; a CSV of paths; a pattern or URI; or several";
   static constexpr const char* kModelGroup = "For a model";
   static constexpr const char* kTimingGroup = "For a model alone";
   static constexpr const char* kDatasetGroup = "For a dataset";

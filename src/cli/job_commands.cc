@@ -64,7 +64,10 @@ Outcome run_job(const Arguments& arguments, PredictOutput output, threads::Trace
     if (interrupts.interrupted()) {
       const bool resumable = !arguments.output.path.empty() && progress.rows > 0;
       throw CancelledError(fmt::format("stopped after {} of {} rows{}", progress.rows,
-                                       progress.total, resumable ? "; --resume goes on" : ""));
+                                       progress.total,
+                                       !resumable      ? ""
+                                       : output.update ? "; --update goes on"
+                                                       : "; --resume goes on"));
     }
     bar.update(progress);
   };
@@ -76,6 +79,7 @@ Json summary_json(const Outcome& summary) {
       {"rows", summary.rows},
       {"failed", summary.failed},
       {"resumed", summary.resumed},
+      {"dropped", summary.dropped},
       {"first_error", summary.failed > 0 ? Json(summary.first_error) : Json()},
       {"left_out", to_json(summary.dataset.left_out())},
       {"calibration", summary.calibration ? Json::parse(summary.calibration->to_json()) : Json()},
@@ -84,7 +88,7 @@ Json summary_json(const Outcome& summary) {
       {"seconds", summary.seconds},
       {"rows_per_second", summary.rows_per_second()},
       {"stages", to_json(summary.stages)},
-      {"bottleneck", bottleneck(summary.stages)}};
+      {"bottleneck", summary.bottleneck()}};
 }
 
 std::string calibration_line(const Calibration& found, double seconds) {
@@ -107,6 +111,14 @@ std::string headline(const Outcome& summary) {
   if (summary.calibration)
     text += calibration_line(*summary.calibration, summary.calibration_seconds);
   if (summary.resumed > 0) text += fmt::format("resumed: {}\n", counted(summary.resumed, "row"));
+  if (summary.dropped > 0)
+    text += fmt::format("dropped: {} whose images are gone or changed\n",
+                        counted(summary.dropped, "earlier row"));
+  if (summary.bottleneck() == "memory budget") {
+    text += fmt::format(
+        "the memory budget held threads back for {} of the time; raise --memory-budget\n",
+        percent(summary.held_back, summary.seconds * summary.threads));
+  }
   if (summary.failed > 0)
     text += "first failure: " + shown(in_command_terms(summary.first_error)) + '\n';
   return text + left_out_line(summary.dataset);
@@ -176,7 +188,7 @@ void profile_job(const Arguments& arguments) {
   add("threads x wall", total);
   fmt::print("{}\n", headline(summary));
   table.print();
-  fmt::print("\nbottleneck: {}\n", bottleneck(summary.stages));
+  fmt::print("\nbottleneck: {}\n", summary.bottleneck());
 }
 
 }  // namespace smalti::cli

@@ -90,13 +90,6 @@ Json to_json(const StageTimes& stages) {
   return seconds;
 }
 
-std::string_view bottleneck(const StageTimes& stages) {
-  const auto shorter = [&](const job::StageField& a, const job::StageField& b) {
-    return stages.*a.seconds < stages.*b.seconds;
-  };
-  return std::max_element(job::kStages.begin(), job::kStages.end() - 1, shorter)->name;
-}
-
 void check_trace_path(const fs::path& path) {
   std::error_code ignored;
   if (path.has_parent_path() && !fs::is_directory(path.parent_path(), ignored)) {

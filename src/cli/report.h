@@ -48,8 +48,6 @@ class Table {
 
 /// The seconds of each stage.
 Json to_json(const StageTimes& stages);
-/// The stage that took longest, idling aside.
-std::string_view bottleneck(const StageTimes& stages);
 
 /// Throws unless a trace may be written to `path`: it must be new, or hold an earlier trace.
 void check_trace_path(const std::filesystem::path& path);

@@ -53,8 +53,10 @@ std::vector<const DataFile*> all_files(const Contents& contents) {
 void add_samples(const Contents& contents, Digest& digest) {
   constexpr int64_t kPieces = 512;
   constexpr int64_t kPieceBytes = 32 << 10;
-  const std::vector<const DataFile*> files = all_files(contents);
+  std::vector<const DataFile*> files = all_files(contents);
   int64_t all = 0;
+  std::erase_if(files,
+                [](const DataFile* file) { return file->zip != nullptr; });  // whose zip is there
   for (const DataFile* file : files) all += ceil_div(file->stamp.bytes, kPieceBytes);
   const int64_t step = std::max<int64_t>(ceil_div(all, kPieces), 1);
   std::vector<std::pair<const DataFile*, Range>> pieces;
@@ -188,7 +190,7 @@ void check_apart(const Source& source, const fs::path& output) {
       const std::string_view path = file->path.native();
       const bool is_first_there = folder != path.substr(0, path.rfind('/'));
       folder = path.substr(0, path.rfind('/'));
-      if (!file->remote && (old ? file->stamp == old->stamp : is_first_there))
+      if (file->is_local() && (old ? file->stamp == old->stamp : is_first_there))
         check_not_input(output, file->path);
     }
     if (is_image)

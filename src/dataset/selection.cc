@@ -39,7 +39,7 @@ class Selection final : public Source {
   struct Blobs final : BlobCursor {
     Blobs(const Selection& of, std::unique_ptr<BlobCursor> in)
         : selection(of), all(std::move(in)) {}
-    Blob at(int64_t row) override { return all->at(selection.origin(row)); }
+    Blob locate(int64_t row) override { return all->locate(selection.origin(row)); }
 
     const Selection& selection;
     std::unique_ptr<BlobCursor> all;

@@ -11,18 +11,6 @@
 #include "dataset/storage/arrow_errors.h"
 
 namespace smalti::dataset {
-std::pair<Blob, std::byte*> new_blob(int64_t bytes, arrow::MemoryPool* pool) {
-  std::shared_ptr<arrow::Buffer> buffer = value_of(arrow::AllocateBuffer(bytes, pool));
-  const std::span room = buffer->mutable_span_as<std::byte>();
-  return {{.bytes = room, .owner = std::move(buffer), .is_alone = true}, room.data()};
-}
-
-Blob copy_to_blob(std::span<const std::byte> bytes, arrow::MemoryPool* pool) {
-  auto [blob, out] = new_blob(std::ssize(bytes), pool);
-  std::copy(bytes.begin(), bytes.end(), out);
-  return std::move(blob);
-}
-
 Columns Columns::slice(int64_t first, int64_t count) const {
   Columns part{count};
   for (const auto& array : arrays) part.arrays.push_back(array->Slice(first, count));

@@ -25,8 +25,9 @@ namespace smalti::dataset {
 class BlobCursor {
  public:
   virtual ~BlobCursor() = default;
-  /// Throws if the damage is to more than this row.
-  virtual Blob at(int64_t row) = 0;
+  /// The blob may be deferred. Throws if the damage is to more than this row.
+  virtual Blob locate(int64_t row) = 0;
+  Blob at(int64_t row) { return loaded(locate(row)); }
 };
 
 /// The same rows of several columns.
@@ -65,6 +66,8 @@ struct Contents {
   /// Files that describe the rows, such as metadata.csv.
   std::vector<DataFile> companions;
   Description description;
+  /// As JSON: the locations and options that open it again. Empty for a table in memory.
+  std::string origin;
   std::shared_ptr<arrow::Schema> schema;
   int64_t rows = 0;
   /// The rows of each row group or archive, empty ones too. Image files have none.
@@ -141,6 +144,11 @@ class Source {
 // Each completes contents that have their files.
 std::shared_ptr<Source> open_parquet(const std::shared_ptr<Contents>& contents);
 std::shared_ptr<Source> open_tars(const std::shared_ptr<Contents>& contents);
+std::shared_ptr<Source> open_arrow_files(const std::shared_ptr<Contents>& contents);
+std::shared_ptr<Source> open_text_tables(const std::shared_ptr<Contents>& contents);
+/// A local file's bytes, paged in on use.
+std::shared_ptr<arrow::Buffer> mapped_buffer(const std::filesystem::path& path);
+
 /// What is known of each image file.
 struct ImageNotes {
   std::shared_ptr<arrow::Table> columns;
@@ -151,9 +159,11 @@ struct ImageNotes {
 std::shared_ptr<Source> open_image_files(const std::shared_ptr<Contents>& contents,
                                          ImageNotes notes);
 
-/// Completes contents that have their schema, which must be the batches'. Nothing is copied.
+/// Completes contents that have their schema, which must be the batches'. Nothing is copied. If
+/// the batches came from the contents' files, `files` has the number of each one's.
 std::shared_ptr<Source> open_batches(const std::shared_ptr<Contents>& contents,
-                                     arrow::RecordBatchVector batches);
+                                     arrow::RecordBatchVector batches,
+                                     std::vector<size_t> files = {});
 
 }  // namespace smalti::dataset
 

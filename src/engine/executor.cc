@@ -74,7 +74,7 @@ std::vector<Tensor> Executor::run(std::span<const Tensor> inputs, int max_thread
 }
 
 void Executor::prepare(std::span<const Tensor> inputs, int max_threads) {
-  plans_.plan_for(graph_, inputs);
+  plan(inputs);
   try {
     run(inputs, max_threads);
   } catch (const InvalidInputError&) {

@@ -18,6 +18,8 @@ class Executor {
   std::vector<Tensor> run(std::span<const Tensor> inputs, int max_threads,
                           Recorder* recorder = nullptr, Timing* timing = nullptr);
 
+  void plan(std::span<const Tensor> inputs) { plans_.plan_for(graph_, inputs); }
+
   /// Plans for inputs of these shapes, and runs on them, which may be stand-ins, to warm all else.
   void prepare(std::span<const Tensor> inputs, int max_threads);
 

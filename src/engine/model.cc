@@ -232,6 +232,7 @@ struct ModelInternals {
     return Model(std::make_shared<Model::Impl>(std::move(imported), options));
   }
   static const import::ImportedModel& source_of(const Model& model) { return model.impl_->model; }
+  static engine::Executor& executor_of(const Model& model) { return *model.impl_->executor; }
   /// It shares the weights and the options of `whole`.
   static Model variant(const Model& whole, import::ImportedModel changed) {
     return Model(
@@ -246,6 +247,10 @@ Model with_fewer_inputs(const Model& model, const std::set<std::string>& kept, b
   engine::drop_unused_inputs(changed, kept);
   if (changed.inputs.size() == model.inputs().size()) return model;
   return ModelInternals::variant(model, std::move(changed));
+}
+
+void plan_for(const Model& model, std::span<const Tensor> inputs) {
+  ModelInternals::executor_of(model).plan(inputs);
 }
 
 Model with_own_weights(const Model& model) {

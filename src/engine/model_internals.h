@@ -15,6 +15,9 @@ Model with_fewer_inputs(const Model& model, const std::set<std::string>& kept, b
 /// The same model, which packs the weights of its files for itself.
 Model with_own_weights(const Model& model);
 
+/// Makes the plan for inputs of these shapes now, and runs nothing.
+void plan_for(const Model& model, std::span<const Tensor> inputs);
+
 /// The operator that computes an output's values, whatever rearranges or converts them afterwards.
 std::string last_operator(const Model& model, size_t output);
 

@@ -41,7 +41,8 @@ Pixels clipped(const Pixels& wide, DType dtype, Workspace& workspace) {
     for (int64_t x = 0; x < width; ++x) {
       int32_t word = 0;
       std::memcpy(&word, wide.at(x, y), sizeof word);
-      const float value = dtype == DType::kFloat32 ? std::bit_cast<float>(word) : static_cast<float>(word);
+      const float value =
+          dtype == DType::kFloat32 ? std::bit_cast<float>(word) : static_cast<float>(word);
       out[y * width + x] = value > 0 ? static_cast<uint8_t>(std::min(value, 255.0F)) : 0;
     }
   }

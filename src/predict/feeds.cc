@@ -188,6 +188,17 @@ void Feeds::fit(Feed& feed, bool is_image) {
   feed.sample = std::move(sample);
 }
 
+std::string Feeds::summary() const {
+  std::string text;
+  for (const Feed& feed : feeds_) {
+    // Images give the same rows whatever their column is called, and in any kind of dataset.
+    const bool is_image = image_ && &feed == &feeds_[*image_];
+    text += fmt::format("{} {} {}\n", feed.input.name, is_image ? "" : dataset::dotted(feed.column),
+                        dataset::describe(feed.field));
+  }
+  return text;
+}
+
 std::vector<dataset::ColumnPath> Feeds::columns() const {
   std::vector<dataset::ColumnPath> paths;
   paths.reserve(feeds_.size());

@@ -27,6 +27,8 @@ class Feeds {
 
   /// One for each input.
   std::vector<dataset::ColumnPath> columns() const;
+  /// Each input, and the column that feeds it.
+  std::string summary() const;
   /// The images' column or, without a recipe, the first input's.
   const dataset::ColumnPath& main_column() const { return feeds_[image_.value_or(0)].column; }
   bool is_images_alone() const { return image_ && feeds_.size() == 1; }

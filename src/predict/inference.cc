@@ -57,6 +57,7 @@ Inference::Inference(const Model& model, const dataset::Source& source,
       gpu_(gpu_named(model_.device())),
       feeds_(model_, source, recipe, options),
       threads_(options.threads == 0 ? model_.threads() : threads::resolve_threads(options.threads)),
+      memory_budget_(dataset::memory_budget_for(options.memory_budget, threads_)),
       geometry_(options.geometry) {
   const int64_t rows = source.rows();
   choose_batch(rows);
@@ -65,17 +66,27 @@ Inference::Inference(const Model& model, const dataset::Source& source,
     batch_ = 1;
     add_outputs();
   }
-  recycles_ = output_bytes_ <= options.memory_budget / 4 / threads::pool_size();
-  if (const int64_t tasks = ceil_div(rows, batch()); !gpu_ && tasks > 0 && tasks < threads_) {
-    threads_per_run_ = std::min(threads_ / static_cast<int>(tasks), model_.threads());
-  }
+  recycles_ = output_bytes_ <= memory_budget_ / 4 / threads::pool_size();
   add_task(recipe, options);
+  share_threads(rows);
+}
+
+void Inference::share_threads(int64_t rows) {
+  const int64_t tasks = ceil_div(rows, batch());
+  const bool are_few = !gpu_ && tasks > 0 && tasks < threads_;
+  threads_per_run_ = are_few ? std::min(threads_ / static_cast<int>(tasks), model_.threads()) : 1;
+}
+
+void Inference::plan(StageClock& clock) const {
+  if (!feeds_.has_fixed_shapes()) return;
+  const double start = now();
+  plan_for(model_, feeds_.new_inputs(batch_));
+  clock.record(Stage::kModel, start, now(), threads_);
 }
 
 void Inference::calibrate(bool classifies, const std::function<void()>& poll) {
   const int64_t batch = feeds_.batch_axis() ? feeds_.batch_axis()->size.value_or(1) : 1;
-  model_ =
-      model_.with_calibration(job::calibrate(model_, feeds_, batch, threads_, classifies, poll));
+  use(job::calibrate(model_, feeds_, batch, threads_, classifies, poll));
 }
 
 void Inference::choose_batch(int64_t rows) {
@@ -211,6 +222,7 @@ std::vector<Row> Inference::process(std::span<const dataset::Blob> blobs, Range 
 
   for (int64_t row = 0; row < std::ssize(rows); ++row) {
     if (!rows[row].error.empty()) continue;
+    rows[row].key = dataset::RowKey::of(blobs.subspan(row * width, width));
     std::vector<Tensor>& values = rows[row].values;
     for (size_t output = 0; output < results.size(); ++output) {
       values.push_back(part_of(results[output], output, row));

@@ -28,11 +28,18 @@ class Inference final : public dataset::RowProcessor {
   /// Checks int8 on the source's rows, and goes on in what it finds.
   void calibrate(bool classifies, const std::function<void()>& poll);
 
+  void use(Calibration found) { model_ = model_.with_calibration(std::move(found)); }
+  /// For a run over so many rows.
+  void share_threads(int64_t rows);
+  /// Packs the weights on all threads, where the first worker would do it while the others wait.
+  void plan(StageClock& clock) const;
+
   /// The chosen outputs, or the task's columns. With the option `geometry`, a row has one
   /// more tensor after these: Geometry's six fields, as float64.
   const std::vector<RowValue>& values() const { return values_; }
 
   int threads() const { return threads_; }
+  int64_t memory_budget() const { return memory_budget_; }
   /// How many tasks should run at once. With few tasks, each gets several threads instead.
   int workers() const { return threads_ / threads_per_run_; }
 
@@ -56,6 +63,7 @@ class Inference final : public dataset::RowProcessor {
   std::optional<Gpu> gpu_;
   Feeds feeds_;
   int threads_;
+  int64_t memory_budget_;
   int threads_per_run_ = 1;
   bool geometry_;
 

@@ -52,6 +52,13 @@ std::shared_ptr<arrow::KeyValueMetadata> metadata_of(const Job& job, const Model
     pairs->Append("smalti.model", dataset::to_utf8(card->source));
     pairs->Append("smalti.revision", card->revision);
   }
+  if (const dataset::Source& source = source_of(job.dataset()); !source.contents().origin.empty()) {
+    dataset::Json origin = dataset::parse_json(source.contents().origin);
+    const std::vector<Range> rows = source.selected();
+    origin["image"] = dataset::to_utf8(dataset::dotted(job.feeds().main_column()));
+    origin["first_row"] = rows.size() == 1 ? dataset::Json(rows[0].begin) : dataset::Json();
+    pairs->Append(kDatasetKey, origin.dump());
+  }
   if (job.options().task.empty()) return pairs;
   pairs->Append("smalti.task", job.options().task);
   dataset::Json labels = dataset::Json::array();
@@ -77,8 +84,6 @@ Job::Job(const Model& model, const Dataset& dataset, const std::optional<Preproc
       results_(inference_.values(), options_),
       clock_(trace),
       progress_{.total = dataset_.size()} {
-  require(options_.memory_budget > 0, "the memory budget must be above 0 bytes, but is {}",
-          options_.memory_budget);
   require(options_.max_failed >= 0 && options_.max_failed <= 1,
           "max_failed must be a share from 0 to 1, but is {}", options_.max_failed);
   const dataset::Source& source = source_of(dataset_);
@@ -101,7 +106,12 @@ Job::Job(const Model& model, const Dataset& dataset, const std::optional<Preproc
   kept_ = source.read_columns(std::move(kept));
 }
 
-void Job::calibrate() {
+void Job::calibrate(const std::string& earlier) {
+  if (inference_.model().precision() == "int8" && !calibration() && earlier.starts_with('{')) {
+    Calibration found = Calibration::parse(earlier);
+    if (found.model == fmt::format("{:016x}", inference_.model().fingerprint()))
+      inference_.use(std::move(found));
+  }
   if (inference_.model().precision() == "int8" && !calibration() && progress_.total > 0) {
     const double start = now();
     inference_.calibrate(
@@ -135,6 +145,8 @@ void Job::accept(std::shared_ptr<arrow::RecordBatch> results) {
 }
 
 bool Job::has_mended_row(const arrow::RecordBatch& results) const {
+  require(results.num_rows() <= progress_.total - progress_.rows,
+          "the stopped job has more rows than the dataset's {}", progress_.total);
   const auto& errors = static_cast<const arrow::StringArray&>(*results.columns().back());
   std::vector<std::unique_ptr<dataset::BlobCursor>> cursors;
   for (int64_t row = 0; row < errors.length(); ++row) {
@@ -152,30 +164,41 @@ bool Job::has_mended_row(const arrow::RecordBatch& results) const {
   return false;
 }
 
-bool Job::restore(std::shared_ptr<arrow::RecordBatch> results) {
-  require(results->num_rows() <= progress_.total - progress_.rows,
-          "the stopped job has more rows than the dataset's {}", progress_.total);
-  if (has_mended_row(*results)) return false;
+void Job::restore(std::shared_ptr<arrow::RecordBatch> results) {
   progress_.resumed += results->num_rows();
   accept(std::move(results));
   report_progress();
-  return true;
+}
+
+void Job::compute_only(std::vector<int64_t> rows) {
+  inference_.share_threads(std::ssize(rows));
+  wanted_.emplace(std::move(rows), /*window=*/1);
+}
+
+dataset::PipelineOptions Job::pipeline_options() const {
+  return {.blobs = feeds().columns(),
+          .order = wanted_.value_or(dataset::Order(progress_.total)),
+          .first_position = wanted_ ? 0 : progress_.rows,
+          .workers = inference_.workers(),
+          .memory_budget = inference_.memory_budget(),
+          .gather_seconds = gather_seconds_};
 }
 
 std::shared_ptr<arrow::RecordBatch> Job::compute(int64_t max_rows) {
   // Progress comes first, so that when it stops the job the rows before have been saved.
   for (report_progress(); progress_.rows < progress_.total; report_progress()) {
     if (!pipeline_) {
-      pipeline_.emplace(source_of(dataset_), inference_, clock_,
-                        dataset::PipelineOptions{.blobs = feeds().columns(),
-                                                 .order = dataset::Order(progress_.total),
-                                                 .first_position = progress_.rows,
-                                                 .workers = inference_.workers(),
-                                                 .memory_budget = options_.memory_budget});
+      inference_.plan(clock_);
+      pipeline_.emplace(source_of(dataset_), inference_, clock_, pipeline_options());
     }
     const std::vector<Row> rows = pipeline_->take(max_rows);
     if (rows.empty()) continue;
-    accept(results_.build(rows));
+    std::vector<RowKey> keys;
+    keys.reserve(rows.size());
+    for (const Row& row : rows) keys.push_back(row.error.empty() ? row.key : RowKey{});
+    arrow::ArrayVector columns = results_.build(rows);
+    columns.insert(columns.begin(), column_of(keys));
+    accept(arrow::RecordBatch::Make(keyed_schema_, std::ssize(rows), std::move(columns)));
     return unjoined_;
   }
   pipeline_.reset();
@@ -186,7 +209,8 @@ std::shared_ptr<arrow::RecordBatch> Job::compute(int64_t max_rows) {
 std::shared_ptr<arrow::RecordBatch> Job::joined(int64_t max_rows) {
   if (!unjoined_ || unjoined_->num_rows() == 0) return nullptr;
   auto [rows, arrays] = kept_->next(std::min(max_rows, unjoined_->num_rows()));
-  for (const auto& result : unjoined_->columns()) arrays.push_back(result->Slice(0, rows));
+  for (int index = 1; index < unjoined_->num_columns(); ++index)
+    arrays.push_back(unjoined_->column(index)->Slice(0, rows));
   unjoined_ = unjoined_->Slice(rows);
   return arrow::RecordBatch::Make(schema_, rows, std::move(arrays));
 }
@@ -196,7 +220,7 @@ std::shared_ptr<arrow::RecordBatch> Job::answer(std::span<const std::byte> encod
   StageClock clock;
   const std::vector<Row> rows = inference_.process({&blob, 1}, {0, 1}, clock);
   if (!rows[0].error.empty() && options_.on_error == OnError::kFail) throw RowError(rows[0].error);
-  return results_.build(rows);
+  return arrow::RecordBatch::Make(result_schema(), 1, results_.build(rows));
 }
 
 PredictSummary Job::summary() const {
@@ -209,10 +233,19 @@ PredictSummary Job::summary() const {
           .seconds = seconds,
           .stages = times_of(clock_, seconds * inference_.threads()),
           .calibration = calibration(),
-          .calibration_seconds = calibration_seconds_};
+          .calibration_seconds = calibration_seconds_,
+          .held_back = clock_.held_back()};
 }
 
 }  // namespace job
+
+std::string_view PredictSummary::bottleneck() const {
+  if (5 * held_back > seconds * threads) return "memory budget";
+  const auto shorter = [&](const job::StageField& a, const job::StageField& b) {
+    return stages.*a.seconds < stages.*b.seconds;
+  };
+  return std::max_element(job::kStages.begin(), job::kStages.end() - 1, shorter)->name;
+}
 
 Preprocess recipe_for(const Model& model, std::string_view recipe) {
   const std::optional<Card>& card = model.info().card;

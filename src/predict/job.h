@@ -8,10 +8,14 @@
 
 #include "predict/inference.h"
 #include "predict/result_columns.h"
+#include "predict/row_keys.h"
 #include "smalti/error.h"
 #include "smalti/predict.h"
 
 namespace smalti::job {
+
+/// In an output's metadata, as JSON: what opens its dataset, and which of that its rows are.
+constexpr const char* kDatasetKey = "smalti.dataset";
 
 /// What OnError::kFail throws.
 class RowError : public InvalidInputError {
@@ -26,7 +30,8 @@ class Job {
       PredictOptions options, threads::Trace* trace = nullptr);
 
   /// Checks int8 on the dataset, if the model is of that precision and has no calibration yet.
-  void calibrate();
+  /// What an `earlier` job found of the same model, as JSON, stands in for the check.
+  void calibrate(const std::string& earlier = "");
   const std::optional<Calibration>& calibration() const { return inference_.model().calibration(); }
 
   // As the job has them, with the card's defaults and the limit.
@@ -38,11 +43,22 @@ class Job {
   const std::shared_ptr<arrow::Schema>& schema() const { return schema_; }
   void add_metadata(const std::string& key, const std::string& value);
   const std::shared_ptr<arrow::Schema>& result_schema() const { return results_.schema(); }
+  /// What `compute` and `restore` have: the rows' keys, and then the results.
+  const std::shared_ptr<arrow::Schema>& keyed_schema() const { return keyed_schema_; }
   const Feeds& feeds() const { return inference_.feeds(); }
 
-  /// Takes an earlier run's results for the next rows. All of them come before any new work.
-  /// It declines them, and returns false, if a row failed for want of a file that is now there.
-  bool restore(std::shared_ptr<arrow::RecordBatch> results);
+  /// These come before `compute`. The first has it skip all rows but those, which ascend, so the
+  /// others must be restored in their turn. The second lets it wait for more rows to hand over.
+  void compute_only(std::vector<int64_t> rows);
+  void gather_for(double seconds) { gather_seconds_ = seconds; }
+  /// For reading the job's rows in another way.
+  dataset::PipelineOptions pipeline_options() const;
+
+  /// Takes an earlier run's results for the next rows.
+  void restore(std::shared_ptr<arrow::RecordBatch> results);
+  /// Whether one of those failed for want of a file that is now there.
+  bool has_mended_row(const arrow::RecordBatch& results) const;
+  void report_progress() const;
   /// Computes the results of the next 1 to `max_rows` rows. Returns null at the end.
   std::shared_ptr<arrow::RecordBatch> compute(int64_t max_rows);
   /// The next rows of the results last computed or restored, with the kept columns before them.
@@ -60,8 +76,6 @@ class Job {
 
  private:
   void accept(std::shared_ptr<arrow::RecordBatch> results);
-  bool has_mended_row(const arrow::RecordBatch& results) const;
-  void report_progress() const;
 
   const double start_;
   const PredictOptions options_;
@@ -72,6 +86,9 @@ class Job {
   ResultColumns results_;
   StageClock clock_;
   std::shared_ptr<arrow::Schema> schema_;
+  std::shared_ptr<arrow::Schema> keyed_schema_ = with_keys(*results_.schema());
+  std::optional<dataset::Order> wanted_;
+  double gather_seconds_ = 0;
   std::unique_ptr<dataset::ColumnCursor> kept_;
   std::shared_ptr<arrow::RecordBatch> unjoined_;
   Progress progress_;

@@ -7,11 +7,14 @@
 #include <arrow/ipc/writer.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
-#include <libdeflate.h>
+
+#include <cstring>
 
 #include "base/fail.h"
 #include "dataset/json.h"
+#include "dataset/source.h"
 #include "dataset/storage/arrow_errors.h"
+#include "dataset/storage/checksum.h"
 #include "dataset/text.h"
 
 namespace smalti::job {
@@ -22,7 +25,7 @@ using dataset::Json;
 using dataset::value_of;
 
 constexpr std::string_view kMagic = "smalti predict journal ";
-constexpr std::string_view kVersionLine = "2\n";
+constexpr std::string_view kVersionLine = "3\n";
 constexpr int kNoteVersion = 1;
 constexpr const char* kJournalName = "smalti-journal";
 constexpr int64_t kMaxHeaderBytes = 64 << 10;
@@ -30,11 +33,8 @@ constexpr int64_t kMaxHeaderBytes = 64 << 10;
 struct RecordHeader {
   int64_t bytes;
   uint64_t checksum;
+  int64_t is_of_update;
 };
-
-uint64_t checksum_of(const arrow::Buffer& buffer) {
-  return libdeflate_crc32(0, buffer.data(), static_cast<size_t>(buffer.size()));
-}
 
 /// The name of a part of `identity` that a saved one does not have.
 std::string first_change(const Identity& identity, const Json& saved) {
@@ -52,12 +52,38 @@ Json parsed_or_null(std::string_view text) {
   }
 }
 
+std::string lead() { return std::string(kMagic) + std::string(kVersionLine); }
+
+/// Of a journal that begins so. It is null if that is of another version.
+Json header_in(const std::string& start) {
+  if (!start.starts_with(lead())) return {};
+  return parsed_or_null(
+      start.substr(lead().size(), start.find('\n', lead().size()) - lead().size()));
+}
+
 Json stamp_json(const fs::path& path) {
   const FileStamp stamp = stamp_of(path);
   return {stamp.bytes, stamp.modified_ns};
 }
 
 }  // namespace
+
+std::string change_in_results(const Identity& identity, const Identity& other) {
+  for (const auto& [name, value] : identity) {
+    if (name == "dataset" || name == "set of columns") continue;
+    if (!other.contains(name) || other.at(name) != value) return name;
+  }
+  return "";
+}
+
+std::string stopped_calibration(const fs::path& output) {
+  std::error_code ignored;
+  const fs::path path =
+      fs::path(fs::weakly_canonical(output, ignored).native() + ".partial") / kJournalName;
+  if (!fs::is_regular_file(path, ignored)) return "";
+  const Json header = header_in(File(path).read_start(kMaxHeaderBytes));
+  return header.is_object() ? header.value("calibration", "") : "";
+}
 
 std::optional<PredictSummary> finished_job(const PredictOutput& output, const Identity& identity) {
   std::error_code error;
@@ -75,19 +101,21 @@ std::optional<PredictSummary> finished_job(const PredictOutput& output, const Id
   }
   require(output.overwrite,
           "{} exists, and the {} changed since it was written; pass the option overwrite to "
-          "replace it",
-          output.path.native(), change);
+          "replace it{}",
+          output.path.native(), change, change == "dataset" ? ", or the option update" : "");
   return std::nullopt;
 }
 
-Journal::Journal(PredictOutput output, Identity identity, std::shared_ptr<arrow::Schema> schema)
+Journal::Journal(PredictOutput output, Identity identity,
+                 const std::optional<Calibration>& calibration,
+                 std::shared_ptr<arrow::Schema> schema)
     : output_(std::move(output)),
-      place_(output_.path, {output_.overwrite, output_.inputs}),
+      place_(output_.path, {output_.overwrite || output_.update, output_.inputs}),
       identity_(std::move(identity)),
       schema_(std::move(schema)),
       folder_(place_.path().native() + ".partial") {
   claim_folder();
-  open_or_start();
+  open_or_start(calibration);
   copy_access(place_.path(), folder_ / kJournalName);
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_, ignored)) {
@@ -119,26 +147,30 @@ void Journal::claim_folder() {
   if (!journal_->try_lock()) fail<FileError>("another job is writing {}", output_.path.native());
 }
 
-void Journal::open_or_start() {
-  const std::string lead = std::string(kMagic) + std::string(kVersionLine);
-  const std::string header = lead + Json(identity_).dump() + '\n';
+void Journal::open_or_start(const std::optional<Calibration>& calibration) {
   const std::string saved = journal_->read_start(kMaxHeaderBytes);
   if (!saved.starts_with(kMagic) && !kMagic.starts_with(saved)) {
     fail<FileError>("{} is in the way, and is no journal", (folder_ / kJournalName).native());
   }
-  const size_t line_end = saved.find('\n', lead.size());
+  const size_t line_end = saved.find('\n', lead().size());
   has_rows_ = line_end != std::string::npos && line_end + 1 < saved.size();
-  replayed_until_ = std::ssize(header);
 
-  if (has_rows_ && output_.resume) {
-    if (saved.starts_with(header)) return;
-    const std::string change =
-        first_change(identity_, parsed_or_null(saved.substr(lead.size(), line_end - lead.size())));
-    fail(
-        "cannot resume {}: the {} changed since the job stopped; to start again, pass "
-        "the option overwrite in place of the option resume",
-        output_.path.native(),
-        saved.starts_with(lead) && !change.empty() ? change : "journal's format");
+  if (has_rows_ && (output_.resume || output_.update)) {
+    replayed_until_ = static_cast<int64_t>(line_end + 1);
+    const Json stopped = header_in(saved);
+    Identity other;
+    for (const auto& [name, value] : stopped.items()) other[name] = value.is_string() ? value : "";
+    const std::string change = !stopped.is_object() ? "journal's format"
+                               : output_.update     ? change_in_results(identity_, other)
+                                                    : first_change(identity_, stopped);
+    if (change.empty()) return;
+    const char* option = output_.update ? "update" : "resume";
+    require(
+        output_.update && output_.overwrite,
+        "cannot {0} {1}: the {2} changed since the job stopped; {3}to start again, pass the option "
+        "overwrite in place of the option {0}",
+        option, output_.path.native(), change,
+        change == "dataset" ? "to keep the rows that still hold, pass the option update; " : "");
   }
   if (has_rows_ && !output_.overwrite) {
     fail<FileError>(
@@ -147,26 +179,26 @@ void Journal::open_or_start() {
         folder_.native());
   }
   has_rows_ = false;
+  Json facts = identity_;
+  if (calibration) facts["calibration"] = calibration->to_json();
+  std::string header = lead() + facts.dump();
+  // So that the records' numbers are aligned where they are mapped.
+  header.resize(round_up(std::ssize(header) + 1, 8) - 1, ' ');
   journal_->truncate(0);
-  journal_->append(header);
-}
-
-/// Returns null if the record is cut short or damaged.
-std::shared_ptr<arrow::Buffer> Journal::read_record(int64_t offset) const {
-  RecordHeader header{};
-  const int64_t left = journal_->size() - offset - static_cast<int64_t>(sizeof header);
-  if (left < 0) return nullptr;
-  journal_->read_at(offset, std::as_writable_bytes(std::span(&header, 1)));
-  if (header.bytes <= 0 || header.bytes > left) return nullptr;
-  std::shared_ptr<arrow::Buffer> body =
-      value_of(arrow::AllocateBuffer(header.bytes, arrow::system_memory_pool()));
-  journal_->read_at(offset + static_cast<int64_t>(sizeof header),
-                    body->mutable_span_as<std::byte>());
-  return checksum_of(*body) == header.checksum ? body : nullptr;
+  journal_->append(header += '\n');
+  replayed_until_ = std::ssize(header);
 }
 
 void Journal::replay(FunctionRef<bool(std::shared_ptr<arrow::RecordBatch>)> take) {
-  while (const std::shared_ptr<arrow::Buffer> body = read_record(replayed_until_)) {
+  const auto all = dataset::mapped_buffer(folder_ / kJournalName);
+  for (RecordHeader header{}; all->size() - replayed_until_ >= int64_t{sizeof header};) {
+    std::memcpy(&header, all->data() + replayed_until_, sizeof header);
+    const int64_t start = replayed_until_ + int64_t{sizeof header};
+    if (header.bytes <= 0 || header.bytes > all->size() - start) break;
+    const auto body = arrow::SliceBuffer(all, start, header.bytes);
+    if (dataset::checksum_of(std::string_view(*body)) != header.checksum) break;
+    require(output_.update || header.is_of_update == 0,
+            "an update of {} was stopped; pass the option update to go on", output_.path.native());
     std::shared_ptr<arrow::RecordBatch> batch;
     try {
       arrow::io::BufferReader message(body);
@@ -177,7 +209,7 @@ void Journal::replay(FunctionRef<bool(std::shared_ptr<arrow::RecordBatch>)> take
       rethrow_at((folder_ / kJournalName).native());
     }
     if (!take(std::move(batch))) break;
-    replayed_until_ += static_cast<int64_t>(sizeof(RecordHeader)) + body->size();
+    replayed_until_ = start + header.bytes;
   }
   journal_->truncate(replayed_until_);
 }
@@ -185,7 +217,8 @@ void Journal::replay(FunctionRef<bool(std::shared_ptr<arrow::RecordBatch>)> take
 void Journal::append(const arrow::RecordBatch& results) {
   const auto body = value_of(
       arrow::ipc::SerializeRecordBatch(results, {.memory_pool = arrow::system_memory_pool()}));
-  const RecordHeader header{body->size(), checksum_of(*body)};
+  const RecordHeader header{body->size(), dataset::checksum_of(std::string_view(*body)),
+                            output_.update ? 1 : 0};
   journal_->append({reinterpret_cast<const char*>(&header), sizeof header});
   journal_->append(std::string_view(*body));
   has_rows_ = true;

@@ -2,8 +2,9 @@
 // output as it is being written, and a journal of the results so far.
 //
 // The journal is a line that gives its version, a line of JSON that identifies the job, and then
-// records: a length, a CRC-32, and a batch of results as an Arrow IPC message. It only grows, so
-// whatever stops a job, the records up to the first damaged one are good.
+// records: a length, a checksum, a flag, and a batch of keys and results as an Arrow IPC message.
+// It only grows, so whatever stops a job, the records up to the first damaged one are good. They
+// are the dataset's first rows, unless an update has flagged them as found by their keys alone.
 #pragma once
 
 #include <arrow/type_fwd.h>
@@ -30,16 +31,23 @@ Identity identify(const Model& model, const Dataset& dataset,
 /// unless that may be replaced.
 std::optional<PredictSummary> finished_job(const PredictOutput& output, const Identity& identity);
 
+/// The part of `identity` that another job has not, among those that decide a row's results.
+std::string change_in_results(const Identity& identity, const Identity& other);
+
+/// What the job that was stopped at `output` found of int8, as JSON. It is empty if there is none.
+std::string stopped_calibration(const std::filesystem::path& output);
+
 class Journal {
  public:
   /// Claims the output. Throws if it exists, if another job is writing it, or if a stopped job's
   /// rows would be lost or do not belong to this one, unless `output` allows that.
-  Journal(PredictOutput output, Identity identity, std::shared_ptr<arrow::Schema> schema);
+  Journal(PredictOutput output, Identity identity, const std::optional<Calibration>& calibration,
+          std::shared_ptr<arrow::Schema> schema);
   /// Removes the folder, unless it holds rows of an unfinished job.
   ~Journal();
 
   /// Gives the batches that an earlier run left, until one is declined, and drops the rest. It
-  /// comes before any append.
+  /// comes before any append. They are mapped, and so take no memory.
   void replay(FunctionRef<bool(std::shared_ptr<arrow::RecordBatch>)> take);
   void append(const arrow::RecordBatch& results);
   bool has_rows() const { return has_rows_; }
@@ -53,8 +61,7 @@ class Journal {
 
  private:
   void claim_folder();
-  void open_or_start();
-  std::shared_ptr<arrow::Buffer> read_record(int64_t offset) const;
+  void open_or_start(const std::optional<Calibration>& calibration);
 
   PredictOutput output_;
   OutputPath place_;

@@ -15,6 +15,7 @@
 #include "predict/job.h"
 #include "predict/journal.h"
 #include "predict/presentation.h"
+#include "predict/update.h"
 
 namespace smalti {
 namespace job {
@@ -22,6 +23,9 @@ namespace {
 
 /// The most rows that go to the journal and the writer at once.
 constexpr int64_t kRowsPerWrite = 256;
+
+/// A file's rows wait so long for more, so `kill -9` loses no more work than this.
+constexpr double kGatherSeconds = 1;
 
 /// A short text that changes when any of the texts given to it does.
 class Digest {
@@ -46,10 +50,9 @@ Identity identity_of(const Job& job, const Model& model) {
   for (const auto& vector : options.class_vectors) task.add(fmt::to_string(fmt::join(vector, " ")));
   Digest labels;
   for (const std::string& label : options.labels) labels.add(label);
-  Digest columns;
-  for (const auto& column : job.feeds().columns()) columns.add(dataset::dotted(column));
-  columns.add(job.schema()->ToString());
-  for (const std::string& name : options.outputs) columns.add(name);
+  Digest values;
+  values.add(job.feeds().summary()).add(job.result_schema()->ToString(/*show_metadata=*/true));
+  for (const std::string& name : options.outputs) values.add(name);
   // A GPU's results differ in their last bits, and one file should not mix the two.
   const std::optional<Gpu> gpu = gpu_named(model.device());
   const char* device = !gpu ? "" : gpu->allows_tf32 ? " cuda+tf32" : " cuda";
@@ -67,7 +70,8 @@ Identity identity_of(const Job& job, const Model& model) {
       {"task or its threshold", task.text()},
       {"list of labels", labels.text()},
       {"top-k or softmax option", fmt::format("{} {}", options.top_k, options.softmax)},
-      {"set of columns", columns.text()}};
+      {"use of the model's inputs or outputs", values.text()},
+      {"set of columns", Digest().add(job.schema()->ToString()).text()}};
   identity["precision"] = is_int8 ? "int8 " + layers.text() : "float32";
   return identity;
 }
@@ -86,39 +90,51 @@ std::unique_ptr<dataset::TableWriter> writer_for(const Job& job, const std::file
   return dataset::table_writer(format, file, *job.schema());
 }
 
-/// Computes the rows that the journal, if there is one, lacks, and writes them all to `file`.
-void write_rows(Job& job, const std::filesystem::path& path, File& file, Journal* journal) {
+/// Computes the rows that the journal and the update, if there are such, lack, and writes them all
+/// to `file`.
+void write_rows(Job& job, const std::filesystem::path& path, File& file, Journal* journal,
+                Update* update) {
   const auto writer = writer_for(job, path, file);
-  const auto write_results = [&] {
+  KeyWriter keys(*writer);
+  const auto write_results = [&](const arrow::RecordBatch& results) {
     while (const auto rows = job.joined(kRowsPerWrite)) writer->write(*rows);
+    keys.write(keys_in(results));
   };
   double start = now();
-  if (journal != nullptr) {
-    journal->replay([&](std::shared_ptr<arrow::RecordBatch> earlier) {
-      if (!job.restore(std::move(earlier))) return false;
-      write_results();
+  if (journal != nullptr && update == nullptr) {
+    journal->replay([&](const std::shared_ptr<arrow::RecordBatch>& earlier) {
+      if (job.has_mended_row(*earlier)) return false;
+      job.restore(earlier);
+      write_results(*earlier);
       return true;
     });
   }
   job.clock().record(Stage::kWrite, start, now());
 
-  while (const auto results = job.compute(kRowsPerWrite)) {
+  while (const auto results =
+             update != nullptr ? update->next(kRowsPerWrite) : job.compute(kRowsPerWrite)) {
     start = now();
-    if (journal != nullptr) journal->append(*results);
-    write_results();
+    if (journal != nullptr && update == nullptr) journal->append(*results);
+    write_results(*results);
     job.clock().show(Stage::kWrite, start, now());
   }
 
   start = now();
+  keys.finish();
   writer->finish();
   job.clock().record(Stage::kWrite, start, now());
 }
 
-void write_file(Job& job, const PredictOutput& output, const Identity& identity) {
-  Journal journal(output, identity, job.result_schema());
+/// Returns how many of the earlier output's results were dropped.
+int64_t write_file(Job& job, const PredictOutput& output, const Identity& identity,
+                   std::optional<EarlierOutput> earlier) {
+  Journal journal(output, identity, job.calibration(), job.keyed_schema());
   const bool resuming = journal.has_rows();
   try {
-    write_rows(job, output.path, journal.staged(), &journal);
+    std::optional<Update> update;
+    if (earlier) update.emplace(job, std::move(*earlier), journal);
+    job.gather_for(kGatherSeconds);
+    write_rows(job, output.path, journal.staged(), &journal, update ? &*update : nullptr);
     const PredictSummary summary = job.summary();
     if (std::error_code ignored;
         summary.rows > 0 && summary.failed == summary.rows && exists(output.path, ignored)) {
@@ -129,13 +145,15 @@ void write_file(Job& job, const PredictOutput& output, const Identity& identity)
     const double start = now();
     journal.commit(summary);
     job.clock().record(Stage::kWrite, start, now());
+    return update ? update->dropped() : 0;
   } catch (const RowError&) {
     // The same job would stop at the same row again.
     if (!resuming) journal.abandon();
     throw;
   } catch (const FileError& error) {
     if (!journal.has_rows()) throw;
-    fail<FileError>("{}; the finished rows are kept for the option resume", error.what());
+    fail<FileError>("{}; the finished rows are kept for the option {}", error.what(),
+                    output.update ? "update" : "resume");
   }
 }
 
@@ -153,24 +171,37 @@ PredictSummary predict_to_file(const Model& model, const Dataset& dataset,
                                const PredictOptions& options, threads::Trace* trace) {
   Job job(model, dataset, recipe, options, trace);
   std::optional<PredictSummary> finished;
+  int64_t dropped = 0;
+  require(!output.resume || !output.update,
+          "give the option resume or the option update, but not both");
   if (output.path.empty()) {
-    require(!output.resume, "only a job that writes a file can be resumed");
+    require(!output.resume && !output.update,
+            "only a job that writes a file can be resumed or updated");
     job.calibrate();
     File out = File::standard_output();
-    write_rows(job, output.path, out, nullptr);
+    write_rows(job, output.path, out, nullptr, nullptr);
   } else {
     dataset::table_format_of(output.path);
     dataset::check_apart(source_of(dataset), output.path);
     require(!output.resume || !source_of(dataset).files().empty(),
             "a job over a table in memory cannot be resumed, as nothing shows it to be the same");
-    job.calibrate();
+    std::optional<EarlierOutput> earlier;
+    std::string calibration;
+    if (output.update) calibration = earlier.emplace(output).metadata("smalti.calibration");
+    job.calibrate(output.update && calibration.empty() ? stopped_calibration(output.path)
+                                                       : calibration);
     const Identity identity = identity_of(job, model);
+    if (earlier) earlier->check(job, identity);
+    dataset::Json recorded = identity;
+    recorded.erase("dataset");
+    job.add_metadata(kJobKey, recorded.dump());
     // Only here, as it reads all of the model's files.
     job.add_metadata("smalti.digest", fmt::format("{:016x}", model.fingerprint()));
     if (output.resume) finished = finished_job(output, identity);
-    if (!finished) write_file(job, output, identity);
+    if (!finished) dropped = write_file(job, output, identity, std::move(earlier));
   }
   PredictSummary summary = job.summary();
+  summary.dropped = dropped;
   if (finished) {
     summary.rows = summary.resumed = finished->rows;
     summary.failed = finished->failed;

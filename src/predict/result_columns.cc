@@ -147,7 +147,7 @@ void ResultColumns::add_geometry(size_t index) {
   }
 }
 
-std::shared_ptr<arrow::RecordBatch> ResultColumns::build(std::span<const Row> rows) const {
+arrow::ArrayVector ResultColumns::build(std::span<const Row> rows) const {
   arrow::MemoryPool* pool = arrow::system_memory_pool();
   arrow::ArrayVector columns;
   for (size_t column = 0; column < appends_.size(); ++column) {
@@ -162,7 +162,7 @@ std::shared_ptr<arrow::RecordBatch> ResultColumns::build(std::span<const Row> ro
     check(row.error.empty() ? errors.AppendNull() : errors.Append(dataset::to_utf8(row.error)));
   }
   columns.push_back(value_of(errors.Finish()));
-  return arrow::RecordBatch::Make(schema_, std::ssize(rows), std::move(columns));
+  return columns;
 }
 
 }  // namespace smalti::job

@@ -17,7 +17,7 @@ class ResultColumns {
 
   /// The last column is `error`.
   const std::shared_ptr<arrow::Schema>& schema() const { return schema_; }
-  std::shared_ptr<arrow::RecordBatch> build(std::span<const Row> rows) const;
+  arrow::ArrayVector build(std::span<const Row> rows) const;
 
  private:
   /// Appends a good row's value to a builder of the column's type.

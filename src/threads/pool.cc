@@ -69,15 +69,25 @@ struct Loop {
   std::atomic<bool> failed{false};
   std::exception_ptr error;
 
+  /// The seats before this have no indices left. Threads share it, so that each seat is found empty
+  /// about once, and not once by every thread.
+  alignas(kCacheLine) std::atomic<int> emptied{0};
+
+  void empty(Seat& seat, int slot) {
+    const std::atomic_ref next(seat.next);
+    while (!failed.load(std::memory_order_relaxed) &&
+           next.load(std::memory_order_relaxed) < seat.end) {
+      if (const int64_t index = next.fetch_add(1, std::memory_order_relaxed); index < seat.end)
+        body(index, slot);
+    }
+  }
+
   void work(int slot) noexcept {
     try {
-      for (int turn = 0; turn < seat_count; ++turn) {
-        Seat& seat = seats[(slot + turn) % seat_count];
-        while (!failed.load(std::memory_order_relaxed)) {
-          const int64_t index = std::atomic_ref(seat.next).fetch_add(1, std::memory_order_relaxed);
-          if (index >= seat.end) break;
-          body(index, slot);
-        }
+      empty(seats[slot], slot);
+      for (int at = emptied.load(std::memory_order_relaxed); at < seat_count;) {
+        empty(seats[at], slot);
+        if (emptied.compare_exchange_strong(at, at + 1, std::memory_order_relaxed)) ++at;
       }
     } catch (...) {
       if (!failed.exchange(true)) error = std::current_exception();

@@ -31,7 +31,7 @@ class CountingSource final : public Source {
  private:
   struct Cursor final : BlobCursor {
     explicit Cursor(const CountingSource& counting) : source(counting) {}
-    Blob at(int64_t) override {
+    Blob locate(int64_t) override {
       ++source.blobs_read_;
       return {.bytes = source.bytes_};
     }

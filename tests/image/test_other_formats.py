@@ -17,7 +17,10 @@ KINDS = [
     *[(mode, "BMP", {}) for mode in ("1", "L", "P", "RGB", "RGBA")],
     *[(mode, "PPM", {}) for mode in ("1", "L", "RGB")],
     *[(mode, "GIF", {"interlace": laced}) for mode in ("L", "P", "RGBA") for laced in (0, 1)],
-    *[(mode, "TIFF", {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "RGBX", "CMYK", "I", "F")],
+    *[
+        (mode, "TIFF", {})
+        for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "RGBX", "CMYK", "I", "F")
+    ],
     *[("RGB", "TIFF", {"compression": c}) for c in ("tiff_lzw", "tiff_adobe_deflate", "packbits")],
     *[(mode, "TIFF", {"compression": "jpeg"}) for mode in ("L", "RGB", "YCbCr")],
     ("YCbCr", "TIFF", {"compression": "tiff_lzw"}),
@@ -42,7 +45,9 @@ def test_equals_pillow(mode, format, options):
     for size in SIZES:
         data = encode(drawn(mode, *size), format, **options)
         assert_same_bits(decode(data), upright(data), size)
-        crop = smalti.Preprocess(size=1 + size[1] // 2, resize=size[::-1], dtype="uint8", fit="crop")
+        crop = smalti.Preprocess(
+            size=1 + size[1] // 2, resize=size[::-1], dtype="uint8", fit="crop"
+        )
         assert_same_bits(crop(data), crop(decode(data)), size)
 
 
@@ -81,7 +86,9 @@ def test_transparency_is_laid_on_the_background(mode, format):
 
 
 def test_gif_gives_its_first_frame_wherever_that_lies():
-    data = bytearray(encode(picture(20, 12), "GIF", save_all=True, append_images=[picture(20, 12, 1)]))
+    data = bytearray(
+        encode(picture(20, 12), "GIF", save_all=True, append_images=[picture(20, 12, 1)])
+    )
     assert_same_bits(decode(data), upright(data))
     struct.pack_into("<2H", data, data.index(b",\0\0\0\0\x14\0") + 1, 5, 3)
     struct.pack_into("<2H", data, 6, 40, 10)
@@ -151,7 +158,8 @@ def test_tiff_in_tiles_planes_and_either_byte_order():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "format"), [("uint16", "PPM"), ("uint16", "TIFF"), ("int32", "TIFF"), ("float32", "TIFF")]
+    ("dtype", "format"),
+    [("uint16", "PPM"), ("uint16", "TIFF"), ("int32", "TIFF"), ("float32", "TIFF")],
 )
 def test_deep_grey_keeps_its_samples(dtype, format, tmp_path):
     depths = np.random.default_rng(0).uniform(0, 65535, (9, 7)).astype(dtype)

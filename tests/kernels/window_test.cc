@@ -86,7 +86,7 @@ class Windows : public Differential {
   Matrix run_winograd(const Case& conv, int tile, bool is_compact) {
     const Winograd kernel(tile, is_compact, conv.window, conv.input.columns, conv.filters.rows);
     const Guarded packed(kernel.packed_size());
-    kernel.pack(conv.filters.floats.data(), conv.factors(), packed.data());
+    kernel.pack(conv.filters.floats.data(), conv.factors(), kernel.layout().all(), packed.data());
     const Guarded scratch(static_cast<int64_t>(kernel.scratch_bytes()) / 4);
     const int64_t all_tiles = conv.batch * kernel.tiles_per_image();
     return run_whole_and_cut(conv, all_tiles, [&](const Matrix& y, Range tiles, bool in_pieces) {
@@ -110,7 +110,7 @@ TEST_P(Windows, Direct) {
     const Convolution kernel(window, groups, conv.input.columns / groups,
                              conv.filters.rows / groups);
     const Guarded packed(kernel.packed_size());
-    kernel.pack(conv.filters.floats.data(), conv.factors(), packed.data());
+    kernel.pack(conv.filters.floats.data(), conv.factors(), kernel.layout().all(), packed.data());
     const Guarded scratch(round_up(static_cast<int64_t>(kernel.scratch_bytes()), 8) / 4);
     const Matrix output =
         run_whole_and_cut(conv, conv.pixels(), [&](const Matrix& y, Range pixels, bool in_pieces) {

@@ -122,7 +122,7 @@ def test_a_terminal_gets_words_and_a_pipe_gets_json(job):
     os.close(theirs)
     row = json.loads(run("predict", *job, "--limit", 1).stdout)
     assert lines[:2] == ["0.png", f"    {row['top_labels'][0]} {row['top_scores'][0]:.3f}"]
-    assert lines[-1].startswith("    failed: expected a JPEG")
+    assert lines[-1].startswith("    failed: expected an image")
 
 
 def test_options_change_the_cards_recipe(job, tmp_path):

@@ -16,8 +16,6 @@ from smalti._reading import Item, Reader, Reading, ReadOptions, natural
 from smalti.torch._passes import Ledger, Pass, Passes
 from smalti.torch._ranks import Ranks
 
-_DEFAULT_MEMORY_BUDGET = 512 << 20
-
 
 class IterableDataset(torch.utils.data.IterableDataset):
     """Rows, or batches if `batch_size` is given, as dicts of tensors that share Smalti's memory.
@@ -116,9 +114,8 @@ class IterableDataset(torch.utils.data.IterableDataset):
         )
         options["threads"] = max(cpus // worker[1], 1)
         budget = options.get("memory_budget")
-        options["memory_budget"] = -(
-            -(_DEFAULT_MEMORY_BUDGET if budget is None else budget) // worker[1]
-        )
+        budget = data.default_memory_budget(cpus) if budget is None else budget
+        options["memory_budget"] = -(-budget // worker[1])
         reading = self.dataset._reading(self.batch_size, self.drop_last, options)
         reading.options.worker, reading.options.workers = worker
         return reading

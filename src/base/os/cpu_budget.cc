@@ -9,6 +9,7 @@
 #include <string>
 #include <thread>
 
+#include "base/function_ref.h"
 #include "base/limits.h"
 
 namespace smalti {
@@ -35,25 +36,42 @@ std::optional<int> quota_in(const fs::path& group) {
   return static_cast<int>(std::clamp<int64_t>(quota / period, 1, INT_MAX));
 }
 
-}  // namespace
-
-std::optional<int> cgroup_quota(const fs::path& root) {
-  std::optional<int> tightest;
-  const auto consider = [&](const fs::path& group) {
-    if (const auto quota = quota_in(group)) tightest = std::min(*quota, tightest.value_or(INT_MAX));
-  };
+/// This process's own, and those above it.
+void for_each_cgroup(const fs::path& root, const std::string& controller,
+                     FunctionRef<void(const fs::path&)> consider) {
   std::ifstream groups(root / "proc/self/cgroup");
   std::string id;
   std::string controllers;
   std::string path;
   while (getline(groups, id, ':') && getline(groups, controllers, ':') && getline(groups, path)) {
     const bool version1 = !controllers.empty();
-    if (version1 && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    fs::path group = root / (version1 ? "sys/fs/cgroup/cpu" : "sys/fs/cgroup");
+    if (version1 && ("," + controllers + ",").find("," + controller + ",") == std::string::npos)
+      continue;
+    fs::path group = root / "sys/fs/cgroup" / (version1 ? controller : "");
     consider(group);
     for (const fs::path& part : fs::path(path).relative_path()) consider(group /= part);
   }
+}
+
+}  // namespace
+
+std::optional<int> cgroup_quota(const fs::path& root) {
+  std::optional<int> tightest;
+  for_each_cgroup(root, "cpu", [&](const fs::path& group) {
+    if (const auto quota = quota_in(group)) tightest = std::min(*quota, tightest.value_or(INT_MAX));
+  });
   return tightest;
+}
+
+int64_t usable_memory(const fs::path& root) {
+  int64_t least = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for_each_cgroup(root, "memory", [&](const fs::path& group) {
+    for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
+      if (int64_t limit = 0; std::ifstream(group / name) >> limit && limit > 0)
+        least = std::min(least, limit);
+    }
+  });
+  return least;
 }
 
 int cpu_budget() {

@@ -12,6 +12,7 @@
 #include <cstdio>
 
 #include "base/fail.h"
+#include "base/keyed_random.h"
 
 namespace smalti {
 namespace {
@@ -33,7 +34,9 @@ void expect_regular(const struct stat& status, std::string_view name) {
 }
 
 FileStamp stamp_in(const struct stat& status) {
-  return {status.st_size, status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+  const auto nanoseconds = [](timespec time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; };
+  return {status.st_size, nanoseconds(status.st_mtim),
+          key_of({status.st_ino, static_cast<uint64_t>(nanoseconds(status.st_ctim))})};
 }
 
 constexpr const char* kNoteAttribute = "user.smalti";

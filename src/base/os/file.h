@@ -14,7 +14,13 @@ namespace smalti {
 struct FileStamp {
   int64_t bytes = 0;
   int64_t modified_ns = 0;
-  bool operator==(const FileStamp&) const = default;
+  /// Of the inode and its time of change, which no program can set back. It is no part of equality,
+  /// since a new link or mode changes it too.
+  uint64_t version = 0;
+
+  bool operator==(const FileStamp& other) const {
+    return bytes == other.bytes && modified_ns == other.modified_ns;
+  }
 };
 
 /// Follows links. Throws unless `path` is a regular file.

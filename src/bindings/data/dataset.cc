@@ -67,7 +67,7 @@ Dataset open_table(const nb::list& batches, const std::filesystem::path& image_r
     imported.push_back(import_batch(exported.schema, exported.array));
   }
   Dataset dataset = dataset_of(open_batches(contents, std::move(imported)));
-  declare_fields(fields_from_json(fields), *contents);
+  declare_fields(contents->stated = fields_from_json(fields), *contents);
   return dataset;
 }
 

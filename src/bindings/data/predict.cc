@@ -23,7 +23,8 @@ nb::dict run_predict(const Model& model, const Dataset& dataset,
                      const std::optional<Preprocess>& recipe, PredictOptions options,
                      const std::filesystem::path& path,
                      const std::vector<std::filesystem::path>& inputs, bool overwrite, bool resume,
-                     bool show_progress, const std::optional<std::function<void()>>& poll) {
+                     bool update, bool show_progress,
+                     const std::optional<std::function<void()>>& poll) {
   const PredictSummary summary = [&] {
     const WithoutGil unlocked;
     cli::ProgressBar bar(show_progress);
@@ -32,7 +33,7 @@ nb::dict run_predict(const Model& model, const Dataset& dataset,
       if (poll) (*poll)();
       bar.update(progress);
     };
-    return predict(model, dataset, recipe, {path, overwrite, resume, inputs}, options);
+    return predict(model, dataset, recipe, {path, overwrite, resume, inputs, update}, options);
   }();
   nb::dict stages;
   for (const job::StageField& stage : job::kStages) {
@@ -48,6 +49,8 @@ nb::dict run_predict(const Model& model, const Dataset& dataset,
   result["seconds"] = summary.seconds;
   result["rows_per_second"] = summary.rows_per_second();
   result["stages"] = stages;
+  result["dropped"] = summary.dropped;
+  result["bottleneck"] = std::string(summary.bottleneck());
   result["calibration"] =
       summary.calibration ? nb::cast(summary.calibration->to_json()) : nb::none();
   result["calibration_seconds"] = summary.calibration_seconds;
@@ -128,6 +131,8 @@ void bind_predict(nb::module_& module) {
   module.def("check_not_input", &check_not_input);
   module.def("check_failed_share", &dataset::check_failed_share);
   module.def("predict", &run_predict);
+  module.def("default_memory_budget",
+             [](int threads) { return dataset::memory_budget_for({}, threads); });
   module.def(
       "calibrate",
       [](const Model& model, const Dataset& dataset, const std::optional<Preprocess>& recipe,

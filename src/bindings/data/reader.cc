@@ -15,6 +15,11 @@ namespace {
 
 nb::object row_of(Tensor value, bool is_raw) {
   if (dataset::is_null(value)) return nb::none();
+  if (const std::vector<Tensor>* items = value.items()) {
+    nb::list arrays;
+    for (const Tensor& item : *items) arrays.append(to_numpy(item));
+    return arrays;
+  }
   return is_raw ? nb::bytes(value.data(), value.size_bytes()) : to_numpy(std::move(value));
 }
 

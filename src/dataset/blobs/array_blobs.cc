@@ -3,6 +3,7 @@
 #include <arrow/array.h>
 #include <arrow/compute/cast.h>
 #include <arrow/extension_type.h>
+#include <arrow/scalar.h>
 #include <arrow/util/key_value_metadata.h>
 
 #include <algorithm>
@@ -15,6 +16,7 @@
 #include "dataset/petastorm/pickle.h"
 #include "dataset/schema/columns.h"
 #include "dataset/storage/arrow_errors.h"
+#include "dataset/storage/varint.h"
 
 namespace smalti::dataset {
 namespace {
@@ -56,16 +58,37 @@ Shape ray_shape(const std::string& metadata) {
   return shape;
 }
 
-/// An extension that this process does not know is left in the column's metadata.
+/// Its name and metadata. One that this process does not know is left in the column's metadata.
+std::pair<std::string, std::string> extension_of(const arrow::Field& column) {
+  if (column.type()->id() != Type::EXTENSION)
+    return {metadata_of(column, "ARROW:extension:name"),
+            metadata_of(column, "ARROW:extension:metadata")};
+  const auto& extension = static_cast<const arrow::ExtensionType&>(*column.type());
+  return {extension.extension_name(), extension.Serialize()};
+}
+
+bool is_daft_struct(const arrow::DataType& type) {
+  constexpr std::array kNames = {"data", "channel", "height", "width", "mode"};
+  return type.id() == Type::STRUCT &&
+         std::ranges::equal(type.fields(), kNames, {},
+                            [](const auto& field) { return field->name(); }) &&
+         is_list(*type.field(0)->type());
+}
+
+/// Daft's images of one size are flat lists, and their type has the mode, the height and the width.
+bool is_daft_list(const arrow::Field& column) {
+  const auto [name, metadata] = extension_of(column);
+  return name == "daft.super_extension" &&
+         metadata.find("\"FixedShapeImage\"") != std::string::npos;
+}
+
 void read_extension(const arrow::Field& column, ArrayLayout& layout) {
-  std::string name = metadata_of(column, "ARROW:extension:name");
-  std::string metadata = metadata_of(column, "ARROW:extension:metadata");
-  if (column.type()->id() == Type::EXTENSION) {
-    const auto& extension = static_cast<const arrow::ExtensionType&>(*column.type());
-    name = extension.extension_name();
-    metadata = extension.Serialize();
-  }
-  if (name == "arrow.fixed_shape_tensor" || name == "arrow.variable_shape_tensor") {
+  const auto [name, metadata] = extension_of(column);
+  if (is_daft_list(column)) {
+    const Json type = parse_json(metadata);
+    const Json facts = type.value("datatype", type).at("FixedShapeImage");
+    layout.shape = sizes_in({facts.at(1), facts.at(2), nullptr});
+  } else if (name == "arrow.fixed_shape_tensor" || name == "arrow.variable_shape_tensor") {
     const Json json = metadata.empty() ? Json::object() : parse_json(metadata);
     for (const char* key : {"shape", "uniform_shape"}) {
       if (json.contains(key)) layout.shape = sizes_in(json[key]);
@@ -140,7 +163,7 @@ class ArrayBlobs final : public BlobCursor {
         layout_(array_layout(*field_)),
         pool_(pool) {}
 
-  Blob at(int64_t row) override {
+  Blob locate(int64_t row) override {
     constexpr int64_t kRowsAtOnce = 4096;
     if (!values_ || row < first_ || row >= first_ + values_->length()) {
       values_.reset();
@@ -158,6 +181,8 @@ class ArrayBlobs final : public BlobCursor {
   Blob blob_at(int64_t row) const {
     const arrow::DataType& type = *values_->type();
     if (is_spark_image(type)) return spark_image(row);
+    if (is_daft_struct(type)) return daft_image(row);
+    if (is_list_of_files(type)) return files_in(row);
     if (type.id() == Type::BINARY) {
       const std::string_view bytes = static_cast<const arrow::BinaryArray&>(*values_).GetView(row);
       return {std::as_bytes(std::span(bytes)), values_};
@@ -194,6 +219,43 @@ class ArrayBlobs final : public BlobCursor {
     blob.array = {dtype, {}};
     for (const int64_t axis : layout_->permutation) blob.array->shape.push_back((*shape)[axis]);
     return std::move(blob);
+  }
+
+  Blob daft_image(int64_t row) const {
+    Blob blob = flatten(member("data"), row);
+    if (!blob.array) return blob;
+    Shape shape;
+    for (const char* name : {"height", "width", "channel"}) {
+      const Array size =
+          value_of(arrow::compute::Cast(*member(name)->Slice(row, 1), arrow::int64()));
+      shape.push_back(size->IsNull(0) ? 0 : *size->data()->GetValues<int64_t>(1));
+    }
+    if (shape_for(shape, element_count(blob.array->shape)) != shape)
+      return {.error = fmt::format("{} bytes are no image of {}", blob.size(), to_string(shape))};
+    blob.array->shape = std::move(shape);
+    return blob;
+  }
+
+  /// One file is a blob like any other. Several have each its length before it.
+  Blob files_in(int64_t row) const {
+    const auto list =
+        std::static_pointer_cast<arrow::BaseListScalar>(value_of(values_->GetScalar(row)))->value;
+    const auto joined = std::make_shared<std::string>();
+    for (int64_t index = 0; index < list->length(); ++index) {
+      std::shared_ptr<arrow::Scalar> item = value_of(list->GetScalar(index));
+      if (item->is_valid && item->type->id() == Type::STRUCT)
+        item = value_of(static_cast<const arrow::StructScalar&>(*item).field("bytes"));
+      const auto* file = dynamic_cast<const arrow::BaseBinaryScalar*>(item.get());
+      if (file == nullptr || !file->is_valid)
+        return {.error = fmt::format("image {} of the list has no bytes", index)};
+      if (list->length() > 1) append_varint(file->view().size(), *joined);
+      *joined += file->view();
+    }
+    Blob blob = {.bytes = std::as_bytes(std::span(*joined)), .owner = joined, .is_alone = true};
+    blob.is_list = list->length() != 1;
+    if (blob.is_list)
+      blob.error = fmt::format("expected one image in the row, but it has {}", list->length());
+    return blob;
   }
 
   /// Spark keeps OpenCV's order of channels, blue first.
@@ -266,6 +328,21 @@ std::optional<ArrayLayout> array_layout(const arrow::Field& column) {
     rethrow_as_error(fmt::format("the tensor type of column \"{}\"", column.name()));
   }
   return layout;
+}
+
+bool is_daft_image(const arrow::Field& column) {
+  return is_daft_struct(plain_type(*column.type())) || is_daft_list(column);
+}
+
+std::vector<Blob> items_of(const Blob& cell) {
+  if (!cell.is_list) return {cell};
+  std::vector<Blob> items;
+  for (std::string_view left = cell.text(); !left.empty();
+       left.remove_prefix(items.back().size())) {
+    const int64_t length = take_varint(left);
+    items.push_back({std::as_bytes(std::span(left)).first(length), cell.owner});
+  }
+  return items;
 }
 
 std::unique_ptr<BlobCursor> array_blobs(const Source& source, const ColumnPath& column,

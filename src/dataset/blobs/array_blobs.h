@@ -1,4 +1,5 @@
-// Blobs from columns that Arrow reads: numbers, lists, tensors and Spark's images.
+// Blobs from columns that Arrow reads: numbers, lists, tensors, lists of files, and the images of
+// Spark and Daft.
 #pragma once
 
 #include <optional>
@@ -23,6 +24,11 @@ struct ArrayLayout {
 
 /// Empty unless the column holds lists or tensors of numbers.
 std::optional<ArrayLayout> array_layout(const arrow::Field& column);
+
+bool is_daft_image(const arrow::Field& column);
+
+/// The files in a cell of a list of them.
+std::vector<Blob> items_of(const Blob& cell);
 
 std::unique_ptr<BlobCursor> array_blobs(const Source& source, const ColumnPath& column,
                                         arrow::MemoryPool* pool);

@@ -2,6 +2,7 @@
 
 #include <arrow/type_fwd.h>
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -30,11 +31,32 @@ struct Blob {
   };
   std::optional<Array> array;
 
+  /// Whether the bytes are those of none or several files, for `items_of`. It has an error too, for
+  /// those that need one.
+  bool is_list = false;
+
+  /// Unless it is 0, other bytes have another, so it tells that they are as they once were.
+  uint64_t stamp = 0;
+  /// Set while the bytes are still in their file, so that any thread can read them. What it gives
+  /// may be deferred again. It must not outlive its source.
+  std::function<Blob()> load;
+  /// How many it will give, if that is known.
+  int64_t deferred_bytes = 0;
+  /// Smaller values cost less to read at once.
+  static constexpr int64_t kLeastDeferred = 16 << 10;
+
+  int64_t size() const { return load ? deferred_bytes : std::ssize(bytes); }
   static Blob null() { return {.error = "the image is null", .is_null = true}; }
   std::string_view text() const {
     return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
   }
 };
+
+/// With its bytes read, unless `is_known` says that those with its stamp are not needed.
+Blob loaded(Blob blob, const std::function<bool(uint64_t stamp)>& is_known = {});
+
+/// The same bytes, in memory that holds little else.
+Blob by_itself(Blob blob, arrow::MemoryPool* pool);
 
 /// A blob of uninitialised bytes, and where to write them.
 std::pair<Blob, std::byte*> new_blob(int64_t bytes, arrow::MemoryPool* pool);

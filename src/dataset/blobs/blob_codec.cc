@@ -65,8 +65,8 @@ Tensor from_image_file(const Field& field, std::string_view file, Allocate alloc
 Tensor from_array(const Field& field, const Blob& blob, const Blob::Array& array,
                   Allocate allocate) {
   if (field.kind() == Kind::kImage && array.dtype == DType::kUint8 && array.shape.size() > 1) {
-    return from_pixels(field, image::pixels_of({array.dtype, array.shape, blob.bytes.data()}), array.dtype,
-                       allocate);
+    return from_pixels(field, image::pixels_of({array.dtype, array.shape, blob.bytes.data()}),
+                       array.dtype, allocate);
   }
   Shape shape = array.shape;
   if (shape.size() == 1 && axes_of(field) > 1) {
@@ -101,11 +101,22 @@ Tensor pixels_in_array_file(const Blob& blob) {
 }  // namespace
 
 Tensor decode_blob(const Field& field, const Blob& blob, Allocate allocate) {
+  if (field.is_list_of_images()) {
+    std::vector<Tensor> images;
+    for (const Blob& item : items_of(blob)) {
+      if (!item.error.empty()) throw InvalidInputError(item.error);
+      images.push_back(from_image_file(field, item.text(), allocate));
+    }
+    return Tensor::sequence(field.element().value(), std::move(images));
+  }
   require(!blob.is_null || field.kind() == Kind::kImage, "the value is null");
   if (!blob.error.empty()) throw InvalidInputError(blob.error);
   if (blob.array) return from_array(field, blob, *blob.array, allocate);
   switch (field.kind()) {
-    case Kind::kImage: return from_image_file(field, blob.text(), allocate);
+    case Kind::kImage:
+      return is_npy(blob.text()) ? from_pixels(field, image::pixels_of(pixels_in_array_file(blob)),
+                                               DType::kUint8, allocate)
+                                 : from_image_file(field, blob.text(), allocate);
     case Kind::kNpy:
     case Kind::kNpz:
       return is_npz(blob.text()) ? from_npy(field, from_npz(blob.text()), allocate)
@@ -126,7 +137,10 @@ Tensor decode_image(const Blob& blob) {
 
 int64_t decoding_bytes(const Field& field, const Blob& blob) {
   try {
-    if (blob.array || !blob.error.empty()) return std::ssize(blob.bytes);
+    int64_t bytes = 0;
+    for (const Blob& item : blob.is_list ? items_of(blob) : std::vector<Blob>())
+      bytes += decoding_bytes(field, item);
+    if (blob.array || !blob.error.empty()) return bytes + std::ssize(blob.bytes);
     if (field.kind() == Kind::kImage) {
       const std::unique_ptr<image::Decoder> decoder = image::open_image(blob.text());
       const image::Decoder::Samples samples = decoder->samples();

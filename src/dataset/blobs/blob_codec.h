@@ -14,7 +14,8 @@ using Allocate = FunctionRef<Tensor(DType dtype, const Shape& shape)>;
 
 /// An image is turned upright. It is converted to RGB if its field is uint8 with three channels,
 /// and otherwise has the samples of its file. A plain field's number is a tensor with no axes.
-/// What is not numbers comes as uint8: bytes as they are, and arrays of text as an .npy file.
+/// A list of images is a sequence. What is not numbers comes as uint8: bytes as they are, and
+/// arrays of text as an .npy file.
 Tensor decode_blob(const Field& field, const Blob& blob, Allocate allocate);
 Tensor decode_blob(const Field& field, const Blob& blob);
 

@@ -58,6 +58,7 @@ std::string encode_all_of(const image::Pixels& pixels, image::EncodeOptions opti
 
 std::string copied_image(const Field& field, const Blob& blob, bool converts) {
   const image::EncodeOptions options = {encoding_for(field), field.quality};
+  if (is_npy(blob.text()) && !blob.array) return encode_image(field, blob);
   if (blob.array) {
     if (blob.array->dtype != DType::kUint8 || blob.array->shape.size() < 2)
       return encode_image(field, blob);
@@ -106,6 +107,7 @@ std::string encode_array(const Field& field, const Blob& blob) {
 }  // namespace
 
 void check_writable(const Field& field) {
+  require(!field.is_list_of_images(), R"(the codec "images" is for reading)");
   require(field.kind() != Kind::kList,
           R"(the codec "list" is for reading; arrays are written with "ndarray")");
   if (field.kind() != Kind::kImage || encoding_for(field) == Encoding::kPng) return;
@@ -120,7 +122,8 @@ bool has_format(const Field& field, std::string_view file) {
                                   : file.starts_with("\xFF\xD8") ? "jpeg"
                                   : file.starts_with("RIFF")     ? "webp"
                                                                  : "";
-  return field.codec == "image" ? image::is_image(std::as_bytes(std::span(file))) : field.codec == format;
+  return field.codec == "image" ? image::is_image(std::as_bytes(std::span(file)))
+                                : field.codec == format;
 }
 
 Tensor encode_blob(const Field& field, const Blob& blob) {

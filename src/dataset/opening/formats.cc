@@ -1,57 +1,90 @@
 #include "dataset/opening/formats.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
 #include "base/fail.h"
-#include "dataset/opening/description.h"
+#include "dataset/source.h"
 #include "image/codecs/decoder.h"
 
 namespace smalti::dataset {
 namespace {
 
-constexpr auto kFormatNames = std::to_array<std::string_view>({"parquet", "webdataset", "images"});
+/// In the order of Format.
+constexpr std::array<FileKind, kFormatCount> kKinds = {{
+    {{"parquet"}, "Parquet", {".parquet", ".parq", ".pq"}, "PAR1", 0, open_parquet},
+    {{"webdataset", "tar"}, "tar archives", {".tar", ".tgz"}, "ustar", 257, open_tars},
+    {{"images"}, "images"},
+    {{"zip"}, "zip files", {".zip", ".cbz"}, "PK\3\4"},
+    {{"arrow"}, "Arrow files", {".arrow", ".arrows", ".feather"}, "ARROW1", 0, open_arrow_files},
+    {{"csv", "tsv", "jsonl"},
+     "tables of paths",
+     {".csv", ".tsv", ".jsonl", ".ndjson", ".txt"},
+     "",
+     0,
+     open_text_tables},
+}};
 
-constexpr auto kParquetEndings = std::to_array<std::string_view>({".parquet", ".parq", ".pq"});
+std::optional<Format> first_format(const auto& fits) {
+  const auto found = std::ranges::find_if(kKinds, fits);
+  return found == kKinds.end() ? std::nullopt
+                               : std::optional(static_cast<Format>(found - kKinds.begin()));
+}
+
 /// Writers add the codec of a Parquet file's pages to its name.
 constexpr auto kCodecEndings = std::to_array<std::string_view>(
     {".gzip", ".gz", ".snappy", ".zstd", ".zst", ".lz4", ".brotli"});
 
 }  // namespace
 
-std::string_view name_of(Format format) { return kFormatNames[static_cast<size_t>(format)]; }
+const FileKind& kind_of(Format format) { return kKinds[static_cast<size_t>(format)]; }
+
+std::string known_kinds() {
+  return "images, Parquet, tar, zip or Arrow files, or paths in .csv, .tsv, .jsonl or .txt";
+}
 
 std::optional<Format> format_named(const std::string& name) {
   if (name.empty()) return std::nullopt;
-  if (name == "tar") return Format::kTar;
-  const auto found = std::ranges::find(kFormatNames, name);
-  require(found != kFormatNames.end(),
-          "expected the format parquet, webdataset or images, but got \"{}\"", name);
-  return static_cast<Format>(found - kFormatNames.begin());
+  if (const auto found =
+          first_format([&](const FileKind& kind) { return std::ranges::count(kind.names, name) > 0; }))
+    return found;
+  std::vector<std::string_view> names;
+  for (const FileKind& kind : kKinds) names.push_back(kind.names[0]);
+  fail("expected one of the formats {}, but got \"{}\"", fmt::join(names, ", "), name);
 }
 
 std::optional<Format> format_by_ending(std::string_view name) {
-  const std::string last = ending_of(name);
-  if (image::is_image_ending(last)) return Format::kImages;
-  const std::string before = ending_of(name.substr(0, name.size() - last.size()));
-  if (last == ".tar" || last == ".tgz" || (before == ".tar" && last == ".gz")) return Format::kTar;
-  const bool has_codec = std::ranges::count(kCodecEndings, last) > 0;
-  if (std::ranges::count(kParquetEndings, has_codec ? before : last) > 0) return Format::kParquet;
-  return std::nullopt;
+  std::string ending = ending_of(name);
+  if (image::is_image_ending(ending)) return Format::kImages;
+  const bool is_gzipped = ending == ".gz";
+  const bool has_codec = std::ranges::count(kCodecEndings, ending) > 0;
+  if (has_codec) ending = ending_of(name.substr(0, name.size() - ending.size()));
+  if (ending.empty()) return std::nullopt;
+  const auto format =
+      first_format([&](const FileKind& kind) { return std::ranges::count(kind.endings, ending) > 0; });
+  return !has_codec || format == Format::kParquet || (is_gzipped && ending == ".tar")
+             ? format
+             : std::nullopt;
 }
 
 std::optional<Format> format_by_content(const DataFile& file) {
-  const std::string start = file.start(12);
-  if (start.starts_with("PAR1")) return Format::kParquet;
+  const std::string start = file.start(512);
   if (image::is_image(std::as_bytes(std::span(start)))) return Format::kImages;
-  return std::nullopt;
+  return first_format([&](const FileKind& kind) {
+    return !kind.magic.empty() && start.size() > kind.magic_at &&
+           std::string_view(start).substr(kind.magic_at).starts_with(kind.magic);
+  });
 }
 
 bool could_be_dataset(const std::filesystem::path& location) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(location, ignored)) return location.extension() != ".onnx";
+  // PyTorch's and Keras's models are zip files.
   return format_by_ending(location.native()) ||
-         format_by_content({.path = location, .stamp = stamp_of(location)});
+         format_by_content({.path = location, .stamp = stamp_of(location)})
+                 .value_or(Format::kZip) != Format::kZip;
 }
 
 }  // namespace smalti::dataset

@@ -13,6 +13,7 @@
 #include "base/interruption.h"
 #include "dataset/opening/classes.h"
 #include "dataset/opening/metadata.h"
+#include "dataset/sources/text_tables.h"
 #include "dataset/storage/arrow_errors.h"
 #include "dataset/text.h"
 
@@ -77,7 +78,7 @@ std::vector<size_t> ImageRows::join_metadata(Survey& found, const Splits* splits
           end == 0 ? "" : normal_path(file.path.native().substr(0, file.root_length + end)));
   }
   for (DataFile& table : found.metadata) {
-    if (!table.remote) table.stamp = stamp_of(table.path);
+    if (table.is_local()) table.stamp = stamp_of(table.path);
     contents_.companions.push_back(table);
   }
   const Metadata metadata = read_metadata(found.metadata, index);
@@ -169,11 +170,11 @@ void ImageRows::add_sidecars(Survey& found, const std::vector<size_t>& rows) {
       int64_t& place = column[contents_.files.size() + row];
       if (place >= 0 && contents_.companions[place].path == file.path) return;
       std::error_code ignored;
-      if (place >= 0 || !(file.remote || is_regular_file(file.path, ignored))) {
+      if (place >= 0 || (file.is_local() && !is_regular_file(file.path, ignored))) {
         is_used[other] = false;
         return;
       }
-      if (!file.remote) file.stamp = stamp_of(file.path);
+      if (file.is_local()) file.stamp = stamp_of(file.path);
       place = std::ssize(contents_.companions);
       contents_.companions.push_back(std::move(file));
     });
@@ -213,8 +214,7 @@ ImageNotes ImageRows::notes() {
     done = first + table->num_rows();
   }
   parts.push_back(no_columns(rows - done));
-  const auto joined =
-      value_of(arrow::ConcatenateTables(parts, {true, arrow::Field::MergeOptions::Permissive()}));
+  const auto joined = join_tables(parts);
   return {joined->num_columns() > 0 ? joined : no_columns(rows), std::move(sidecars_)};
 }
 

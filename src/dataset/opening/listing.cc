@@ -5,6 +5,9 @@
 
 #include "base/fail.h"
 #include "base/interruption.h"
+#include "dataset/opening/survey.h"
+#include "dataset/storage/arrow_errors.h"
+#include "dataset/storage/zip_archive.h"
 #include "dataset/text.h"
 
 namespace smalti::dataset {
@@ -17,6 +20,8 @@ constexpr auto kSystemFolders = std::to_array<std::string_view>(
     {"@eadir", "@recycle", "@recently-snapshot", "#recycle", "#snapshot", "$recycle.bin",
      "recycler", "system volume information", "lost+found", "__macosx", "__pycache__",
      "_temporary"});
+
+constexpr size_t kDeepestPath = 256;
 
 /// The folder of such a table also keeps rows that were deleted, replaced or never committed.
 struct LoggedTable {
@@ -75,27 +80,55 @@ class Lister {
 
   /// One listing of all that lies below a pattern's fixed start is quicker than a walk.
   void list(const std::shared_ptr<const Remote>& remote) {
-    std::map<std::string, bool> folders;
     const std::string& top_folder = listing_.scope.folder;
     for (const auto& [path, stamp] :
          remote->files_in(top_folder.substr(0, top_folder.size() - 1))) {
-      parts_.clear();
-      bool is_in = true;
-      for (size_t at = top(), end = 0; is_in && end != std::string::npos; at = end + 1) {
-        end = path.find('/', at);
-        parts_.push_back(path.substr(at, end - at));
-        const auto known = folders.find(path.substr(0, end));
-        is_in = known != folders.end() ? known->second : is_wanted(end != std::string::npos);
-        if (end != std::string::npos) folders[path.substr(0, end)] = is_in;
-      }
-      if (!is_in) continue;
+      if (!is_wanted(path)) continue;
       DataFile& file = add(path);
       file.stamp = stamp;
       file.remote = remote;
     }
   }
 
+  void list(const std::shared_ptr<const ZipArchive>& zip) {
+    // To tell the kind of a file with no ending, all of it is unpacked.
+    constexpr int64_t kLargestUnnamed = 64 << 20;
+    const std::vector<ZipArchive::Member>& members = zip->members();
+    for (auto member = members.begin(); member != members.end(); ++member) {
+      const std::string& name = member->name;
+      const std::string path = listing_.scope.folder.native() + name;
+      if (name.empty() || !is_wanted(path)) continue;
+      const Format format = format_by_ending(name).value_or(Format::kText);
+      if (name.ends_with('/')) {
+        if (member + 1 == members.end() || !member[1].name.starts_with(name))
+          listing_.empty_folders.push_back(name);
+      } else if (format != Format::kImages && !is_metadata_name(name) &&
+                 (format != Format::kText || member->bytes > kLargestUnnamed)) {
+        left_out_.add(name, "in a zip file, which has to be unpacked for them");
+      } else {
+        if (format == Format::kImages) member->check_readable();
+        DataFile& file = add(path);
+        file.stamp = member->stamp();
+        file.zip = zip;
+      }
+    }
+  }
+
  private:
+  /// For storage that gives whole paths, and no tree.
+  bool is_wanted(const std::string& path) {
+    parts_.clear();
+    bool is_in = true;
+    for (size_t at = top(), end = 0; is_in && end != std::string::npos; at = end + 1) {
+      end = path.find('/', at);
+      parts_.push_back(path.substr(at, end - at));
+      const auto known = folders_.find(path.substr(0, end));
+      is_in = known != folders_.end() ? known->second : is_wanted(end != std::string::npos);
+      if (end != std::string::npos) folders_[path.substr(0, end)] = is_in;
+      require(parts_.size() <= kDeepestPath, "a path has more than {} folders", kDeepestPath);
+    }
+    return is_in;
+  }
   size_t top() const { return listing_.scope.folder.native().size(); }
 
   /// Whether `link` leads to a folder that holds it: following it would never end.
@@ -145,6 +178,8 @@ class Lister {
   Omissions& left_out_;
   /// Of the entry at hand, below the scope's folder.
   std::vector<std::string> parts_;
+  /// Whether each is wanted.
+  std::map<std::string, bool> folders_;
 };
 
 /// A partition, or Iceberg's folder of data, has its log further up.
@@ -179,6 +214,32 @@ Scope scope_of(const std::string& text, size_t literal, bool is_folder) {
 
 bool is_system_folder(const std::string& name) {
   return std::ranges::count(kSystemFolders, lower_case(name)) > 0;
+}
+
+void list_members(Listing& listing, std::vector<DataFile>& zips, Omissions& left_out) {
+  const bool is_one = listing.kind == Listing::Kind::kFile;
+  listing.files.clear();
+  listing.empty_folders.clear();
+  for (DataFile& zip : zips) {
+    Listing inner = {Listing::Kind::kFolder, zip.name, {zip.path.native() + '/'}};
+    try {
+      if (zip.remote) zip.tag = zip.remote->tag_of(zip.path);
+      Lister(inner, zip.base_length, left_out).list(std::make_shared<const ZipArchive>(zip));
+    } catch (...) {
+      rethrow_as_error(zip.path.native());
+    }
+    for (DataFile& file : inner.files) file.base_length = zip.base_length;
+    if (is_one) {
+      listing = std::move(inner);
+      return;
+    }
+    for (DataFile& file : inner.files) {
+      file.name = zip.name + '/' + file.name;
+      file.root_length = zip.root_length;
+      file.is_in_folder = zip.is_in_folder;
+      listing.files.push_back(std::move(file));
+    }
+  }
 }
 
 Listing list_files(const fs::path& location, const fs::path& base, Omissions& left_out) {

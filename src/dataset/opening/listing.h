@@ -25,6 +25,14 @@ struct Listing {
 Listing list_files(const std::filesystem::path& location, const std::filesystem::path& base,
                    Omissions& left_out);
 
+/// Puts the members of these zip files in place of the listing's files, as if each were a folder.
+void list_members(Listing& listing, std::vector<DataFile>& zips, Omissions& left_out);
+
+/// The locations that braces stand for, as in a shell: {0..9}, {000..127} or {a,b}. A path that
+/// exists stays as it is.
+std::vector<std::filesystem::path> expand_braces(const std::filesystem::path& location,
+                                                 const std::filesystem::path& base);
+
 /// Whether a system keeps thumbnails, deleted files or unfinished work under this name.
 bool is_system_folder(const std::string& name);
 

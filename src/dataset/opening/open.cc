@@ -1,14 +1,18 @@
 #include "dataset/opening/open.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <unordered_set>
 
 #include "base/blocking.h"
 #include "base/fail.h"
 #include "base/interruption.h"
+#include "dataset/json.h"
 #include "dataset/opening/image_rows.h"
 #include "dataset/opening/metadata.h"
 #include "dataset/schema/columns.h"
+#include "dataset/text.h"
 
 namespace smalti::dataset {
 namespace {
@@ -75,6 +79,38 @@ void count_unnamed_images(const Source& source, const std::vector<Location>& loc
   }
 }
 
+/// Hugging Face says there that each folder is a split, whatever its name.
+void check_one_saved_split(const Location& location) {
+  std::error_code ignored;
+  if (!exists(location.listing.scope.folder / "dataset_dict.json", ignored)) return;
+  std::set<std::string> splits;
+  for (size_t file = 0; file < location.chosen.size(); ++file) {
+    if (location.chosen[file])
+      splits.insert(location.found.files[file].path.parent_path().filename());
+  }
+  require(splits.size() < 2, "it holds several splits ({}); choose one with the option split",
+          fmt::join(splits, ", "));
+}
+
+/// A remote location's name has no credentials.
+std::string origin_of(const std::vector<Location>& locations, const DatasetOptions& options,
+                      const std::filesystem::path& base) {
+  // A shell may have made a location of each image.
+  constexpr size_t kMostLocations = 1000;
+  Json names = Json::array();
+  for (const Location& location : locations) {
+    const std::string& name = location.listing.name;
+    if (locations.size() <= kMostLocations) names.push_back(to_utf8(name));
+  }
+  return Json{{"folder", to_utf8(base.native())},
+              {"locations", names},
+              {"split", to_utf8(options.split)},
+              {"format", options.format},
+              {"image_root", to_utf8(options.image_root.native())},
+              {"schema", options.schema}}
+      .dump();
+}
+
 }  // namespace
 
 void declare_fields(const std::vector<Field>& fields, Contents& contents) {
@@ -90,9 +126,12 @@ void declare_fields(const std::vector<Field>& fields, Contents& contents) {
   }
 }
 
-std::shared_ptr<Source> open_files(const std::vector<std::filesystem::path>& given,
+std::shared_ptr<Source> open_files(const std::vector<std::filesystem::path>& named,
                                    const DatasetOptions& options,
                                    const std::filesystem::path& base) {
+  std::vector<std::filesystem::path> given;
+  for (const std::filesystem::path& path : named)
+    std::ranges::move(expand_braces(path, base), std::back_inserter(given));
   require(!given.empty(), "expected the paths of a dataset, but the list is empty");
   const auto contents = std::make_shared<Contents>();
   Description& description = contents->description;
@@ -108,12 +147,14 @@ std::shared_ptr<Source> open_files(const std::vector<std::filesystem::path>& giv
     location.found = survey(location.listing, format_named(options.format), description.left_out);
     const DataFile& first = location.found.files[0];
     require(location.found.format == locations[0].found.format,
-            "a dataset is either Parquet, tar or image files, but got both {} and {}",
+            "a dataset has one kind of file, but got both {} and {}",
             locations[0].found.files[0].path.native(), first.path.native());
-    if (location.listing.kind != Listing::Kind::kFile && !first.remote)
+    std::ranges::copy(location.found.zips, std::back_inserter(contents->companions));
+    if (location.listing.kind != Listing::Kind::kFile && first.is_local())
       description.scopes.push_back(location.listing.scope);
   }
   const Format format = locations[0].found.format;
+  contents->origin = origin_of(locations, options, base);
   choose_among_loose_files(locations, options.split, description);
 
   ImageRows images(*contents);
@@ -126,6 +167,7 @@ std::shared_ptr<Source> open_files(const std::vector<std::filesystem::path>& giv
       if (location.is_folder()) {
         location.chosen = choose_and_count(
             splits.emplace(names, format == Format::kImages, options.split), names, description);
+        if (format == Format::kArrow) check_one_saved_split(location);
       }
     } catch (const Error&) {
       rethrow_at(location.listing.name);
@@ -147,11 +189,10 @@ std::shared_ptr<Source> open_files(const std::vector<std::filesystem::path>& giv
       if (file.remote && file.tag == 0) file.tag = file.remote->tag_of(file.path);
     });
   }
-  const auto source = format == Format::kParquet ? open_parquet(contents)
-                      : format == Format::kTar   ? open_tars(contents)
-                                                 : open_image_files(contents, images.notes());
+  const auto source = format == Format::kImages ? open_image_files(contents, images.notes())
+                                                : kind_of(format).open(contents);
   declare_fields(contents->stated, *contents);
-  if (format == Format::kParquet) count_unnamed_images(*source, locations, description.left_out);
+  if (format != Format::kImages) count_unnamed_images(*source, locations, description.left_out);
   return source;
 }
 

@@ -7,10 +7,12 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "base/blocking.h"
 #include "base/fail.h"
 #include "base/interruption.h"
+#include "dataset/json.h"
 #include "dataset/opening/splits.h"
 #include "dataset/parquet/parquet_file.h"
 #include "dataset/petastorm/petastorm.h"
@@ -43,7 +45,12 @@ class Surveyor {
     if (format.value_or(Format::kParquet) == Format::kParquet || format == Format::kImages) {
       drop_own_tables(/*has_other_data=*/format != Format::kParquet && has_other_data());
     }
-    if (format != Format::kParquet && format != Format::kTar && !images().empty()) take_metadata();
+    if (!format) format = lesser_format();
+    if (format > Format::kImages) {
+      take_from_others(*format);
+    } else if (format != Format::kParquet && format != Format::kTar && !images().empty()) {
+      take_metadata();
+    }
     if (!format) format = only_format();
     if (of(*format).empty()) refuse_as_empty(format);
 
@@ -51,14 +58,12 @@ class Surveyor {
     if (format == Format::kImages) {
       found.metadata = std::exchange(metadata_, {});
       found.others = std::exchange(others_, {});
-    } else if (format == Format::kParquet && !images().empty() &&
-               role_of(found.files[0]) == Role::kNamesImages) {
+    } else if (format == Format::kText || (format == Format::kParquet && !images().empty() &&
+                                           role_of(found.files[0]) == Role::kNamesImages)) {
       found.others = std::exchange(images(), {});
     }
     for (Files* files : {&tables(), &of(Format::kTar), &images(), &metadata_, &others_}) {
-      leave_out(*files, format == Format::kImages ? "not images"
-                        : format == Format::kTar  ? "not tar archives"
-                                                  : "not Parquet");
+      leave_out(*files, fmt::format("not {}", kind_of(*format).plural));
     }
     return found;
   }
@@ -68,6 +73,66 @@ class Surveyor {
   Files& tables() { return of(Format::kParquet); }
   Files& images() { return of(Format::kImages); }
   int threads() const { return is_remote_ ? kRemoteRequests : 1; }
+
+  /// Zip files, Arrow's files or tables of paths, where there is nothing else to read.
+  std::optional<Format> lesser_format() {
+    if (!images().empty() || !of(Format::kTar).empty() || (!tables().empty() && !has_only_results_))
+      return std::nullopt;
+    std::set<Format> found;
+    for (const DataFile& file : others_) {
+      const std::optional<Format> format = format_by_ending(file.name);
+      // In a folder, text is more likely a note.
+      if (format > Format::kImages &&
+          (format != Format::kText || listing_.kind == Listing::Kind::kPattern))
+        found.insert(*format);
+    }
+    if (found.empty()) return std::nullopt;
+    require(found.size() == 1,
+            "{} holds {} and {}, which cannot be one dataset; choose with the option format",
+            listing_.name, kind_of(*found.begin()).plural, kind_of(*found.rbegin()).plural);
+    leave_out(tables(), kOwn);
+    return *found.begin();
+  }
+
+  void take_from_others(Format format) {
+    const std::optional<std::set<std::string>> saved =
+        format == Format::kArrow ? saved_by_hugging_face() : std::nullopt;
+    for (DataFile& file : std::exchange(others_, {})) {
+      if (format_by_ending(file.name) != format || is_bookkeeping(file)) {
+        others_.push_back(std::move(file));
+      } else if (saved
+                     ? !saved->contains(file.path)
+                     : format == Format::kArrow && file_name_of(file.name).starts_with("cache-")) {
+        left_out_.add(file.name, "left by Hugging Face's datasets");
+      } else {
+        if (file.is_local()) file.stamp = stamp_of(file.path);
+        of(format).push_back(std::move(file));
+      }
+    }
+  }
+
+  /// Beside the files that state.json names lie caches, and shards of earlier saves.
+  std::optional<std::set<std::string>> saved_by_hugging_face() {
+    std::optional<std::set<std::string>> paths;
+    for (DataFile& file : others_) {
+      if (file_name_of(file.name) != "state.json" || !file.is_local()) continue;
+      try {
+        file.stamp = stamp_of(file.path);
+        const Json state = parse_json(file.start(file.stamp.bytes));
+        if (!state.contains("_data_files")) continue;
+        if (!paths) paths.emplace();
+        for (const Json& entry : state["_data_files"]) {
+          const std::filesystem::path path =
+              file.path.parent_path() / entry.at("filename").get<std::string>();
+          stamp_of(path);  // which throws if it is missing
+          paths->insert(path);
+        }
+      } catch (...) {
+        rethrow_as_error(file.path.native());
+      }
+    }
+    return paths;
+  }
 
   std::string_view below(const DataFile& file) const {
     return std::string_view(file.path.native()).substr(listing_.scope.folder.native().size());
@@ -92,27 +157,35 @@ class Surveyor {
     Files& files = listing_.files;
     is_remote_ = !files.empty() && files[0].remote;
     std::vector<std::optional<Format>> formats(files.size());
-    for_each_blocking(std::ssize(files), threads(), [&](int64_t index) {
-      Interruption::check();
-      DataFile& file = files[index];
-      formats[index] = format_by_ending(file.name);
-      const bool is_image = formats[index] == Format::kImages;
-      if (!is_image && is_bookkeeping(file)) return formats[index].reset();
-      const bool has_no_ending = ending_of(file.name).empty();
-      if (!formats[index] && !has_no_ending) return;
-      std::error_code error;
-      try {
-        if (!file.remote) file.stamp = stamp_of(file.path);
-      } catch (const FileError&) {
-        // A broken link or a pipe, and not a failure of the disk.
-        if ((!is_image && !has_no_ending) ||
-            !exists(std::filesystem::symlink_status(file.path, error)))
-          throw;
-        file.is_missing = true;
-      }
-      if (has_no_ending && !file.is_missing && !is_forbidden(file.path))
-        formats[index] = format_by_content(file);
-    });
+    for_each_blocking(
+        std::ssize(files), std::max(threads(), threads_to_wait_for(std::ssize(files))),
+        [&](int64_t index) {
+          Interruption::check();
+          DataFile& file = files[index];
+          // The lesser kinds lie among the others until one is chosen.
+          const auto major = [](std::optional<Format> format) {
+            return format > Format::kImages ? std::nullopt : format;
+          };
+          formats[index] = major(format_by_ending(file.name));
+          const bool is_image = formats[index] == Format::kImages;
+          if (!is_image && is_bookkeeping(file)) return formats[index].reset();
+          const bool has_no_ending = ending_of(file.name).empty();
+          if (!formats[index] && !has_no_ending) return;
+          std::error_code error;
+          try {
+            if (file.is_local()) file.stamp = stamp_of(file.path);
+          } catch (const FileError&) {
+            // A broken link or a pipe, and not a failure of the disk.
+            if ((!is_image && !has_no_ending) ||
+                !exists(std::filesystem::symlink_status(file.path, error)))
+              throw;
+            file.is_missing = true;
+          }
+          if (!has_no_ending || file.is_missing || is_forbidden(file.path)) return;
+          formats[index] = format_by_content(file);
+          if (formats[index] != Format::kImages && (formats[index] != Format::kParquet || file.zip))
+            formats[index].reset();
+        });
     for (size_t index = 0; index < files.size(); ++index) {
       const std::string_view name = file_name_of(files[index].name);
       has_readme_ |= lower_case(std::string(below(files[index]))) == "readme.md";
@@ -153,6 +226,7 @@ class Surveyor {
       writers[index] = writer_of(tables()[index]);
     });
     if (writers.empty()) return;
+    has_only_results_ = std::ranges::min(writers) > Writer::kPack;
     const bool is_only_of_these =
         std::ranges::count(writers, Writer::kPackOfThese) > 0 && !images().empty();
     const Writer last = has_other_data || is_only_of_these
@@ -261,8 +335,8 @@ class Surveyor {
     leave_out(others_, "of no known kind");
     const std::string others = describe(left_out_.list());
     fail("{}: expected {}, but found none{}{}", listing_.name,
-         has_any ? fmt::format("files of the format {}", name_of(format.value()))
-                 : ".parquet files, .tar files or images (.jpg, .png, .webp)",
+         has_any ? fmt::format("files of the format {}", kind_of(format.value()).names[0])
+                 : "images, or Parquet, tar, zip or Arrow files",
          others.empty() ? "" : "; left out: ", others);
   }
 
@@ -270,10 +344,27 @@ class Surveyor {
   Omissions& left_out_;
   bool is_remote_ = false;
   bool has_readme_ = false;
-  std::array<Files, 3> by_format_;
+  bool has_only_results_ = false;
+  std::array<Files, kFormatCount> by_format_;
   Files metadata_;
   Files others_;
 };
+
+Format format_of_named_file(const DataFile& file, std::optional<Format> chosen) {
+  const std::optional<Format> named = format_by_ending(file.name);
+  if (chosen) return chosen == Format::kImages && named == Format::kZip ? *named : *chosen;
+  if (named && named != Format::kText && (named != Format::kParquet || file.remote)) return *named;
+  const std::optional<Format> found = format_by_content(file);
+  const std::string ending = ending_of(file.name);
+  // Spreadsheets and models are zip files too, and text may begin as anything.
+  if (found && (found != Format::kZip || ending.empty()) &&
+      (named != Format::kText || found == Format::kParquet))
+    return *found;
+  if (named) return *named;
+  fail<UnsupportedError>(
+      "{}: expected {}, but got {}", file.as_given(), known_kinds(),
+      ending.empty() ? "a file of another kind" : fmt::format("a {} file", shown(ending)));
+}
 
 }  // namespace
 
@@ -291,13 +382,15 @@ bool is_decoration(std::string_view name) {
 }
 
 Survey survey(Listing& listing, std::optional<Format> format, Omissions& left_out) {
-  if (listing.kind != Listing::Kind::kFile) return Surveyor(listing, left_out).decide(format);
-  // A file that the user names is the dataset, whatever it is.
-  const DataFile& file = listing.files.front();
-  const std::optional<Format> named = format_by_ending(file.name);
-  if (!format && named && (named != Format::kParquet || file.remote)) format = named;
-  if (!format) format = format_by_content(file).value_or(Format::kParquet);
-  return {*format, std::move(listing.files)};
+  Survey found =
+      listing.kind == Listing::Kind::kFile
+          ? Survey{format_of_named_file(listing.files.front(), format), std::move(listing.files)}
+          : Surveyor(listing, left_out).decide(format);
+  if (found.format != Format::kZip) return found;
+  list_members(listing, found.files, left_out);
+  Survey inside = Surveyor(listing, left_out).decide(Format::kImages);
+  inside.zips = std::move(found.files);
+  return inside;
 }
 
 }  // namespace smalti::dataset

@@ -23,6 +23,8 @@ struct Survey {
   std::vector<DataFile> metadata;
   /// With images: what else lies there. With tables of paths: the images. None is counted yet.
   std::vector<DataFile> others;
+  /// The zip files that all of those lie in, if they do.
+  std::vector<DataFile> zips;
 };
 
 /// Takes the listing's files. Throws if there is no dataset, or if there could be several and

@@ -33,6 +33,11 @@ Range pass_sized(PageBytes& page, int64_t& offset) {
 
 Blob view(PageBytes& page, Range bytes) { return page.view(bytes.begin, bytes.size()); }
 
+Blob take_sized(PageBytes& page, int64_t& offset) {
+  const Range bytes = pass_sized(page, offset);
+  return page.locate(bytes.begin, bytes.size());
+}
+
 int64_t start_of_value(PageBytes& page, std::vector<uint32_t>& starts, int64_t first,
                        int64_t index) {
   if (starts.empty()) starts.push_back(first);
@@ -77,7 +82,7 @@ class BlobReader::Dictionary {
   Blob at(int32_t index) {
     if (index != at_offset_) offset_ = start_of_value(*bytes_, all_starts_[place_], 0, index);
     at_offset_ = index + 1;
-    return view(*bytes_, pass_sized(*bytes_, offset_));
+    return take_sized(*bytes_, offset_);
   }
 
  private:
@@ -206,7 +211,7 @@ Blob BlobReader::plain_value(int64_t index) {
   if (index != page.at_offset)
     page.offset = start_of_value(*page.bytes, starts_[page.place], page.first_offset, index);
   page.at_offset = index + 1;
-  return view(*page.bytes, pass_sized(*page.bytes, page.offset));
+  return take_sized(*page.bytes, page.offset);
 }
 
 Blob BlobReader::at(int64_t row) {

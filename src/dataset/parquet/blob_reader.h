@@ -23,7 +23,7 @@ class BlobReader {
 
   /// The first row that can still be read.
   int64_t row() const { return row_; }
-  /// Pages before the row's own are not read.
+  /// Pages before the row's own are not read. The blob may be deferred.
   Blob at(int64_t row);
 
  private:

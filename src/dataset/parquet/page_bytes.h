@@ -4,56 +4,65 @@
 
 #include <cstdint>
 #include <memory>
-#include <span>
-#include <vector>
 
 #include "base/arithmetic.h"
 #include "dataset/blobs/blob.h"
 #include "dataset/storage/input.h"
+#include "dataset/storage/storage.h"
 
 namespace smalti::dataset {
 
-/// The body of a Parquet page, which is read and unpacked only as far as it has been asked for.
-/// A page may hold hundreds of megabytes of images: work on the first can start at once, and the
-/// packed bytes are never all in memory. Snappy's library cannot stream, so pages that it has
-/// hardly shrunk are unpacked here.
+/// The body of a Parquet page, which is read only where it is asked for. A page may hold hundreds
+/// of megabytes of images: work on the first can start at once, and other threads can read them.
 ///
 /// One thread asks for views, while any may use the views that were given before.
 class PageBytes {
  public:
-  /// A page that is in memory already.
-  explicit PageBytes(std::shared_ptr<arrow::Buffer> whole);
-  /// An uncompressed page, which is never whole in memory: only what is viewed is read.
-  PageBytes(Input& file, Range stored, arrow::MemoryPool* pool);
-  /// The first `plain_size` of the `stored` bytes are as they are, and any others are Snappy's.
-  PageBytes(Input& file, Range stored, int64_t plain_size, arrow::MemoryPool* pool);
+  virtual ~PageBytes() = default;
 
   int64_t size() const { return size_; }
-  /// Throws if the page is too short, or damaged.
-  Blob view(int64_t offset, int64_t count);
+  /// These throw if the page is too short, or damaged.
+  Blob view(int64_t offset, int64_t count) { return read(checked(offset, count)); }
+  /// The blob may be deferred.
+  Blob locate(int64_t offset, int64_t count) {
+    return count < Blob::kLeastDeferred ? view(offset, count) : defer(checked(offset, count));
+  }
+
+ protected:
+  explicit PageBytes(int64_t size) : size_(size) {}
+
+  /// A part of the page that is in memory.
+  struct Piece {
+    Range bytes;
+    std::shared_ptr<arrow::Buffer> buffer;
+
+    bool has(Range part) const {
+      return buffer && part.begin >= bytes.begin && part.end <= bytes.end;
+    }
+    Blob view(Range part) const;
+  };
+
+  virtual Blob read(Range bytes) = 0;
+  virtual Blob defer(Range bytes) { return read(bytes); }
 
  private:
-  void read_piece(int64_t offset, int64_t count);
-  void take_packed(uint8_t* out, int64_t count);
-  /// A little-endian number of up to four bytes.
-  int64_t take_number(int bytes);
-  int64_t take_unpacked_size();
-  void unpack_element();
+  Range checked(int64_t offset, int64_t count) const;
 
-  int64_t size_ = 0;
-  /// Has the page from `first_` to `filled_`.
-  std::shared_ptr<arrow::Buffer> bytes_;
-  int64_t first_ = 0;
-  int64_t filled_ = 0;
-  /// Set if the page is read in pieces.
-  arrow::MemoryPool* piece_pool_ = nullptr;
-
-  Input* file_ = nullptr;
-  Range plain_;
-  /// The packed bytes that are left: some in the window, and the rest in the file.
-  std::vector<uint8_t> window_;
-  std::span<const uint8_t> in_window_;
-  Range in_file_;
+  int64_t size_;
 };
+
+std::unique_ptr<PageBytes> page_in_memory(std::shared_ptr<arrow::Buffer> whole);
+
+/// The bytes as they are stored. All that has been read is kept.
+std::unique_ptr<PageBytes> kept_page(Input& input, Range stored, arrow::MemoryPool* pool);
+
+/// The same, but never whole in memory. A local file must outlive the page's blobs.
+std::unique_ptr<PageBytes> page_in_pieces(Input& input, const DataFile& file, Range stored,
+                                          arrow::MemoryPool* pool);
+
+/// The first `plain_size` of the stored bytes are as they are, and the others are Snappy's. It is
+/// null if that has shrunk them much, since such a page is best unpacked whole.
+std::unique_ptr<PageBytes> snappy_page(std::unique_ptr<PageBytes> stored, int64_t plain_size,
+                                       arrow::MemoryPool* pool);
 
 }  // namespace smalti::dataset

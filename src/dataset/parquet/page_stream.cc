@@ -155,21 +155,23 @@ std::unique_ptr<PageBytes> PageStream::body_of(const RawPage& page) {
   // A dictionary's values may each be used many times, so a small one is kept.
   constexpr int64_t kSmallDictionary = 2 << 20;
   const arrow::Compression::type codec = chunk_->compression();
-  if (codec == arrow::Compression::SNAPPY && !page.has_checksum) {
-    // Images hardly shrink, and are then little more than copied. Arrow is faster on all else.
-    auto bytes = std::make_unique<PageBytes>(input_, page.body, plain_size_of(*page.header), pool_);
-    if (bytes->size() - page.body.size() <= page.body.size() / 8) return bytes;
-  }
+  const bool is_small_dictionary = page.header->type() == parquet::PageType::DICTIONARY_PAGE &&
+                                   page.body.size() < kSmallDictionary;
+  const auto stored = [&](bool is_kept) {
+    require(page.body.end <= file_.size(), "the file ends before byte {}", page.body.end);
+    return is_kept ? kept_page(input_, page.body, pool_)
+                   : page_in_pieces(input_, file_.listed(), page.body, pool_);
+  };
   // No value of a page with a checksum is given before all of it has been checked.
-  if (page.has_checksum || codec != arrow::Compression::UNCOMPRESSED) {
-    int64_t position = page.start;
-    return std::make_unique<PageBytes>(read_page(position, /*unpack=*/true)->buffer());
+  if (!page.has_checksum && codec == arrow::Compression::UNCOMPRESSED)
+    return stored(is_small_dictionary);
+  if (!page.has_checksum && codec == arrow::Compression::SNAPPY && !is_small_dictionary) {
+    // Going back a block would cost a request.
+    if (auto bytes = snappy_page(stored(file_.is_remote()), plain_size_of(*page.header), pool_))
+      return bytes;
   }
-  if (page.header->type() == parquet::PageType::DICTIONARY_PAGE &&
-      page.body.size() < kSmallDictionary) {
-    return std::make_unique<PageBytes>(input_, page.body, page.body.size(), pool_);
-  }
-  return std::make_unique<PageBytes>(input_, page.body, pool_);
+  int64_t position = page.start;
+  return page_in_memory(read_page(position, /*unpack=*/true)->buffer());
 }
 
 }  // namespace smalti::dataset

@@ -64,7 +64,7 @@ class ParquetBlobs final : public BlobCursor {
     }
   }
 
-  Blob at(int64_t row) override {
+  Blob locate(int64_t row) override {
     try {
       if (!position_.has(row)) {
         bytes_.close();
@@ -72,9 +72,9 @@ class ParquetBlobs final : public BlobCursor {
         position_.move_to(row);
       }
       if (Blob blob = read(bytes_, row); !blob.is_null) return blob;
-      const Blob path = read(paths_, row);
+      const Blob path = loaded(read(paths_, row));
       if (path.bytes.empty()) return Blob::null();
-      return layout_.contents->named_files->read(position_.listed(), std::string(path.text()),
+      return layout_.contents->named_files->blob(position_.listed(), std::string(path.text()),
                                                  pool_);
     } catch (...) {
       rethrow_as_error(fmt::format("{}, column \"{}\"", layout_.place_of(row), dotted(column_)));

@@ -17,6 +17,7 @@
 
 #include "base/fail.h"
 #include "dataset/storage/arrow_errors.h"
+#include "dataset/text.h"
 
 namespace smalti::dataset {
 namespace {
@@ -33,18 +34,26 @@ void add_leaves(const SchemaField& field, std::vector<int>& leaves) {
 
 }  // namespace
 
-ParquetFile::ParquetFile(const DataFile& file)
-    : size_(file.stamp.bytes), is_remote_(file.remote != nullptr), input_(file.open()) {
+ParquetFile::ParquetFile(const DataFile& file) : listed_(file), input_(file.open()) {
   arrow::MemoryPool* pool = arrow::system_memory_pool();
   parquet::ReaderProperties pages(pool);
   pages.enable_buffered_stream();
   pages.set_page_checksum_verification(true);
-  if (is_remote_) pages.set_buffer_size(static_cast<int64_t>(kBatchBytes));
+  if (is_remote()) pages.set_buffer_size(static_cast<int64_t>(kBatchBytes));
   parquet::ArrowReaderProperties arrays(/*use_threads=*/false);
   arrays.set_pre_buffer(false);
   arrays.set_arrow_extensions_enabled(true);
-  reader_ = value_of(parquet::arrow::FileReader::Make(
-      pool, parquet::ParquetFileReader::Open(input_, pages, file.footer), arrays));
+  try {
+    reader_ = value_of(parquet::arrow::FileReader::Make(
+        pool, parquet::ParquetFileReader::Open(input_, pages, file.footer), arrays));
+  } catch (const parquet::ParquetInvalidOrCorruptedFileException& error) {
+    const std::string start = file.start(24);
+    require(start.starts_with("PAR"),
+            "expected a Parquet file, but it has {} bytes that begin \"{}\"", size(), shown(start));
+    require(std::string_view(error.what()).find("magic bytes") == std::string_view::npos,
+            "the Parquet file has no footer; it is cut off, or still being written");
+    throw;
+  }
   footer_ = reader_->parquet_reader()->metadata();
 }
 
@@ -121,7 +130,7 @@ std::unique_ptr<arrow::RecordBatchReader> ParquetFile::read(int row_group,
   for (const int leaf : leaves) {
     bytes += static_cast<double>(group->ColumnChunk(leaf)->total_uncompressed_size());
   }
-  if (is_remote_ && bytes < kBatchBytes) {
+  if (is_remote() && bytes < kBatchBytes) {
     // Small columns would otherwise wait for a request each, one after another.
     reader_->parquet_reader()->PreBuffer({row_group}, leaves,
                                          arrow::io::IOContext(arrow::system_memory_pool()),

@@ -22,7 +22,7 @@ struct PagePlace {
 /// One open Parquet file, for one thread.
 class ParquetFile {
  public:
-  /// Reads the footer, unless the file has it at hand.
+  /// Reads the footer, unless the file has it at hand. The file must outlive this.
   explicit ParquetFile(const DataFile& file);
   ~ParquetFile();
 
@@ -45,12 +45,12 @@ class ParquetFile {
   std::shared_ptr<arrow::Table> read_all();
 
   const std::shared_ptr<arrow::io::RandomAccessFile>& input() const { return input_; }
-  int64_t size() const { return size_; }
-  bool is_remote() const { return is_remote_; }
+  const DataFile& listed() const { return listed_; }
+  int64_t size() const { return listed_.stamp.bytes; }
+  bool is_remote() const { return listed_.remote != nullptr; }
 
  private:
-  int64_t size_;
-  bool is_remote_;
+  const DataFile& listed_;
   std::shared_ptr<parquet::FileMetaData> footer_;
   std::shared_ptr<arrow::io::RandomAccessFile> input_;
   std::unique_ptr<parquet::arrow::FileReader> reader_;

@@ -21,7 +21,9 @@ struct Output {
 };
 
 /// A row's value where it has none.
-inline bool is_null(const Tensor& value) { return value.data() == nullptr; }
+inline bool is_null(const Tensor& value) {
+  return value.data() == nullptr && value.items() == nullptr;
+}
 
 /// Decodes each row's blobs. Values of a fixed shape go straight to their places in a batch.
 class Decoding final : public RowProcessor {

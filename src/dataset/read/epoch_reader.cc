@@ -45,8 +45,6 @@ std::shared_ptr<arrow::Schema> schema_of(const std::vector<Output>& outputs, con
 }
 
 EpochOptions checked(EpochOptions options) {
-  require(options.memory_budget > 0, "the memory budget must be above 0 bytes, but is {}",
-          options.memory_budget);
   require(options.position >= 0 && options.position <= options.order.size(),
           "cannot start at row {} of {}", options.position, options.order.size());
   options.threads = threads::resolve_threads(options.threads);
@@ -73,7 +71,8 @@ EpochReader::EpochReader(std::shared_ptr<const Source> source, EpochOptions opti
     : source_(std::move(source)),
       options_(checked(std::move(options))),
       plain_schema_(schema_of(those(options_.outputs, /*plain=*/true), *source_)),
-      pool_(options_.memory_budget / kSpareShare),
+      budget_(memory_budget_for(options_.memory_budget, options_.threads)),
+      pool_(budget_ / kSpareShare),
       processor_(*source_, pool_,
                  {those(options_.outputs, /*plain=*/false), options_.order, options_.seed,
                   options_.epoch, options_.position, options_.batch_size}),
@@ -83,7 +82,7 @@ EpochReader::EpochReader(std::shared_ptr<const Source> source, EpochOptions opti
                  .order = options_.order,
                  .first_position = options_.position,
                  .workers = options_.threads,
-                 .memory_budget = options_.memory_budget - options_.memory_budget / kSpareShare,
+                 .memory_budget = budget_ - budget_ / kSpareShare,
                  .least_rows_ahead = options_.batch_size}),
       position_(options_.position) {}
 

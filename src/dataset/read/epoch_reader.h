@@ -7,8 +7,6 @@
 
 namespace smalti::dataset {
 
-constexpr int64_t kDefaultMemoryBudget = int64_t{512} << 20;
-
 /// As many rows as make 96 MiB, so that a window is read in one go within the default budget.
 /// Image files are as quick to read in any order, so theirs is the whole dataset.
 int64_t default_shuffle_window(const Source& source);
@@ -28,7 +26,7 @@ struct EpochOptions {
   int64_t batch_size = 0;
   bool skip_bad_rows = false;
   int threads = 0;
-  int64_t memory_budget = kDefaultMemoryBudget;
+  std::optional<int64_t> memory_budget;
   /// Called now and then during a wait. It may throw to end the wait.
   std::function<void()> on_wait;
 };
@@ -64,6 +62,7 @@ class EpochReader {
   const std::shared_ptr<const Source> source_;
   const EpochOptions options_;
   const std::shared_ptr<arrow::Schema> plain_schema_;
+  const int64_t budget_;
   const BlockPool pool_;
   const Decoding processor_;
   StageClock clock_;

@@ -31,7 +31,7 @@ struct Wanted {
 
 /// Several readers hide a network's latency, but each may hold a page.
 int64_t readers_for(const Contents& contents, int64_t chunk_bytes) {
-  if (!contents.is_remote()) return 1;
+  if (!contents.is_remote() || contents.blocks.empty()) return 1;
   const int64_t each = std::min(contents.page_bytes, chunk_bytes) + Input::kAheadBytes;
   return std::clamp<int64_t>(chunk_bytes / each, 1, kRemoteRequests);
 }
@@ -117,7 +117,7 @@ class Gather::Fetch {
             cursors.blobs.push_back(
                 gather_.source_.read_blobs(gather_.options_.blobs[column], &gather_.buffers_));
           }
-          blobs[column] = by_itself(cursors.blobs[column]->at(row));
+          blobs[column] = by_itself(cursors.blobs[column]->locate(row), &gather_.buffers_);
         }
         keep(place, blobs);
       } catch (...) {
@@ -130,19 +130,12 @@ class Gather::Fetch {
     }
   }
 
-  Blob by_itself(Blob blob) const {
-    if (!blob.owner || blob.is_alone) return blob;
-    Blob copy = copy_to_blob(blob.bytes, &gather_.buffers_);
-    copy.array = std::move(blob.array);
-    return copy;
-  }
-
   void keep(int64_t place, std::span<Blob> blobs) {
     const std::lock_guard lock(mutex_);
     if (place >= end_) return;
     has_[place] = true;
     for (int64_t column = 0; column < columns_; ++column) {
-      bytes_ += std::ssize(blobs[column].bytes);
+      bytes_ += blobs[column].size();
       chunk_.blobs[place * columns_ + column] = std::move(blobs[column]);
     }
     // Rows were larger than expected. The last are left for the next chunk.
@@ -156,7 +149,7 @@ class Gather::Fetch {
 
   void end_before(int64_t place) {
     for (int64_t index = place * columns_; index < end_ * columns_; ++index) {
-      bytes_ -= std::ssize(std::exchange(chunk_.blobs[index], {}).bytes);
+      bytes_ -= std::exchange(chunk_.blobs[index], {}).size();
     }
     end_ = place;
   }

@@ -14,7 +14,7 @@ namespace smalti::dataset {
 
 struct Chunk {
   int64_t rows = 0;
-  /// Each row's together. None holds on to a page.
+  /// Each row's together. None holds on to a page, and some may be deferred.
   std::vector<Blob> blobs;
   Columns plain;
   /// Why the row after these could not be read.

@@ -1,9 +1,10 @@
 // Carries a dataset's rows through some work on the pool, and hands the results back in order.
 //
-// A thread of its own does the blocking reads, and cuts the rows into tasks. A worker, which is a
-// task on the pool, takes a task through all of the work while it is in that core's cache, and
-// then takes the next. The caller collects finished rows. Reader and caller are woken once for many
-// rows, and workers wait for neither: a worker with nothing to do ends, and is posted again later.
+// One thread, the reader, finds where the rows lie and cuts them into tasks. Several loaders do the
+// blocking reads and the unpacking. A worker, which is a task on the pool, takes a task through all
+// of the work while it is in that core's cache, and then takes the next. The caller collects
+// finished rows. The others are woken once for many rows, and workers wait for none of them: a
+// worker with nothing to do ends, and is posted again later.
 //
 // Half of the memory budget is for blobs: the chunk that workers work on, and the next. A quarter
 // is for results. Workers get all that these leave. What is too large for its share goes alone.
@@ -26,10 +27,21 @@
 
 namespace smalti::dataset {
 
+/// What a row's blobs were, so that a later job can tell whether they still are.
+struct RowKey {
+  /// As Blob::stamp.
+  uint64_t stamp = 0;
+  /// Of the bytes. It is 0 if there were none.
+  uint64_t checksum = 0;
+
+  static RowKey of(std::span<const Blob> blobs);
+};
+
 /// What came of one row: values, or the reason why there are none.
 struct Row {
   std::vector<Tensor> values;
   std::string error;
+  RowKey key;
 };
 
 /// What workers do with rows, from many threads at once.
@@ -54,6 +66,10 @@ std::string try_image(const Blob& blob, StageClock& clock,
 /// Once a job's output is written: throws if more than the share `most` of its rows failed.
 void check_failed_share(int64_t failed, int64_t rows, double most, const std::string& first_error);
 
+/// The `chosen` budget, which must be positive, or else one that keeps so many threads busy with
+/// large photos, as far as the machine's memory allows.
+int64_t memory_budget_for(std::optional<int64_t> chosen, int threads);
+
 struct PipelineOptions {
   /// The columns that the work gets as blobs.
   std::vector<ColumnPath> blobs;
@@ -65,6 +81,10 @@ struct PipelineOptions {
   int64_t memory_budget = 0;
   /// So many rows are made ready for the caller, even if they pass their share of the budget.
   int64_t least_rows_ahead = 0;
+  /// For so long, `take` gives no rows rather than a few, as each handful has its cost.
+  double gather_seconds = 0;
+  /// The work gets only the stamp of a deferred blob for which this holds.
+  std::function<bool(uint64_t stamp)> is_known;
 };
 
 class Pipeline {
@@ -89,7 +109,11 @@ class Pipeline {
   struct Task {
     std::vector<Blob> blobs;
     Range positions;
+    /// Those that count against the budget, and those that are still to be loaded.
     int64_t blob_bytes = 0;
+    int64_t deferred_bytes = 0;
+    bool is_deferred = false;
+    bool is_loaded = false;
     int64_t working_bytes = 0;
     std::vector<Row> rows;
     std::exception_ptr failure;
@@ -104,17 +128,25 @@ class Pipeline {
   void read();
   /// Cuts whole tasks from a chunk, and leaves the rest in `partial`.
   std::vector<Task> cut(Chunk& chunk, Task& partial) const;
+  void run_loader();
+  /// A row that cannot be read ends the task.
+  void load(Task& task) const;
   void run_worker();
   void finish(Task& task);
 
   // The rest need the mutex held.
   int64_t waiting_tasks() const { return std::ssize(tasks_) - started_; }
   bool results_are_full() const;
+  bool can_load() const;
   bool can_start_task() const;
   bool can_refill() const;
   bool can_hand_over() const;
   /// Charges the time that workers have stood still to its cause. It comes before each change.
   void charge_stalls();
+  void count_blob_bytes(Task& task, int64_t bytes);
+  void call_loader();
+  /// Has the loaders rest until half of what they have loaded is taken.
+  void pause_loading();
   /// Starts whoever can now go on. It comes after each change.
   void wake();
 
@@ -126,10 +158,17 @@ class Pipeline {
 
   std::mutex mutex_;
   std::condition_variable reader_wakeup_;
+  std::condition_variable loader_wakeup_;
   std::condition_variable caller_wakeup_;
-  /// In order, from the first that is unfinished. Workers have taken the first `started_`.
+  /// In order, from the first that is unfinished. Workers have taken the first `started_`, and
+  /// loaders the first `loading_`, of which they are done with at least the first `loaded_`.
   std::deque<Task> tasks_;
   int64_t started_ = 0;
+  int64_t loaded_ = 0;
+  int64_t loading_ = 0;
+  /// A loader is called once it is no more tasks than this ahead of the workers.
+  int64_t load_at_ = 0;
+  int idle_loaders_ = 0;
   /// The rows before those, which the caller has yet to take.
   std::deque<Row> ready_;
   std::deque<Columns> plain_;
@@ -150,6 +189,8 @@ class Pipeline {
   bool all_read_ = false;
   bool stopping_ = false;
   double charged_until_;
+  double handed_over_at_ = charged_until_;
+  std::vector<std::thread> loaders_;
   std::thread reader_;
 };
 

@@ -26,6 +26,10 @@ class StageClock {
 
   void add(Stage stage, double seconds) { seconds_[static_cast<size_t>(stage)] += seconds; }
 
+  /// Time that a thread was idle for want of memory.
+  void add_held_back(double seconds) { held_back_ += seconds; }
+  double held_back() const { return held_back_; }
+
   /// Shows work in the trace only: for threads that do I/O beside the computing ones.
   void show(Stage stage, double start, double end) {
     if (trace_ != nullptr) trace_->record(names_[static_cast<size_t>(stage)], start, end);
@@ -43,6 +47,7 @@ class StageClock {
   threads::Trace* trace_;
   std::array<int, kStageNames.size()> names_{};
   std::array<std::atomic<double>, kStageNames.size()> seconds_{};
+  std::atomic<double> held_back_{0};
 };
 
 }  // namespace smalti::dataset

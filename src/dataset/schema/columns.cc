@@ -15,6 +15,7 @@
 
 #include "base/dtype.h"
 #include "base/fail.h"
+#include "base/text.h"
 #include "dataset/blobs/array_blobs.h"
 #include "dataset/opening/formats.h"
 #include "dataset/storage/arrow_errors.h"
@@ -43,8 +44,19 @@ ColumnPath search(const arrow::FieldVector& fields, std::string_view name) {
   return {};
 }
 
+bool is_of_tables(const Contents& contents) {
+  return contents.format != "images" && contents.format != "webdataset";
+}
+
 ColumnPath only_image_column(const Source& source) {
   const std::vector<ColumnPath> found = image_columns(source);
+  for (const auto& field : source.schema().fields()) {
+    if (!found.empty() || !has_names_of_images(source, {field->name()})) continue;
+    BufferPool pool;
+    const Blob first = source.whole().read_blobs({field->name()}, &pool)->at(0);
+    fail("column \"{}\" names images, but none of the first can be read: {}", field->name(),
+         first.error.empty() ? "they are of another kind" : first.error);
+  }
   require(!found.empty(),
           "the dataset has no column of images (binary, struct<bytes, path>, or paths inside its "
           "folder or that of the option image_root); it has: {}",
@@ -135,6 +147,15 @@ bool is_spark_image(const arrow::DataType& type) {
          has("nChannels", arrow::Type::INT32);
 }
 
+bool has_raw_images(const arrow::Field& column) {
+  return is_spark_image(*column.type()) || is_daft_image(column);
+}
+
+bool is_list_of_files(const arrow::DataType& type) {
+  return (type.id() == arrow::Type::LIST || type.id() == arrow::Type::LARGE_LIST) &&
+         holds_bytes(*type.field(0)->type());
+}
+
 std::shared_ptr<arrow::DataType> arrow_type_of(DType dtype) {
   switch (dtype) {
     case DType::kBool: return arrow::boolean();
@@ -163,7 +184,7 @@ std::optional<DType> element_of(const arrow::DataType& type) {
 std::vector<ColumnPath> blob_columns(const arrow::Schema& schema) {
   std::vector<ColumnPath> columns;
   for (const auto& field : schema.fields()) {
-    if (holds_bytes(*field->type()) || is_spark_image(*field->type())) {
+    if (holds_bytes(*field->type()) || has_raw_images(*field) || is_list_of_files(*field->type())) {
       columns.push_back({field->name()});
     }
   }
@@ -174,8 +195,9 @@ bool starts_with_an_image(const Source& source, const ColumnPath& column) {
   BufferPool pool;
   const auto cursor = source.whole().read_blobs(column, &pool);
   for (int64_t row = 0; row < std::min(source.whole().rows(), kRowsToTry); ++row) {
-    const Blob blob = cursor->at(row);
-    if (blob.array || image::is_image(blob.bytes)) return true;
+    for (const Blob& blob : items_of(cursor->at(row))) {
+      if (blob.array || image::is_image(blob.bytes)) return true;
+    }
   }
   return false;
 }
@@ -185,20 +207,19 @@ bool has_names_of_images(const Source& source, const ColumnPath& column) {
   if (whole.rows() == 0 || !is_text(*field_at(whole.schema(), column)->type())) return false;
   const auto values = whole.read_columns({column})->at(0, kRowsToTry).arrays.front();
   for (int64_t row = 0; row < values->length(); ++row) {
-    if (values->IsNull(row)) continue;
     std::string quoted;
     append_json(*values, row, quoted);
     quoted.pop_back();
-    return has_image_extension(quoted) && !quoted.starts_with("\"http://") &&
-           !quoted.starts_with("\"https://");
+    if (has_image_extension(trimmed(quoted)))
+      return !quoted.starts_with("\"http://") && !quoted.starts_with("\"https://");
   }
   return false;
 }
 
 bool names_images(const Source& source, const ColumnPath& column) {
   const Contents& contents = source.contents();
-  const bool can_name = contents.format == "parquet" ||
-                        (contents.format == "arrow" && !contents.named_files->image_root().empty());
+  const bool can_name =
+      contents.files.empty() ? !contents.named_files->image_root().empty() : is_of_tables(contents);
   return can_name && has_names_of_images(source, column) && starts_with_an_image(source, column);
 }
 
@@ -212,7 +233,8 @@ std::vector<ColumnPath> image_columns(const Source& source) {
   }
   if (!images.empty()) return images;
   std::vector<ColumnPath> blobs = blob_columns(source.schema());
-  if (blobs.size() == 1) return blobs;
+  if (blobs.size() == 1 && !is_list_of_files(*field_at(source.schema(), blobs[0])->type()))
+    return blobs;
   std::ranges::copy_if(blobs, std::back_inserter(images), [&](const ColumnPath& column) {
     return starts_with_an_image(source, column);
   });
@@ -229,7 +251,7 @@ void for_each_named_file(const Source& source,
                          FunctionRef<void(const std::filesystem::path&)> visit) {
   const Source& whole = source.whole();
   const Contents& contents = whole.contents();
-  if (contents.format != "parquet") return;
+  if (contents.files.empty() || !is_of_tables(contents)) return;
   for (ColumnPath column : image_columns(whole)) {
     if (!is_text(*field_at(whole.schema(), column)->type())) column.emplace_back("path");
     const auto field = field_at(whole.schema(), column);
@@ -252,7 +274,8 @@ ColumnPath choose_image_column(const Source& source, const std::string& name) {
   const auto field = unique_field_at(source.schema(), column);
   const arrow::DataType& type = *field->type();
   require(
-      holds_bytes(type) || is_text(type) || is_spark_image(type) || array_layout(*field),
+      holds_bytes(type) || is_text(type) || has_raw_images(*field) || is_list_of_files(type) ||
+          array_layout(*field),
       "column \"{}\" should hold images as binary, struct<bytes, path>, paths or arrays, but is {}",
       field->name(), field->type()->ToString());
   if (const DataFile* stray = source.file_without(column)) {

@@ -33,6 +33,10 @@ bool is_text(const arrow::DataType& type);
 bool holds_bytes(const arrow::DataType& type);
 /// Spark's struct of raw pixels.
 bool is_spark_image(const arrow::DataType& type);
+/// Those, or Daft's.
+bool has_raw_images(const arrow::Field& column);
+/// Whether it is a list whose items hold bytes.
+bool is_list_of_files(const arrow::DataType& type);
 /// Empty unless values are single numbers.
 std::optional<DType> element_of(const arrow::DataType& type);
 std::shared_ptr<arrow::DataType> arrow_type_of(DType dtype);
@@ -41,7 +45,8 @@ std::shared_ptr<arrow::DataType> arrow_type_of(DType dtype);
 std::vector<ColumnPath> blob_columns(const arrow::Schema& schema);
 /// Whether any of the column's first rows is an image file.
 bool starts_with_an_image(const Source& source, const ColumnPath& column);
-/// Whether the column's first value is text that ends as an image file's name does, and no URL.
+/// Whether one of the column's first values is text that ends as an image file's name does, and no
+/// URL.
 bool has_names_of_images(const Source& source, const ColumnPath& column);
 /// Whether that is so, and such a file is within reach.
 bool names_images(const Source& source, const ColumnPath& column);

@@ -16,7 +16,8 @@ using Kind = Field::Kind;
 void check_image(const Field& field) {
   const Shape& shape = field.shape.value_or(Shape{kAnySize, kAnySize});
   // Only TIFF has the wider samples.
-  const bool is_wide = field.codec == "image" && (field.dtype == "int32" || field.dtype == "float32");
+  const bool is_wide =
+      field.codec == "image" && (field.dtype == "int32" || field.dtype == "float32");
   require((field.dtype == "uint8" || field.dtype == "uint16" || is_wide) &&
               (shape.size() == 2 || (shape.size() == 3 && shape[2] <= 4)),
           "an image is uint8 or uint16, of (height, width) or (height, width, 1 to 4), but got {}",
@@ -52,7 +53,9 @@ Field field_from(const Json& json) {
 
 Kind Field::kind() const {
   if (codec.empty()) return dtype == "bytes" && shape == Shape{} ? Kind::kBytes : Kind::kPlain;
-  if (codec == "image" || codec == "png" || codec == "jpeg" || codec == "webp") return Kind::kImage;
+  if (codec == "image" || is_list_of_images() || codec == "png" || codec == "jpeg" ||
+      codec == "webp")
+    return Kind::kImage;
   if (codec == "ndarray") return Kind::kNpy;
   if (codec == "compressed_ndarray") return Kind::kNpz;
   require(codec == "list",
@@ -63,7 +66,8 @@ Kind Field::kind() const {
 }
 
 bool Field::is_fixed() const {
-  return !codec.empty() && element() && shape && std::ranges::count(*shape, kAnySize) == 0;
+  return !codec.empty() && !is_list_of_images() && element() && shape &&
+         std::ranges::count(*shape, kAnySize) == 0;
 }
 
 void Field::check_value(std::string_view element_type, const Shape& sizes) const {

@@ -33,7 +33,8 @@ struct Field {
   std::string dtype;
   /// Unknown if even the number of axes may vary.
   std::optional<Shape> shape = Shape{};
-  /// "image" (any format), "png", "jpeg", "webp", "ndarray", "compressed_ndarray", "list" or none.
+  /// "image" (any format), "images" (a list of those), "png", "jpeg", "webp", "ndarray",
+  /// "compressed_ndarray", "list" or none.
   std::string codec;
   bool nullable = true;
   /// For writing JPEG and WebP.
@@ -42,6 +43,7 @@ struct Field {
   std::vector<std::string> classes;
 
   Kind kind() const;
+  bool is_list_of_images() const { return codec == "images"; }
   /// Empty unless the elements are numbers.
   std::optional<DType> element() const { return dtype_named(dtype); }
   /// Whether every row is an array of numbers of one shape.

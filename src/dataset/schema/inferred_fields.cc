@@ -63,7 +63,8 @@ void look_for_arrays(const Source& whole, const ColumnPath& column, Field& field
   const Blob first = first_value(whole, column, pool);
   fault_in_data([&] {
     const NpyArray array(first.text());
-    field = {field.name, array.dtype, Shape(array.shape.size(), kAnySize), "ndarray", field.nullable};
+    field = {field.name, array.dtype, Shape(array.shape.size(), kAnySize), "ndarray",
+             field.nullable};
   });
 }
 
@@ -90,7 +91,9 @@ Field inferred(const Source& source, const ColumnPath& column, const arrow::Fiel
              return starts_with_an_image(source, blob);
            });
   };
-  if (is_spark_image(type) || is_named_by_paths() ||
+  if (is_list_of_files(type) && starts_with_an_image(source, column))
+    return {field.name, "uint8", Shape{kAnySize, kAnySize, 3}, "images", field.nullable};
+  if (has_raw_images(stored) || is_named_by_paths() ||
       (holds_bytes(type) && (feature.type == "Image" || starts_with_an_image(source, column)))) {
     return image_field(source.whole(), column, field);
   }
@@ -118,17 +121,21 @@ Field field_of(const Source& source, const ColumnPath& column) {
   if (declared == all.end()) return inferred(source, column, *stored, plain, feature);
 
   Field field = *declared;
+  const bool is_stated = std::ranges::count(source.contents().stated, field.name, &Field::name) > 0;
   if (field.codec.empty() && field.element() && field.shape != Shape{}) {
-    field.codec =
-        array_layout(*stored) ? "list" : inferred(source, column, *stored, plain, feature).codec;
+    field.codec = array_layout(*stored) && !has_raw_images(*stored)
+                      ? "list"
+                      : inferred(source, column, *stored, plain, feature).codec;
   }
   if (field.kind() == Kind::kPlain) {
-    field = array_layout(*stored) ? inferred(source, column, *stored, plain, feature) : plain;
+    field = array_layout(*stored) || (is_list_of_files(type) && !is_stated)
+                ? inferred(source, column, *stored, plain, feature)
+                : plain;
     if (!declared->classes.empty()) field.classes = declared->classes;
     return field;
   }
-  require(holds_bytes(type) || is_text(type) || is_spark_image(type) || array_layout(*stored) ||
-              type.id() == arrow::Type::NA,
+  require(holds_bytes(type) || is_text(type) || has_raw_images(*stored) || is_list_of_files(type) ||
+              array_layout(*stored) || type.id() == arrow::Type::NA,
           "column \"{}\" is declared as {}, but is {}", field.name, describe(field),
           type.ToString());
   return field;

@@ -18,9 +18,9 @@ class FileCursor final : public BlobCursor {
              arrow::MemoryPool* pool)
       : files_(files), places_(places), pool_(pool) {}
 
-  Blob at(int64_t row) override {
+  Blob locate(int64_t row) override {
     const int64_t place = places_.empty() ? row : places_[row];
-    return place < 0 ? Blob::null() : read_file(files_[place], pool_);
+    return place < 0 ? Blob::null() : file_blob(files_[place], pool_);
   }
 
  private:
@@ -68,8 +68,9 @@ class ImageFiles final : public Source {
     Columns at(int64_t row, int64_t max_rows) override {
       Columns result{std::min(source.rows() - row, max_rows)};
       for (const ColumnPath& column : columns) {
-        // A shuffled reader picks a few of the rows that it is given, and these cost a file each.
-        if (source.sidecars_.contains(column.front())) result.rows = 1;
+        if (!source.sidecars_.contains(column.front())) continue;
+        result.rows = runs.take(row, result.rows);
+        break;
       }
       for (const ColumnPath& column : columns) {
         result.arrays.push_back(source.values_of(column, {row, row + result.rows}));
@@ -79,6 +80,7 @@ class ImageFiles final : public Source {
 
     const ImageFiles& source;
     std::vector<ColumnPath> columns;
+    GrowingRuns runs;
   };
 
   std::shared_ptr<arrow::Array> values_of(const ColumnPath& column, Range rows) const {

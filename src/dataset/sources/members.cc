@@ -6,6 +6,7 @@
 
 #include <charconv>
 
+#include "base/blocking.h"
 #include "base/fail.h"
 #include "dataset/storage/arrow_errors.h"
 #include "dataset/text.h"
@@ -29,8 +30,14 @@ std::shared_ptr<arrow::Array> member_values(const Source& source, const std::str
                                     ? static_cast<arrow::ArrayBuilder&>(numbers)
                                 : type == arrow::Type::STRING ? texts
                                                               : binaries;
+  std::vector<Blob> all;
+  int deferred = 0;
+  for (int64_t row = rows.begin; row < rows.end; ++row)
+    deferred += all.emplace_back(blobs.locate(row)).load ? 1 : 0;
+  for_each_blocking(rows.size(), threads_to_wait_for(deferred),
+                    [&](int64_t index) { all[index] = loaded(std::move(all[index])); });
   for (int64_t row = rows.begin; row < rows.end; ++row) {
-    const Blob blob = blobs.at(row);
+    const Blob blob = std::move(all[row - rows.begin]);
     if (blob.is_null) {
       check(values.AppendNull());
     } else if (!blob.error.empty()) {

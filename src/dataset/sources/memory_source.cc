@@ -1,9 +1,11 @@
-// A dataset of record batches that are in memory already, as Spark and Ray hand them over.
+// A dataset of record batches that are in memory, or mapped into it.
 #include <arrow/array/array_binary.h>
 #include <arrow/compute/cast.h>
 #include <arrow/record_batch.h>
 #include <arrow/util/byte_size.h>
 #include <fmt/core.h>
+
+#include <algorithm>
 
 #include "dataset/blobs/array_blobs.h"
 #include "dataset/schema/columns.h"
@@ -14,8 +16,12 @@ namespace {
 
 class MemorySource final : public Source {
  public:
-  MemorySource(const std::shared_ptr<Contents>& contents, arrow::RecordBatchVector batches)
-      : Source(contents), batches_(std::move(batches)) {
+  MemorySource(const std::shared_ptr<Contents>& contents, arrow::RecordBatchVector batches,
+               std::vector<size_t> files)
+      : Source(contents), batches_(std::move(batches)), files_(std::move(files)) {
+    // A table with no file counts as lying in the folder of its images.
+    const std::filesystem::path folder = contents->named_files->image_root() / "";
+    in_image_root_ = {folder / "table", folder.native().size()};
     for (const auto& batch : batches_) {
       contents->blocks.push_back({contents->rows, contents->rows + batch->num_rows()});
       contents->rows += batch->num_rows();
@@ -24,7 +30,17 @@ class MemorySource final : public Source {
     contents->seekable_bytes = contents->bytes;
   }
 
-  std::string place_of(int64_t row) const override { return fmt::format("row {}", row); }
+  const DataFile* file_of_block(int64_t block) const override {
+    return files_.empty() ? nullptr : &files()[files_[block]];
+  }
+
+  std::string place_of(int64_t row) const override {
+    if (files_.empty()) return fmt::format("row {}", row);
+    const int64_t block = contents().block_of(row);
+    const int64_t first = std::ranges::lower_bound(files_, files_[block]) - files_.begin();
+    return fmt::format("{}, row {}", file_of_block(block)->as_given(),
+                       row - contents().blocks[first].begin);
+  }
 
   std::unique_ptr<BlobCursor> read_blobs(const ColumnPath& column,
                                          arrow::MemoryPool* pool) const override {
@@ -52,7 +68,7 @@ class MemorySource final : public Source {
       }
     }
 
-    Blob at(int64_t row) override {
+    Blob locate(int64_t row) override {
       const Contents& contents = source_.contents();
       if (const int64_t block = contents.block_of(row); block != block_) {
         bytes_ = strings_at(*source_.batches_[block], bytes_path_);
@@ -61,17 +77,18 @@ class MemorySource final : public Source {
       }
       row -= contents.blocks[block_].begin;
       if (bytes_ && bytes_->IsValid(row)) {
-        return {std::as_bytes(std::span<const char>(bytes_->GetView(row))), bytes_};
+        // The table stays in any case, so a copy would free nothing.
+        return {.bytes = std::as_bytes(std::span<const char>(bytes_->GetView(row))),
+                .owner = bytes_,
+                .is_alone = true};
       }
       if (!names_ || names_->IsNull(row) || names_->GetView(row).empty()) return Blob::null();
       NamedFiles& named_files = *contents.named_files;
-      if (named_files.image_root().empty()) {
-        return {.error = "the image has no bytes, and a table's paths need image_root="};
-      }
-      // The table has no folder, so it counts as lying in that one.
-      const std::filesystem::path folder = named_files.image_root() / "";
-      return named_files.read({folder / "table", folder.native().size()}, names_->GetString(row),
-                              pool_);
+      const DataFile* table = source_.file_of_block(block_);
+      if (table == nullptr && named_files.image_root().empty())
+        return {.error = "the image has no bytes, and a table's paths need the option image_root"};
+      return named_files.blob(table != nullptr ? *table : source_.in_image_root_,
+                              names_->GetString(row), pool_);
     }
 
    private:
@@ -112,20 +129,22 @@ class MemorySource final : public Source {
   };
 
   arrow::RecordBatchVector batches_;
+  std::vector<size_t> files_;
+  DataFile in_image_root_;
 };
 
 }  // namespace
 
 std::shared_ptr<Source> open_batches(const std::shared_ptr<Contents>& contents,
-                                     arrow::RecordBatchVector batches) {
-  contents->format = "arrow";
+                                     arrow::RecordBatchVector batches, std::vector<size_t> files) {
+  if (contents->format.empty()) contents->format = "arrow";
   try {
     // Unifying a schema with itself refuses repeated names.
     check(arrow::UnifySchemas({contents->schema, contents->schema}).status());
   } catch (...) {
     rethrow_as_error("the table");
   }
-  return std::make_shared<MemorySource>(contents, std::move(batches));
+  return std::make_shared<MemorySource>(contents, std::move(batches), std::move(files));
 }
 
 }  // namespace smalti::dataset

@@ -8,16 +8,17 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <deque>
 #include <unordered_map>
 
 #include "base/fail.h"
 #include "dataset/storage/arrow_errors.h"
-#include "dataset/text.h"
+#include "dataset/storage/checksum.h"
 
 namespace smalti::dataset {
 namespace {
 
-constexpr int64_t kBlock = 512;
+constexpr int64_t kBlock = TarFile::kBlock;
 constexpr int64_t kLongestText = 1 << 20;
 
 std::string_view until_nul(std::string_view text) { return text.substr(0, text.find('\0')); }
@@ -90,7 +91,7 @@ struct Extension {
 
 TarFile::TarFile(const DataFile& file)
     : file_(file.open()), size_(file.stamp.bytes), plain_(file_, file.remote ? size_ : 0) {
-  if (lower_case(file.path).ends_with("gz")) {
+  if (is_gzipped(file)) {
     gzip_ = value_of(arrow::util::Codec::Create(arrow::Compression::GZIP));
   }
 }
@@ -132,14 +133,28 @@ std::string TarFile::read_text(Range bytes) {
   return text;
 }
 
-void TarFile::list(FunctionRef<void(const std::string&, std::optional<Range>)> visit) {
-  std::unordered_map<std::string, Range> files;
+std::string TarFile::name_of(Range bytes) {
+  Header header;
+  read({bytes.begin - kBlock, bytes.begin}, header.data());
+  return header.name();
+}
+
+bool TarFile::list(FunctionRef<void(const std::string&, std::optional<Range>)> visit) {
+  // By the checksums of their names. Few archives have links, so the table is made at the first.
+  std::deque<std::pair<uint64_t, Range>> files;
+  std::unordered_map<uint64_t, Range> targets;
+  const auto target_of = [&](const std::string& name) {
+    for (; !files.empty(); files.pop_front()) targets[files.front().first] = files.front().second;
+    const auto found = targets.find(checksum_of(name));
+    return found != targets.end() ? std::optional(found->second) : std::nullopt;
+  };
+  bool has_names_in_headers = true;
   Extension extension;
   for (int64_t at = 0;;) {
     Header header;
     // Without its closing blocks, an archive may have lost any number of whole members.
     read({at, at + kBlock}, header.data());
-    if (header.is_end()) return;
+    if (header.is_end()) return has_names_in_headers;
     const char type = header.type();
     const bool extends = type == 'x' || type == 'L' || type == 'K' || type == 'g';
     const int64_t size = extends ? header.size() : extension.size.value_or(header.size());
@@ -149,12 +164,13 @@ void TarFile::list(FunctionRef<void(const std::string&, std::optional<Range>)> v
     if (type == 'L') extension.name = until_nul(read_text(bytes));
     if (type == 'K') extension.link = until_nul(read_text(bytes));
     const std::string name = extension.name.value_or(header.name());
-    const auto target =
-        type == '1' ? files.find(extension.link.value_or(header.link())) : files.end();
     if (type == '0' || type == '\0') {
-      visit(name, files[name] = bytes);
+      has_names_in_headers &= !extension.name || name == header.name();
+      files.emplace_back(checksum_of(name), bytes);
+      visit(name, bytes);
     } else if (!extends && type != '5') {
-      visit(name, target != files.end() ? std::optional(target->second) : std::nullopt);
+      has_names_in_headers &= type != '1';
+      visit(name, type == '1' ? target_of(extension.link.value_or(header.link())) : std::nullopt);
     }
     if (!extends) extension = {};
     at = round_up(bytes.end, kBlock);

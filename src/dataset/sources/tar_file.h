@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/function_ref.h"
+#include "base/text.h"
 #include "dataset/storage/input.h"
 #include "dataset/storage/storage.h"
 
@@ -15,15 +16,22 @@ class Codec;
 
 namespace smalti::dataset {
 
+inline bool is_gzipped(const DataFile& file) { return lower_case(file.path).ends_with("gz"); }
+
 /// One open tar archive, plain or gzipped, for one thread.
 class TarFile {
  public:
   explicit TarFile(const DataFile& file);
   ~TarFile();
 
+  static constexpr int64_t kBlock = 512;
+
   /// Gives the name of each entry but folders, and the place of a regular file's bytes, which a
-  /// hard link shares. Throws if it is damaged or cut off.
-  void list(FunctionRef<void(const std::string& name, std::optional<Range> bytes)> visit);
+  /// hard link shares. Throws if it is damaged or cut off. Returns whether `name_of` gives them
+  /// all.
+  bool list(FunctionRef<void(const std::string& name, std::optional<Range> bytes)> visit);
+  /// What the header just before a file's bytes calls it.
+  std::string name_of(Range bytes);
   /// Going back in a gzipped archive starts it again.
   void read(Range bytes, void* out);
 

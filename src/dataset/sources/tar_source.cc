@@ -16,7 +16,6 @@ namespace smalti::dataset {
 namespace {
 
 constexpr const char* kKey = "__key__";
-constexpr int64_t kMostRowsAtOnce = 256;
 
 class TarSource;
 
@@ -25,7 +24,7 @@ class TarBlobs final : public BlobCursor {
   TarBlobs(const TarSource& source, std::string column, arrow::MemoryPool* pool)
       : source_(source), column_(std::move(column)), pool_(pool) {}
 
-  Blob at(int64_t row) override;
+  Blob locate(int64_t row) override;
 
  private:
   const TarSource& source_;
@@ -51,25 +50,22 @@ class TarColumns final : public ColumnCursor {
   const TarSource& source_;
   std::vector<ColumnPath> columns_;
   std::vector<std::unique_ptr<TarBlobs>> blobs_;
-  int64_t next_row_ = 0;
-  int64_t next_rows_ = 1;
+  GrowingRuns runs_;
 };
 
 class TarSource final : public Source {
  public:
-  explicit TarSource(const std::shared_ptr<Contents>& contents) : Source(contents) {
+  explicit TarSource(const std::shared_ptr<Contents>& contents)
+      : Source(contents), indexes_(read_samples(files(), contents->description.left_out)) {
     std::map<std::string, int64_t> counts;
-    for (std::vector<Sample>& samples : read_samples(files(), contents->description.left_out)) {
-      const bool is_seekable = !lower_case(files()[contents->blocks.size()].path).ends_with("gz");
-      contents->blocks.push_back({contents->rows, contents->rows + std::ssize(samples)});
+    for (const TarIndex& index : indexes_) {
+      const bool is_seekable = !is_gzipped(files()[contents->blocks.size()]);
+      contents->blocks.push_back({contents->rows, contents->rows + index.size()});
       contents->rows = contents->blocks.back().end;
-      for (Sample& sample : samples) {
-        for (const auto& [column, bytes] : sample.members) {
-          ++counts[column];
-          contents->bytes += static_cast<double>(bytes.size());
-          if (is_seekable) contents->seekable_bytes += static_cast<double>(bytes.size());
-        }
-        samples_.push_back(std::move(sample));
+      for (const TarIndex::Layout& layout : index.layouts) {
+        for (const std::string& column : layout.columns) counts[column] += layout.samples;
+        contents->bytes += static_cast<double>(layout.bytes);
+        if (is_seekable) contents->seekable_bytes += static_cast<double>(layout.bytes);
       }
     }
     arrow::FieldVector fields = {arrow::field(kKey, arrow::utf8(), false)};
@@ -83,14 +79,19 @@ class TarSource final : public Source {
     contents->schema = arrow::schema(std::move(fields));
   }
 
-  const Sample& sample(int64_t row) const { return samples_[row]; }
+  const TarIndex& index_of(int64_t block) const { return indexes_[block]; }
 
   const DataFile* file_of_block(int64_t block) const override { return &files()[block]; }
 
   std::string place_of(int64_t row) const override {
     const int64_t block = contents().block_of(row);
-    return fmt::format("{}, row {} (\"{}\")", files()[block].as_given(),
-                       row - contents().blocks[block].begin, samples_[row].key);
+    row -= contents().blocks[block].begin;
+    Sample sample = indexes_[block].at(row);
+    if (!indexes_[block].holds_keys()) {
+      TarFile file(files()[block]);
+      indexes_[block].restore_key(sample, file);
+    }
+    return fmt::format("{}, row {} (\"{}\")", files()[block].as_given(), row, sample.key);
   }
 
   std::unique_ptr<BlobCursor> read_blobs(const ColumnPath& column,
@@ -105,25 +106,34 @@ class TarSource final : public Source {
   }
 
  private:
-  std::vector<Sample> samples_;
+  std::vector<TarIndex> indexes_;
 };
 
-Blob TarBlobs::at(int64_t row) {
-  const Sample& sample = source_.sample(row);
-  if (column_ == kKey) {
-    const std::string key = name_to_utf8(sample.key);
-    return copy_to_blob(std::as_bytes(std::span(key)), pool_);
-  }
-  const Range* bytes = sample.find(column_);
-  if (bytes == nullptr) return Blob::null();
+Blob TarBlobs::locate(int64_t row) {
+  const int64_t block = source_.contents().block_of(row);
+  const DataFile& listed = source_.files()[block];
+  const TarIndex& index = source_.index_of(block);
+  Sample sample = index.at(row - source_.contents().blocks[block].begin);
+  const auto file = [&]() -> TarFile& {
+    if (block != block_ || !file_) file_.emplace(listed);
+    block_ = block;
+    return *file_;
+  };
   try {
-    if (const int64_t block = source_.contents().block_of(row); block != block_) {
-      file_.emplace(source_.files()[block]);
-      block_ = block;
+    if (column_ == kKey) {
+      if (!index.holds_keys()) index.restore_key(sample, file());
+      const std::string key = name_to_utf8(sample.key);
+      return copy_to_blob(std::as_bytes(std::span(key)), pool_);
     }
-    check_limit(Limit::kTensorBytes, bytes->size(), "the file");
-    const auto [blob, out] = new_blob(bytes->size(), pool_);
-    file_->read(*bytes, out);
+    const std::vector<std::string>& columns = index.layouts[sample.layout].columns;
+    const auto found = std::ranges::find(columns, column_);
+    if (found == columns.end()) return Blob::null();
+    const Range bytes = sample.files[found - columns.begin()];
+    check_limit(Limit::kTensorBytes, bytes.size(), "the file");
+    if (bytes.size() >= Blob::kLeastDeferred && listed.is_local() && !is_gzipped(listed))
+      return part_blob(listed, bytes, pool_);
+    const auto [blob, out] = new_blob(bytes.size(), pool_);
+    file().read(bytes, out);
     return blob;
   } catch (...) {
     rethrow_as_error(fmt::format("{}, column \"{}\"", source_.place_of(row), column_));
@@ -131,13 +141,10 @@ Blob TarBlobs::at(int64_t row) {
 }
 
 Columns TarColumns::at(int64_t row, int64_t max_rows) {
-  // Each row costs a read, and a shuffled reader picks only some of those that it is given.
-  next_rows_ = row == next_row_ ? std::min(2 * next_rows_, kMostRowsAtOnce) : 1;
-  Columns result{std::min({max_rows, next_rows_, source_.rows() - row})};
-  next_row_ = row + result.rows;
+  Columns result{runs_.take(row, std::min(max_rows, source_.rows() - row))};
   for (size_t column = 0; column < columns_.size(); ++column) {
-    result.arrays.push_back(
-        member_values(source_, columns_[column].front(), *blobs_[column], {row, next_row_}));
+    result.arrays.push_back(member_values(source_, columns_[column].front(), *blobs_[column],
+                                          {row, row + result.rows}));
   }
   return result;
 }

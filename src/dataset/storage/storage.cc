@@ -2,7 +2,7 @@
 
 #include <arrow/buffer.h>
 #include <arrow/filesystem/filesystem.h>
-#include <arrow/io/interfaces.h>
+#include <arrow/io/memory.h>
 #include <arrow/util/config.h>
 #include <arrow/util/key_value_metadata.h>
 #include <arrow/util/uri.h>
@@ -14,6 +14,8 @@
 #include "base/os/fork_safe.h"
 #include "base/os/process.h"
 #include "dataset/storage/arrow_errors.h"
+#include "dataset/storage/checksum.h"
+#include "dataset/storage/zip_archive.h"
 
 namespace smalti::dataset {
 namespace {
@@ -118,10 +120,16 @@ class PinnedFile final : public arrow::io::RandomAccessFile {
   FileStamp stamp_;
 };
 
+/// Hadoop has its own names for S3.
+std::string in_arrows_scheme(std::string uri) {
+  if (uri.starts_with("s3a://") || uri.starts_with("s3n://")) uri.erase(2, 1);
+  return uri;
+}
+
 }  // namespace
 
 Remote::Remote(std::string uri)
-    : uri_(std::move(uri)),
+    : uri_(in_arrows_scheme(std::move(uri))),
       scheme_(uri_.substr(0, uri_.find(kSeparator) + kSeparator.size())),
       process_(process_id()) {
   connections_.push_back(connect(uri_, &path_));
@@ -192,16 +200,25 @@ std::string without_file_scheme(const std::string& location) {
 
 std::optional<DataFile> DataFile::find(const std::filesystem::path& other) const {
   std::optional<FileStamp> found;
-  if (remote) {
+  if (zip) {
+    found = zip->stamp_of(other);
+  } else if (remote) {
     found = remote->stamp_of(other);
   } else if (std::error_code ignored; std::filesystem::is_regular_file(other, ignored)) {
     found = stamp_of(other);
   }
   if (!found) return std::nullopt;
-  return DataFile{other, 0, other, *found, remote};
+  return DataFile{.path = other, .name = other, .stamp = *found, .remote = remote, .zip = zip};
+}
+
+uint64_t DataFile::fingerprint() const {
+  return key_of({checksum_of(below_root()), static_cast<uint64_t>(stamp.bytes),
+                 static_cast<uint64_t>(stamp.modified_ns), stamp.version, tag});
 }
 
 std::shared_ptr<arrow::io::RandomAccessFile> DataFile::open() const {
+  if (zip)
+    return std::make_shared<arrow::io::BufferReader>(zip->read(path, arrow::system_memory_pool()));
   if (remote) return remote->open(path, stamp.bytes);
   return std::make_shared<PinnedFile>(*this);
 }

@@ -21,6 +21,8 @@ class FileMetaData;
 
 namespace smalti::dataset {
 
+class ZipArchive;
+
 /// How many requests are worth having under way at once.
 constexpr int kRemoteRequests = 8;
 
@@ -79,7 +81,13 @@ struct DataFile {
   std::shared_ptr<parquet::FileMetaData> footer;
   /// The length of the working folder that was put before a relative path.
   size_t base_length = 0;
+  /// Set for a member of a zip file, whose path goes on below that file's as if it were a folder.
+  std::shared_ptr<const ZipArchive> zip;
 
+  /// Whether the system knows its path.
+  bool is_local() const { return !remote && !zip; }
+  /// Of its name and of all that its stamp and tag say.
+  uint64_t fingerprint() const;
   std::string_view as_given() const { return std::string_view(path.native()).substr(base_length); }
 
   std::string_view below_root() const {

@@ -80,6 +80,7 @@ struct PackedColumns {
          options.columns.empty() ? schema.field_names() : options.columns) {
       const ColumnPath column = find_column(schema, name);
       Field field = field_of(source, column);
+      if (field.is_list_of_images()) field = {field.name, "object"};
       if (field.kind() == Kind::kPlain) {
         check_not_images_out_of_reach(source, column);
         add_plain(std::move(field), column, schema);
@@ -134,12 +135,13 @@ PackSummary pack_in_one_pass(const Source& source, const std::filesystem::path& 
                                     .window = std::max<int64_t>(source.rows(), 1)});
   const Encoding processor(packed.blob_fields, !options.codec.empty());
   StageClock clock;
-  Pipeline pipeline(source, processor, clock,
-                    {.blobs = packed.blobs,
-                     .plain = packed.plain,
-                     .order = order,
-                     .workers = threads::resolve_threads(options.write.threads),
-                     .memory_budget = kDefaultMemoryBudget});
+  Pipeline pipeline(
+      source, processor, clock,
+      {.blobs = packed.blobs,
+       .plain = packed.plain,
+       .order = order,
+       .workers = threads::resolve_threads(options.write.threads),
+       .memory_budget = memory_budget_for({}, threads::resolve_threads(options.write.threads))});
   PackSummary summary;
   for (int64_t done = 0; done < order.size();) {
     if (options.on_progress) options.on_progress(done);

@@ -3,6 +3,7 @@
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
 #include <arrow/util/byte_size.h>
+#include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/writer.h>
 
 #include "dataset/storage/file_stream.h"
@@ -24,7 +25,7 @@ class ParquetWriter final : public TableWriter {
     properties.set_size_statistics_level(parquet::SizeStatisticsLevel::None);
     for (const auto& field : schema.fields()) {
       const arrow::DataType& type = *field->type();
-      if (type.id() != arrow::Type::LIST || !arrow::is_floating(type.field(0)->type()->id())) {
+      if (!arrow::is_list(type.id()) || !arrow::is_floating(type.field(0)->type()->id())) {
         continue;
       }
       // Scores and embeddings neither repeat nor compress, and nobody filters by them.
@@ -47,6 +48,17 @@ class ParquetWriter final : public TableWriter {
     stream_->check_written(writer_->WriteRecordBatch(batch));
     gathered_ +=
         arrow::util::ReferencedBufferSize(batch).ValueOr(arrow::util::TotalBufferSize(batch));
+  }
+
+  /// The open row group is still in memory, so these come before it.
+  int64_t attach(std::string_view bytes) override {
+    const int64_t offset = value_of(stream_->Tell());
+    stream_->check_written(stream_->Write(bytes.data(), std::ssize(bytes)));
+    return offset;
+  }
+
+  void note(const std::string& key, const std::string& value) override {
+    check(writer_->AddKeyValueMetadata(arrow::key_value_metadata({key}, {value})));
   }
 
   void finish() override { stream_->check_written(writer_->Close()); }

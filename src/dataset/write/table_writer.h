@@ -19,6 +19,10 @@ class TableWriter {
  public:
   virtual ~TableWriter() = default;
   virtual void write(const arrow::RecordBatch& batch) = 0;
+  /// Parquet alone has room for these: bytes that are no part of the table, whose offset is
+  /// returned, and a pair in its footer.
+  virtual int64_t attach(std::string_view /*bytes*/) { return 0; }
+  virtual void note(const std::string& /*key*/, const std::string& /*value*/) {}
   /// Completes the file, but leaves it open.
   virtual void finish() {}
 };

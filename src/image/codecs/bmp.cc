@@ -23,12 +23,13 @@ class BmpDecoder final : public RasterDecoder {
     is_top_down_ = height < 0;
     bits_ = static_cast<int>(field(is_os2 ? 24 : 28, 2));
     compression_ = is_os2 ? kPlain : field(30, 4);
-    const bool is_known = compression_ == kPlain ? std::has_single_bit<unsigned>(bits_) || bits_ == 24
-                          : compression_ == kMasks ? bits_ == 16 || bits_ == 24 || bits_ == 32
-                                                   : compression_ < kMasks && bits_ * compression_ == 8;
+    const bool is_known =
+        compression_ == kPlain   ? std::has_single_bit<unsigned>(bits_) || bits_ == 24
+        : compression_ == kMasks ? bits_ == 16 || bits_ == 24 || bits_ == 32
+                                 : compression_ < kMasks && bits_ * compression_ == 8;
     if (!is_known || bits_ > 32) {
-      fail<UnsupportedError>("cannot decode a BMP with {} bits a pixel and the compression {}", bits_,
-                             compression_);
+      fail<UnsupportedError>("cannot decode a BMP with {} bits a pixel and the compression {}",
+                             bits_, compression_);
     }
     size_t end = kFileHeader + header;
     if (bits_ <= 8) {
@@ -55,7 +56,8 @@ class BmpDecoder final : public RasterDecoder {
       if (bits_ <= 8) {
         unpack_bits(in, bits_, width, out);
       } else if (bits_ == 24 && masks_[0] == kBgr[0] && masks_[2] == kBgr[2]) {
-        for (int64_t x = 0; x < width; ++x) std::reverse_copy(in + 3 * x, in + 3 * x + 3, out + 3 * x);
+        for (int64_t x = 0; x < width; ++x)
+          std::reverse_copy(in + 3 * x, in + 3 * x + 3, out + 3 * x);
       } else {
         unmask(in, out);
       }
@@ -96,7 +98,8 @@ class BmpDecoder final : public RasterDecoder {
   }
 
   uint8_t* row_of(uint8_t* raster, int64_t stored) const {
-    return raster + (is_top_down_ ? stored : size_.height - 1 - stored) * size_.width * pixel_bytes();
+    return raster +
+           (is_top_down_ ? stored : size_.height - 1 - stored) * size_.width * pixel_bytes();
   }
 
   void unmask(const uint8_t* in, uint8_t* out) const {

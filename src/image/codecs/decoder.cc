@@ -28,7 +28,8 @@ struct Module {
   SharedLibrary load() const {
     const char* chosen = variable != nullptr ? std::getenv(variable) : nullptr;
     if (chosen != nullptr && *chosen != '\0' && !SharedLibrary(chosen).loaded())
-      return SharedLibrary::failed(fmt::format("{} names {}, which cannot be loaded", variable, chosen));
+      return SharedLibrary::failed(
+          fmt::format("{} names {}, which cannot be loaded", variable, chosen));
     return SharedLibrary::of_our_own(file);
   }
 };
@@ -42,8 +43,9 @@ std::unique_ptr<Decoder> open_with(std::string_view file) {
     fail<UnsupportedError>("this build of Smalti cannot decode {}; install {} and build it again",
                            kModule.format, kModule.headers);
   }
-  fail<UnsupportedError>("{} needs a library that is missing ({}); on Debian and Ubuntu, run: apt install {}",
-                         kModule.format, kLoaded.failure(), kModule.library);
+  fail<UnsupportedError>(
+      "{} needs a library that is missing ({}); on Debian and Ubuntu, run: apt install {}",
+      kModule.format, kLoaded.failure(), kModule.library);
 }
 
 constexpr Module kTiff = {"TIFF", "libsmalti_tiff.so", "libtiff6", "libtiff-dev"};
@@ -78,11 +80,13 @@ constexpr Format kFormats[] = {
 
 const Format* format_of(std::string_view file) {
   const auto fits = [](char wanted, char got) {
-    return wanted == '?' || (wanted == '_' ? " \t\r\n"sv.find(got) != std::string_view::npos : wanted == got);
+    return wanted == '?' ||
+           (wanted == '_' ? " \t\r\n"sv.find(got) != std::string_view::npos : wanted == got);
   };
   for (const Format& format : kFormats) {
     for (const std::string_view signature : format.signatures) {
-      if (!signature.empty() && std::ranges::equal(signature, file.substr(0, signature.size()), fits))
+      if (!signature.empty() &&
+          std::ranges::equal(signature, file.substr(0, signature.size()), fits))
         return &format;
     }
   }

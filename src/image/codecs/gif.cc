@@ -29,7 +29,8 @@ class GifDecoder final : public RasterDecoder {
     const ColorMapObject* map = frame.ColorMap != nullptr ? frame.ColorMap : gif_->SColorMap;
     for (int index = 0; index < (map != nullptr ? map->ColorCount : 256); ++index) {
       const auto grey = static_cast<uint8_t>(index);
-      const auto [red, green, blue] = map != nullptr ? map->Colors[index] : GifColorType{grey, grey, grey};
+      const auto [red, green, blue] =
+          map != nullptr ? map->Colors[index] : GifColorType{grey, grey, grey};
       palette_[index] = {red, green, blue, 255};
     }
     if (clear_ >= 0) palette_[clear_][3] = 0;

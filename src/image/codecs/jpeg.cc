@@ -69,10 +69,12 @@ class Libjpeg : public jpeg_decompress_struct {
   void read_scans() {
     unsigned seen = 0;
     for (int state = 0; state != JPEG_REACHED_EOI && (is_patched_ || !is_complete(seen));) {
-      require(input_scan_number <= kMostScans, "damaged JPEG: it has more than {} scans", kMostScans);
+      require(input_scan_number <= kMostScans, "damaged JPEG: it has more than {} scans",
+              kMostScans);
       call([&] {
         state = jpeg_consume_input(this);
-        while (state == JPEG_ROW_COMPLETED || state == JPEG_REACHED_SOS) state = jpeg_consume_input(this);
+        while (state == JPEG_ROW_COMPLETED || state == JPEG_REACHED_SOS)
+          state = jpeg_consume_input(this);
       });
       for (int c = 0; c < comps_in_scan; ++c) seen |= 1U << cur_comp_info[c]->component_index;
     }
@@ -137,7 +139,8 @@ class JpegDecoder final : public Decoder {
       jpeg_calc_output_dimensions(&jpeg_);
       has_one_scan_ = !jpeg_has_multiple_scans(&jpeg_);
     });
-    require(!jpeg_.has_run_out(), "truncated JPEG: it ends after {} bytes, in its header", file.size());
+    require(!jpeg_.has_run_out(), "truncated JPEG: it ends after {} bytes, in its header",
+            file.size());
     require(jpeg_.out_color_space != JCS_UNKNOWN,
             "damaged JPEG: expected 1, 3 or 4 channels, but got {}", jpeg_.num_components);
     const int64_t pixels = int64_t{jpeg_.image_width} * jpeg_.image_height;

@@ -43,7 +43,8 @@ Pixels spread_bits(const Pixels& packed, const PngChunks& png, Workspace& worksp
   const int mask = (1 << png.bit_depth) - 1;
   const int scale = png.colour == PngChunks::kIndexed ? 1 : 255 / mask;
   uint8_t* out = workspace.buffer(Workspace::kConverted, width * height);
-  for (int64_t y = 0; y < height; ++y) unpack_bits(packed.at(0, y), png.bit_depth, width, out + y * width);
+  for (int64_t y = 0; y < height; ++y)
+    unpack_bits(packed.at(0, y), png.bit_depth, width, out + y * width);
   for (uint8_t& sample : std::span(out, width * height)) sample *= scale;
   return {out, packed.size, 1};
 }
@@ -62,14 +63,15 @@ class PngDecoder final : public Decoder {
 
   Pixels decode(const Region& region, Workspace& workspace) override {
     if (const auto pixels = decode_common(region, workspace)) {
-      return png_.colour == png_.kIndexed ? looked_up(*pixels, palette_of(png_), workspace) : *pixels;
+      return png_.colour == png_.kIndexed ? looked_up(*pixels, palette_of(png_), workspace)
+                                          : *pixels;
     }
     return Pixels{decode_any(SPNG_FMT_RGB8, pixel_count() * 3, workspace), size(), 3}.crop(region);
   }
 
   Samples samples() const override {
-    return {png_.channels(), png_.bit_depth == 16 ? DType::kUint16 : DType::kUint8, png_.colour == png_.kIndexed,
-            png_.channels() % 2 == 0 || png_.has_transparency_chunk};
+    return {png_.channels(), png_.bit_depth == 16 ? DType::kUint16 : DType::kUint8,
+            png_.colour == png_.kIndexed, png_.channels() % 2 == 0 || png_.has_transparency_chunk};
   }
 
   Pixels decode_with_alpha(Workspace& workspace) override {

@@ -14,7 +14,9 @@ namespace {
 class PnmDecoder final : public RasterDecoder {
  public:
   explicit PnmDecoder(std::string_view file)
-      : left_(file.substr(2)), is_text_(file[1] <= '3'), is_bitmap_(file[1] == '1' || file[1] == '4') {
+      : left_(file.substr(2)),
+        is_text_(file[1] <= '3'),
+        is_bitmap_(file[1] == '1' || file[1] == '4') {
     size_.width = take_number();
     size_.height = take_number();
     white_ = is_bitmap_ ? 1 : take_number();
@@ -41,9 +43,10 @@ class PnmDecoder final : public RasterDecoder {
       unpack_bits(data_of(left_) + y * ceil_div(width, 8), 1, width, raster + y * width);
     const double most = samples_.bytes() == 2 ? 0xFFFF : 0xFF;
     for (int64_t at = 0; at < count; ++at) {
-      const int64_t value = is_packed  ? raster[at]
-                            : is_text_ ? take_number(is_bitmap_ ? 1 : left_.npos)
-                                       : read_unsigned(left_.substr(at * stored_bytes, stored_bytes));
+      const int64_t value = is_packed ? raster[at]
+                            : is_text_
+                                ? take_number(is_bitmap_ ? 1 : left_.npos)
+                                : read_unsigned(left_.substr(at * stored_bytes, stored_bytes));
       require(!is_text_ || value <= white_, "damaged PNM: {} is above its white", value);
       // In a bitmap, 1 is ink.
       const double share = static_cast<double>(is_bitmap_ ? 1 - value : value) / white_;
@@ -63,7 +66,8 @@ class PnmDecoder final : public RasterDecoder {
     require(!left_.empty(), "truncated PNM: it ends before its last row");
     const std::string_view digits = left_.substr(0, most_digits);
     int32_t number = -1;
-    skip_to(std::from_chars(digits.data(), digits.data() + digits.size(), number).ptr - left_.data());
+    skip_to(std::from_chars(digits.data(), digits.data() + digits.size(), number).ptr -
+            left_.data());
     require(number >= 0, "damaged PNM: it has something else where a number belongs");
     return number;
   }

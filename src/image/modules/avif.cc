@@ -23,10 +23,12 @@ class AvifDecoder final : public RasterDecoder {
 
     // It is turned anticlockwise, and then mirrored.
     const int turns = (image.transformFlags & AVIF_TRANSFORM_IROT) != 0 ? image.irot.angle % 4 : 0;
-    orientation_ = {.mirror_x = turns == 1 || turns == 2, .mirror_y = turns >= 2, .transpose = turns % 2 == 1};
+    orientation_ = {
+        .mirror_x = turns == 1 || turns == 2, .mirror_y = turns >= 2, .transpose = turns % 2 == 1};
     if ((image.transformFlags & AVIF_TRANSFORM_IMIR) != 0) {
       const auto [is_left_to_right] = image.imir;  // whose name differs between versions
-      ((is_left_to_right != 0) != orientation_.transpose ? orientation_.mirror_x : orientation_.mirror_y) ^= true;
+      ((is_left_to_right != 0) != orientation_.transpose ? orientation_.mirror_x
+                                                         : orientation_.mirror_y) ^= true;
     }
   }
 
@@ -34,8 +36,9 @@ class AvifDecoder final : public RasterDecoder {
     check(avifDecoderNextImage(avif_.get()));
     avifRGBImage rgb;
     avifRGBImageSetDefaults(&rgb, avif_->image);
-    require(Size{rgb.width, rgb.height} == size_, "damaged AVIF: expected {}x{} pixels, but got {}x{}",
-            size_.width, size_.height, rgb.width, rgb.height);
+    require(Size{rgb.width, rgb.height} == size_,
+            "damaged AVIF: expected {}x{} pixels, but got {}x{}", size_.width, size_.height,
+            rgb.width, rgb.height);
     rgb.depth = 8;
     rgb.format = samples_.channels == 4 ? AVIF_RGB_FORMAT_RGBA : AVIF_RGB_FORMAT_RGB;
     rgb.pixels = new_raster(workspace);
@@ -50,7 +53,8 @@ class AvifDecoder final : public RasterDecoder {
     require(result == AVIF_RESULT_OK, "damaged AVIF: {}", avifResultToString(result));
   }
 
-  std::unique_ptr<avifDecoder, void (*)(avifDecoder*)> avif_{avifDecoderCreate(), avifDecoderDestroy};
+  std::unique_ptr<avifDecoder, void (*)(avifDecoder*)> avif_{avifDecoderCreate(),
+                                                             avifDecoderDestroy};
 };
 
 }  // namespace

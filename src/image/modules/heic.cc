@@ -1,4 +1,5 @@
-// HEIC through libheif, which turns the image upright. The file's EXIF block only repeats that turn.
+// HEIC through libheif, which turns the image upright. The file's EXIF block only repeats that
+// turn.
 #include <libheif/heif.h>
 
 #include "base/fail.h"
@@ -11,7 +12,8 @@ class HeicDecoder final : public RasterDecoder {
  public:
   explicit HeicDecoder(std::string_view file) {
     heif_context_set_max_decoding_threads(context_.get(), 0);
-    check(heif_context_read_from_memory_without_copy(context_.get(), file.data(), file.size(), nullptr));
+    check(heif_context_read_from_memory_without_copy(context_.get(), file.data(), file.size(),
+                                                     nullptr));
     heif_image_handle* handle = nullptr;
     check(heif_context_get_primary_image_handle(context_.get(), &handle));
     handle_.reset(handle);
@@ -23,13 +25,15 @@ class HeicDecoder final : public RasterDecoder {
   /// The pixels live in the decoder.
   Pixels decode_samples(Workspace& /*workspace*/) override {
     constexpr heif_channel kPlane = heif_channel_interleaved;
-    const heif_chroma form = samples_.channels == 4 ? heif_chroma_interleaved_RGBA : heif_chroma_interleaved_RGB;
+    const heif_chroma form =
+        samples_.channels == 4 ? heif_chroma_interleaved_RGBA : heif_chroma_interleaved_RGB;
     heif_image* image = nullptr;
     check(heif_decode_image(handle_.get(), &image, heif_colorspace_RGB, form, nullptr));
     image_.reset(image);
     int step = 0;
     const uint8_t* rows = heif_image_get_plane_readonly(image, kPlane, &step);
-    const Size decoded = {heif_image_get_width(image, kPlane), heif_image_get_height(image, kPlane)};
+    const Size decoded = {heif_image_get_width(image, kPlane),
+                          heif_image_get_height(image, kPlane)};
     require(rows != nullptr && decoded == size_ && step >= size_.width * samples_.channels,
             "damaged HEIC: expected {}x{} pixels, but got {}x{}", size_.width, size_.height,
             decoded.width, decoded.height);
@@ -43,8 +47,10 @@ class HeicDecoder final : public RasterDecoder {
     if (error.code != heif_error_Ok) fail("damaged HEIC: {}", error.message);
   }
 
-  std::unique_ptr<heif_context, decltype(&heif_context_free)> context_{heif_context_alloc(), heif_context_free};
-  std::unique_ptr<heif_image_handle, decltype(&heif_image_handle_release)> handle_{nullptr, heif_image_handle_release};
+  std::unique_ptr<heif_context, decltype(&heif_context_free)> context_{heif_context_alloc(),
+                                                                       heif_context_free};
+  std::unique_ptr<heif_image_handle, decltype(&heif_image_handle_release)> handle_{
+      nullptr, heif_image_handle_release};
   std::unique_ptr<heif_image, decltype(&heif_image_release)> image_{nullptr, heif_image_release};
 };
 

@@ -62,7 +62,9 @@ class Libtiff {
 
   static toff_t seek(thandle_t own, toff_t offset, int from) {
     Libtiff& it = self(own);
-    return it.position_ = offset + (from == SEEK_CUR ? it.position_ : from == SEEK_END ? it.file_.size() : 0);
+    return it.position_ = offset + (from == SEEK_CUR   ? it.position_
+                                    : from == SEEK_END ? it.file_.size()
+                                                       : 0);
   }
 
   std::string_view file_;
@@ -76,7 +78,8 @@ class TiffDecoder final : public RasterDecoder {
   explicit TiffDecoder(std::string_view file) : tiff_(file) {
     size_ = {tiff_.tag<uint32_t>(TIFFTAG_IMAGEWIDTH), tiff_.tag<uint32_t>(TIFFTAG_IMAGELENGTH)};
     orientation_ = orientation_numbered(tiff_.tag(TIFFTAG_ORIENTATION));
-    if (const uint16_t compression = tiff_.tag(TIFFTAG_COMPRESSION); TIFFIsCODECConfigured(compression) == 0) {
+    if (const uint16_t compression = tiff_.tag(TIFFTAG_COMPRESSION);
+        TIFFIsCODECConfigured(compression) == 0) {
       fail<UnsupportedError>("libtiff cannot decode a TIFF with the compression {}", compression);
     } else if (compression == COMPRESSION_JPEG && colours_ == PHOTOMETRIC_YCBCR && !has_planes_) {
       TIFFSetField(tiff_.get(), TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
@@ -88,7 +91,8 @@ class TiffDecoder final : public RasterDecoder {
     if (samples_.is_indexed) read_palette();
     const bool is_tiled = TIFFIsTiled(tiff_.get()) != 0;
     const int64_t strip = tiff_.tag<uint32_t>(TIFFTAG_ROWSPERSTRIP, UINT32_MAX);
-    piece_ = is_tiled ? Size{tiff_.tag<uint32_t>(TIFFTAG_TILEWIDTH), tiff_.tag<uint32_t>(TIFFTAG_TILELENGTH)}
+    piece_ = is_tiled ? Size{tiff_.tag<uint32_t>(TIFFTAG_TILEWIDTH),
+                             tiff_.tag<uint32_t>(TIFFTAG_TILELENGTH)}
                       : Size{size_.width, std::min(strip, size_.height)};
     check_size(piece_, is_tiled ? "a tile of the image" : "the image");
     piece_bytes_ = is_tiled ? TIFFTileSize(tiff_.get()) : TIFFStripSize(tiff_.get());
@@ -135,10 +139,11 @@ class TiffDecoder final : public RasterDecoder {
     const bool has_colour = colours_ == PHOTOMETRIC_RGB || colours_ == PHOTOMETRIC_YCBCR;
     const bool has_inks = colours_ == PHOTOMETRIC_SEPARATED;
     const int channels = has_inks ? 4 : has_colour ? 3 : 1;
-    const bool has_alpha =
-        stored_channels_ > channels && extras > 0 && meanings[0] != EXTRASAMPLE_UNSPECIFIED &&
-        (colours_ == PHOTOMETRIC_RGB || colours_ == PHOTOMETRIC_MINISBLACK);
-    is_premultiplied_ = has_alpha && meanings[0] == EXTRASAMPLE_ASSOCALPHA && has_colour && bits_ == 8;
+    const bool has_alpha = stored_channels_ > channels && extras > 0 &&
+                           meanings[0] != EXTRASAMPLE_UNSPECIFIED &&
+                           (colours_ == PHOTOMETRIC_RGB || colours_ == PHOTOMETRIC_MINISBLACK);
+    is_premultiplied_ =
+        has_alpha && meanings[0] == EXTRASAMPLE_ASSOCALPHA && has_colour && bits_ == 8;
     const uint16_t format = tiff_.tag(TIFFTAG_SAMPLEFORMAT, uint16_t{SAMPLEFORMAT_UINT});
     const bool is_plain = colours_ <= PHOTOMETRIC_RGB;
     const bool is_readable =
@@ -168,7 +173,8 @@ class TiffDecoder final : public RasterDecoder {
     std::array<const uint16_t*, 3> map{};
     tiff_.check(TIFFGetField(tiff_.get(), TIFFTAG_COLORMAP, map.data(), &map[1], &map[2]) != 0);
     for (int index = 0; index < 1 << bits_; ++index) {
-      for (int channel = 0; channel < 3; ++channel) palette_[index][channel] = map[channel][index] >> 8;
+      for (int channel = 0; channel < 3; ++channel)
+        palette_[index][channel] = map[channel][index] >> 8;
     }
   }
 
@@ -184,13 +190,14 @@ class TiffDecoder final : public RasterDecoder {
         for (int64_t left = 0; left < size_.width; left += piece_.width) {
           const int64_t width = std::min(piece_.width, size_.width - left);
           const int64_t height = std::min(piece_.height, size_.height - top);
-          const int64_t got =
-              TIFFIsTiled(tiff) != 0
-                  ? TIFFReadTile(tiff, piece, left, top, 0, plane)
-                  : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, top, plane), piece, piece_bytes_);
+          const int64_t got = TIFFIsTiled(tiff) != 0
+                                  ? TIFFReadTile(tiff, piece, left, top, 0, plane)
+                                  : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, top, plane),
+                                                         piece, piece_bytes_);
           tiff_.check(got >= step * height);
           for (int64_t y = 0; y < height; ++y) {
-            uint8_t* out = raster + ((top + y) * size_.width + left) * pixel + plane * sample_bytes();
+            uint8_t* out =
+                raster + ((top + y) * size_.width + left) * pixel + plane * sample_bytes();
             copy_row(piece + y * step, together, width, out, kept);
           }
         }
@@ -198,7 +205,8 @@ class TiffDecoder final : public RasterDecoder {
     }
   }
 
-  void copy_row(const uint8_t* in, int in_channels, int64_t width, uint8_t* out, int channels) const {
+  void copy_row(const uint8_t* in, int in_channels, int64_t width, uint8_t* out,
+                int channels) const {
     const int64_t bytes = sample_bytes();
     if (bits_ < 8) return unpack_bits(in, bits_, width, out);
     if (in_channels == channels) return void(std::memcpy(out, in, width * channels * bytes));
@@ -210,7 +218,8 @@ class TiffDecoder final : public RasterDecoder {
 
   static void divide_by_alpha(uint8_t* pixel, int64_t count) {
     for (; count > 0; --count, pixel += 4) {
-      for (int c = 0; c < 3; ++c) pixel[c] = pixel[3] == 0 ? 0 : std::min(pixel[c] * 255 / pixel[3], 255);
+      for (int c = 0; c < 3; ++c)
+        pixel[c] = pixel[3] == 0 ? 0 : std::min(pixel[c] * 255 / pixel[3], 255);
     }
   }
 

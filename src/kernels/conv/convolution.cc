@@ -34,7 +34,7 @@ double Convolution::cost_in_integers(const Quantization& quantization) const {
   return groups_ * IntegerGemm::cost(layout_, quantization, window_.output_pixels(), runs());
 }
 
-void Convolution::pack(const void* filters, const float* scale, float* packed) const {
+void Convolution::pack(const void* filters, const float* scale, Range panels, float* packed) const {
   std::vector<float> block_diagonal;
   if (merged_ > 1) {
     const int64_t count = groups_ * layout_.columns();
@@ -56,10 +56,10 @@ void Convolution::pack(const void* filters, const float* scale, float* packed) c
     };
     float* to = packed + group * group_size();
     if (integers_) {
-      integers_->pack(fill, factors, layout_.all(), to);
+      integers_->pack(fill, factors, panels, to);
       continue;
     }
-    for (int64_t panel = 0; panel < layout_.count(); ++panel)
+    for (int64_t panel = panels.begin; panel < panels.end; ++panel)
       fill(panel, to + layout_.offset_of(panel));
   }
 }

@@ -26,8 +26,8 @@ class Convolution {
   const Panels& layout() const { return layout_; }
   int64_t packed_size() const { return groups_ * group_size(); }
   /// From ONNX's layout, which need not be aligned. If there is a `scale`, it multiplies each
-  /// output channel.
-  void pack(const void* filters, const float* scale, float* packed) const;
+  /// output channel. It writes only these panels of each group.
+  void pack(const void* filters, const float* scale, Range panels, float* packed) const;
 
   size_t scratch_bytes() const;
 

@@ -92,13 +92,13 @@ Winograd::Winograd(int tile, bool is_compact, const Window& window, int64_t in_c
   if (is_compact) block_ = 2 * kCompactGroup;
 }
 
-void Winograd::pack(const void* filters, const float* scale, float* packed) const {
+void Winograd::pack(const void* filters, const float* scale, Range panels, float* packed) const {
   const Panels direct(9 * layout_.depth(), layout_.columns());
   const int64_t widest = std::max(direct.width_of(0), direct.width_of(direct.count() - 1));
   const Memory taps(direct.depth() * widest * sizeof(float));
   const Memory points(
       tile_.stride == 1 ? 0 : tile_.points() * layout_.depth() * widest * sizeof(float));
-  for (int64_t panel = 0; panel < layout_.count(); ++panel) {
+  for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
     direct.pack_filters(filters, 9, scale, panel, taps.data<float>());
     const int64_t depth = layout_.depth();
     const int64_t width = layout_.width_of(panel);

@@ -33,7 +33,7 @@ class Winograd {
   const Panels& layout() const { return layout_; }
   int64_t packed_size() const { return (is_compact_ ? 9 : tile_.points()) * layout_.size(); }
   /// As Convolution::pack.
-  void pack(const void* filters, const float* scale, float* packed) const;
+  void pack(const void* filters, const float* scale, Range panels, float* packed) const;
 
   int64_t tiles_per_image() const;
   /// The tiles that are worth taking together.

@@ -60,15 +60,12 @@ void emit_product(Lowering& op, Product product) {
   if (const auto& quantization = op.node().quantization) integers.emplace(layout, *quantization);
   if (prepacked) {
     const kernels::Strides2d strides = product.constant_strides;
-    constexpr int64_t kFloatsForAThread = 64 << 10;
-    const int64_t parts =
-        std::clamp<int64_t>(layout.size() / kFloatsForAThread, 1, op.packing_threads());
+    const PackingShares shares(op, layout, layout.size());
     const auto pack = [=](const void* b, const float* scale, float* to) {
       const auto fill = [&](int64_t panel, float* floats) {
         layout.pack_panel(b, strides, panel, floats);
       };
-      threads::parallel_for(parts, static_cast<int>(parts), [&](int64_t part, int /*slot*/) {
-        const Range panels = share(layout.count(), parts, part);
+      shares.for_each([&](Range panels) {
         integers ? integers->pack(fill, scale, panels, to)
                  : layout.pack(b, strides, panels, to, scale);
       });

@@ -3,9 +3,12 @@
 #include "base/os/memory.h"
 #include "base/shape.h"
 #include "ops/framework/operator.h"
+#include "threads/pool.h"
 
 namespace smalti::ops {
 namespace {
+
+constexpr int64_t kFloatsForAThread = 32 << 10;
 
 template <class Byte>
 void centre(const void* bytes, const Shape& shape, size_t axis, std::span<const float> zeros,
@@ -26,6 +29,16 @@ std::string_view bytes_of(std::span<const float> values) {
 }
 
 }  // namespace
+
+PackingShares::PackingShares(const Lowering& op, const kernels::Panels& layout, int64_t floats)
+    : panels_(layout.count()),
+      parts_(std::clamp<int64_t>(std::min(floats / kFloatsForAThread, panels_), 1,
+                                 op.packing_threads())) {}
+
+void PackingShares::for_each(FunctionRef<void(Range panels)> pack) const {
+  threads::parallel_for(parts_, static_cast<int>(parts_),
+                        [&](int64_t part, int /*slot*/) { pack(share(panels_, parts_, part)); });
+}
 
 View packed_weights(Lowering& op, std::string_view key, int64_t floats, WeightPacker pack) {
   // Only constant weights have these, and they are packed at once.

@@ -2,6 +2,7 @@
 // a factor for each output channel.
 #pragma once
 
+#include "kernels/panels.h"
 #include "ops/framework/lowering.h"
 
 namespace smalti::ops {
@@ -13,6 +14,17 @@ inline size_t channel_axis(const Args& args) {
 
 /// Gets floats in row-major order, which may be unaligned, and the factors or null.
 using WeightPacker = std::function<void(const void* weights, const float* scale, float* packed)>;
+
+/// Shares the panels of a matrix out among as many threads as pay.
+class PackingShares {
+ public:
+  PackingShares(const Lowering& op, const kernels::Panels& layout, int64_t floats);
+  void for_each(FunctionRef<void(Range panels)> pack) const;
+
+ private:
+  int64_t panels_;
+  int64_t parts_;
+};
 
 /// As Lowering::packed_input. Bytes reach `pack` as whole numbers, less their zero points.
 View packed_weights(Lowering& op, std::string_view key, int64_t floats, WeightPacker pack);

@@ -37,9 +37,11 @@ View packed_filters(Lowering& op, const ConvShape& shape) {
   const std::string key = fmt::format("conv {} {} {} {}", shape.winograd_tile,
                                       shape.is_strided_winograd(), shape.is_compact, shape.groups);
   const auto pack_for = [&](auto conv) {
+    const PackingShares shares(op, conv.layout(), conv.packed_size() / shape.groups);
     return packed_weights(
-        op, key, conv.packed_size(),
-        [=](const void* filters, const float* scale, float* to) { conv.pack(filters, scale, to); });
+        op, key, conv.packed_size(), [=](const void* filters, const float* scale, float* to) {
+          shares.for_each([&](Range panels) { conv.pack(filters, scale, panels, to); });
+        });
   };
   if (shape.is_direct()) return pack_for(shape.direct());
   if (shape.winograd_tile > 0) return pack_for(shape.winograd());

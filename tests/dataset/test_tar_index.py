@@ -1,0 +1,64 @@
+"""The index of a large archive, which is compact and is kept for other processes."""
+
+import hashlib
+import os
+import random
+
+import pytest
+import smalti
+from support.datasets import archive, column, marked, numbers
+
+ROWS = 700
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache/smalti/tar-index-1"
+
+
+def members_of(keys):
+    files = {f"{key}.png": marked(row) for row, key in enumerate(keys)}
+    return {name: data for png in files for name, data in [(png, files[png]), (png[:-3] + "cls", b"1")]}
+
+
+@pytest.mark.parametrize("ending", [".tar", ".tar.gz"])
+@pytest.mark.parametrize("length", [0, 64, 128])
+@pytest.mark.parametrize("is_scattered", [False, True])
+def test_keys_of_any_length_and_files_in_any_order(tmp_path, cache, ending, length, is_scattered):
+    keys = [f"a/{hashlib.sha512(bytes(row)).hexdigest()[:length]}{row}" for row in range(ROWS)]
+    members = [*members_of(keys).items(), ("README.md", b""), ("no ending", b"")]
+    if is_scattered:
+        members = members[::2] + random.Random(0).sample(members[1::2], len(members) // 2)
+    path = archive(tmp_path / f"a{ending}", dict(members))
+    for _ in range(2):
+        dataset = smalti.open_dataset(path)
+        assert (column(dataset, "__key__"), numbers(dataset)) == (keys, [*range(ROWS)])
+        assert sum(kind.files for kind in dataset.left_out) == 2
+    if ending == ".tar" and length < 100:
+        (entry,) = cache.iterdir()
+        assert entry.stat().st_size < 24 * ROWS
+
+
+def test_the_cache_is_used_only_while_it_is_whole_and_current(tmp_path, cache):
+    def keys():
+        return column(smalti.open_dataset(path), "__key__")
+
+    old, new = ([f"{letter}{row:03}" for row in range(ROWS)] for letter in "ab")
+    path = archive(tmp_path / "a.tar", members_of(old))
+    assert keys() == old
+    (entry,) = cache.iterdir()
+    written = entry.stat().st_mtime_ns
+    assert (keys(), entry.stat().st_mtime_ns, cache.stat().st_mode & 0o77) == (old, written, 0)
+    entry.write_bytes(entry.read_bytes().replace(b"a000", b"c000"))
+    assert keys() == old
+
+    before = path.stat()
+    os.utime(archive(path, members_of(new)), ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+    assert keys() == new
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    (tmp_path / "cache").write_text("")
+    assert len(smalti.open_dataset(archive(tmp_path / "a.tar", members_of(range(ROWS))))) == ROWS
