@@ -17,6 +17,7 @@ from bench.suites import (
     pipeline,
     pretrained,
     quantized,
+    scaling,
 )
 
 SUITES: dict[str, Callable[[Options], Table]] = {
@@ -38,6 +39,7 @@ SUITES: dict[str, Callable[[Options], Table]] = {
     "end-to-end": pipeline.end_to_end,
     "serving": pipeline.serving,
     "memory": pipeline.memory,
+    "scaling": scaling.scaling,
     "mosaic": mosaic.to_jpeg,
     "matching": mosaic.search,
     "libraries": mosaic.scaling,

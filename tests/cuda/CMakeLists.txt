@@ -22,7 +22,7 @@ endif()
 # From an archive, the linker takes only what is used, which leaves Arrow out.
 add_library(smalti_data_archive STATIC $<TARGET_OBJECTS:smalti_data>)
 add_dependencies(smalti_data_archive smalti_data)
-target_link_libraries(smalti_data_archive INTERFACE smalti PkgConfig::codecs PkgConfig::hwy)
+target_link_libraries(smalti_data_archive INTERFACE smalti PkgConfig::codecs GIF::GIF PkgConfig::hwy)
 
 file(GLOB shared_tests CONFIGURE_DEPENDS *.cc)
 add_library(cuda_tests OBJECT ${shared_tests})

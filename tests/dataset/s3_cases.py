@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import tarfile
 import threading
 import time
@@ -129,6 +130,7 @@ def test_images_tars_and_paths(server, tmp_path):
         for number in range(20):
             (file := tmp_path / f"images/cat/{number:02}.png").write_bytes(marked(number))
             archive.add(file, file.name)
+    shutil.make_archive(tmp_path / "a", "zip", tmp_path / "images")
     names = ["cat/03.png", "../a.tar", "s3://other/a.png", "/etc/passwd"]
     write(tmp_path / "images/table.parquet", {"file": names})
     server.upload(tmp_path)
@@ -136,7 +138,10 @@ def test_images_tars_and_paths(server, tmp_path):
     def opened(path, **options):
         return smalti.open_dataset(server.uri(f"{tmp_path.name}/{path}"), **options)
 
-    for dataset, name in [(opened("images", format="images"), "image"), (opened("a.tar"), "png")]:
+    as_in_hadoop = server.uri(f"{tmp_path.name}/{{a,b}}.tar").replace("s3:", "s3a:")
+    with pytest.raises(smalti.FileError, match=r"s3://bucket/.*/b\.tar"):
+        smalti.open_dataset(as_in_hadoop)
+    for dataset, name in [(opened("images", format="images"), "image"), (opened("a.tar"), "png"), (opened("a.zip"), "image")]:
         assert [image[0, 0, 0] for image in column(dataset, name)] == list(range(20))
     rows = opened("images/table.parquet").rows(on_error="skip")
     assert ([row["file"][0, 0, 0] for row in rows], rows.skipped) == ([3], 3)

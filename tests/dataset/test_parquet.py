@@ -223,3 +223,19 @@ def test_dictionary_index_out_of_range_is_refused(model, tmp_path):
     path.write_bytes(path.read_bytes().replace(b"\x24\x49", b"\xff\xff", 1))
     with pytest.raises(smalti.InvalidInputError, match=r"a\.parquet"):
         smalti.predict(model, path, tmp_path / "out.jsonl", preprocess=RECIPE)
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("use_dictionary", [False, True])
+def test_large_values_under_snappy_in_any_order(tmp_path, version, use_dictionary):
+    rng = np.random.default_rng(0)
+    sizes = np.exp(rng.uniform(0, 13, 150)).astype(int)
+    # The repeats give Snappy something to copy, around the values' lengths too.
+    cells = [b"abcd" * 9 + rng.bytes(size) + b"abcd" * (size // 99) for size in sizes]
+    cells[7:9] = [None, cells[-1]]
+    options = {"data_page_version": version, "use_dictionary": use_dictionary}
+    dataset = smalti.open_dataset(
+        write(tmp_path / "a.parquet", {"id": range(150), "x": cells}, **options)
+    )
+    for options in [{}, {"shuffle": True}, {"shuffle": True, "memory_budget": 1 << 20}]:
+        assert {row["id"]: row["x"] for row in dataset.rows(**options)} == dict(enumerate(cells))

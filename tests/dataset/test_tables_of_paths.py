@@ -37,9 +37,13 @@ def values(dataset, names=("path", "age", "note")):
 @pytest.mark.parametrize("heading", ["path", "Picture of it"])
 def test_as_a_spreadsheet_saves_it(opened, separator, heading):
     titles = [[], [["My photos"]], [["My photos", "", ""], ["", "", ""]], [["A"], ["B"], [""]]]
-    for title, ending, mark, spare in itertools.product(titles, ["\n", "\r\n"], ["", "\ufeff"], [0, 2]):
+    for title, ending, mark, spare in itertools.product(
+        titles, ["\n", "\r\n"], ["", "\ufeff"], [0, 2]
+    ):
         rows = [*title, [heading, "age", "note"], ROWS[0], ["", "", ""], [" "], *ROWS[1:], [""] * 3]
-        text = mark + ending.join(line(row + [""] * spare * (len(row) > 1), separator) for row in rows)
+        text = mark + ending.join(
+            line(row + [""] * spare * (len(row) > 1), separator) for row in rows
+        )
         assert values(opened("list.csv", text), (heading, "age", "note")) == EXPECTED, text
 
 
@@ -48,13 +52,23 @@ def test_other_forms_give_the_same_rows(opened):
     assert values(opened("a.csv", text), ("path", "column_2", "column_3")) == EXPECTED
     assert values(opened("a.csv", "sep=,\npath, age, note\n" + text)) == EXPECTED
     objects = [{"path": NAMES[n], "age": age, "note": note} for n, age, note in EXPECTED]
-    assert values(opened("a.jsonl", "\ufeff" + "\r\n\r\n".join(map(json.dumps, objects)))) == EXPECTED
+    assert (
+        values(opened("a.jsonl", "\ufeff" + "\r\n\r\n".join(map(json.dumps, objects)))) == EXPECTED
+    )
     for name, text in [
         ("a.txt", "\r\n".join(["b\\one.png ", "", f'"{NAMES[1]}"', "./c.PNG"])),
         ("a.txt", "\n".join(["Path", *NAMES, ""])),
         ("a.csv", "\n".join(["My photos", "path", NAMES[0], f'"{NAMES[1]}"', NAMES[2]])),
     ]:
         assert [number_of(image) for image in column(opened(name, text), "path")] == [0, 1, 2], text
+
+
+def test_decimal_commas_and_spaces_after_separators(opened):
+    text = "path; score; count; name\nc.PNG; 0,5; 1,000; a b\nc.PNG; -2; 2,500; c"
+    assert [[*row.values()] for row in opened("a.csv", text).rows(columns=["score", "count", "name"])] == [
+        [0.5, "1,000", "a b"],
+        [-2, "2,500", "c"],
+    ]
 
 
 @pytest.mark.parametrize("header", ["", "photo_of_it,n\n"])
@@ -66,7 +80,10 @@ def test_a_first_row_that_names_no_image_is_not_lost(opened, header):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("path,n\nc.PNG,1\nc.PNG,1,2\nc.PNG,3", "expected 2 cells in each row, but this has 3: c.PNG,1,2"),
+        (
+            "path,n\nc.PNG,1\nc.PNG,1,2\nc.PNG,3",
+            "expected 2 cells in each row, but this has 3: c.PNG,1,2",
+        ),
         ("Photos, March\nsource,n\nc.PNG,1", 'both "Photos" and "source" could begin the header'),
         ("path,n,n\nc.PNG,1,2", "two columns have one name"),
         ("p\0a\0t\0h\0", "expected UTF-8"),

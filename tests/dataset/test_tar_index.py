@@ -19,7 +19,9 @@ def cache(tmp_path, monkeypatch):
 
 def members_of(keys):
     files = {f"{key}.png": marked(row) for row, key in enumerate(keys)}
-    return {name: data for png in files for name, data in [(png, files[png]), (png[:-3] + "cls", b"1")]}
+    return {
+        name: data for png in files for name, data in [(png, files[png]), (png[:-3] + "cls", b"1")]
+    }
 
 
 @pytest.mark.parametrize("ending", [".tar", ".tar.gz"])

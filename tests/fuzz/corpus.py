@@ -11,8 +11,10 @@ import struct
 import sys
 import tarfile
 import tempfile
+import zipfile
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -25,7 +27,7 @@ from support import symbols
 from support.checkpoints import tiny_vit
 from support.conformance import CASES
 from support.networks import Network
-from support.pictures import encode, mcs, picture
+from support.pictures import bmp, encode, mcs, picture
 from support.samples import SCHEMA, sample_rows
 
 MOST_BYTES = 6000
@@ -111,6 +113,20 @@ def image_seeds():
     yield json.dumps({"image_processor_type": "CLIPImageProcessor", **sizes}).encode()
 
 
+def raster_seeds():
+    for mode, format in itertools.product(["1", "L", "P", "RGB", "RGBA"], ["BMP", "GIF", "TIFF"]):
+        yield encode(picture(9, 5).convert(mode), format)
+    for mode in ("1", "I;16", "RGB"):
+        yield encode(picture(9, 5).convert(mode), "PPM")
+    for mode in ("CMYK", "F", "YCbCr"):
+        yield encode(picture(9, 5).convert(mode), "TIFF", 6, compression="tiff_lzw")
+    yield from (b"P1 2 1 01", b"P2\n# a\n2 1 9 3 4", b"P3 1 1 300 1 2 3")
+    for bits, compression in [(8, 1), (4, 2), (16, 3), (32, 3)]:
+        yield bmp(
+            6, 2, bits, b"\3\x21\0\3\1\2\3\0\0\2\1\1\0\1" * 4, compression, bytes(range(1, 17))
+        )
+
+
 def exif_seeds():
     for order in "<>":
         exif = Image.Exif()
@@ -153,6 +169,29 @@ def tar_seeds():
                 archive.addfile(entry, io.BytesIO(data))
             end = archive.offset + 1024
         yield from (file.getvalue()[:end], gzip.compress(file.getvalue(), mtime=0))
+
+
+def tar_index_seeds():
+    for holds_keys in (b"\1", b"\0"):
+        record = b"\0\1" + (b"\2ab" if holds_keys == b"\1" else b"") + b"\2\x09\2\1"
+        yield holds_keys + b"\1\2.a\3" + b"\1\2\3png\3cls" + record * 20
+
+
+def zip_seeds():
+    for method, limit in itertools.product([0, 8], [10, zipfile.ZIP64_LIMIT]):
+        file = io.BytesIO()
+        with (
+            mock.patch("zipfile.ZIP64_LIMIT", limit),
+            zipfile.ZipFile(file, "w", method) as archive,
+        ):
+            for name in ("a/1.png", "b/", "./é", "a/1.txt"):
+                archive.writestr(name, encode(picture(2, 2), "PNG"))
+        yield file.getvalue()
+
+
+def csv_seeds():
+    yield from (b"path,n\na.jpg,1\n", b'Title;;\r\n;;\r\nf;n;\r\n"a;""b.png";0,5;\r\n', b"a.jpg\t1")
+    yield from (b"sep=|\nx|y\n1|2\n", b"{0..3}{a,b}")
 
 
 def parquet_seeds():

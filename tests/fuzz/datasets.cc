@@ -6,9 +6,12 @@
 
 #include "dataset/blobs/blob_codec.h"
 #include "dataset/blobs/npy.h"
+#include "dataset/opening/survey.h"
 #include "dataset/petastorm/petastorm.h"
 #include "dataset/schema/inferred_fields.h"
 #include "dataset/source.h"
+#include "dataset/sources/tar_index.h"
+#include "dataset/sources/text_tables.h"
 #include "dataset/storage/buffer_pool.h"
 #include "fuzz/targets.h"
 #include "smalti/error.h"
@@ -30,14 +33,18 @@ std::string mended_tar(std::string_view file) {
   return mended;
 }
 
-void read_all(decltype(&dataset::open_tars) open, std::string_view file) {
-  constexpr int64_t kMostRows = 100;
+dataset::DataFile file_of(std::string_view file) {
   static const int descriptor = memfd_create("dataset", 0);
   if (ftruncate(descriptor, 0) != 0 || pwrite(descriptor, file.data(), file.size(), 0) < 0)
     std::abort();
   const std::string path = fmt::format("/proc/self/fd/{}", descriptor);
+  return {.path = path, .name = path, .stamp = stamp_of(path)};
+}
+
+void read_all(decltype(&dataset::open_tars) open, std::string_view file) {
+  constexpr int64_t kMostRows = 100;
   const auto contents = std::make_shared<dataset::Contents>();
-  contents->files = {{.path = path, .name = path, .stamp = stamp_of(path)}};
+  contents->files = {file_of(file)};
   const auto source = open(contents);
   for (const dataset::Field& field : dataset::fields_of(*source)) {
     dataset::BufferPool pool;
@@ -72,6 +79,24 @@ void npy(std::string_view bytes) {
 }
 
 void tar(std::string_view bytes) { read_all(dataset::open_tars, mended_tar(bytes)); }
+
+void tar_index(std::string_view bytes) {
+  const dataset::TarIndex index = dataset::TarIndex::parse(bytes);
+  for (int64_t sample = 0; sample < index.size(); ++sample) index.at(sample);
+}
+
+void zip(std::string_view bytes) {
+  dataset::Listing listing = {.files = {file_of(bytes)}};
+  dataset::Omissions left_out;
+  for (const dataset::DataFile& file :
+       dataset::survey(listing, dataset::Format::kZip, left_out).files)
+    dataset::loaded(dataset::file_blob(file, arrow::system_memory_pool()));
+}
+
+void csv(std::string_view bytes) {
+  dataset::expand_braces(bytes.substr(0, 12), "/nowhere");
+  dataset::with_types(dataset::read_text_table(file_of(bytes)));
+}
 
 void parquet(std::string_view bytes) { read_all(dataset::open_parquet, bytes); }
 

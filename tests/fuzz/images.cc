@@ -64,6 +64,8 @@ void image(std::string_view bytes) {
   Preprocess::parse(bytes)(pixels);
 }
 
+void raster(std::string_view bytes) { decode(bytes); }
+
 void exif(std::string_view bytes) {
   image::orientation_in(bytes, "");
   image::orientation_in("", bytes);

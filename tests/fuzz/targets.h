@@ -18,6 +18,8 @@ void checkpoint(std::string_view bytes);
 void png(std::string_view bytes);
 /// Any image file, or text that is a recipe.
 void image(std::string_view bytes);
+/// The same as `image`, with the seeds of BMP, PNM, GIF and TIFF.
+void raster(std::string_view bytes);
 void exif(std::string_view bytes);
 void mcs(std::string_view bytes);
 
@@ -26,6 +28,10 @@ void pickle(std::string_view bytes);
 /// Also takes .npz.
 void npy(std::string_view bytes);
 void tar(std::string_view bytes);
+void tar_index(std::string_view bytes);
+void zip(std::string_view bytes);
+/// A table of paths.
+void csv(std::string_view bytes);
 void parquet(std::string_view bytes);
 
 }  // namespace smalti::fuzz

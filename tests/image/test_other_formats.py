@@ -10,7 +10,7 @@ import smalti
 from PIL import Image
 from smalti.image import decode
 from support.jobs import write
-from support.pictures import assert_same_bits, encode, picture, upright
+from support.pictures import assert_same_bits, bmp, encode, picture, upright
 
 SIZES = [(1, 1), (2, 37), (67, 3), (131, 90)]
 KINDS = [
@@ -96,14 +96,6 @@ def test_gif_gives_its_first_frame_wherever_that_lies():
     assert_same_bits(decode(data), upright(data))
 
 
-def bmp(width, height, bits, rows, compression=0, extra=b"", header=40):
-    """`extra` has the masks or the palette."""
-    head = struct.pack("<IiiHHI20x", header, width, height, 1, bits, compression) + extra
-    if header == 12:
-        head = struct.pack("<I4H", header, width, height, 1, bits) + extra
-    return struct.pack("<2s8xI", b"BM", 14 + len(head)) + head + rows
-
-
 def test_bmp_as_other_programs_write_it():
     noise = np.random.default_rng(0).bytes
     runs = b"\3\x21\0\3\1\2\3\0\0\0" + b"\0\2\2\1" + b"\4\x35\0\0" + b"\6\7\0\1"
@@ -187,3 +179,6 @@ def test_heic_beside_pillow_heif(mode, orientation):
     pillow_heif.register_heif_opener()
     data = encode(drawn(mode, 96, 64), "HEIF", orientation, chroma=444)
     assert_same_bits(decode(data), upright(data))
+    # Its libheif is newer, and rounds the colour of 4:2:0 in another way.
+    data = encode(drawn(mode, 96, 64), "HEIF", orientation)
+    assert np.abs(decode(data).astype(int) - upright(data)).max() <= 1

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 import smalti
 from PIL import Image
+from support.pictures import picture
 
 pytestmark = pytest.mark.heavy
 
@@ -136,10 +137,26 @@ def test_process_has_one_copy_of_each_library(installed, imports, tmp_path):
 def test_only_the_wheel_carries_its_system_libraries(installed, request):
     carried = {path.name.split("-")[0] for path in installed.glob("lib/*/*/smalti.libs/*")}
     if request.node.callspec.params["installed"] == "wheel":
-        assert carried >= {"libdeflate", "libhwy", "libjpeg", "libspng", "libwebp"}
+        assert carried >= {
+            "libdeflate",
+            "libhwy",
+            "libjpeg",
+            "libspng",
+            "libwebp",
+            "libgif",
+            "libavif",
+        }
+        assert carried.isdisjoint({"libheif", "libx265", "libtiff", "libjbig"})
         assert carried.isdisjoint({"libarrow", "libparquet", "libcublas", "libcublasLt"})
     else:
         assert carried == set()
+
+
+def test_the_codecs_that_load_on_demand(installed, tmp_path):
+    for format in ("TIFF", "AVIF"):
+        picture(5, 4).save(tmp_path / "image", format)
+        script = "import smalti.image; print(smalti.image.decode(open('image', 'rb').read()).shape)"
+        assert run(installed / "bin/python", "-c", script, cwd=tmp_path).strip() == "(4, 5, 3)"
 
 
 def test_cuda_module_loads_if_there_was_nvcc(installed):

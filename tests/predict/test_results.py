@@ -19,6 +19,7 @@ from support.jobs import (
     classifier,
     images,
     predicted,
+    report,
     save_model,
     tensors,
     write,
@@ -295,3 +296,12 @@ def test_clash_of_names_is_refused(model, tmp_path, name):
     dataset = write(tmp_path / "in.parquet", {name: [1], "image": images(1)})
     with pytest.raises(smalti.InvalidInputError, match=f'two columns named "{name}"'):
         smalti.predict_batches(model, dataset, preprocess=RECIPE)
+
+
+def test_the_summary_names_a_memory_budget_that_holds_threads_back(tmp_path, monkeypatch):
+    monkeypatch.setenv("SMALTI_THREADS", "4")
+    model = classifier(tmp_path / "model.onnx", side=128, channels=64)
+    dataset = write(tmp_path / "in.parquet", {"image": images(20) * 20})
+    job = ["profile", model, dataset, "--preprocess", '{"size": 128}']
+    assert report(*job, "--memory-budget", 1)["bottleneck"] == "memory budget"
+    assert report(*job)["bottleneck"] != "memory budget"

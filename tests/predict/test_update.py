@@ -49,7 +49,9 @@ def update(model, dataset, output, **options):
     """The summary, having checked the result."""
     options = {"preprocess": RECIPE} | options
     summary = smalti.predict(model, dataset, output, update=True, **options)
-    smalti.predict(model, dataset, fresh := output.with_stem("fresh"), **options | {"overwrite": True})
+    smalti.predict(
+        model, dataset, fresh := output.with_stem("fresh"), **options | {"overwrite": True}
+    )
     assert pq.read_table(output).equals(pq.read_table(fresh), check_metadata=True)
     return summary
 
@@ -88,7 +90,9 @@ def test_every_kind_of_column_comes_back(model, tmp_path, options):
     for count in (20, 30):
         cells = [b"damaged", *FILES[:count]]
         dataset = write(tmp_path / "in.parquet", {"image": cells})
-        summary = smalti.predict(model, dataset, tmp_path / "out.parquet", preprocess=RECIPE, update=True, **options)
+        summary = smalti.predict(
+            model, dataset, tmp_path / "out.parquet", preprocess=RECIPE, update=True, **options
+        )
     smalti.predict(model, dataset, tmp_path / "fresh.parquet", preprocess=RECIPE, **options)
     assert summary.resumed == 20
     assert summary.calibration_seconds == 0

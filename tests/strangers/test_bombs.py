@@ -21,7 +21,7 @@ import smalti
 from PIL import Image
 from support import symbols
 from support.graphs import Graph
-from support.pictures import encode, mcs, picture
+from support.pictures import bmp, encode, mcs, picture
 
 BOMBS = {}
 RUN = "model = smalti.load(path); model.run({})"
@@ -220,6 +220,53 @@ def tar_long_name(path):
     entry = tarfile.TarInfo("././@LongLink")
     entry.size, entry.type = 1 << 32, tarfile.GNUTYPE_LONGNAME
     return entry.tobuf() + bytes(1024)
+
+
+def zip_of(content):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.png", content)
+    return file.getvalue()
+
+
+@bomb(READ, "file.zip")
+def zip_member(path):
+    return zip_of(bytes(12345)).replace(struct.pack("<I", 12345), b"\xf0\xff\xff\xff")
+
+
+@bomb(READ, "file.zip")
+def zip_of_members_that_overlap(path):
+    file = zip_of(bytes(100 << 20))
+    start, end = file.rindex(b"PK\1\2"), file.rindex(b"PK\5\6")
+    entries = b"".join(file[start:end].replace(b"a.png", b"%c.png" % (65 + n)) for n in range(26))
+    return (
+        file[:start] + entries + struct.pack("<4s4x2H2I2x", b"PK\5\6", 26, 26, len(entries), start)
+    )
+
+
+@bomb(DECODE)
+def bmp_of_runs(path):
+    return bmp(16000, 16000, 8, b"\0\1", 1, bytes(1024))
+
+
+@bomb(DECODE)
+def pnm(path):
+    return b"P6 16000 16000 65535 " + bytes(99)
+
+
+@bomb(DECODE)
+def gif(path):
+    return encode(picture(7, 5), "GIF").replace(b"\7\0\5\0", struct.pack("<2H", 16000, 16000))
+
+
+@bomb(DECODE)
+def gif_of_an_empty_screen(path):
+    return encode(picture(7, 5), "GIF").replace(b"\7\0\5\0", struct.pack("<2H", 16000, 16000), 1)
+
+
+@bomb(DECODE)
+def tiff(path):
+    file = encode(picture(77, 77), "TIFF", compression="tiff_lzw")
+    return file.replace(b"\1\0\0\0\x4d\0\0\0", b"\1\0\0\0" + struct.pack("<I", 16000))
 
 
 @bomb("smalti.Preprocess(path)", "file.json")

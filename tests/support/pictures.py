@@ -45,3 +45,11 @@ def mcs(version, mask, numbers, flips):
     lead = b"" if version == 8 else struct.pack(">3I", 0, *mask.shape)
     head = struct.pack(">3I2s", 0x87AECFB1, version, 2, b"\0x")
     return head + lead + struct.pack(f">I{len(data)}s6i4?", len(data), data, *numbers, *flips)
+
+
+def bmp(width, height, bits, rows, compression=0, extra=b"", header=40):
+    """`extra` has the masks or the palette."""
+    head = struct.pack("<IiiHHI20x", header, width, height, 1, bits, compression) + extra
+    if header == 12:
+        head = struct.pack("<I4H", header, width, height, 1, bits) + extra
+    return struct.pack("<2s8xI", b"BM", 14 + len(head)) + head + rows

@@ -47,8 +47,8 @@ std::string known_kinds() {
 
 std::optional<Format> format_named(const std::string& name) {
   if (name.empty()) return std::nullopt;
-  if (const auto found =
-          first_format([&](const FileKind& kind) { return std::ranges::count(kind.names, name) > 0; }))
+  if (const auto found = first_format(
+          [&](const FileKind& kind) { return std::ranges::count(kind.names, name) > 0; }))
     return found;
   std::vector<std::string_view> names;
   for (const FileKind& kind : kKinds) names.push_back(kind.names[0]);
@@ -62,8 +62,8 @@ std::optional<Format> format_by_ending(std::string_view name) {
   const bool has_codec = std::ranges::count(kCodecEndings, ending) > 0;
   if (has_codec) ending = ending_of(name.substr(0, name.size() - ending.size()));
   if (ending.empty()) return std::nullopt;
-  const auto format =
-      first_format([&](const FileKind& kind) { return std::ranges::count(kind.endings, ending) > 0; });
+  const auto format = first_format(
+      [&](const FileKind& kind) { return std::ranges::count(kind.endings, ending) > 0; });
   return !has_codec || format == Format::kParquet || (is_gzipped && ending == ".tar")
              ? format
              : std::nullopt;

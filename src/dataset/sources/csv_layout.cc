@@ -108,14 +108,20 @@ CsvLayout find_csv_layout(std::string_view text) {
       std::ranges::find_if(lines, [](const Line& line) { return line.has(has_image_extension); });
   const size_t key = first != lines.end() ? first->find(has_image_extension) : 0;
 
+  const auto below = [&](const Line& header) {
+    const std::string_view own = text.substr(header.begin, header.end - header.begin);
+    return CsvLayout{split.separator, header.cells, text.substr(header.end),
+                     own.find(std::string{split.separator, ' '}) != own.npos};
+  };
+
   // Of the lines above the first row, those that are not plainly a title.
   std::vector<const Line*> headers;
   auto row = lines.begin();
   for (; row != first; ++row) {
     const bool is_title = split.width > 1 && row->filled() < 2;
-    if (row->has(is_heading_of_paths) && (!is_title || row + 1 == first)) return {split.separator, row->cells, text.substr(row->end)};
+    if (row->has(is_heading_of_paths) && (!is_title || row + 1 == first)) return below(*row);
     if (row->cells.size() != split.width || is_title) continue;
-    if (first == lines.end()) return {split.separator, row->cells, text.substr(row->end)};
+    if (first == lines.end()) return below(*row);
     if (key < split.width && (row->cells[key].empty() || looks_like_a_file(row->cells[key])) &&
         !headers.empty())
       break;
@@ -129,7 +135,7 @@ CsvLayout find_csv_layout(std::string_view text) {
         shown(headers[0]->cells[0].substr(0, 40)), shown(headers[1]->cells[0].substr(0, 40)));
   }
   if (!headers.empty() && (key >= split.width || !looks_like_a_file(headers[0]->cells[key])))
-    return {split.separator, headers[0]->cells, text.substr(headers[0]->end)};
+    return below(*headers[0]);
   CsvLayout layout = {
       split.separator, {}, text.substr(headers.empty() ? first->begin : headers[0]->begin)};
   for (size_t column = 0; column < split.width; ++column)

@@ -14,6 +14,8 @@ struct CsvLayout {
   std::vector<std::string> columns;
   /// The text below the header.
   std::string_view rows;
+  /// Whether the header has a space after its separators, as the rows then do.
+  bool is_padded = false;
 };
 
 /// Goes by the first lines. Throws if it cannot tell the header from a title.

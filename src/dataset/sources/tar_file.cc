@@ -8,12 +8,10 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <deque>
 #include <unordered_map>
 
 #include "base/fail.h"
 #include "dataset/storage/arrow_errors.h"
-#include "dataset/storage/checksum.h"
 
 namespace smalti::dataset {
 namespace {
@@ -139,22 +137,13 @@ std::string TarFile::name_of(Range bytes) {
   return header.name();
 }
 
-bool TarFile::list(FunctionRef<void(const std::string&, std::optional<Range>)> visit) {
-  // By the checksums of their names. Few archives have links, so the table is made at the first.
-  std::deque<std::pair<uint64_t, Range>> files;
-  std::unordered_map<uint64_t, Range> targets;
-  const auto target_of = [&](const std::string& name) {
-    for (; !files.empty(); files.pop_front()) targets[files.front().first] = files.front().second;
-    const auto found = targets.find(checksum_of(name));
-    return found != targets.end() ? std::optional(found->second) : std::nullopt;
-  };
-  bool has_names_in_headers = true;
+void TarFile::walk(int64_t end, FunctionRef<void(const Entry&)> visit) {
   Extension extension;
-  for (int64_t at = 0;;) {
+  for (int64_t at = 0; at < end;) {
     Header header;
     // Without its closing blocks, an archive may have lost any number of whole members.
     read({at, at + kBlock}, header.data());
-    if (header.is_end()) return has_names_in_headers;
+    if (header.is_end()) return;
     const char type = header.type();
     const bool extends = type == 'x' || type == 'L' || type == 'K' || type == 'g';
     const int64_t size = extends ? header.size() : extension.size.value_or(header.size());
@@ -163,18 +152,38 @@ bool TarFile::list(FunctionRef<void(const std::string&, std::optional<Range>)> v
     if (type == 'x') extension.read_pax(read_text(bytes));
     if (type == 'L') extension.name = until_nul(read_text(bytes));
     if (type == 'K') extension.link = until_nul(read_text(bytes));
-    const std::string name = extension.name.value_or(header.name());
-    if (type == '0' || type == '\0') {
-      has_names_in_headers &= !extension.name || name == header.name();
-      files.emplace_back(checksum_of(name), bytes);
-      visit(name, bytes);
-    } else if (!extends && type != '5') {
-      has_names_in_headers &= type != '1';
-      visit(name, type == '1' ? target_of(extension.link.value_or(header.link())) : std::nullopt);
+    if (!extends && type != '5') {
+      visit({.name = extension.name ? *extension.name : header.name(),
+             .bytes = bytes,
+             .is_file = type == '0' || type == '\0',
+             .is_named_in_header = !extension.name || extension.name == header.name(),
+             .link = type == '1' ? extension.link.value_or(header.link()) : ""});
     }
     if (!extends) extension = {};
     at = round_up(bytes.end, kBlock);
   }
+}
+
+bool TarFile::list(FunctionRef<void(const std::string&, std::optional<Range>)> visit) {
+  // Few archives have links, so the files before are gone through again at the first.
+  std::optional<std::unordered_map<std::string, Range>> targets;
+  const auto note = [&](const Entry& entry) {
+    if (targets && entry.is_file) (*targets)[entry.name] = entry.bytes;
+  };
+  bool has_names_in_headers = true;
+  walk(INT64_MAX, [&](const Entry& entry) {
+    note(entry);
+    has_names_in_headers &= entry.is_named_in_header && entry.link.empty();
+    if (entry.link.empty())
+      return visit(entry.name, entry.is_file ? std::optional(entry.bytes) : std::nullopt);
+    if (!targets) {
+      targets.emplace();
+      walk(entry.bytes.begin, note);
+    }
+    const auto target = targets->find(entry.link);
+    visit(entry.name, target != targets->end() ? std::optional(target->second) : std::nullopt);
+  });
+  return has_names_in_headers;
 }
 
 }  // namespace smalti::dataset

@@ -36,6 +36,17 @@ class TarFile {
   void read(Range bytes, void* out);
 
  private:
+  struct Entry {
+    std::string name;
+    Range bytes;
+    bool is_file;
+    bool is_named_in_header;
+    /// What a hard link names.
+    std::string link;
+  };
+
+  /// Gives the entries whose headers begin before `end`.
+  void walk(int64_t end, FunctionRef<void(const Entry&)> visit);
   /// Returns how many of the bytes there are.
   int64_t read_some(Range bytes, void* out);
   std::string read_text(Range bytes);

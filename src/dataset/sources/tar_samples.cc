@@ -89,7 +89,8 @@ TarIndex by_first_dot(const DataFile& file) {
   end_sample();
   std::ranges::sort(keys);
   if (std::ranges::adjacent_find(keys) != keys.end())
-    index = regrouped(index, file, /*by_place=*/false, [](const auto& name) { return first_dot_in(name); });
+    index = regrouped(index, file, /*by_place=*/false,
+                      [](const auto& name) { return first_dot_in(name); });
   index.finish(has_names_in_headers && file.is_local() && !is_gzipped(file));
   return index;
 }

@@ -50,6 +50,42 @@ TablePtr without_blanks(TablePtr table) {
   return value_of(arrow::compute::Filter(table, value_of(filter.Finish()))).table();
 }
 
+/// As where semicolons part the cells. With three digits after each, they may mark thousands.
+bool has_decimal_commas(const std::vector<std::string_view>& texts) {
+  bool is_sure = false;
+  for (std::string_view text : texts) {
+    text = trimmed(text);
+    if (text.starts_with('-')) text.remove_prefix(1);
+    if (text.find_first_not_of("0123456789,") != text.npos || text.find(',') != text.rfind(',')) return false;
+    is_sure |= text.find(',') != text.npos && (text.size() - text.find(',') != 4 || text.starts_with("0,"));
+  }
+  return is_sure;
+}
+
+/// With its cells as a plain CSV file would have them.
+TablePtr in_plain_form(TablePtr table, const CsvLayout& layout) {
+  for (int index = 0; index < table->num_columns(); ++index) {
+    const std::vector<std::string_view> texts = texts_in(*table->column(index));
+    const bool has_commas = layout.separator != ',' && has_decimal_commas(texts);
+    if (!has_commas && !layout.is_padded) continue;
+    arrow::StringBuilder cells;
+    for (const std::string_view text : texts) {
+      std::string cell(trimmed(text));
+      if (has_commas) std::ranges::replace(cell, ',', '.');
+      check(cell.empty() ? cells.AppendNull() : cells.Append(cell));
+    }
+    table = value_of(table->SetColumn(index, table->field(index), std::make_shared<arrow::ChunkedArray>(value_of(cells.Finish()))));
+  }
+  return table;
+}
+
+TablePtr read_json_lines(std::string_view text) {
+  const auto read = value_of(arrow::json::TableReader::Make(arrow::system_memory_pool(), stream_of(text),
+                                                            {false, kLongestRow}, {}))->Read();
+  require(read.ok(), "expected a JSON object on each line, with one type for each key: {}", read.status().message());
+  return *read;
+}
+
 TablePtr read_csv(std::string_view text) {
   const CsvLayout layout = find_csv_layout(text);
   arrow::csv::ParseOptions parsing = {.delimiter = layout.separator, .newlines_in_values = true};
@@ -76,7 +112,7 @@ TablePtr read_csv(std::string_view text) {
   require(ragged.empty(), "{}", ragged);
   TablePtr table = without_blanks(value_of(read));
   require(table->schema()->HasDistinctFieldNames(), "two columns have one name, or none");
-  return table;
+  return in_plain_form(table, layout);
 }
 
 TablePtr read_list(std::string_view text) {
@@ -138,12 +174,8 @@ TablePtr read_text_table(const DataFile& file) {
   // Only the ends' line breaks may go, since a tab there is a cell's.
   std::string_view text = whole;
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  if (is_json_lines(file)) {
-    return value_of(
-        value_of(arrow::json::TableReader::Make(arrow::system_memory_pool(),
-                                                stream_of(trimmed(text)), {false, kLongestRow}, {}))
-            ->Read());
-  }
+  require(!trimmed(text).empty(), "it is empty");
+  if (is_json_lines(file)) return read_json_lines(trimmed(text));
   const bool is_list = ending_of(file.name) == ".txt" &&
                        trimmed(text).substr(0, trimmed(text).find('\n')).find('\t') == text.npos;
   return is_list ? read_list(trimmed(text)) : read_csv(text);

@@ -25,6 +25,11 @@ class GifDecoder final : public RasterDecoder {
     const GifImageDesc& frame = gif_->Image;
     size_ = {std::max(gif_->SWidth, frame.Left + frame.Width),
              std::max(gif_->SHeight, frame.Top + frame.Height)};
+    // What the frame leaves of the screen costs no bytes, so a few could fill any size.
+    constexpr int64_t kCheapPixels = 1 << 24;
+    require(size_.width * size_.height <= kCheapPixels + 4 * int64_t{frame.Width} * frame.Height,
+            "damaged GIF: its screen has {}x{} pixels, but its frame only {}x{}", size_.width,
+            size_.height, frame.Width, frame.Height);
     samples_ = {.channels = 1, .is_indexed = true, .may_be_transparent = clear_ >= 0};
     const ColorMapObject* map = frame.ColorMap != nullptr ? frame.ColorMap : gif_->SColorMap;
     for (int index = 0; index < (map != nullptr ? map->ColorCount : 256); ++index) {
