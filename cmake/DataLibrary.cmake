@@ -8,11 +8,19 @@ find_package(GIF 5.1 REQUIRED)
 # The GPU's tests link these without Arrow, which their neighbours need.
 set_source_files_properties(src/mosaic/generate.cc src/mosaic/library/tile.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-smalti_shared_library(smalti_data src/image src/dataset src/predict src/mosaic src/checkup src/cli)
+smalti_shared_library(smalti_data src/image src/dataset src/predict src/results src/mosaic src/checkup src/cli)
 target_link_libraries(smalti_data
   PUBLIC smalti
   PRIVATE smalti_arrow PkgConfig::codecs GIF::GIF nlohmann_json::nlohmann_json CLI11::CLI11)
 set_property(TARGET smalti_data PROPERTY EXPORT_NAME data)
+
+foreach(name page.html style.css page.js)
+  set(path ${PROJECT_SOURCE_DIR}/src/results/page/${name})
+  file(READ ${path} page_${name})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+endforeach()
+configure_file(${CMAKE_CURRENT_LIST_DIR}/page_files.h.in generated/results/page_files.h @ONLY)
+target_include_directories(smalti_data PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 # A codec that the library loads on demand. It is built only if its own library is found.
 add_custom_target(smalti_image_modules)

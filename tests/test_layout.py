@@ -37,11 +37,12 @@ FOLDERS = {
     ],
     "dataset": ["arrow", "parquet", "nlohmann", "libdeflate"],
     "predict": ["arrow", "parquet", "nlohmann", "libdeflate"],
+    "results": ["arrow", "parquet", "nlohmann"],
     "mosaic": ["hwy", "arrow"],
     "cuda": ["cuda_runtime", "cublas_v2"],
     "checkup": [],
     "cli": ["CLI", "arrow", "nlohmann"],
-    "bindings": ["nanobind"],
+    "bindings": ["nanobind", "nlohmann"],
 }
 EVERYWHERE = ["fmt"]
 # System calls stay here, so that a port is small.

@@ -17,6 +17,7 @@ from bench.suites import (
     pipeline,
     pretrained,
     quantized,
+    results,
     scaling,
 )
 
@@ -40,6 +41,9 @@ SUITES: dict[str, Callable[[Options], Table]] = {
     "serving": pipeline.serving,
     "memory": pipeline.memory,
     "scaling": scaling.scaling,
+    "queries": results.queries,
+    "reports": results.reports,
+    "thresholds": results.thresholds,
     "mosaic": mosaic.to_jpeg,
     "matching": mosaic.search,
     "libraries": mosaic.scaling,

@@ -25,11 +25,14 @@ _LAZY_MODULES = {
     "Preprocess": "_preprocess",
     "Reader": "_reading",
     "calibrate": "_predict",
+    "duplicates": "_results",
     "image": "image",
     "mosaic": "mosaic",
     "open_dataset": "_dataset",
     "predict": "_predict",
     "predict_batches": "_predict",
+    "report": "_results",
+    "search": "_results",
     "write_dataset": "_writing",
 }
 
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
     from smalti._predict import Predictor, PredictSummary, calibrate, predict, predict_batches
     from smalti._preprocess import Geometry, Preprocess
     from smalti._reading import Reader
+    from smalti._results import duplicates, report, search
     from smalti._writing import write_dataset
 else:
 
@@ -73,6 +77,7 @@ __all__ = [
     "ValueInfo",
     "__version__",
     "calibrate",
+    "duplicates",
     "get_include",
     "get_library_dir",
     "image",
@@ -83,5 +88,7 @@ __all__ = [
     "open_dataset",
     "predict",
     "predict_batches",
+    "report",
+    "search",
     "write_dataset",
 ]

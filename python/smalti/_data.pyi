@@ -272,3 +272,26 @@ class TileLibrary:
     def warnings(self, first: int, /) -> list[str]: ...
     def save(self, path: _Path, overwrite: bool, manner: _Manner, /) -> None: ...
     def generate(self, target: ArrayLike, options: MosaicOptions, manner: _Manner, /) -> Mosaic: ...
+
+class Query:
+    results: _Path
+    column: str
+    threads: int
+    output: _Path
+    overwrite: bool
+    dataset: Sequence[_Path]
+    opened: Dataset | None
+    like: _Path
+    text: str | None
+    tokenize: Callable[[Path, str, int], list[int]]
+    model: _Path
+    top_k: int
+    threshold: float | None
+    truth: str
+    labels: Sequence[str]
+    def __init__(self) -> None: ...
+    def set_image(self, file: bytes, /) -> None: ...
+
+def search(query: Query, /) -> str: ...
+def duplicates(query: Query, /) -> str: ...
+def report(query: Query, /) -> str: ...

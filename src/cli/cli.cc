@@ -86,6 +86,9 @@ class Parser {
     app_.require_subcommand(0, 1);
     add_predict();
     add_calibrate();
+    add_search();
+    add_duplicates();
+    add_report();
     add_pack();
     add_inspect();
     add_bench();
@@ -233,13 +236,13 @@ class Parser {
         ->check(CLI::Range(0.0, 1.0).description(""));
   }
 
-  void add_split() {
+  void add_split(const char* group = kDatasetGroup) {
     text("--split", "NAME", "The split to read, such as test", arguments_.dataset_options.split)
-        ->group(kDatasetGroup);
-    add_format()->group(kDatasetGroup);
+        ->group(group);
+    add_format()->group(group);
     text("--image-root", "FOLDER", "Where a column of paths may lead, besides the dataset's folder",
          arguments_.dataset_options.image_root)
-        ->group(kDatasetGroup);
+        ->group(group);
   }
 
   void add_loading() {
@@ -366,6 +369,75 @@ class Parser {
     add_loading();
   }
 
+  /// What the commands on a job's output share.
+  void add_query() {
+    results::Query& query = arguments_.query;
+    text("RESULTS", "", "The Parquet file that `smalti predict` wrote", query.results)->required();
+    text("--column", "NAME", "The column of vectors [embedding]", query.column);
+    add_thread_count();
+    current_->option_defaults()->group("For the page");
+    CLI::Option* output =
+        text("-o,--output", "FILE.html", "Write a page with the pictures", query.output);
+    current_->add_flag("--overwrite", query.overwrite, "Replace an existing page")->needs(output);
+    repeated("--dataset", "PATH", "Where the images are now, if they have moved",
+             [this](const std::string& given) { arguments_.dataset.emplace_back(given); });
+    add_split("For the page");
+    current_->option_defaults()->group("Options");
+  }
+
+  void add_cosine() {
+    current_
+        ->add_option_function<double>(
+            "--threshold", [this](double given) { arguments_.query.threshold = given; },
+            "The least cosine of two copies; by default 0.9 to 0.98, as suits the vectors")
+        ->type_name("C")
+        ->check(CLI::Range(0.0, 1.0).description(""));
+  }
+
+  void add_search() {
+    add_command("search", "Find the rows nearest to an image or to words, among embeddings",
+                [this] {
+                  if (arguments_.query.like.empty() && !arguments_.query.text)
+                    throw CLI::RequiredError("--like or --text");
+                  if (!arguments_.model.empty()) locate_model();
+                  return run_search;
+                });
+    add_query();
+    CLI::Option* like = text("--like", "IMAGE", "An image file, or the path of one of the rows",
+                             arguments_.query.like);
+    text("--text", "WORDS", "What the image shows, for CLIP or SigLIP", arguments_.query.text)
+        ->excludes(like);
+    count("--top-k,--limit", "How many rows to give [10]", arguments_.query.top_k);
+    text("--model", "MODEL", "The job's model, if it has moved", arguments_.model);
+  }
+
+  void add_duplicates() {
+    add_command("duplicates", "Find groups of near-copies, among embeddings",
+                [] { return run_duplicates; });
+    add_query();
+    add_cosine();
+  }
+
+  void add_report() {
+    add_command("report", "Write a page that shows a job's results", [this] {
+      if (arguments_.query.output.empty() && !arguments_.json)
+        throw CLI::RequiredError("--output or --json");
+      return run_report;
+    });
+    add_query();
+    text("--truth", "COLUMN", "The column of true classes, to measure accuracy",
+         arguments_.query.truth);
+    text("--labels", "FILE", "Names for the model's classes, in place of those recorded",
+         arguments_.labels);
+    add_cosine();
+  }
+
+  void add_thread_count() {
+    option("--threads", "N", "The most threads to use", [this](const std::string& given) {
+      arguments_.threads = {whole_number("--threads", given, 0)};
+    });
+  }
+
   void add_pack() {
     dataset::PackOptions& pack = arguments_.pack;
     add_command("pack", "Rewrite a dataset in Petastorm's layout, which reads fastest",
@@ -392,9 +464,7 @@ class Parser {
            [&pack](const std::string& given) { pack.skip_bad_rows = given == "skip"; })
         ->check(CLI::IsMember({"fail", "skip"}).description(""));
     add_max_failed(pack.max_failed);
-    option("--threads", "N", "The most threads to use", [this](const std::string& given) {
-      arguments_.threads = {whole_number("--threads", given, 0)};
-    });
+    add_thread_count();
     add_split();
   }
 

@@ -9,6 +9,7 @@
 
 #include "cli/cli.h"
 #include "dataset/write/pack.h"
+#include "results/queries.h"
 #include "smalti/predict.h"
 
 namespace smalti::cli {
@@ -38,6 +39,7 @@ struct Arguments {
   PredictOptions predict;
   PredictOutput output;
   dataset::PackOptions pack;
+  results::Query query;
 
   bool values = false;
   std::map<std::string, Shape> shapes;
@@ -65,6 +67,9 @@ struct Arguments {
 
 void run_predict(const Arguments& arguments);
 void run_calibrate(const Arguments& arguments);
+void run_search(const Arguments& arguments);
+void run_duplicates(const Arguments& arguments);
+void run_report(const Arguments& arguments);
 void run_pack(const Arguments& arguments);
 void inspect_model(const Arguments& arguments);
 void inspect_dataset(const Arguments& arguments);

@@ -249,6 +249,12 @@ Model with_fewer_inputs(const Model& model, const std::set<std::string>& kept, b
   return ModelInternals::variant(model, std::move(changed));
 }
 
+std::filesystem::path path_of(const Model& model) {
+  if (const std::optional<Card>& card = model.info().card) return card->folder;
+  const auto& files = ModelInternals::source_of(model).files;
+  return files.empty() ? "" : files.front()->path();
+}
+
 void plan_for(const Model& model, std::span<const Tensor> inputs) {
   ModelInternals::executor_of(model).plan(inputs);
 }

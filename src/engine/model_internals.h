@@ -15,6 +15,9 @@ Model with_fewer_inputs(const Model& model, const std::set<std::string>& kept, b
 /// The same model, which packs the weights of its files for itself.
 Model with_own_weights(const Model& model);
 
+/// Its checkpoint's folder or its file, as an absolute path. It is empty if it came from memory.
+std::filesystem::path path_of(const Model& model);
+
 /// Makes the plan for inputs of these shapes now, and runs nothing.
 void plan_for(const Model& model, std::span<const Tensor> inputs);
 

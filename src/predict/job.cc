@@ -4,6 +4,7 @@
 #include <arrow/array/util.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
+#include <arrow/type_traits.h>
 #include <arrow/util/key_value_metadata.h>
 
 #include <set>
@@ -15,6 +16,7 @@
 #include "dataset/json.h"
 #include "dataset/opening/survey.h"
 #include "dataset/schema/columns.h"
+#include "dataset/schema/inferred_fields.h"
 #include "dataset/selection.h"
 #include "dataset/storage/arrow_errors.h"
 #include "dataset/text.h"
@@ -44,6 +46,10 @@ Dataset first_rows(const Dataset& dataset, std::optional<int64_t> limit) {
   return dataset_of(dataset::slice_rows(shared_source_of(dataset), {0, *limit}));
 }
 
+std::string as_text(const dataset::Json& json) {
+  return json.dump(-1, ' ', false, dataset::Json::error_handler_t::replace);
+}
+
 std::shared_ptr<arrow::KeyValueMetadata> metadata_of(const Job& job, const Model& model) {
   auto pairs = arrow::key_value_metadata(
       {dataset::kPredictionsKey, "smalti.version", "smalti.preprocess"},
@@ -59,11 +65,11 @@ std::shared_ptr<arrow::KeyValueMetadata> metadata_of(const Job& job, const Model
     origin["first_row"] = rows.size() == 1 ? dataset::Json(rows[0].begin) : dataset::Json();
     pairs->Append(kDatasetKey, origin.dump());
   }
-  if (job.options().task.empty()) return pairs;
-  pairs->Append("smalti.task", job.options().task);
-  dataset::Json labels = dataset::Json::array();
-  for (const std::string& label : job.options().labels) labels.push_back(dataset::to_utf8(label));
-  pairs->Append("smalti.labels", labels.dump());
+  const PredictOptions& options = job.options();
+  if (!options.outputs.empty()) pairs->Append(kOutputsKey, as_text(options.outputs));
+  if (!options.task.empty()) pairs->Append("smalti.task", options.task);
+  if (!options.task.empty() || !options.labels.empty())
+    pairs->Append("smalti.labels", as_text(options.labels));
   return pairs;
 }
 
@@ -90,9 +96,13 @@ Job::Job(const Model& model, const Dataset& dataset, const std::optional<Preproc
   std::vector<dataset::ColumnPath> kept =
       kept_columns(source.schema(), feeds().main_column(), options_);
   arrow::FieldVector fields;
+  dataset::Json classes;
   fields.reserve(kept.size());
   for (const dataset::ColumnPath& path : kept) {
     fields.push_back(dataset::unique_field_at(source.schema(), path)->RemoveMetadata());
+    if (!arrow::is_integer(fields.back()->type()->id())) continue;
+    if (const dataset::Field field = dataset::field_of(source, path); !field.classes.empty())
+      classes[field.name] = field.classes;
   }
   fields.insert(fields.end(), result_schema()->fields().begin(), result_schema()->fields().end());
   std::set<std::string_view> names;
@@ -103,6 +113,7 @@ Job::Job(const Model& model, const Dataset& dataset, const std::optional<Preproc
             field->name());
   }
   schema_ = arrow::schema(std::move(fields), metadata_of(*this, model));
+  if (!classes.is_null()) add_metadata(kClassesKey, as_text(classes));
   kept_ = source.read_columns(std::move(kept));
 }
 

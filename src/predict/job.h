@@ -17,6 +17,14 @@ namespace smalti::job {
 /// In an output's metadata, as JSON: what opens its dataset, and which of that its rows are.
 constexpr const char* kDatasetKey = "smalti.dataset";
 
+/// Also as JSON: the model's values that were taken, and the classes of each kept column with such.
+constexpr const char* kOutputsKey = "smalti.outputs";
+constexpr const char* kClassesKey = "smalti.classes";
+/// The model's file or folder.
+constexpr const char* kModelPathKey = "smalti.model_path";
+/// In the footer alone, as JSON: the job's counts and seconds.
+constexpr const char* kSummaryKey = "smalti.summary.v1";
+
 /// What OnError::kFail throws.
 class RowError : public InvalidInputError {
  public:

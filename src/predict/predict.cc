@@ -11,7 +11,9 @@
 #include "base/os/terminal.h"
 #include "dataset/identity.h"
 #include "dataset/schema/columns.h"
+#include "dataset/text.h"
 #include "dataset/write/table_writer.h"
+#include "engine/model_internals.h"
 #include "predict/job.h"
 #include "predict/journal.h"
 #include "predict/presentation.h"
@@ -121,6 +123,12 @@ void write_rows(Job& job, const std::filesystem::path& path, File& file, Journal
 
   start = now();
   keys.finish();
+  const PredictSummary summary = job.summary();
+  dataset::Json times = {
+      {"resumed", summary.resumed}, {"threads", summary.threads}, {"seconds", summary.seconds}};
+  for (const StageField& stage : kStages)
+    times[std::string(stage.name)] = summary.stages.*stage.seconds;
+  writer->note(kSummaryKey, times.dump());
   writer->finish();
   job.clock().record(Stage::kWrite, start, now());
 }
@@ -197,6 +205,8 @@ PredictSummary predict_to_file(const Model& model, const Dataset& dataset,
     job.add_metadata(kJobKey, recorded.dump());
     // Only here, as it reads all of the model's files.
     job.add_metadata("smalti.digest", fmt::format("{:016x}", model.fingerprint()));
+    if (const std::filesystem::path path = path_of(model); !path.empty())
+      job.add_metadata(kModelPathKey, dataset::to_utf8(path.native()));
     if (output.resume) finished = finished_job(output, identity);
     if (!finished) dropped = write_file(job, output, identity, std::move(earlier));
   }

@@ -141,7 +141,11 @@ def test_images_tars_and_paths(server, tmp_path):
     as_in_hadoop = server.uri(f"{tmp_path.name}/{{a,b}}.tar").replace("s3:", "s3a:")
     with pytest.raises(smalti.FileError, match=r"s3://bucket/.*/b\.tar"):
         smalti.open_dataset(as_in_hadoop)
-    for dataset, name in [(opened("images", format="images"), "image"), (opened("a.tar"), "png"), (opened("a.zip"), "image")]:
+    for dataset, name in [
+        (opened("images", format="images"), "image"),
+        (opened("a.tar"), "png"),
+        (opened("a.zip"), "image"),
+    ]:
         assert [image[0, 0, 0] for image in column(dataset, name)] == list(range(20))
     rows = opened("images/table.parquet").rows(on_error="skip")
     assert ([row["file"][0, 0, 0] for row in rows], rows.skipped) == ([3], 3)

@@ -65,7 +65,9 @@ def test_other_forms_give_the_same_rows(opened):
 
 def test_decimal_commas_and_spaces_after_separators(opened):
     text = "path; score; count; name\nc.PNG; 0,5; 1,000; a b\nc.PNG; -2; 2,500; c"
-    assert [[*row.values()] for row in opened("a.csv", text).rows(columns=["score", "count", "name"])] == [
+    assert [
+        [*row.values()] for row in opened("a.csv", text).rows(columns=["score", "count", "name"])
+    ] == [
         [0.5, "1,000", "a b"],
         [-2, "2,500", "c"],
     ]

@@ -20,6 +20,8 @@ class MappedFile {
   ~MappedFile();
 
   std::string_view bytes() const { return bytes_; }
+  /// Absolute, or empty for a copy.
+  const std::filesystem::path& path() const { return path_; }
 
   /// Throws if the file was rewritten in place since it was opened. Only a call after the reading
   /// shows that the bytes were the right ones.

@@ -11,6 +11,7 @@
 #include "bindings/data/mosaic.h"
 #include "bindings/data/predict.h"
 #include "bindings/data/reader.h"
+#include "bindings/data/results.h"
 #include "cli/cli.h"
 
 namespace nb = nanobind;
@@ -41,6 +42,7 @@ NB_MODULE(_data, module) {
   smalti::bindings::bind_dataset(module);
   smalti::bindings::bind_reader(module);
   smalti::bindings::bind_predict(module);
+  smalti::bindings::bind_results(module);
   smalti::bindings::bind_mosaic(module);
   // The arguments are bytes, since a file's name need not be UTF-8.
   module.def("main", [](const std::vector<nb::bytes>& arguments, const Locator& locate,

@@ -56,8 +56,10 @@ bool has_decimal_commas(const std::vector<std::string_view>& texts) {
   for (std::string_view text : texts) {
     text = trimmed(text);
     if (text.starts_with('-')) text.remove_prefix(1);
-    if (text.find_first_not_of("0123456789,") != text.npos || text.find(',') != text.rfind(',')) return false;
-    is_sure |= text.find(',') != text.npos && (text.size() - text.find(',') != 4 || text.starts_with("0,"));
+    if (text.find_first_not_of("0123456789,") != text.npos || text.find(',') != text.rfind(','))
+      return false;
+    is_sure |= text.find(',') != text.npos &&
+               (text.size() - text.find(',') != 4 || text.starts_with("0,"));
   }
   return is_sure;
 }
@@ -74,15 +76,20 @@ TablePtr in_plain_form(TablePtr table, const CsvLayout& layout) {
       if (has_commas) std::ranges::replace(cell, ',', '.');
       check(cell.empty() ? cells.AppendNull() : cells.Append(cell));
     }
-    table = value_of(table->SetColumn(index, table->field(index), std::make_shared<arrow::ChunkedArray>(value_of(cells.Finish()))));
+    table =
+        value_of(table->SetColumn(index, table->field(index),
+                                  std::make_shared<arrow::ChunkedArray>(value_of(cells.Finish()))));
   }
   return table;
 }
 
 TablePtr read_json_lines(std::string_view text) {
-  const auto read = value_of(arrow::json::TableReader::Make(arrow::system_memory_pool(), stream_of(text),
-                                                            {false, kLongestRow}, {}))->Read();
-  require(read.ok(), "expected a JSON object on each line, with one type for each key: {}", read.status().message());
+  const auto read =
+      value_of(arrow::json::TableReader::Make(arrow::system_memory_pool(), stream_of(text),
+                                              {false, kLongestRow}, {}))
+          ->Read();
+  require(read.ok(), "expected a JSON object on each line, with one type for each key: {}",
+          read.status().message());
   return *read;
 }
 
