@@ -125,7 +125,6 @@ def queries(options: Options) -> Table:
 def _report_cost(task: str, rows: int) -> tuple[float, float]:
     """Seconds and megabytes. A few photos stand for all rows, so that the job is short."""
     import onnx.parser
-
     import smalti
 
     length = _LENGTH if task == "embed" else 1000
@@ -138,7 +137,9 @@ def _report_cost(task: str, rows: int) -> tuple[float, float]:
         recipe = smalti.Preprocess(size=(1, length), channels="gray", mean=0.5)
         smalti.predict(model, noise, output, preprocess=recipe, task=task)  # type: ignore[arg-type]
         # Rewriting drops the checksums, so that the photos are taken for the rows' own.
-        pq.write_table(pq.read_table(output), output, 5000, use_dictionary=False, compression="none")
+        pq.write_table(
+            pq.read_table(output), output, 5000, use_dictionary=False, compression="none"
+        )
         parts = [pa.array(data.images("photos", 100))] * (rows // 100)
         start = time.perf_counter()
         figures = smalti.report(output, page, dataset=pa.table({"image": pa.chunked_array(parts)}))
@@ -186,7 +187,10 @@ def thresholds(options: Options) -> Table:
     import smalti
 
     steps = [None, 0.9, 0.95, 0.98]
-    table = Table("Pairs of copies: precision / recall", ["Model", *(str(step or "default") for step in steps)])
+    table = Table(
+        "Pairs of copies: precision / recall",
+        ["Model", *(str(step or "default") for step in steps)],
+    )
     folder = os.environ.get("SMALTI_PHOTOS")
     photos = sorted(Path(folder).glob("*.jpg"))[:1000] if folder and not options.smoke else []
     for model in options.chosen(_MODELS if photos else []):

@@ -81,7 +81,8 @@ int64_t best_start(const Matrix& vectors, float threshold) {
 }
 
 /// Two photos of flowers typically have a cosine of 0.08 under DINOv2 and of 0.73 under SigLIP, so
-/// no one threshold serves. Copies are to be ten times nearer than such a pair: see docs/results.md.
+/// no one threshold serves. Copies are to be ten times nearer than such a pair: see
+/// docs/results.md.
 double usual_threshold(const Vectors& vectors) {
   constexpr int64_t kSample = 512;
   constexpr double kLeast = 0.9, kMost = 0.98;
@@ -89,7 +90,8 @@ double usual_threshold(const Vectors& vectors) {
   std::vector<float> cosines;
   for (int64_t row = 0; row < sample.rows(); ++row) {
     for (int64_t other = 0; other < row; ++other) {
-      if (sample.has[row] != 0 && sample.has[other] != 0) cosines.push_back(dot(sample[row], sample[other]));
+      if (sample.has[row] != 0 && sample.has[other] != 0)
+        cosines.push_back(dot(sample[row], sample[other]));
     }
   }
   if (cosines.empty()) return kMost;

@@ -65,8 +65,8 @@ bool normalize(std::span<const float> vector, float* out) {
 }
 
 Products::Products(kernels::Rows<const float> set, int64_t count, int64_t depth)
-    : layout_(depth, count), packed_(DType::kFloat32, {layout_.size()}) {
-  layout_.pack(set.data, {1, set.stride}, layout_.all(), packed_.values<float>().data());
+    : layout_(depth, count), packed_(layout_.size() * sizeof(float)) {
+  layout_.pack(set.data, {1, set.stride}, layout_.all(), packed_.data<float>());
 }
 
 void Products::for_each(kernels::Rows<const float> vectors, int64_t count,
@@ -79,7 +79,7 @@ void Products::for_each(kernels::Rows<const float> vectors, int64_t count,
     kernels::gemm({.a = {vectors.from(first, 0)},
                    .rows = rows,
                    .layout = layout_,
-                   .packed_b = packed_.values<float>().data(),
+                   .packed_b = packed_.data<float>(),
                    .panels = layout_.all(),
                    .c = {products.data(), columns}});
     for (int64_t row = 0; row < rows; ++row)

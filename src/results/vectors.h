@@ -1,6 +1,7 @@
 // A column of embeddings, as vectors of unit length, and their cosines with one another.
 #pragma once
 
+#include "base/os/memory.h"
 #include "kernels/gemm.h"
 #include "results/results.h"
 
@@ -41,7 +42,7 @@ class Products {
 
  private:
   kernels::Panels layout_;
-  Tensor packed_;
+  Memory packed_;
 };
 
 class Vectors {

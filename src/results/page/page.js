@@ -21,7 +21,7 @@ const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const score = (value) => (value ?? NaN).toFixed(3);
 const duration = (s) => s < 1 ? `${number(1000 * s)} ms` : s < 120 ? `${s.toFixed(1)} s` : `${number(s / 60)} min`;
 const nameOf = (item) => item.path ?? `row ${item.row}`;
-const colour = (index) => `hsl(${(index * 137.5 + 40) % 360} 85% 62%)`;
+const colour = (index) => `hsl(${(index * 137.5 + 40) % 360} 85% 68%)`;
 const line = (text, kind = "div") => el(kind, { title: text }, text);
 
 function section(title, note, ...content) {
@@ -36,11 +36,13 @@ const tile = (value, label) => tiles.append(el("div", null, el("b", null, value)
 /** A heading that begins with # is over numbers, and an empty one over bars from 0 to 1. */
 function table(headings, rows) {
   const kind = (column) => headings[column] === "" ? ".bar" : headings[column][0] === "#" ? ".number" : "";
-  const bar = (share) => el("span", { style: { width: percent(share || 0) } });
+  const bar = (share) => share > 0 && el("span", { style: { width: percent(share) } });
   const cell = (value, column) => el(`td${kind(column)}`, null, headings[column] ? value : bar(value));
   const head = headings.map((text, column) => el(`th${kind(column)}`, { scope: "col" }, text.replace("#", "")));
-  return el("div.scroll", { tabIndex: 0 }, el("table", null,
-    el("thead", null, el("tr", null, head)), el("tbody", null, rows.map((row) => el("tr", null, row.map(cell))))));
+  const body = rows.map((row) => el("tr", null, row.map(cell)));
+  return el("div", null,
+    el("div.scroll", { tabIndex: 0 }, el("table", null, el("thead", null, el("tr", null, head)), el("tbody", null, body))),
+    rows.length > 12 && el("p", null, `The table has ${number(rows.length)} lines, and scrolls.`));
 }
 
 function figure(item, lines = [], overlay = null) {
@@ -172,9 +174,10 @@ function showMasks({ sample }) {
 
 function showDuplicates({ rows, without_vector, threshold, group_count, rows_in_groups, groups }) {
   tile(number(group_count), group_count === 1 ? "group of copies" : "groups of copies");
-  tile(number(rows_in_groups - group_count), "spare copies");
+  tile(number(rows_in_groups), "rows in those");
   const notes = [
     `Rows that are linked by cosines of ${threshold} or more. Each score is the cosine with the first of its group.`,
+    group_count && "Different photos can be this alike, so look before you delete any.",
     rows < figures.rows && `Only the first ${number(rows)} rows were compared; “smalti duplicates” compares them all.`,
     without_vector && `Left out: ${counted(without_vector, "row")} with no vector.`,
     groups.length < group_count && `These are the ${number(groups.length)} largest groups.`,
