@@ -18,7 +18,8 @@ void shorten_texts(Json& figures) {
       text = text.substr(0, kLongestText / 2) + "…" + text.substr(text.size() - kLongestText / 2);
   } else if (figures.is_structured()) {
     for (auto part = figures.begin(); part != figures.end(); ++part) {
-      if (!figures.is_object() || part.key() != "url") shorten_texts(*part);
+      if (!figures.is_object() || (part.key() != "url" && part.key() != "recipe"))
+        shorten_texts(*part);
     }
   }
 }

@@ -18,6 +18,7 @@ ELSEWHERE = {
     ("README.md", "Smalti", "sh"): "examples/test_demo.py",
     ("README.md", "Smalti", "console"): "examples/test_demo.py",
     ("checkpoints.md", "Checkpoints and tasks", "sh"): "predict/test_hub_models.py",
+    ("results.md", "Search, duplicates and reports", "console"): "results/test_search.py",
     ("install.md", "From a checkout", "sh"): "examples/test_demo.py",
     ("install.md", "With pip", "sh"): "packaging/test_install.py",
     ("install.md", "From C and C++", "sh"): "packaging/test_install.py",

@@ -1,3 +1,4 @@
+#include <arrow/buffer.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -7,6 +8,7 @@
 #include "dataset/blobs/blob_codec.h"
 #include "dataset/blobs/npy.h"
 #include "dataset/opening/survey.h"
+#include "dataset/parquet/page_bytes.h"
 #include "dataset/petastorm/petastorm.h"
 #include "dataset/schema/inferred_fields.h"
 #include "dataset/source.h"
@@ -96,6 +98,14 @@ void zip(std::string_view bytes) {
 void csv(std::string_view bytes) {
   dataset::expand_braces(bytes.substr(0, 12), "/nowhere");
   dataset::with_types(dataset::read_text_table(file_of(bytes)));
+}
+
+void snappy(std::string_view bytes) {
+  const auto stored = arrow::Buffer::FromString(std::string(bytes));
+  const auto page =
+      dataset::snappy_page(dataset::page_in_memory(stored), 0, arrow::system_memory_pool());
+  for (int64_t end = 1; page && end <= page->size(); end += 1 + end / 3)
+    dataset::loaded(page->locate(end / 2, end - end / 2));
 }
 
 void parquet(std::string_view bytes) { read_all(dataset::open_parquet, bytes); }

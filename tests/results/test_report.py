@@ -147,7 +147,9 @@ def test_version_1_needs_only_what_it_did_not_record(labelled, photos, tmp_path)
         smalti.report(old, truth="label")
     figures = smalti.report(old, tmp_path / "a.html", truth="label", dataset=photos)
     # Nothing says that the three classes in a row are all that there are.
-    assert figures["accuracy"] == smalti.report(labelled, truth="label")["accuracy"] | {"top5": None}
+    assert figures["accuracy"] == smalti.report(labelled, truth="label")["accuracy"] | {
+        "top5": None
+    }
     assert (figures["pictures"]["missing"], figures["time"]) == (0, None)
 
 

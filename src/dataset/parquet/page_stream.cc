@@ -69,6 +69,12 @@ int64_t plain_size_of(const parquet::Page& page) {
   return v2.is_compressed() ? std::clamp<int64_t>(levels, 0, page.size()) : page.size();
 }
 
+int64_t values_in(const parquet::Page& page) {
+  return page.type() == parquet::PageType::DICTIONARY_PAGE
+             ? static_cast<const parquet::DictionaryPage&>(page).num_values()
+             : static_cast<const parquet::DataPage&>(page).num_values();
+}
+
 /// Parquet's Page does not tell. In Thrift's compact form, a header starts with three integers,
 /// each a tag and a varint, and a checksum is the fourth.
 bool has_checksum(std::string_view header) {
@@ -165,7 +171,9 @@ std::unique_ptr<PageBytes> PageStream::body_of(const RawPage& page) {
   // No value of a page with a checksum is given before all of it has been checked.
   if (!page.has_checksum && codec == arrow::Compression::UNCOMPRESSED)
     return stored(is_small_dictionary);
-  if (!page.has_checksum && codec == arrow::Compression::SNAPPY && !is_small_dictionary) {
+  const bool has_large_values = page.body.size() >= values_in(*page.header) * Blob::kLeastDeferred;
+  if (!page.has_checksum && codec == arrow::Compression::SNAPPY && has_large_values &&
+      !is_small_dictionary) {
     // Going back a block would cost a request.
     if (auto bytes = snappy_page(stored(file_.is_remote()), plain_size_of(*page.header), pool_))
       return bytes;

@@ -60,6 +60,8 @@ class SnappyPage final : public PageBytes {
       return stored_->view(std::min(bytes.begin, plain_size_), bytes.size());
     if (!piece_.has(bytes)) {
       if (const int64_t at = in_literal(bytes); at >= 0) return stored_->view(at, bytes.size());
+      // To the block's end, as the next small values lie there too.
+      walk_to(std::min(plain_size_ + round_up(bytes.end - plain_size_, kSnappyBlock), size()));
       const auto [stored, given] = cover(bytes);
       piece_ = {given,
                 unpacked(stored_->view(stored.begin, stored.size()).text(), given.size(), pool_)};
@@ -86,7 +88,7 @@ class SnappyPage final : public PageBytes {
   /// Where the bytes are stored as they are, or -1. It walks up to their end.
   int64_t in_literal(Range bytes) {
     require(bytes.begin >= plain_size_, "a page has a value among its levels");
-    while (has_blocks_ && walked_ < bytes.end) step();
+    walk_to(bytes.end);
     const bool is_within =
         has_blocks_ && bytes.begin >= literal_.begin && bytes.end <= literal_.end;
     return is_within ? literal_stored_ + bytes.begin - literal_.begin : -1;
@@ -99,6 +101,10 @@ class SnappyPage final : public PageBytes {
     return {
         {blocks_[first], end < std::ssize(blocks_) ? blocks_[end] : tag_},
         {plain_size_ + first * kSnappyBlock, std::min(plain_size_ + end * kSnappyBlock, walked_)}};
+  }
+
+  void walk_to(int64_t end) {
+    while (has_blocks_ && walked_ < end) step();
   }
 
   /// A tag has the element's kind in its low two bits, and its length in the others.

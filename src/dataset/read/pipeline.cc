@@ -169,6 +169,11 @@ void Pipeline::count_blob_bytes(Task& task, int64_t bytes) {
   kept_for_blobs_ = std::max(kept_for_blobs_, std::min(blob_bytes_, options_.memory_budget / 2));
 }
 
+void Pipeline::pass_loaded() {
+  while (loading_ < std::ssize(tasks_) && tasks_[loading_].is_loaded) ++loading_;
+  while (loaded_ < loading_ && tasks_[loaded_].is_loaded) ++loaded_;
+}
+
 void Pipeline::call_loader() {
   load_at_ = -1;
   if (idle_loaders_ > 0) return loader_wakeup_.notify_one();
@@ -208,6 +213,10 @@ std::vector<Pipeline::Task> Pipeline::cut(Chunk& chunk, Task& partial) const {
     const int64_t end = ++partial.positions.end;
     const bool is_last = end == options_.order.size() || (chunk.failure && row + 1 == chunk.rows);
     if (partial.positions.size() < processor_.batch() && !is_last) continue;
+    // Handing small rows to a loader would cost more than is left to do.
+    partial.is_loaded = !partial.is_deferred &&
+                        partial.blob_bytes < Blob::kLeastDeferred * partial.positions.size();
+    if (partial.is_loaded) partial.working_bytes = processor_.working_bytes(partial.blobs);
     tasks.push_back(std::exchange(partial, {.positions = {end, end}}));
   }
   if (chunk.failure) tasks.push_back({.failure = chunk.failure});
@@ -237,6 +246,7 @@ void Pipeline::read() {
       count_blob_bytes(task, std::exchange(task.blob_bytes, 0));
       all_read_ |= tasks_.emplace_back(std::move(task)).failure != nullptr;
     }
+    pass_loaded();
     // The next chunk is read once workers have reached this one and left room. Many workers can
     // reach it while they still hold all of the one before.
     const Level room{std::ssize(tasks) - 1,
@@ -284,6 +294,7 @@ void Pipeline::run_loader() {
       continue;
     }
     Task& task = tasks_[loading_++];
+    pass_loaded();
     count_blob_bytes(task, task.blob_bytes + task.deferred_bytes);
     if (task.is_deferred) can_load() ? call_loader() : pause_loading();
     lock.unlock();
@@ -294,7 +305,7 @@ void Pipeline::run_loader() {
     charge_stalls();
     count_blob_bytes(task, bytes);
     task.is_loaded = true;
-    while (loaded_ < loading_ && tasks_[loaded_].is_loaded) ++loaded_;
+    pass_loaded();
     wake();
   }
 }

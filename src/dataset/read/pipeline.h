@@ -144,6 +144,7 @@ class Pipeline {
   /// Charges the time that workers have stood still to its cause. It comes before each change.
   void charge_stalls();
   void count_blob_bytes(Task& task, int64_t bytes);
+  void pass_loaded();
   void call_loader();
   /// Has the loaders rest until half of what they have loaded is taken.
   void pause_loading();
