@@ -35,7 +35,7 @@ _MODELS = ("facebook/dinov2-small", "google/siglip-base-patch16-224", "timm/resn
 
 
 def _write_vectors(path: Path, rows: int) -> None:
-    """As a job lays them out. They lie in 100 clusters, and every hundredth is nearly the one before."""
+    """As a job lays them out. They lie in 100 clusters, and every hundredth has a near-copy."""
     random = np.random.default_rng(0)
     centres = random.standard_normal((100, _LENGTH), np.float32)
     schema = pa.schema([("path", pa.string()), ("embedding", pa.list_(pa.float32(), _LENGTH))])
@@ -111,7 +111,7 @@ def queries(options: Options) -> Table:
     }
     for name in options.chosen(works):
         rows, *set_ups = works[name]
-        ours, theirs = (partial(set_up, _vectors(rows)) for set_up in set_ups)  # type: ignore[arg-type]
+        ours, theirs = (partial(set_up, _vectors(rows)) for set_up in set_ups)
         contestants = [Contestant(SMALTI, ours), Contestant(FAISS, theirs, tolerance=0)]
         results = best_of_each(
             race(contestants, options.cpus, options.pace(3 if name == "search" else 1))

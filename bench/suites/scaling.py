@@ -46,8 +46,12 @@ def _write_files(folder: Path, files: Iterator[bytes], first: int = 0) -> None:
         (folder / f"{row * 7919 % 10_000_019:08}.jpg").write_bytes(file)
 
 
+def _files(kind: str, rows: int) -> Path:
+    return cached(f"datasets/{kind}-{rows}", lambda at: _write_files(at, _distinct(kind, rows)))
+
+
 def _photos(layout: str, rows: int) -> Path:
-    files = cached(f"datasets/files-{rows}", lambda at: _write_files(at, _distinct("photos", rows)))
+    files = _files("photos", rows)
 
     def write(path: Path) -> None:
         if layout in ("tar", "zip"):
@@ -174,10 +178,7 @@ def scaling(options: Options) -> Table:
         value = _share_kept_on_slow_storage(_photos("files", rows))
         table.rows.append([name, value, "% of the speed, with 2 ms on each open and read"])
     for name in options.chosen(["budget"]):
-        count = options.size(512, 2)
-        phone = cached(
-            f"datasets/phone-{count}", lambda at: _write_files(at, _distinct("phone", count))
-        )
+        phone = _files("phone", options.size(512, 2))
         value = in_new_process(partial(_threads_admitted, phone))
         table.rows.append([name, value, "of 32 threads at work on 12-megapixel photos"])
     for name in options.chosen(["tar"]):

@@ -47,8 +47,8 @@ class PredictSummary:
     """What a job did. `stages` has the seconds of read, decode, preprocess, model, write and idle,
     which add up to `threads * seconds`. `resumed` counts the rows that an earlier run finished,
     `dropped` those of its rows that an update found gone or changed, and `left_out` the files that
-    were no part of the dataset. `bottleneck` is the longest stage, or "memory budget". For int8, `calibration` is what
-    `calibrate` would give.
+    were no part of the dataset. `bottleneck` is the longest stage, or "memory budget". For int8,
+    `calibration` is what `calibrate` would give.
     """
 
     rows: int
@@ -108,8 +108,8 @@ def predict(
         max_failed: If a greater share of the rows fail, this raises once the output is written.
             By default, 0.5.
         threads: The most threads to use. By default, as many as the model may.
-        memory_budget: Bytes of images and results in flight. By default 128 MiB for each thread, and
-            512 MiB at least.
+        memory_budget: Bytes of images and results in flight. By default 128 MiB for each thread,
+            and 512 MiB at least.
     """
     if not os.fspath(output):
         raise InvalidInputError("expected the path of an output file, but it is empty")

@@ -41,7 +41,8 @@ def is_path(item: Any) -> bool:
 
 def checked_iterable(source: Any) -> Iterable[Any]:
     """Refuses one image, whose rows would pass for grey images."""
-    shape = source.shape if isinstance(source, np.ndarray) and source.dtype.kind in "uif" else ()
+    is_array = isinstance(source, np.ndarray) and source.dtype.kind in "uif"
+    shape = list(source.shape) if is_array else []
     if isinstance(source, bytes) or len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4):
         raise InvalidInputError("expected several images, but got one; put it in a list")
     items: Iterable[Any] = source

@@ -198,10 +198,12 @@ void check_apart(const Source& source, const fs::path& output) {
   }
   // Tables carry a mark that keeps them out, unless all the others have it too.
   const auto& marks = source.schema().metadata();
-  const bool would_join = is_image ||
-                          (contents.format == "images" && is_metadata_name(output.native())) ||
-                          (format_by_ending(output.native()) == Format::kParquet && marks &&
-                           marks->Contains(kPredictionsKey));
+  const bool would_join =
+      is_image ||
+      (contents.format == "csv" && format_by_ending(output.native()) == Format::kText) ||
+      (contents.format == "images" && is_metadata_name(output.native())) ||
+      (format_by_ending(output.native()) == Format::kParquet && marks &&
+       marks->Contains(kPredictionsKey));
   for (const Scope& scope : contents.description.scopes) {
     const auto parts = would_join ? parts_below(scope, output) : std::nullopt;
     const auto is_hidden = [](const std::string& part) { return part.starts_with('.'); };

@@ -189,7 +189,7 @@ void Journal::open_or_start(const std::optional<Calibration>& calibration) {
   replayed_until_ = std::ssize(header);
 }
 
-void Journal::replay(FunctionRef<bool(std::shared_ptr<arrow::RecordBatch>)> take) {
+void Journal::replay(FunctionRef<bool(const std::shared_ptr<arrow::RecordBatch>&)> take) {
   const auto all = dataset::mapped_buffer(folder_ / kJournalName);
   for (RecordHeader header{}; all->size() - replayed_until_ >= int64_t{sizeof header};) {
     std::memcpy(&header, all->data() + replayed_until_, sizeof header);
@@ -208,7 +208,7 @@ void Journal::replay(FunctionRef<bool(std::shared_ptr<arrow::RecordBatch>)> take
     } catch (const Error&) {
       rethrow_at((folder_ / kJournalName).native());
     }
-    if (!take(std::move(batch))) break;
+    if (!take(batch)) break;
     replayed_until_ = start + header.bytes;
   }
   journal_->truncate(replayed_until_);

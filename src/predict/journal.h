@@ -48,7 +48,7 @@ class Journal {
 
   /// Gives the batches that an earlier run left, until one is declined, and drops the rest. It
   /// comes before any append. They are mapped, and so take no memory.
-  void replay(FunctionRef<bool(std::shared_ptr<arrow::RecordBatch>)> take);
+  void replay(FunctionRef<bool(const std::shared_ptr<arrow::RecordBatch>&)> take);
   void append(const arrow::RecordBatch& results);
   bool has_rows() const { return has_rows_; }
   /// Gives up the rows.

@@ -162,7 +162,7 @@ Update::Update(Job& job, EarlierOutput earlier, Journal& journal) : job_(job), j
   dropped_ = in_output - std::ranges::count(keys, uint64_t{0}, &RowKey::checksum);
   const int64_t good = dropped_;
   arrow::RecordBatchVector stopped;
-  journal.replay([&](std::shared_ptr<arrow::RecordBatch> results) {
+  journal.replay([&](const std::shared_ptr<arrow::RecordBatch>& results) {
     std::ranges::copy(keys_in(*results), std::back_inserter(keys));
     stopped.push_back(dataset::value_of(results->RemoveColumn(0)));
     return true;

@@ -130,8 +130,8 @@ std::map<std::string, int64_t, std::less<>> match_truths(const Results& results,
                 value, numbered.size());
         name = numbered[number];
       }
-      if ((classes[std::string(value)] = matcher.find(name)) < 0)
-        unmatched.push_back(name.substr(0, 60));
+      const int64_t found = classes[std::string(value)] = matcher.find(name);
+      if (found < 0) unmatched.push_back(name.substr(0, 60));
     }
   });
   require(unmatched.empty(),

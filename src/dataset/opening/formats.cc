@@ -50,8 +50,8 @@ std::optional<Format> format_named(const std::string& name) {
   if (const auto found = first_format(
           [&](const FileKind& kind) { return std::ranges::count(kind.names, name) > 0; }))
     return found;
-  std::vector<std::string_view> names;
-  for (const FileKind& kind : kKinds) names.push_back(kind.names[0]);
+  std::array<std::string_view, kFormatCount> names;
+  std::ranges::transform(kKinds, names.begin(), [](const FileKind& kind) { return kind.names[0]; });
   fail("expected one of the formats {}, but got \"{}\"", fmt::join(names, ", "), name);
 }
 

@@ -6,7 +6,7 @@
 namespace smalti::dataset {
 
 /// Relative paths start at `base`, which is absolute.
-std::shared_ptr<Source> open_files(const std::vector<std::filesystem::path>& given,
+std::shared_ptr<Source> open_files(const std::vector<std::filesystem::path>& named,
                                    const DatasetOptions& options,
                                    const std::filesystem::path& base);
 
