@@ -177,7 +177,7 @@ std::vector<int64_t> rows_in(Json& figures) {
   std::vector<int64_t> rows;
   for_each_mention(figures, [&](const Json& mention) { rows.push_back(mention["row"]); });
   std::ranges::sort(rows);
-  rows.erase(std::ranges::unique(rows).begin(), rows.end());
+  rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
   return rows;
 }
 

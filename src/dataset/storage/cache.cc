@@ -37,8 +37,7 @@ void if_possible(FunctionRef<void()> work) {
 
 }  // namespace
 
-CacheEntry::CacheEntry(std::string_view kind, const DataFile& about)
-    : key_(key_of({about.fingerprint(), about.remote ? checksum_of(about.path.native()) : 0})) {
+CacheEntry::CacheEntry(std::string_view kind, const DataFile& about) : key_(about.fingerprint()) {
   if (cache_home().empty()) return;
   if_possible([&] {
     folder_ = cache_home() / "smalti" / kind;

@@ -212,8 +212,9 @@ std::optional<DataFile> DataFile::find(const std::filesystem::path& other) const
 }
 
 uint64_t DataFile::fingerprint() const {
-  return key_of({checksum_of(below_root()), static_cast<uint64_t>(stamp.bytes),
-                 static_cast<uint64_t>(stamp.modified_ns), stamp.version, tag});
+  return key_of({checksum_of(remote ? path.native() : below_root()),
+                 static_cast<uint64_t>(stamp.bytes), static_cast<uint64_t>(stamp.modified_ns),
+                 stamp.version, tag});
 }
 
 std::shared_ptr<arrow::io::RandomAccessFile> DataFile::open() const {

@@ -128,7 +128,8 @@ ZipArchive::ZipArchive(DataFile file) : file_(std::move(file)) {
     return one.name == next.name && one.stamp() != next.stamp();
   });
   if (twin != members_.end()) fail("it has two different files named \"{}\"", twin->name);
-  members_.erase(std::ranges::unique(members_, {}, &Member::name).begin(), members_.end());
+  const auto is_same = [](const Member& one, const Member& next) { return one.name == next.name; };
+  members_.erase(std::unique(members_.begin(), members_.end(), is_same), members_.end());
 }
 
 const Member* ZipArchive::find(std::string_view path) const {
