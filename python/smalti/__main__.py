@@ -10,6 +10,10 @@ def main() -> int:
     # Python would only note a Ctrl-C, and raise it once the command had returned.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if sys.argv[1:2] == ["run"]:
+        from smalti.compat._run import run
+
+        return run(sys.argv[2:])
     from smalti._hub import locate, tokenize
     from smalti._native import data
 

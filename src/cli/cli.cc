@@ -94,6 +94,12 @@ class Parser {
     add_bench();
     add_profile();
     add_mosaic();
+    // The Python package's command takes this one before it gets here.
+    add_command("run", "Run a Python program with Smalti as onnxruntime and petastorm",
+                []() -> Command {
+                  fail<UnsupportedError>("only the Python package's command can run a program");
+                });
+    current_->prefix_command();
     add_command("doctor", "Show the CPUs, GPUs and libraries, and check each GPU against the CPU",
                 [] { return doctor; });
   }

@@ -1,7 +1,9 @@
 """The same script runs on ONNX Runtime and on the stand-in, and must see the same things."""
 
 import gc
+import importlib
 import json
+import queue
 import subprocess
 import sys
 import wave
@@ -159,12 +161,45 @@ def test_a_profile_has_onnx_runtimes_events(tmp_path):
 
 
 def test_a_device_that_is_missing_is_never_replaced_silently():
-    with pytest.raises(smalti.UnsupportedError, match="CUDAExecutionProvider"):
+    with pytest.warns(UserWarning, match="CUDAExecutionProvider"):
         ours.InferenceSession(MODEL, providers=["CUDAExecutionProvider"])
     with pytest.warns(UserWarning, match="CUDAExecutionProvider"):
         ours.InferenceSession(MODEL, providers=["CUDAExecutionProvider", "CPUExecutionProvider"])
     with pytest.raises(smalti.UnsupportedError, match="cuda"):
         ours.OrtValue.ortvalue_from_numpy(X, "cuda")
+
+
+@pytest.mark.parametrize("ort", [real, ours])
+def test_what_real_programs_use(ort, tmp_path):
+    errors = importlib.import_module(f"{ort.__name__}.capi.onnxruntime_pybind11_state")
+    (path := tmp_path / "a.onnx").write_bytes(b"junk")
+    for kind, source in [(errors.InvalidProtobuf, path), (errors.NoSuchFile, tmp_path / "b.onnx")]:
+        with pytest.raises(kind):
+            ort.InferenceSession(source)
+    text = '<ir_version: 9, opset_import: ["": 17]> g (float[2] x) => (float[2] y) { y = Neg(x) }'
+    onnx.save(onnx.parser.parse_model(text), path)
+    ort.preload_dlls()
+    settings, options = ort.SessionOptions(), ort.RunOptions()
+    settings.intra_op_num_threads = -1
+    session = ort.InferenceSession(path, settings)
+    session.enable_fallback()
+    assert (session._model_path, ort.OrtDevice.make("cpu", 0).device_type()) == (str(path), 0)
+    with pytest.raises(errors.InvalidArgument):
+        session.run(None, {"x": np.ones(3, "f")})
+    options.terminate = True
+    with pytest.raises(errors.Fail, match="terminate"):
+        session.run(None, {"x": np.ones(2, "f")}, options)
+
+    settings.intra_op_num_threads = 2
+    session, answers, feed = (
+        ort.InferenceSession(path, settings),
+        queue.Queue(),
+        {"x": np.ones(2, "f")},
+    )
+    session.run_async(
+        ["y"], feed, lambda y, data, error: answers.put((y[0].tolist(), data, error)), 7
+    )
+    assert answers.get(timeout=60) == ([-1, -1], 7, "")
 
 
 SPEAK = """

@@ -8,7 +8,7 @@ from smalti.compat.onnxruntime._options import (
     SessionOptions,
 )
 from smalti.compat.onnxruntime._session import CPU, InferenceSession, ModelMetadata, NodeArg
-from smalti.compat.onnxruntime._values import IOBinding, OrtValue
+from smalti.compat.onnxruntime._values import IOBinding, OrtDevice, OrtValue
 
 # The release whose interface this follows, since libraries compare it with what they need.
 __version__ = "1.32.0"
@@ -30,6 +30,12 @@ def set_default_logger_severity(level: int, /) -> None:
     """Smalti writes no log."""
 
 
+def preload_dlls(
+    cuda: bool = True, cudnn: bool = True, msvc: bool = True, directory: str | None = None
+) -> None:
+    """Smalti needs none."""
+
+
 def disable_telemetry_events() -> None:
     """Smalti sends none."""
 
@@ -42,6 +48,7 @@ __all__ = [
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
+    "OrtDevice",
     "OrtValue",
     "RunOptions",
     "SessionOptions",
@@ -49,5 +56,6 @@ __all__ = [
     "get_all_providers",
     "get_available_providers",
     "get_device",
+    "preload_dlls",
     "set_default_logger_severity",
 ]

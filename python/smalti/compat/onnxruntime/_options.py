@@ -62,6 +62,7 @@ class RunOptions:
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
+    terminate: bool = False
 
     def add_run_config_entry(self, key: str, value: str, /) -> None:
         """None has an effect."""

@@ -1,17 +1,19 @@
 """InferenceSession, over a Smalti model."""
 
 import os
+import threading
 import warnings
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from smalti._engine import InvalidInputError, UnsupportedError
+from smalti._engine import Error, InvalidInputError
 from smalti._model import ValueInfo, load
+from smalti.compat.onnxruntime import _errors
 from smalti.compat.onnxruntime._options import RunOptions, SessionOptions
 from smalti.compat.onnxruntime._profiler import Profiler
 from smalti.compat.onnxruntime._values import IOBinding, OrtValue, type_name
@@ -47,10 +49,13 @@ def _node_arg(value: ValueInfo) -> NodeArg:
 
 def _check_providers(providers: Sequence[Provider] | None) -> None:
     names = [given if isinstance(given, str) else given[0] for given in providers or [CPU]]
-    if CPU not in names:
-        raise UnsupportedError(f"Smalti has none of the providers {names}; it has {CPU}")
     if names[0] != CPU:
         warnings.warn(f"Smalti has no {names[0]}, so it uses {CPU}", stacklevel=3)
+
+
+def _check_not_terminated(options: RunOptions | None) -> None:
+    if options is not None and options.terminate:
+        raise _errors.Fail("the run was ended, as its options have terminate set")
 
 
 def _as_input(given: Any, declared: ValueInfo | None) -> Any:
@@ -78,7 +83,11 @@ class InferenceSession:
         profiler = Profiler(options.profile_file_prefix) if options.enable_profiling else None
         self._profiler = profiler
         self._profiling_start = profiler.start_time_ns if profiler else 0
-        self._model = load(path_or_bytes, threads=options.intra_op_num_threads)
+        self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
+        try:
+            self._model = load(path_or_bytes, threads=max(options.intra_op_num_threads, 0))
+        except Error as error:
+            raise _errors.translated(error, _errors.AT_LOAD) from None
         if profiler:
             source = "array" if isinstance(path_or_bytes, bytes) else "uri"
             profiler.record(f"model_loading_{source}", 0)
@@ -102,7 +111,34 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         """Returns the named outputs, or with no names all. Inner values may be named too."""
-        names = output_names or self._outputs
+        _check_not_terminated(run_options)
+        try:
+            outputs = self._run(output_names or self._outputs, input_feed)
+        except Error as error:
+            raise _errors.translated(error, _errors.AT_RUN) from None
+        _check_not_terminated(run_options)
+        return outputs
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """On another thread, `callback` gets the outputs, `user_data`, and an error or ""."""
+
+        def run(feed: Mapping[str, Any]) -> None:
+            try:
+                outputs, message = self.run(output_names, feed, run_options), ""
+            except Exception as error:
+                outputs, message = [], str(error)
+            callback(outputs, user_data, message)
+
+        threading.Thread(target=run, args=[dict(input_feed)]).start()
+
+    def _run(self, names: Sequence[str], input_feed: Mapping[str, Any]) -> list[Any]:
         whole = set(names) == set(self._outputs)
         model = self._model if whole else self._model.with_outputs(list(dict.fromkeys(names)))
         feed = {name: _as_input(x, self._inputs.get(name)) for name, x in input_feed.items()}
@@ -120,7 +156,9 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
-        return [OrtValue(array) for array in self.run(output_names, input_dict_ort_values)]
+        return [
+            OrtValue(array) for array in self.run(output_names, input_dict_ort_values, run_options)
+        ]
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
@@ -130,7 +168,7 @@ class InferenceSession:
     ) -> None:
         if not iobinding._targets:
             raise InvalidInputError("at least one output must be bound")
-        iobinding._deliver(self.run(list(iobinding._targets), iobinding._inputs))
+        iobinding._deliver(self.run(list(iobinding._targets), iobinding._inputs, run_options))
 
     def get_inputs(self) -> list[NodeArg]:
         return [_node_arg(value) for value in self._model.inputs]
@@ -158,7 +196,9 @@ class InferenceSession:
         _check_providers(providers)
 
     def disable_fallback(self) -> None:
-        """Smalti never falls back."""
+        """There is no other provider to fall back to."""
+
+    enable_fallback = disable_fallback
 
     def get_profiling_start_time_ns(self) -> int:
         return self._profiling_start

@@ -53,6 +53,19 @@ def _array_at(address: int, element_type: DTypeLike | int, shape: Sequence[int])
     return np.frombuffer(memory, dtype).reshape(shape)
 
 
+class OrtDevice:
+    @staticmethod
+    def make(ort_device_name: str, device_id: int, vendor_id: int = -1) -> "OrtDevice":
+        _require_cpu(ort_device_name)
+        return OrtDevice()
+
+    def device_id(self) -> int:
+        return 0
+
+    def device_type(self) -> int:
+        return 0
+
+
 class OrtValue:
     """A tensor that shares its memory with a NumPy array."""
 

@@ -1,0 +1,1 @@
+from smalti.compat.onnxruntime import *  # noqa: F403

@@ -1,0 +1,3 @@
+from smalti.compat._run import stand_in
+
+stand_in("onnxruntime")
