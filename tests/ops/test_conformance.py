@@ -13,7 +13,7 @@ from support.conformance import CASES, assert_matches, values
 from tools import operator_table
 
 # So that refusing more is a failure too.
-MUST_PASS = {"node": 1485, "model": 122}
+MUST_PASS = {"node": 1489, "model": 122}
 
 
 def outcome(folder, constant_weights):

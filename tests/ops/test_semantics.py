@@ -163,3 +163,38 @@ def test_branches_read_outer_names_and_may_be_invalid_when_not_taken():
     assert model.run({"x": np.float32([1, 2, 3, 4]), "shift": True})[z].tolist() == [[1, 2], [3, 4]]
     assert model.run({"x": np.float32([1, 2, 3]), "shift": True})[z].tolist() == [9, 8, 7]
     assert model.run({"x": np.float32([1, 2, 3]), "shift": False})[z].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_deformable_convolution(seed):
+    rng = np.random.default_rng(seed)
+    (group, offset_group), kernel, strides, dilations = rng.integers(1, 3, (4, 2)).tolist()
+    pads = rng.integers(0, 3, 4).tolist()
+    size = [
+        (n + pads[a] + pads[a + 2] - kernel[a] * dilations[a] - 1) // strides[a] + 1
+        for a, n in enumerate((9, 7))
+    ]
+    taps = offset_group * (kernel[0] + 1) * (kernel[1] + 1)
+    g = Graph(19)
+    inputs = [
+        g.input("x", [2, 4, 9, 7]),
+        g.normal(6, 4 // group, kernel[0] + 1, kernel[1] + 1),
+        g.input("offset", [2, 2 * taps, *size]),
+    ]
+    inputs += [g.normal(6), g.input("mask", [2, taps, *size])] if seed % 2 else []
+    groups = {"group": group, "offset_group": offset_group}
+    feeds = {"x": (2, 4, 9, 7), "offset": (2, 2 * taps, *size), "mask": (2, taps, *size)}
+    feeds = {
+        name: rng.standard_normal(feeds[name], np.float32) for name in [*feeds][: 2 + seed % 2]
+    }
+    check(
+        g, g.DeformConv(*inputs, strides=strides, dilations=dilations, pads=pads, **groups), feeds
+    )
+
+
+@pytest.mark.parametrize("crop", [{}, {"scale": [3, 2]}])
+def test_operators_of_models_from_core_ml(crop):
+    g = Graph(7)
+    x = g.ImageScaler(g.input("x", [2, 3, 8, 7]), scale=0.5, bias=[1.0, 2.0, 3.0])
+    y = g.Affine(g.Crop(x, border=[1, 2, 3, 0], **crop), alpha=2.0, beta=1.0)
+    check(g, y, {"x": np.random.default_rng(0).standard_normal((2, 3, 8, 7), np.float32)})

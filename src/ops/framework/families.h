@@ -44,5 +44,7 @@ Family signals();
 Family slicing();
 Family transformers();
 Family transposed_convolutions();
+Family deformable_convolutions();
+Family retired_operators();
 
 }  // namespace smalti::ops

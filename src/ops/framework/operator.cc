@@ -43,7 +43,9 @@ const auto& registry = *[] {
                             signals,
                             slicing,
                             transformers,
-                            transposed_convolutions}) {
+                            transposed_convolutions,
+                            deformable_convolutions,
+                            retired_operators}) {
     for (const Operator& entry : family()) all->emplace(entry.name, entry);
   }
   return all;
