@@ -17,8 +17,7 @@ void expand_image_scaler(Expansion& op) {
           "expected a batch of images, and a bias for each channel");
   Tensor bias(DType::kFloat32, {std::ssize(biases), 1, 1});
   std::ranges::copy(biases, bias.values<float>().begin());
-  op.result(op.in(0) * op.real("scale", 1) +
-            (biases.empty() ? Term() : op.tensor_term(std::move(bias))));
+  op.result(op.in(0) * op.real("scale", 1) + (biases.empty() ? Term() : op.tensor_term(bias)));
 }
 
 /// `border` is left, top, right and bottom. `scale`, if given, is the height and width to keep.
