@@ -26,6 +26,8 @@ class Settings:
     # The threads of one call, and how many calls may run at once.
     threads: int = 1
     callers: int = 1
+    # For OpenVINO, which would otherwise use bf16 wherever the CPU has it.
+    bfloat16: bool = False
 
 
 Engine = Callable[[Settings], Infer]
@@ -69,7 +71,7 @@ def openvino_engine(settings: Settings) -> Infer:
     shape[0] = openvino.Dimension(settings.batch)
     model.reshape(shape)
     config = {
-        "INFERENCE_PRECISION_HINT": "f32",  # It would otherwise use bf16 where the CPU has it.
+        "INFERENCE_PRECISION_HINT": "bf16" if settings.bfloat16 else "f32",
         "INFERENCE_NUM_THREADS": settings.threads * settings.callers,
         "NUM_STREAMS": settings.callers,
     }

@@ -15,7 +15,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 # In CI, a test may skip only for hardware that is absent, or a model that the hub refuses that day.
-GOOD_EXCUSES = r"no GPU|no nvcc|MXNet does not run|Hugging Face did not serve"
+GOOD_EXCUSES = r"no GPU|no nvcc|processor lacks|MXNet does not run|Hugging Face did not serve"
 
 
 def has_test_data():

@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -79,7 +80,7 @@ def _quantize(checkpoint: Checkpoint, source: Path, folder: Path) -> None:
     write_with_nncf(source, samples, "resnet" not in checkpoint.name, folder)
 
 
-def _smalti(checkpoint: Checkpoint, export: Path | None, rows: int, int8: bool) -> Task:
+def _smalti(checkpoint: Checkpoint, export: Path | None, rows: int, precision: Any = None) -> Task:
     import smalti
 
     dataset, recipe = data.dataset("photos", rows), smalti.Preprocess(_source(checkpoint))
@@ -87,18 +88,21 @@ def _smalti(checkpoint: Checkpoint, export: Path | None, rows: int, int8: bool) 
         recipe = smalti.Preprocess(recipe, size=(800, 1066), fit="stretch")
     name = "logits" if export or checkpoint.field == "logits" else "embedding"
     job: dict[str, Any] = {"preprocess": recipe, "outputs": [name]}
-    record = smalti.calibrate(_source(checkpoint), dataset, **job) if int8 else None
+    record = precision and smalti.calibrate(
+        _source(checkpoint), dataset, precision=precision, **job
+    )
     model = smalti.load(export or _source(checkpoint), calibration=record)
     return Task(
         lambda: np.concatenate([one[name] for one in smalti.predict_batches(model, dataset, **job)])
     )
 
 
-def _openvino(checkpoint: Checkpoint, file: Path, rows: int, cpus: int) -> Task:
+def _openvino(checkpoint: Checkpoint, file: Path, rows: int, cpus: int, bfloat16: bool) -> Task:
     import torch
 
     torch.set_num_threads(1)
-    prepare, infer = _processor(checkpoint), openvino_engine(Settings(file, callers=cpus))
+    prepare = _processor(checkpoint)
+    infer = openvino_engine(Settings(file, callers=cpus, bfloat16=bfloat16))
     pool, cells = ThreadPoolExecutor(cpus), data.images("photos", rows)
     return Task(lambda: np.concatenate(list(pool.map(lambda one: infer(prepare(one)), cells))))
 
@@ -122,9 +126,11 @@ def _least_cosine(actual: Array, expected: Array) -> str:
 
 
 def jobs(options: Options) -> Table:
-    """checkpoints' jobs in float32 and int8, against transformers' pipeline, OpenVINO and NNCF"""
+    """checkpoints' jobs in each precision, against transformers' pipeline, OpenVINO and NNCF"""
     columns = ["Model", "Way", "Images/s", "Smalti / this", "Smalti's int8 / this", "Least cosine"]
     table = Table(f"A checkpoint's job on {options.cpus} CPUs", columns)
+    has_bfloat16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+    has_bfloat16 &= "bf16" not in os.environ.get("SMALTI_DISABLE", "")
     for key in options.chosen(CHECKPOINTS):
         checkpoint = CHECKPOINTS[key]
         rows = options.size(checkpoint.rows_a_cpu * options.cpus, 2)
@@ -134,15 +140,22 @@ def jobs(options: Options) -> Table:
 
         export = made(f"{key}.job.onnx", partial(_export, checkpoint))
         ways = {
-            SMALTI: partial(_smalti, checkpoint, None, rows, False),
-            "Smalti, ONNX export": partial(_smalti, checkpoint, export, rows, False),
-            OPENVINO: partial(_openvino, checkpoint, export, rows, options.cpus),
+            SMALTI: partial(_smalti, checkpoint, None, rows),
+            "Smalti, ONNX export": partial(_smalti, checkpoint, export, rows),
+            OPENVINO: partial(_openvino, checkpoint, export, rows, options.cpus, False),
             "Pipeline": partial(_pipeline, checkpoint, rows),
         }
-        if key != "detr":  # Its check sends it back to float32.
+        if has_bfloat16:
+            ways["Smalti, bfloat16"] = partial(_smalti, checkpoint, None, rows, "bfloat16")
+            ways["OpenVINO, bfloat16"] = partial(
+                _openvino, checkpoint, export, rows, options.cpus, True
+            )
+        if key != "detr":  # Its check finds int8 too coarse.
             nncf = made(f"{key}.nncf", partial(_quantize, checkpoint, export)) / "model.xml"
-            ways["Smalti, int8"] = partial(_smalti, checkpoint, None, rows, True)
-            ways["OpenVINO, NNCF"] = partial(_openvino, checkpoint, nncf, rows, options.cpus)
+            ways["Smalti, int8"] = partial(_smalti, checkpoint, None, rows, "int8")
+            ways["OpenVINO, NNCF"] = partial(
+                _openvino, checkpoint, nncf, rows, options.cpus, has_bfloat16
+            )
         contestants = [Contestant(who, set_up, tolerance=math.inf) for who, set_up in ways.items()]
         results = {r.contestant.name: r for r in race(contestants, options.cpus, options.pace(3))}
         exact, int8 = results[SMALTI], results.get("Smalti, int8")

@@ -1,5 +1,5 @@
-// What int8 was found to do on a user's own data. smalti::calibrate makes it, and a model that is
-// loaded with it gives the very rows of the job that did.
+// What int8 or bfloat16 was found to do on a user's own data. smalti::calibrate makes it, and a
+// model that is loaded with it gives the very rows of the job that did.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,7 @@ namespace smalti {
 struct Calibration {
   /// The fingerprint of the model that it is for, in hexadecimal.
   std::string model;
-  /// "int8", or "float32" if too little could stay in int8 to gain anything.
+  /// "int8" or "bfloat16", or "float32" if too little could stay in them to gain anything.
   std::string precision = "int8";
   /// The nodes that stay in float32.
   std::vector<std::string> float_layers;
@@ -23,6 +23,11 @@ struct Calibration {
   double least_cosine = 1;
   /// For a classifier, on how many of them the best class was the same.
   std::optional<int64_t> same_best_class;
+  /// Those that it was checked with. They decide which layers are rounded, and how.
+  std::string instructions;
+
+  static std::string instructions_here();
+  bool suits_this_processor() const;
 
   /// Takes what to_json gives, or the path of a file that holds it.
   static Calibration parse(std::string_view json_or_path);

@@ -55,9 +55,9 @@ class PortableJob:
         self._calibration = calibration and NativeModel.read_calibration(
             calibration_text(calibration)
         )
-        if precision not in (None, "int8" if calibration else "float32"):
+        if precision not in ((None, "int8", "bfloat16") if calibration else (None, "float32")):
             raise InvalidInputError(
-                "so that all workers agree, they run in float32, or in int8 with calibration=, "
+                "so that all workers agree, they run in float32, or in less with calibration=, "
                 "which smalti.calibrate gives"
             )
         if isinstance(self._model, str) and not os.path.isfile(self._model) and preprocess:

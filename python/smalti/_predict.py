@@ -127,9 +127,9 @@ def calibrate(
     preprocess: Recipe = None,
     **options: Unpack[Options],
 ) -> dict[str, Any]:
-    """Checks int8 against float32 as `predict` would, and gives the record for `calibration=`."""
+    """Checks int8, or bfloat16, as `predict` would, and gives the record for `calibration=`."""
     if not isinstance(model, Model):
-        options["precision"] = "int8"
+        options["precision"] = options.get("precision") or "int8"
     return dict(json.loads(data.calibrate(*native_job(model, dataset, preprocess, options))))
 
 

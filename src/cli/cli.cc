@@ -178,7 +178,8 @@ class Parser {
   }
 
   void add_precision() {
-    text("--precision", "NAME", "float32, or int8, which a job checks on its own dataset [float32]",
+    text("--precision", "NAME",
+         "float32, or bfloat16 or int8, which a job checks on its own dataset [float32]",
          arguments_.precision)
         ->check(CLI::IsMember({"float32", "bfloat16", "int8"}).description(""))
         ->group(kModelGroup);
@@ -359,16 +360,18 @@ class Parser {
   }
 
   void add_calibrate() {
-    add_command("calibrate", "Check int8 against float32 on a dataset, and save what was found",
+    add_command("calibrate",
+                "Check int8 or bfloat16 against float32 on a dataset, and save what was found",
                 [this] {
                   locate_model();
-                  arguments_.precision = "int8";
+                  if (arguments_.precision.empty()) arguments_.precision = "int8";
                   return run_calibrate;
                 });
     text("MODEL", "", kModelHelp, arguments_.model)->required();
     paths("DATASET", "The images that the model will meet, or others like them")->required();
     text("-o,--output", "FILE", "The JSON file to write", arguments_.output.path)->required();
     current_->add_flag("--overwrite", arguments_.output.overwrite, "Replace an existing output");
+    text("--precision", "NAME", "int8 or bfloat16 [int8]", arguments_.precision);
     add_values();
     add_weights();
     add_threads(/*sweep=*/false);

@@ -6,10 +6,12 @@
 #include "base/fail.h"
 #include "base/gpu.h"
 #include "base/os/cpu_budget.h"
+#include "base/os/processor.h"
 #include "checkup/checkup.h"
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "dataset/storage/arrow_version.h"
+#include "kernels/low_precision/tiles.h"
 #include "kernels/target.h"
 
 namespace smalti::cli {
@@ -59,6 +61,12 @@ void doctor(const Arguments& arguments) {
   }
   const std::string_view target = name_of(kernels::current_target());
   const std::optional<int> quota = cgroup_quota();
+  std::vector<std::string_view> fast = {"float32"};
+  for (const auto weights : {kernels::WeightKind::kBfloat16, kernels::WeightKind::kQuads}) {
+    const kernels::Tile* tile = kernels::fastest_tile(weights);
+    if (tile != nullptr && tile->speed > 1)
+      fast.emplace_back(kernels::Quantization{weights}.name());
+  }
   // Arrow is whichever copy the process has loaded; the rest are those of the build.
   std::map<std::string, std::string> libraries = {SMALTI_LIBRARY_VERSIONS};
   libraries["arrow"] = dataset::arrow_version();
@@ -66,6 +74,8 @@ void doctor(const Arguments& arguments) {
   Json report = {{"version", SMALTI_VERSION},
                  {"cpu_budget", cpu_budget()},
                  {"cgroup_quota", quota ? Json(*quota) : Json()},
+                 {"processor", processor_name()},
+                 {"fast_precisions", fast},
                  {"instruction_set", target},
                  {"available_instruction_sets", available},
                  {"libraries", libraries}};
@@ -73,6 +83,9 @@ void doctor(const Arguments& arguments) {
   table.add({"smalti", SMALTI_VERSION});
   table.add({"CPU budget", fmt::format("{} (cgroup quota: {})", cpu_budget(),
                                        quota ? fmt::to_string(*quota) : "none")});
+  table.add({"processor", processor_name()});
+  table.add({"fast precisions",
+             fmt::format("{} (with {})", fmt::join(fast, ", "), Calibration::instructions_here())});
   table.add({"instruction set", fmt::format("{} (of {})", target, fmt::join(available, ", "))});
   for (const auto& [name, version] : libraries) table.add({name, version});
   const int failures = examine_gpus(report, table);

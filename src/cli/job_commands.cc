@@ -93,11 +93,11 @@ Json summary_json(const Outcome& summary) {
 
 std::string calibration_line(const Calibration& found, double seconds) {
   const std::string time = seconds > 0 ? "; the check took " + duration(seconds) : "";
-  if (found.precision != "int8")
-    return fmt::format("int8: too far from float32 to gain anything, so all runs in float32{}\n",
-                       time);
-  return fmt::format("int8: least cosine {:.4f} with float32 on {}{}, with {} kept in float32{}\n",
-                     found.least_cosine, counted(found.rows, "row"),
+  if (found.precision == "float32")
+    return fmt::format(
+        "precision: too far from float32 to gain anything, so all runs in float32{}\n", time);
+  return fmt::format("{}: least cosine {:.4f} with float32 on {}{}, with {} kept in float32{}\n",
+                     found.precision, found.least_cosine, counted(found.rows, "row"),
                      found.same_best_class
                          ? fmt::format(" (the same best class on {})", *found.same_best_class)
                          : "",

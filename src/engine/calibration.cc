@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/json_value.h"
 #include "base/text.h"
+#include "kernels/low_precision/tiles.h"
 
 namespace smalti {
 namespace {
@@ -22,7 +23,7 @@ Calibration Calibration::parse(std::string_view json_or_path) {
                                : JsonValue::read_object(json_or_path);
     if (json.at("format_version").number() != kCalibrationVersion)
       fail<UnsupportedError>("it is of a newer format; upgrade Smalti, or calibrate again");
-    constexpr std::array<std::string_view, 2> kPrecisions = {"int8", "float32"};
+    constexpr std::array<std::string_view, 3> kPrecisions = {"int8", "bfloat16", "float32"};
     Calibration result = {
         .model = json.at("model").text(),
         .precision = std::string(kPrecisions[json.at("precision").choice(kPrecisions)]),
@@ -32,6 +33,7 @@ Calibration Calibration::parse(std::string_view json_or_path) {
       result.float_layers.push_back(name.text());
     if (const auto count = json.find("same_best_class"))
       result.same_best_class = count->integer(0, result.rows);
+    if (const auto names = json.find("instructions")) result.instructions = names->text();
     return result;
   } catch (const Error&) {
     rethrow_at("calibration");
@@ -44,9 +46,21 @@ std::string Calibration::to_json() const {
   for (const std::string& name : float_layers) names.push_back(json_string(name));
   return fmt::format(
       R"({{"format_version": {}, "model": {}, "precision": "{}", "float_layers": [{}], "rows": {}, )"
-      R"("least_cosine": {}, "same_best_class": {}}})",
+      R"("least_cosine": {}, "same_best_class": {}, "instructions": {}}})",
       kCalibrationVersion, json_string(model), precision, fmt::join(names, ", "), rows,
-      least_cosine, same_best_class ? fmt::to_string(*same_best_class) : "null");
+      least_cosine, same_best_class ? fmt::to_string(*same_best_class) : "null",
+      json_string(instructions));
+}
+
+std::string Calibration::instructions_here() {
+  const kernels::Tile* whole = kernels::fastest_tile(kernels::WeightKind::kQuads);
+  const bool has_bfloat16 = kernels::fastest_tile(kernels::WeightKind::kBfloat16) != nullptr;
+  const bool has_dot = whole != nullptr && whole->weights == kernels::WeightKind::kBytes;
+  return fmt::format("{}{}", has_dot ? whole->name : "baseline", has_bfloat16 ? "+bf16" : "");
+}
+
+bool Calibration::suits_this_processor() const {
+  return precision == "float32" || instructions.empty() || instructions == instructions_here();
 }
 
 }  // namespace smalti

@@ -16,6 +16,7 @@
 #include "import/checkpoint/checkpoint.h"
 #include "import/mxnet/mxnet.h"
 #include "import/onnx/onnx.h"
+#include "kernels/low_precision/tiles.h"
 #include "passes/check.h"
 #include "passes/independent_rows.h"
 #include "passes/passes.h"
@@ -111,7 +112,8 @@ struct Model::Impl {
     if (const std::optional<Gpu> gpu = gpu_named(options.device)) {
       require(options.op_threads.empty(), "op_threads applies to the CPU, but the device is \"{}\"",
               options.device);
-      require(options.precision != "int8", "int8 runs on the CPU, but the device is \"{}\"",
+      require(options.precision.empty() || options.precision == "float32",
+              "the precision {} is for the CPU, but the device is \"{}\"", options.precision,
               options.device);
       device.reset(SMALTI_CUDA_FUNCTION(smalti_cuda_new_device)(*gpu));
     }
@@ -139,11 +141,14 @@ struct Model::Impl {
 
   void choose_precision() {
     std::string& name = options.precision;
-    if (name == "bfloat16") fail<UnsupportedError>("the precision bfloat16 is not supported");
-    require(name.empty() || name == "float32" || name == "int8",
-            "the precision must be float32 or int8, but is \"{}\"", name);
+    require(name.empty() || name == "float32" || name == "bfloat16" || name == "int8",
+            "the precision must be float32, bfloat16 or int8, but is \"{}\"", name);
     require(name != "float32" || options.calibration.empty(),
-            "the option calibration is for int8, but the precision is float32");
+            "the option calibration is for int8 and bfloat16, but the precision is float32");
+    if (name == "bfloat16" && kernels::fastest_tile(kernels::WeightKind::kBfloat16) == nullptr)
+      fail<UnsupportedError>(
+          "the precision bfloat16 needs a processor with AMX or AVX512-BF16, which this one lacks; "
+          "try int8");
     if (name.empty()) name = "float32";
     if (!options.calibration.empty()) calibrate(Calibration::parse(options.calibration));
   }
@@ -151,7 +156,14 @@ struct Model::Impl {
   void calibrate(Calibration given) {
     require(given.model == fmt::format("{:016x}", fingerprint()),
             "the calibration is of another model");
-    require(!device, "int8 runs on the CPU, but the device is \"{}\"", options.device);
+    require(!device, "a calibration is for the CPU, but the device is \"{}\"", options.device);
+    require(
+        given.suits_this_processor(),
+        "the calibration was checked with the instructions \"{}\", but this processor has \"{}\", "
+        "which round other layers; calibrate again here",
+        given.instructions, Calibration::instructions_here());
+    require(options.precision != "bfloat16" || given.precision != "int8",
+            "the calibration is for int8, but the precision is bfloat16");
     options.precision = given.precision;
     calibration = std::move(given);
   }
@@ -178,8 +190,9 @@ struct Model::Impl {
       model.outputs[i].is_sequence = graph.values[graph.outputs[i]].is_sequence;
     }
     passes::widen_halves(graph);
-    engine::PlanPolicy policy = {
-        threads, options.op_threads, device, {options.precision == "int8"}};
+    engine::PlanPolicy policy = {threads, options.op_threads, device};
+    if (options.precision == "int8") policy.precision.least = passes::Precision::kInt8;
+    if (options.precision == "bfloat16") policy.precision.least = passes::Precision::kBfloat16;
     if (calibration)
       policy.precision.float_layers = {calibration->float_layers.begin(),
                                        calibration->float_layers.end()};

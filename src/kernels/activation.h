@@ -1,8 +1,10 @@
 // Functions of one float. A fused activation runs this same code, so fusing changes no bit.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
 #include "kernels/quantization.h"
 
@@ -60,10 +62,37 @@ struct Rows {
   operator Rows<const T>() const { return {data, stride}; }
 };
 
+/// Rows of float32, of bfloat16, or of a grid's levels, which the size of an element tells apart.
+/// Only kernels of low precision take the last two.
+template <class Float>
+struct StoredRows {
+  using Byte = std::conditional_t<std::is_const_v<Float>, const std::byte, std::byte>;
+  using Void = std::conditional_t<std::is_const_v<Float>, const void, void>;
+
+  StoredRows() = default;
+  StoredRows(Byte* first, int64_t elements_apart, int64_t element_size)
+      : data(first), stride(elements_apart), size(element_size) {}
+  template <class Other>
+  StoredRows(Rows<Other> rows) : data(reinterpret_cast<Byte*>(rows.data)), stride(rows.stride) {}
+  operator StoredRows<const float>() const { return {data, stride, size}; }
+
+  Byte* row(int64_t index) const { return data + index * stride * size; }
+  StoredRows from(int64_t first_row, int64_t first_column) const {
+    return {data == nullptr ? nullptr : row(first_row) + first_column * size, stride, size};
+  }
+  constexpr Rows<Float> floats() const {
+    return {static_cast<Float*>(static_cast<Void*>(data)), stride};
+  }
+
+  Byte* data = nullptr;
+  int64_t stride = 0;
+  int64_t size = sizeof(float);
+};
+
 /// What a product or convolution does before it stores: activation(sum + bias + residual).
 struct Epilogue {
   const float* bias = nullptr;
-  Rows<const float> residual;
+  StoredRows<const float> residual;
   Activation activation;
 
   Epilogue from(int64_t first_row, int64_t first_column) const {

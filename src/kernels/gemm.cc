@@ -43,9 +43,17 @@ struct Prefetch {
   int64_t step;
 };
 
+/// A LeftMatrix of float32.
+struct FloatMatrix {
+  Rows<const float> plain;
+  const void* const* gathered;
+  int64_t runs;
+  int64_t offset;
+};
+
 /// One block of depth of one panel: what a column of register tiles works on.
 struct Strip {
-  LeftMatrix a;
+  FloatMatrix a;
   int64_t gathered_rows;
   /// With `a.offset`, the first and last index of each run.
   int64_t last_in_run;
@@ -123,12 +131,12 @@ void run_tiles(Strip& strip, int64_t tiles) {
     if (strip.residual.data != nullptr) prefetch_tile<kRows, kVectors>(strip.residual);
 
     const float* b = strip.b;
-    const float* const* gathered = strip.a.gathered;
+    const void* const* gathered = strip.a.gathered;
     for (int64_t runs = strip.a.runs; runs > 0; --runs) {
       const float* a[kRows];
       if (gathered != nullptr) {
         SMALTI_UNROLL
-        for (int i = 0; i < kRows; ++i) a[i] = gathered[i];
+        for (int i = 0; i < kRows; ++i) a[i] = static_cast<const float*>(gathered[i]);
         gathered += strip.gathered_rows;
       } else {
         SMALTI_UNROLL
@@ -242,10 +250,10 @@ Rows<const float> streamed_rows(const Gemm& product, Range rows) {
   if (kLanes < 16 || rows.begin == 0 || rows.end == product.rows) return {};
   const bool is_one_pass = layout.depth() <= kBlockDepth && product.panels.size() == layout.count();
   if (!is_one_pass || product.a.gathered != nullptr || !layout.stays_in_l2()) return {};
-  const Rows<const float> residual = product.epilogue.residual;
-  const Rows<const float> largest = layout.depth() > layout.columns() ? product.a.plain
+  const Rows<const float> residual = product.epilogue.residual.floats();
+  const Rows<const float> largest = layout.depth() > layout.columns() ? product.a.plain.floats()
                                     : residual.data != nullptr        ? residual
-                                                                      : product.c;
+                                                                      : product.c.floats();
   const bool is_dense = largest.stride == std::max(layout.depth(), layout.columns());
   return is_dense ? largest : Rows<const float>{};
 }
@@ -261,8 +269,8 @@ void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth
     return product.packed_b + layout.offset_of(panel) + first * layout.width_of(panel);
   };
 
-  LeftMatrix a = product.a;
-  a.plain = a.plain.from(first_row, 0);
+  FloatMatrix a = {product.a.plain.floats().from(first_row, 0), product.a.gathered, product.a.runs,
+                   product.a.offset};
   if (a.gathered != nullptr) a.gathered += first_row;
   if (depth.size() < layout.depth()) {
     if (a.gathered != nullptr) a.gathered += depth.begin / run_length * product.rows;
@@ -288,10 +296,10 @@ void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth
     const Epilogue epilogue = product.epilogue.from(first_row, columns.begin);
     strip.a = a;
     strip.b = block_of(panel, depth.begin);
-    strip.c = product.c.from(first_row, columns.begin);
+    strip.c = product.c.floats().from(first_row, columns.begin);
     strip.start = depth.begin > 0 ? Rows<const float>(strip.c)
                                   : Rows<const float>{epilogue.bias ? epilogue.bias : kZeros, 0};
-    strip.residual = is_last ? epilogue.residual : Rows<const float>{};
+    strip.residual = is_last ? epilogue.residual.floats() : Rows<const float>{};
 
     if (streamed.data != nullptr) {
       const int64_t floats = rows * streamed.stride / layout.count();
@@ -341,7 +349,7 @@ void gemm(const Gemm& product) {
 
     if (product.epilogue.activation.needs_own_pass()) {
       const Range columns = product.layout.columns_of(product.panels);
-      const Rows<float> c = product.c.from(first_row, columns.begin);
+      const Rows<float> c = product.c.floats().from(first_row, columns.begin);
       activate(product.epilogue.activation, c, c, rows, columns.size());
     }
   }

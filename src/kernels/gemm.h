@@ -9,11 +9,11 @@
 
 namespace smalti::kernels {
 
-/// The left-hand matrix: plain rows, or rows gathered from several runs of floats.
+/// The left-hand matrix: plain rows, or rows gathered from several runs of the same elements.
 struct LeftMatrix {
-  Rows<const float> plain;
+  StoredRows<const float> plain;
   /// If set, row i is the `runs` runs that start at gathered[run * rows + i] + offset.
-  const float* const* gathered = nullptr;
+  const void* const* gathered = nullptr;
   int64_t runs = 1;
   int64_t offset = 0;
 };
@@ -25,7 +25,7 @@ struct Gemm {
   const float* packed_b = nullptr;
   /// The panels to compute. `c` and `epilogue` still start at column 0.
   Range panels;
-  Rows<float> c;
+  StoredRows<float> c;
   Epilogue epilogue;
   /// Weights that the caller needs next, to be fetched during the last panel.
   const float* next_b = nullptr;

@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "kernels/pooling.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "kernels/low_precision/stored-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE {
@@ -127,6 +127,48 @@ void pool_rows(bool counts_padding, const Window& window, int64_t channels, Rows
   }
 }
 
+/// Turns bfloat16 into whole numbers of the same order, and back.
+HWY_INLINE Words in_order(Bytes halves) {
+  const auto words = hn::BitCast(kWords, halves);
+  return words ^ (hn::ShiftRight<15>(words) & hn::Set(kWords, 0x7FFF));
+}
+
+template <int64_t kSize>
+void pool_stored_rows(const Window& window, int64_t channels, StoredRows<const float> input,
+                      StoredRows<float> output, Range rows) {
+  const auto [y, x] = window;
+  const int64_t bytes = channels * kSize;
+  const auto key = [](Bytes stored) HWY_ATTR {
+    if constexpr (kSize == 1)
+      return stored;
+    else
+      return in_order(stored);
+  };
+  const auto least =
+      key(hn::BitCast(kBytes, hn::Set(kInts, kSize == 1 ? 0 : static_cast<int>(0xFF80FF80))));
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const Range taps_y = y.taps_inside(row % y.output);
+    const int64_t top = row / y.output * y.input + y.position(row % y.output, 0);
+    for (int64_t out = 0; out < x.output; ++out) {
+      const Range taps_x = x.taps_inside(out);
+      for (int64_t at = 0; at < bytes; at += kVectorBytes) {
+        auto most = least;
+        for (int64_t i = taps_y.begin; i < taps_y.end; ++i) {
+          const auto line = input.from((top + i * y.dilation) * x.input, 0);
+          for (int64_t j = taps_x.begin; j < taps_x.end; ++j)
+            most = hn::Max(most, key(load_bytes(line.row(x.position(out, j)) + at, bytes - at)));
+        }
+        store_bytes(hn::BitCast(kBytes, key(hn::BitCast(kBytes, most))),
+                    output.row(row * x.output + out) + at, bytes - at);
+      }
+    }
+  }
+}
+
+auto stored_pool_function(int64_t size) {
+  return size == 1 ? pool_stored_rows<1> : pool_stored_rows<2>;
+}
+
 auto pool_function(Pooling kind) {
   return kind == Pooling::kMax ? pool_rows<true> : pool_rows<false>;
 }
@@ -142,6 +184,11 @@ void pool(Pooling kind, const Window& window, int64_t channels, Rows<const float
           Rows<float> output, Range rows) {
   const auto run = SMALTI_DISPATCH(pool_function)(kind);
   run(kind == Pooling::kAverageWithPadding, window, channels, input, output, rows);
+}
+
+void pool_stored(const Window& window, int64_t channels, StoredRows<const float> input,
+                 StoredRows<float> output, Range rows) {
+  SMALTI_DISPATCH(stored_pool_function)(input.size)(window, channels, input, output, rows);
 }
 
 }  // namespace smalti::kernels

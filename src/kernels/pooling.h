@@ -16,4 +16,8 @@ enum class Pooling : uint8_t {
 void pool(Pooling kind, const Window& window, int64_t channels, Rows<const float> input,
           Rows<float> output, Range rows);
 
+/// The same for maxima of levels, or of bfloat16.
+void pool_stored(const Window& window, int64_t channels, StoredRows<const float> input,
+                 StoredRows<float> output, Range rows);
+
 }  // namespace smalti::kernels

@@ -1,4 +1,4 @@
-// How real numbers stand for bytes.
+// How products compute in less than float32: with bytes that stand for real numbers, or bfloat16.
 #pragma once
 
 #include <cstdint>
@@ -16,25 +16,34 @@ struct Grid {
   float high() const { return (255 - zero) * step; }
 };
 
-/// What a product's whole weights keep within, narrowest first.
-enum class WeightRange : uint8_t {
-  /// Float weights, which packing rounds so that four products with bytes add up within 16 bits.
-  /// That leaves about seven bits, and saves a sixth of the instructions on x86 without VNNI.
+/// A product's weights: whole numbers, narrowest first, or bfloat16.
+enum class WeightKind : uint8_t {
+  /// Four products with bytes add up within 16 bits. That leaves about seven bits, and saves a
+  /// sixth of the instructions on x86 without VNNI.
   kQuads,
   /// -64 to 64, so that two products do.
   kSevenBits,
   kBytes,
   /// Bytes less any zero point.
   kNineBits,
+  kBfloat16,
 };
 
-/// What a product in integers must know beyond one in floats.
+/// What a product in low precision must know beyond one in float32.
 struct Quantization {
-  WeightRange weights = WeightRange::kQuads;
-  /// What A is rounded to. If it is absent, each row gets the grid that just spans it.
+  WeightKind weights = WeightKind::kQuads;
+  /// Whether packing scales and rounds them, or they are whole numbers already.
+  bool rounds_weights = false;
+  /// For whole weights, what A is rounded to. If it is absent, each row gets the grid that just
+  /// spans it.
   Grid input;
   /// What the sums and their bias are rounded to, before the residual is added.
   Grid sums;
+  /// For a residual that is stored as levels. A result's are those of its activation.
+  Grid residual;
+
+  bool is_bfloat16() const { return weights == WeightKind::kBfloat16; }
+  const char* name() const { return is_bfloat16() ? "bfloat16" : "int8"; }
 };
 
 }  // namespace smalti::kernels

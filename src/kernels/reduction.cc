@@ -105,50 +105,81 @@ void extreme_of_columns(bool is_max, Rows<const float> x, int64_t rows, int64_t 
   });
 }
 
-void softmax(Rows<const float> x, Rows<float> y, int64_t rows, int64_t columns) {
-  for (int64_t row = 0; row < rows; ++row) {
-    const float* from = x.row(row);
-    float* to = y.row(row);
-    Vec most = splat(-kInfinity);
+/// Along one row, each step of a sum waits for the one before. So several rows go together.
+template <int kRows>
+struct RowsTogether {
+  template <class Body>
+  static HWY_INLINE void each(const Body& body) {
+    SMALTI_UNROLL
+    for (int row = 0; row < kRows; ++row) body(row);
+  }
+
+  template <class Body>
+  static HWY_INLINE void sweep(int64_t columns, const Body& body) {
     for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
-      most = hn::Max(most, first_or(load_first(from + i, count), count, most));
-    });
-    most = hn::MaxOfLanes(kFloats, most);
-    Vec sum = splat(0);
-    for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
-      const Vec power = bounded_exp(load_first(from + i, count) - most);
-      store_first(power, to + i, count);
-      sum = sum + first_or(power, count, splat(0));
-    });
-    const Vec inverse = splat(1) / hn::SumOfLanes(kFloats, sum);
-    for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
-      store_first(load_first(to + i, count) * inverse, to + i, count);
+      each([&](int row) HWY_ATTR { body(row, i, count); });
     });
   }
-}
 
-void layer_norm(Rows<const float> x, const float* scale, const float* bias, float epsilon,
-                Rows<float> y, int64_t rows, int64_t columns) {
-  const Vec size = splat(static_cast<float>(columns));
-  for (int64_t row = 0; row < rows; ++row) {
-    const float* from = x.row(row);
-    Vec sum = splat(0);
-    for_each_vector(columns, [&](int64_t i, int64_t count)
-                                 HWY_ATTR { sum = sum + load_first(from + i, count); });
-    const Vec mean = hn::SumOfLanes(kFloats, sum) / size;
-    Vec squares = splat(0);
-    for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
-      const Vec deviation = first_or(load_first(from + i, count) - mean, count, splat(0));
-      squares = hn::MulAdd(deviation, deviation, squares);
+  static HWY_FLATTEN void softmax(Rows<const float> x, Rows<float> y, int64_t columns) {
+    Vec most[kRows];
+    Vec sum[kRows];
+    each([&](int row) HWY_ATTR { most[row] = splat(-kInfinity), sum[row] = splat(0); });
+    sweep(columns, [&](int row, int64_t i, int64_t count) HWY_ATTR {
+      most[row] = hn::Max(most[row], first_or(load_first(x.row(row) + i, count), count, most[row]));
     });
-    const Vec inverse =
-        splat(1) / hn::Sqrt(hn::SumOfLanes(kFloats, squares) / size + splat(epsilon));
-    for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
-      const Vec normal = (load_first(from + i, count) - mean) * inverse;
+    each([&](int row) HWY_ATTR { most[row] = hn::MaxOfLanes(kFloats, most[row]); });
+    sweep(columns, [&](int row, int64_t i, int64_t count) HWY_ATTR {
+      const Vec power = bounded_exp(load_first(x.row(row) + i, count) - most[row]);
+      store_first(power, y.row(row) + i, count);
+      sum[row] += first_or(power, count, splat(0));
+    });
+    each([&](int row) HWY_ATTR { sum[row] = splat(1) / hn::SumOfLanes(kFloats, sum[row]); });
+    sweep(columns, [&](int row, int64_t i, int64_t count) HWY_ATTR {
+      store_first(load_first(y.row(row) + i, count) * sum[row], y.row(row) + i, count);
+    });
+  }
+
+  static HWY_FLATTEN void layer_norm(Rows<const float> x, const float* scale, const float* bias,
+                                     float epsilon, Rows<float> y, int64_t columns) {
+    const Vec size = splat(static_cast<float>(columns));
+    Vec mean[kRows];
+    Vec spread[kRows];
+    each([&](int row) HWY_ATTR { mean[row] = spread[row] = splat(0); });
+    sweep(columns, [&](int row, int64_t i, int64_t count)
+                       HWY_ATTR { mean[row] += load_first(x.row(row) + i, count); });
+    each([&](int row) HWY_ATTR { mean[row] = hn::SumOfLanes(kFloats, mean[row]) / size; });
+    sweep(columns, [&](int row, int64_t i, int64_t count) HWY_ATTR {
+      const Vec deviation =
+          first_or(load_first(x.row(row) + i, count) - mean[row], count, splat(0));
+      spread[row] = hn::MulAdd(deviation, deviation, spread[row]);
+    });
+    each([&](int row) HWY_ATTR {
+      spread[row] =
+          splat(1) / hn::Sqrt(hn::SumOfLanes(kFloats, spread[row]) / size + splat(epsilon));
+    });
+    sweep(columns, [&](int row, int64_t i, int64_t count) HWY_ATTR {
+      const Vec normal = (load_first(x.row(row) + i, count) - mean[row]) * spread[row];
       const Vec shift = bias != nullptr ? load_first(bias + i, count) : splat(0);
       store_first(hn::MulAdd(normal, load_first(scale + i, count), shift), y.row(row) + i, count);
     });
   }
+};
+
+void softmax(Rows<const float> x, Rows<float> y, int64_t rows, int64_t columns) {
+  int64_t row = 0;
+  for (; row + 4 <= rows; row += 4)
+    RowsTogether<4>::softmax(x.from(row, 0), y.from(row, 0), columns);
+  for (; row < rows; ++row) RowsTogether<1>::softmax(x.from(row, 0), y.from(row, 0), columns);
+}
+
+void layer_norm(Rows<const float> x, const float* scale, const float* bias, float epsilon,
+                Rows<float> y, int64_t rows, int64_t columns) {
+  int64_t row = 0;
+  for (; row + 4 <= rows; row += 4)
+    RowsTogether<4>::layer_norm(x.from(row, 0), scale, bias, epsilon, y.from(row, 0), columns);
+  for (; row < rows; ++row)
+    RowsTogether<1>::layer_norm(x.from(row, 0), scale, bias, epsilon, y.from(row, 0), columns);
 }
 
 void blend_rows(Rows<const float> x, const int64_t* indices, const float* weights, int64_t taps,

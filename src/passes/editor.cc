@@ -1,5 +1,7 @@
 #include "passes/editor.h"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/shape.h"
@@ -9,6 +11,13 @@ namespace smalti::passes {
 using graph::kAbsent;
 using graph::Node;
 using graph::ValueId;
+
+bool only_selects(const Node& node) {
+  constexpr std::array kOperators = {"Flatten", "Gather",  "Reshape",   "Slice",
+                                     "Split",   "Squeeze", "Transpose", "Unsqueeze"};
+  return std::ranges::count(kOperators, node.op) > 0 ||
+         (node.op == "MaxPool" && node.outputs.size() == 1);
+}
 
 Editor::Editor(graph::Graph& graph)
     : graph_(graph), producers_(graph.values.size()), uses_(graph.values.size()) {

@@ -13,6 +13,9 @@ inline bool is_product(const graph::Node& node) {
   return node.op == "Conv" || node.op == "Gemm" || node.op == "MatMul";
 }
 
+/// Whether each of its results is an element of its first input.
+bool only_selects(const graph::Node& node);
+
 class Editor {
  public:
   explicit Editor(graph::Graph& graph);

@@ -37,7 +37,7 @@ std::optional<Channels> for_channels(const graph::Graph& graph, ValueId id, int6
 }
 
 template <class Byte>
-kernels::WeightRange range_of(const graph::Constant& weights, const Channels& zeros) {
+kernels::WeightKind range_of(const graph::Constant& weights, const Channels& zeros) {
   Byte least = 0;
   Byte most = 0;
   weights.read([&](const void* elements) {
@@ -53,7 +53,7 @@ kernels::WeightRange range_of(const graph::Constant& weights, const Channels& ze
   });
   const double low = least - std::ranges::max(zeros);
   const double high = most - std::ranges::min(zeros);
-  using enum kernels::WeightRange;
+  using enum kernels::WeightKind;
   return low >= -64 && high <= 64 ? kSevenBits : low >= -128 && high <= 127 ? kBytes : kNineBits;
 }
 

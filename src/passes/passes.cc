@@ -21,6 +21,7 @@ void simplify(graph::Graph& graph, ops::Processor processor) {
   }
   fold_constants(graph, /*dequantizes=*/true);
   fold_channel_scaling(graph);
+  if (processor == ops::Processor::kCpu) fold_layer_scale(graph);
   fold_pixel_scaling(graph);
   remove_dead_nodes(graph);
   load_constants(graph);
@@ -30,15 +31,16 @@ void fuse(graph::Graph& graph, ops::Processor processor, const Precision& precis
   // Two of these keep data in a core's cache, with kernels that only the CPU has.
   const bool is_for_cpu = processor == ops::Processor::kCpu;
   recognize_rounding(graph);
-  choose_integers(graph, precision);
+  choose_precisions(graph, precision);
   recognize_activations(graph);
   recognize_layer_norms(graph);
-  if (is_for_cpu) fuse_attention(graph);
+  if (is_for_cpu) fuse_attention(graph, precision);
   fuse_padding(graph);
   fuse_cropping(graph);
   fuse_additions(graph);
   fuse_activations(graph);
   drop_unused_rows(graph);
+  narrow_storage(graph);
   if (is_for_cpu) chain_convolutions(graph);
 }
 

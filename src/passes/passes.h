@@ -22,15 +22,19 @@ void remove_identities(graph::Graph& graph);
 void fold_constants(graph::Graph& graph, bool dequantizes);
 void keep_quantized_weights(graph::Graph& graph);
 void fold_channel_scaling(graph::Graph& graph);
+void fold_layer_scale(graph::Graph& graph);
 void fold_pixel_scaling(graph::Graph& graph);
 /// Also drops the values that no node uses.
 void remove_dead_nodes(graph::Graph& graph);
 void load_constants(graph::Graph& graph);
 
 struct Precision {
-  bool is_int8 = false;
+  /// The least that the user allows. With int8, bfloat16 serves where it is faster.
+  enum Least { kFloat32, kBfloat16, kInt8 } least = kFloat32;
   /// The nodes that stay in float32 even so, by name.
   std::set<std::string> float_layers;
+
+  bool may_lower(const graph::Node& node) const;
 };
 
 /// Runs the rewrites that need shapes, once for each plan.
@@ -38,15 +42,16 @@ void fuse(graph::Graph& graph, ops::Processor processor, const Precision& precis
 
 /// Also notes in Node::quantization the grid that each product's input lies on.
 void recognize_rounding(graph::Graph& graph);
-void choose_integers(graph::Graph& graph, const Precision& precision);
+void choose_precisions(graph::Graph& graph, const Precision& precision);
 void recognize_activations(graph::Graph& graph);
 void recognize_layer_norms(graph::Graph& graph);
-void fuse_attention(graph::Graph& graph);
+void fuse_attention(graph::Graph& graph, const Precision& precision);
 void fuse_padding(graph::Graph& graph);
 void fuse_cropping(graph::Graph& graph);
 void fuse_additions(graph::Graph& graph);
 void fuse_activations(graph::Graph& graph);
 void drop_unused_rows(graph::Graph& graph);
+void narrow_storage(graph::Graph& graph);
 void chain_convolutions(graph::Graph& graph);
 
 }  // namespace smalti::passes

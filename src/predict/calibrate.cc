@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "engine/model_internals.h"
+#include "kernels/low_precision/tiles.h"
 #include "predict/tasks/top_k.h"
 #include "threads/pool.h"
 
@@ -14,8 +15,8 @@ namespace {
 
 constexpr double kLeastCosine = 0.99;
 
-/// Of the arithmetic that int8 could take. With less, rounding costs about what it saves.
-constexpr double kLeastShareInInt8 = 0.25;
+/// Of the arithmetic that could leave float32. With less, rounding costs about what it saves.
+constexpr double kLeastShareLowered = 0.25;
 
 using Tensors = std::vector<Tensor>;
 
@@ -65,12 +66,14 @@ struct LayerGroup {
   double harm = 0;
 };
 
-/// Those that run in int8, in the model's order. Each group takes a run of the whole model to try.
+/// Those that run in less than float32, in the model's order. Each group takes a run of the whole
+/// model to try.
 std::vector<LayerGroup> groups_of(const Model& model, const Tensors& inputs, int64_t most) {
   Profile profile;
   model.run(inputs, {.threads = 1, .profile = &profile});
-  std::erase_if(profile.steps,
-                [](const StepProfile& step) { return !step.kernel.ends_with("int8"); });
+  std::erase_if(profile.steps, [](const StepProfile& step) {
+    return !step.kernel.ends_with("int8") && !step.kernel.ends_with("bfloat16");
+  });
   const int64_t steps = std::ssize(profile.steps);
   std::vector<LayerGroup> groups(std::min(steps, most));
   for (int64_t index = 0; index < steps; ++index) {
@@ -90,7 +93,9 @@ class Calibrator {
  public:
   Calibrator(const Model& model, int threads, const std::function<void()>& poll)
       : model_(model),
-        blank_{.model = fmt::format("{:016x}", model.fingerprint())},
+        blank_{.model = fmt::format("{:016x}", model.fingerprint()),
+               .precision = model.precision(),
+               .instructions = Calibration::instructions_here()},
         threads_(threads),
         poll_(poll),
         apart_(with_own_weights(model)) {}
@@ -113,6 +118,17 @@ class Calibrator {
     return examples.front().cosine;
   }
 
+  /// With AMX, a whole model in bfloat16 is faster than one in int8 with even a few layers in
+  /// float32.
+  std::optional<Calibration> in_bfloat16(std::span<Example> examples) const {
+    const kernels::Tile* tile = kernels::fastest_tile(kernels::WeightKind::kBfloat16);
+    if (blank_.precision != "int8" || tile == nullptr || !tile->is_amx()) return std::nullopt;
+    Calibration result = blank_;
+    result.precision = "bfloat16";
+    if (least_cosine(apart_.with_calibration(result), examples) < kLeastCosine) return std::nullopt;
+    return result;
+  }
+
   /// Returns layers to float32, the most harmful first, until both sets of examples agree. Only the
   /// first decides their order.
   Calibration retreat(std::vector<Example>& tuning, std::vector<Example>& held_out) const {
@@ -133,7 +149,7 @@ class Calibrator {
     double flops = all_flops;
     for (const LayerGroup& group : groups) {
       flops -= group.flops;
-      if (flops < kLeastShareInInt8 * all_flops) break;
+      if (flops < kLeastShareLowered * all_flops) break;
       keep(group, result);
       const Model trial = apart_.with_calibration(result);
       // The worst two of each set so far turn most trials down, and cheaply.
@@ -178,9 +194,13 @@ Calibration calibrate(const Model& model, const Feeds& feeds, int64_t batch, int
   const Calibrator calibrator(model, threads, poll);
   std::vector<Example> checked = calibrator.examples_of(feeds.sample(batch, 0));
   if (checked.empty()) checked = calibrator.examples_of(feeds.sample(batch, 1));
-  require(!checked.empty(), "int8 is checked on the dataset's rows, but no good one was found");
+  require(!checked.empty(), "{} is checked on the dataset's rows, but no good one was found",
+          model.precision());
   Calibration result = calibrator.blank();
-  if (calibrator.least_cosine(model, checked) < kLeastCosine) {
+  if (calibrator.least_cosine(model, checked) >= kLeastCosine) {
+  } else if (auto wider = calibrator.in_bfloat16(checked)) {
+    result = *std::move(wider);
+  } else {
     std::vector<Example> tuning =
         std::exchange(checked, calibrator.examples_of(feeds.sample(batch, 1)));
     if (checked.empty()) checked = tuning;

@@ -118,12 +118,17 @@ Job::Job(const Model& model, const Dataset& dataset, const std::optional<Preproc
 }
 
 void Job::calibrate(const std::string& earlier) {
-  if (inference_.model().precision() == "int8" && !calibration() && earlier.starts_with('{')) {
+  const auto is_unchecked = [&] {
+    return inference_.model().precision() != "float32" && !calibration();
+  };
+  if (is_unchecked() && earlier.starts_with('{')) {
     Calibration found = Calibration::parse(earlier);
-    if (found.model == fmt::format("{:016x}", inference_.model().fingerprint()))
+    const bool is_allowed = found.precision != "int8" || inference_.model().precision() == "int8";
+    if (is_allowed && found.suits_this_processor() &&
+        found.model == fmt::format("{:016x}", inference_.model().fingerprint()))
       inference_.use(std::move(found));
   }
-  if (inference_.model().precision() == "int8" && !calibration() && progress_.total > 0) {
+  if (is_unchecked() && progress_.total > 0) {
     const double start = now();
     inference_.calibrate(
         options_.task == "classify" || (options_.task.empty() && options_.top_k > 0),
@@ -268,8 +273,8 @@ Preprocess recipe_for(const Model& model, std::string_view recipe) {
 
 Calibration calibrate(const Model& model, const Dataset& dataset,
                       const std::optional<Preprocess>& recipe, const PredictOptions& options) {
-  require(model.precision() == "int8" && !model.calibration(),
-          "expected a model with the precision int8, and no calibration yet");
+  require(model.precision() != "float32" && !model.calibration(),
+          "expected a model with the precision int8 or bfloat16, and no calibration yet");
   require(dataset.size() > 0, "the dataset has no rows to calibrate on");
   job::Job job(model, dataset, recipe, options);
   job.calibrate();

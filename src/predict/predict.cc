@@ -60,8 +60,8 @@ Identity identity_of(const Job& job, const Model& model) {
   const char* device = !gpu ? "" : gpu->allows_tf32 ? " cuda+tf32" : " cuda";
   Digest layers;
   const std::optional<Calibration>& calibration = job.calibration();
-  const bool is_int8 = calibration && calibration->precision == "int8";
-  for (size_t i = 0; is_int8 && i < calibration->float_layers.size(); ++i)
+  const bool is_low = calibration && calibration->precision != "float32";
+  for (size_t i = 0; is_low && i < calibration->float_layers.size(); ++i)
     layers.add(calibration->float_layers[i]);
   Identity identity = {
       {"version of Smalti", SMALTI_VERSION},
@@ -74,7 +74,9 @@ Identity identity_of(const Job& job, const Model& model) {
       {"top-k or softmax option", fmt::format("{} {}", options.top_k, options.softmax)},
       {"use of the model's inputs or outputs", values.text()},
       {"set of columns", Digest().add(job.schema()->ToString()).text()}};
-  identity["precision"] = is_int8 ? "int8 " + layers.text() : "float32";
+  identity["precision"] = is_low ? fmt::format("{} {}{}", calibration->precision, layers.text(),
+                                               calibration->instructions)
+                                 : "float32";
   return identity;
 }
 

@@ -81,7 +81,7 @@ void Products::for_each(kernels::Rows<const float> vectors, int64_t count,
                    .layout = layout_,
                    .packed_b = packed_.data<float>(),
                    .panels = layout_.all(),
-                   .c = {products.data(), columns}});
+                   .c = kernels::Rows<float>{products.data(), columns}});
     for (int64_t row = 0; row < rows; ++row)
       visit(first + row, std::span(products).subspan(row * columns, columns));
   }

@@ -4,7 +4,8 @@
 #include "kernels/conv/convolution.h"
 #include "kernels/conv/depthwise.h"
 #include "kernels/conv/winograd.h"
-#include "kernels/differential.h"
+#include "kernels/low_precision/level_depthwise.h"
+#include "kernels/narrow.h"
 #include "kernels/pooling.h"
 
 namespace smalti::kernels {
@@ -83,6 +84,35 @@ class Windows : public Differential {
     return whole;
   }
 
+  /// Whole weights and a scale that is a power of two, so that low precision loses nothing.
+  void make_exact(Case& conv) {
+    for (int64_t at = 0; at < conv.filters.floats.size(); ++at)
+      conv.filters.floats[at] = pick(-127, 127);
+    for (int64_t at = 0; at < conv.scale.columns; ++at)
+      conv.scale(0, at) = 1.0F / (128 << pick(0, 3));
+    conv.is_scaled = true;
+  }
+
+  Matrix run_direct(const Case& conv, StoredRows<float> input,
+                    const std::optional<Quantization>& quantization = {}) {
+    const Convolution kernel(conv.window, conv.groups, conv.input.columns / conv.groups,
+                             conv.filters.rows / conv.groups, 0, quantization);
+    shifted_ += kernel.low_precision() && kernel.low_precision()->shifts() ? 1 : 0;
+    const Guarded packed(kernel.packed_size());
+    kernel.pack(conv.filters.floats.data(), conv.factors(), kernel.layout().all(), packed.data());
+    const Guarded scratch(round_up(static_cast<int64_t>(kernel.scratch_bytes()), 8) / 4);
+    return run_whole_and_cut(
+        conv, conv.pixels(), [&](const Matrix& y, Range pixels, bool in_pieces) {
+          for (const Range some :
+               in_pieces ? cut(kernel.groups()) : std::vector<Range>{{0, kernel.groups()}}) {
+            for (const Range panels : cut(kernel.layout().count())) {
+              kernel.run(input, packed.data(), conv.end.epilogue.from(pixels.begin, 0),
+                         y.view().from(pixels.begin, 0), pixels, some, panels, scratch.data());
+            }
+          }
+        });
+  }
+
   Matrix run_winograd(const Case& conv, int tile, bool is_compact) {
     const Winograd kernel(tile, is_compact, conv.window, conv.input.columns, conv.filters.rows);
     const Guarded packed(kernel.packed_size());
@@ -97,6 +127,8 @@ class Windows : public Differential {
       }
     });
   }
+
+  int shifted_ = 0;
 };
 SMALTI_ON_EVERY_TARGET(Windows);
 
@@ -107,22 +139,62 @@ TEST_P(Windows, Direct) {
     const int64_t groups = coin() ? 1 : pick(2, 4);
     const Case conv =
         random_case(window, groups, pick(1, deep ? 700 : 40), pick(1, deep || coin() ? 5 : 40));
-    const Convolution kernel(window, groups, conv.input.columns / groups,
-                             conv.filters.rows / groups);
-    const Guarded packed(kernel.packed_size());
-    kernel.pack(conv.filters.floats.data(), conv.factors(), kernel.layout().all(), packed.data());
-    const Guarded scratch(round_up(static_cast<int64_t>(kernel.scratch_bytes()), 8) / 4);
-    const Matrix output =
-        run_whole_and_cut(conv, conv.pixels(), [&](const Matrix& y, Range pixels, bool in_pieces) {
-          for (const Range some :
-               in_pieces ? cut(kernel.groups()) : std::vector<Range>{{0, kernel.groups()}}) {
-            for (const Range panels : cut(kernel.layout().count())) {
-              kernel.run(conv.input.view(), packed.data(), conv.end.epilogue.from(pixels.begin, 0),
-                         y.view().from(pixels.begin, 0), pixels, some, panels, scratch.data());
-            }
-          }
-        });
-    expect_close(output, 10, [&](int64_t pixel, int64_t filter) { return conv.at(pixel, filter); });
+    expect_close(run_direct(conv, conv.input.view()), 10,
+                 [&](int64_t pixel, int64_t filter) { return conv.at(pixel, filter); });
+  });
+}
+
+TEST_P(Windows, DirectInLowPrecision) {
+  for (const WeightKind weights : {WeightKind::kBytes, WeightKind::kBfloat16}) {
+    if (fastest_tile(weights) == nullptr) continue;
+    for_seeds(40, [&] {
+      const bool may_shift = coin();
+      const Window window = may_shift ? Window{random_axis(pick(1, 3), 1, pick(1, 2), 30),
+                                               random_axis(pick(2, 3), 1, pick(1, 2), 30)}
+                                      : random_window(4);
+      const int64_t groups = coin() ? 1 : pick(2, 4);
+      Case conv = random_case(window, groups, may_shift ? 32 * pick(1, 2) : pick(1, 70),
+                              pick(1, may_shift ? 20 : 70));
+      make_exact(conv);
+      const Grid grid = weights == WeightKind::kBytes
+                            ? Grid{1.0F / 32, static_cast<float>(pick(0, 255))}
+                            : Grid();
+      const Narrow input(conv.input, grid);
+      const Matrix output = run_direct(conv, input.view(), Quantization{weights, false, grid});
+      expect_same_bits(output,
+                       run_direct(conv, conv.input.view(), Quantization{weights, false, grid}));
+      expect_close(output, 10,
+                   [&](int64_t pixel, int64_t filter) { return conv.at(pixel, filter); });
+    });
+    EXPECT_EQ(std::exchange(shifted_, 0) > 4, fastest_tile(weights)->is_amx());
+  }
+}
+
+TEST_P(Windows, DepthwiseOnLevels) {
+  if (!LevelDepthwise::can_run(WeightKind::kBytes)) return;
+  for_seeds(150, [&] {
+    const Window window = {random_axis(pick(1, 7), pick(1, 3), pick(1, 2), 6),
+                           random_axis(pick(1, 7), pick(1, 3), pick(1, 2), 70)};
+    Case conv = random_case(window, pick(1, 140), 1, 1);
+    make_exact(conv);
+    const Grid in = {1.0F / 32, static_cast<float>(pick(0, 255))},
+               out = {1.0F / 16, static_cast<float>(pick(0, 255))};
+    conv.end.epilogue.residual = {};
+    conv.end.epilogue.activation = coin() ? Activation{Function::kClip, -0.5F, 6} : Activation();
+    Epilogue epilogue = conv.end.epilogue;
+    epilogue.activation.after = out;
+    const Narrow input(conv.input, in), output(random(conv.pixels(), conv.groups), out);
+    const LevelDepthwise kernel(window, conv.groups, in);
+    const Guarded packed(kernel.packed_size()),
+        scratch(static_cast<int64_t>(kernel.scratch_bytes()) / 4);
+    kernel.pack(conv.filters.floats.data(), conv.factors(), packed.data());
+    for (const Range rows : cut(conv.batch * window.y.output))
+      kernel.run(input.view(), packed.data(), epilogue, output.view(), rows, scratch.data());
+    for (int64_t at = 0; at < conv.pixels() * conv.groups; ++at) {
+      const double exact = conv.at(at / conv.groups, at % conv.groups).value;
+      ASSERT_NEAR(output(at / conv.groups, at % conv.groups),
+                  std::clamp<double>(exact, out.low(), out.high()), 0.5001 * out.step);
+    }
   });
 }
 

@@ -247,3 +247,13 @@ def test_rows_that_nothing_reads_are_not_computed(take, rows):
     feeds = {"x": g.normal(2, 7, 7)}
     steps = check(g, take(g, y), feeds).profile(feeds, runs=1).steps
     assert [step.outputs[0].shape for step in steps if "gemm" in step.kernel] == [(2, rows, 7)] * 2
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_layer_scale_joins_its_product_and_lets_the_residual_follow(order):
+    g = Graph()
+    x = g.input("x", [2, 7, 40])
+    y = g.Add(*[g.MatMul(x, g.normal(40, 40)), g.normal(40)][::order])
+    y = g.Add(x, g.Mul(*[y, g.normal(40)][::order]))
+    feeds = {"x": g.normal(2, 7, 40)}
+    assert len(steps_of(check(g, y, feeds), feeds)) == 1

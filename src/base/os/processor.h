@@ -1,11 +1,17 @@
 // Instructions that some processors have, beyond the targets that Highway tells apart.
 #pragma once
 
+#include <string>
+
 namespace smalti {
 
-enum class Feature { kAvxVnni, kAvx512Vnni, kNeonDot };
+enum class Feature { kAvxVnni, kAvx512Vnni, kAvx512Bfloat16, kAmx, kNeonDot };
 
-/// For a processor that is known to run the target which the feature extends.
+/// For a processor that is known to run the target which the feature extends. It is false for those
+/// that SMALTI_DISABLE names. Asking for AMX also asks Linux to let this process use it.
 bool has_feature(Feature feature);
+
+/// As it names itself. On ARM, that is only its architecture.
+std::string processor_name();
 
 }  // namespace smalti

@@ -38,7 +38,7 @@ __device__ bool is_inside(const WindowAxis& axis, int64_t out, int64_t tap) {
 
 __device__ float finished(const Epilogue& epilogue, float sum, uint32_t row, uint32_t column) {
   if (epilogue.bias != nullptr) sum += epilogue.bias[column];
-  if (epilogue.residual.data != nullptr) sum += epilogue.residual.row(row)[column];
+  if (epilogue.residual.data != nullptr) sum += epilogue.residual.floats().row(row)[column];
   return activated(epilogue.activation, sum);
 }
 

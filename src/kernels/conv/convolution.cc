@@ -1,6 +1,7 @@
 #include "kernels/conv/convolution.h"
 
 #include <algorithm>
+#include <cstring>
 #include <vector>
 
 namespace smalti::kernels {
@@ -13,6 +14,30 @@ int64_t groups_in_a_vector(int64_t groups, int64_t out_channels) {
   return count;
 }
 
+LowPrecisionGemm product_for(const Window& window, const Panels& layout,
+                             const Quantization& quantization, bool reads_a_ring) {
+  LowPrecisionGemm product(layout, quantization);
+  if (!reads_a_ring) product.try_shifts(window);
+  return product;
+}
+
+/// AMX wastes so much on a narrow product that it pays to merge more.
+int64_t groups_to_merge(const Window& window, int64_t groups, int64_t in_channels,
+                        int64_t out_channels, const std::optional<Quantization>& quantization) {
+  int64_t best = groups_in_a_vector(groups, out_channels);
+  const auto cost = [&](int64_t count) {
+    const Panels layout(window.taps() * in_channels * count, out_channels * count);
+    return product_for(window, layout, *quantization, false)
+               .cost(window.output_pixels(), window.taps()) /
+           count;
+  };
+  for (int64_t count = best + 1; quantization && count <= groups && count * out_channels <= 128;
+       ++count) {
+    if (groups % count == 0 && cost(count) < cost(best)) best = count;
+  }
+  return best;
+}
+
 }  // namespace
 
 Convolution::Convolution(const Window& window, int64_t groups, int64_t in_channels,
@@ -20,18 +45,21 @@ Convolution::Convolution(const Window& window, int64_t groups, int64_t in_channe
                          const std::optional<Quantization>& quantization)
     : window_(window),
       ring_rows_(ring_rows),
-      merged_(groups_in_a_vector(groups, out_channels)),
+      merged_(groups_to_merge(window, groups, in_channels, out_channels, quantization)),
       groups_(groups / merged_),
       in_channels_(in_channels * merged_),
       layout_(window.taps() * in_channels_, out_channels * merged_),
       joins_taps_(groups_ == 1 && window.x.kernel > 1 && window.x.dilation == 1 &&
                   in_channels_ < 32),
       block_(row_block(layout_)) {
-  if (quantization) integers_.emplace(layout_, *quantization);
+  if (!quantization) return;
+  low_ = product_for(window, layout_, *quantization, ring_rows > 0);
+  block_ = low_->shifts() ? low_->block() : round_up(160, low_->block());
 }
 
-double Convolution::cost_in_integers(const Quantization& quantization) const {
-  return groups_ * IntegerGemm::cost(layout_, quantization, window_.output_pixels(), runs());
+double Convolution::cost() const {
+  if (!low_) return static_cast<double>(packed_size()) * window_.output_pixels();
+  return groups_ * low_->cost(window_.output_pixels(), runs());
 }
 
 void Convolution::pack(const void* filters, const float* scale, Range panels, float* packed) const {
@@ -52,11 +80,11 @@ void Convolution::pack(const void* filters, const float* scale, Range panels, fl
     const float* factors = scale == nullptr ? nullptr : scale + first;
     const auto fill = [&](int64_t panel, float* floats) {
       layout_.pack_filters(static_cast<const std::byte*>(filters) + first * layout_.depth() * 4,
-                           window_.taps(), integers_ ? nullptr : factors, panel, floats);
+                           window_.taps(), low_ ? nullptr : factors, panel, floats);
     };
     float* to = packed + group * group_size();
-    if (integers_) {
-      integers_->pack(fill, factors, panels, to);
+    if (low_) {
+      low_->pack(fill, factors, panels, to);
       continue;
     }
     for (int64_t panel = panels.begin; panel < panels.end; ++panel)
@@ -64,27 +92,48 @@ void Convolution::pack(const void* filters, const float* scale, Range panels, fl
   }
 }
 
+int64_t Convolution::table_size() const {
+  return low_ && low_->shifts() ? low_->staged_rows() : block_ * window_.taps();
+}
+
 // Scratch holds the table, a run of zeros for the padding, and the joined runs that had to be
 // assembled because they cross the image's edge.
 size_t Convolution::gathering_bytes() const {
   const int64_t zeros = (joins_taps_ ? window_.x.kernel : groups_) * in_channels_;
   const int64_t assembled = joins_taps_ ? block_ * layout_.depth() : 0;
-  return block_ * window_.taps() * sizeof(float*) + (zeros + assembled) * sizeof(float);
+  return table_size() * sizeof(void*) + (zeros + assembled) * sizeof(float);
 }
 
 size_t Convolution::scratch_bytes() const {
-  return gathering_bytes() + (integers_ ? integers_->scratch_bytes() : 0);
+  return gathering_bytes() + (low_ ? low_->scratch_bytes() : 0);
 }
 
-LeftMatrix Convolution::gather(Rows<const float> input, Range pixels, void* scratch) const {
+LeftMatrix Convolution::gather(StoredRows<const float> input, Range pixels, void* scratch) const {
   const WindowAxis y = window_.y;
   const WindowAxis x = window_.x;
   const int64_t count = pixels.size();
   const int64_t runs_in_row = joins_taps_ ? 1 : x.kernel;
   const int64_t zero_count = (joins_taps_ ? x.kernel : groups_) * in_channels_;
-  auto* table = static_cast<const float**>(scratch);
-  auto* zeros = reinterpret_cast<float*>(table + block_ * window_.taps());
-  float* assembled = std::fill_n(zeros, zero_count, 0.0F);
+  auto* table = static_cast<const void**>(scratch);
+  auto* zeros = reinterpret_cast<std::byte*>(table + table_size());
+  const auto zero = static_cast<uint8_t>(input.size == 1 ? low_->quantization().input.zero : 0);
+  std::byte* assembled = std::fill_n(zeros, zero_count * input.size, std::byte{zero});
+
+  if (low_ && low_->shifts()) {
+    const Shifts& shifts = *low_->shifts();
+    const int64_t first_x = pixels.begin % x.output;
+    const int64_t entries = shifts.span(first_x, count) + shifts.halo;
+    const int64_t top = pixels.begin / window_.output_pixels() * y.input;
+    int64_t in_y = y.position(pixels.begin / x.output % y.output, 0);
+    std::fill_n(table, entries, zeros);
+    for (int64_t start = x.pad_before - first_x; start < entries; start += shifts.pitch, ++in_y) {
+      if (in_y < 0 || in_y >= y.input) continue;
+      const int64_t line = (top + in_y) * x.input - start;
+      for (int64_t i = std::max<int64_t>(start, 0); i < std::min(start + x.input, entries); ++i)
+        table[i] = input.row(line + i);
+    }
+    return {input, table};
+  }
 
   // Goes along one output row at a time, where a tap's pointers are evenly spaced.
   for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
@@ -95,12 +144,12 @@ LeftMatrix Convolution::gather(Rows<const float> input, Range pixels, void* scra
       const int64_t in_y = y.position(row % y.output, tap_y);
       const int64_t in_row = row / y.output * y.input + in_y;
       for (int64_t tap_x = 0; tap_x < runs_in_row; ++tap_x) {
-        const float** entry = table + (tap_y * runs_in_row + tap_x) * count + pixel - pixels.begin;
+        const void** entry = table + (tap_y * runs_in_row + tap_x) * count + pixel - pixels.begin;
         if (in_y < 0 || in_y >= y.input) {
           std::fill_n(entry, length, zeros);
           continue;
         }
-        const Rows<const float> line =
+        const StoredRows<const float> line =
             input.from((ring_rows_ > 0 ? in_row % ring_rows_ : in_row) * x.input, 0);
         // A run is read in place if it starts before this position.
         const int64_t end = !joins_taps_                   ? x.input
@@ -109,35 +158,48 @@ LeftMatrix Convolution::gather(Rows<const float> input, Range pixels, void* scra
         const int64_t start = x.position(first_x, tap_x);
         const auto at_edge = [&](int64_t i) {
           entry[i] = joins_taps_ ? assembled : zeros;
-          for (int64_t tap = 0, at = start + i * x.stride; joins_taps_ && tap < x.kernel;
-               ++tap, ++at) {
-            assembled = std::copy_n(at >= 0 && at < x.input ? line.row(at) : zeros, in_channels_,
-                                    assembled);
-          }
+          if (!joins_taps_) return;
+          const int64_t pixel_bytes = in_channels_ * input.size;
+          const int64_t at = start + i * x.stride;
+          std::memset(assembled, zero, x.kernel * pixel_bytes);
+          const int64_t together = input.stride == in_channels_ ? x.kernel : 1;
+          const int64_t stop = std::min(x.kernel, x.input - at);
+          for (int64_t tap = std::max<int64_t>(-at, 0); tap < stop; tap += together)
+            std::memcpy(assembled + tap * pixel_bytes, line.row(at + tap),
+                        std::min(together, stop - tap) * pixel_bytes);
+          assembled += x.kernel * pixel_bytes;
         };
         Range inside = {0, length};
         while (inside.size() > 0 && start + inside.begin * x.stride < 0) at_edge(inside.begin++);
         while (inside.size() > 0 && start + (inside.end - 1) * x.stride >= end)
           at_edge(--inside.end);
-        // With no branch left in it, this loop is vectorised.
-        for (int64_t i = inside.begin; i < inside.end; ++i)
-          entry[i] = line.row(start + i * x.stride);
+        if (inside.size() == 0) continue;
+        const std::byte* next = line.row(start + inside.begin * x.stride);
+        const int64_t apart = x.stride * input.stride * input.size;
+#pragma GCC unroll 4
+        for (int64_t i = inside.begin; i < inside.end; ++i, next += apart) entry[i] = next;
       }
     }
     pixel += length;
   }
-  return {.gathered = table, .runs = runs()};
+  return {input, table, runs()};
 }
 
-void Convolution::run(Rows<const float> input, const float* packed, const Epilogue& epilogue,
-                      Rows<float> output, Range pixels, Range groups, Range panels,
+void Convolution::run(StoredRows<const float> input, const float* packed, const Epilogue& epilogue,
+                      StoredRows<float> output, Range pixels, Range groups, Range panels,
                       void* scratch) const {
   const bool plain = window_.is_pointwise() && ring_rows_ == 0;
-  const int64_t blocks = plain && groups_ == 1 ? 1 : ceil_div(pixels.size(), block_);
-  const int64_t step =
-      std::min(blocks == 1 ? pixels.size() : block_, round_up(ceil_div(pixels.size(), blocks), 6));
-  for (int64_t first = pixels.begin; first < pixels.end; first += step) {
-    const Range block = {first, std::min(first + step, pixels.end)};
+  const int64_t tile_rows = low_ ? low_->tile().most_rows : 6;
+  for (Range block = {pixels.begin, pixels.begin}; block.end < pixels.end;) {
+    const int64_t first = block.end;
+    // Shifted rows are those of one image.
+    const int64_t end = low_ && low_->shifts()
+                            ? std::min(pixels.end, round_up(first + 1, window_.output_pixels()))
+                            : pixels.end;
+    const int64_t blocks = plain && groups_ == 1 ? 1 : ceil_div(end - first, block_);
+    block = {first, blocks == 1 ? end
+                                : first + std::min(block_, round_up(ceil_div(end - first, blocks),
+                                                                    tile_rows))};
     LeftMatrix a = plain ? LeftMatrix{input.from(first, 0)} : gather(input, block, scratch);
     for (int64_t group = groups.begin; group < groups.end; ++group) {
       a.offset = group * in_channels_;
@@ -149,8 +211,10 @@ void Convolution::run(Rows<const float> input, const float* packed, const Epilog
                       .panels = panels,
                       .c = output.from(first - pixels.begin, column),
                       .epilogue = epilogue.from(first - pixels.begin, column)};
-      if (integers_) {
-        integers_->run(product, static_cast<std::byte*>(scratch) + gathering_bytes());
+      if (low_) {
+        if (block.end < pixels.end && group + 1 == groups.end) product.next_b = packed;
+        low_->run(product, static_cast<std::byte*>(scratch) + gathering_bytes(),
+                  low_->shifts() ? first % window_.x.output : 0);
         continue;
       }
       // The next group, or these weights again for the next block, or else the panels beyond.

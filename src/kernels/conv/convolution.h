@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "kernels/integer/integer_gemm.h"
+#include "kernels/low_precision/product.h"
 #include "kernels/window.h"
 
 namespace smalti::kernels {
@@ -17,8 +17,9 @@ class Convolution {
               int64_t ring_rows = 0, const std::optional<Quantization>& quantization = {});
 
   /// For one image, in multiply-adds of float32.
-  double cost_in_integers(const Quantization& quantization) const;
-  bool is_in_integers() const { return integers_.has_value(); }
+  double cost() const;
+  /// Absent in float32.
+  const std::optional<LowPrecisionGemm>& low_precision() const { return low_; }
 
   /// Groups of a few filters are merged until they fill a vector, with zeros between them.
   int64_t groups() const { return groups_; }
@@ -33,14 +34,15 @@ class Convolution {
 
   /// Computes the output `pixels`, counted through the batch, for some `panels` of some `groups`.
   /// The output and residual start at the first of those pixels.
-  void run(Rows<const float> input, const float* packed, const Epilogue& epilogue,
-           Rows<float> output, Range pixels, Range groups, Range panels, void* scratch) const;
+  void run(StoredRows<const float> input, const float* packed, const Epilogue& epilogue,
+           StoredRows<float> output, Range pixels, Range groups, Range panels, void* scratch) const;
 
  private:
-  int64_t group_size() const { return integers_ ? integers_->packed_size() : layout_.size(); }
+  int64_t group_size() const { return low_ ? low_->packed_size() : layout_.size(); }
   int64_t runs() const { return window_.y.kernel * (joins_taps_ ? 1 : window_.x.kernel); }
+  int64_t table_size() const;
   size_t gathering_bytes() const;
-  LeftMatrix gather(Rows<const float> input, Range pixels, void* scratch) const;
+  LeftMatrix gather(StoredRows<const float> input, Range pixels, void* scratch) const;
 
   Window window_;
   int64_t ring_rows_;
@@ -51,7 +53,7 @@ class Convolution {
   /// Whether the taps of a kernel row are read as one run, as few channels make runs too short.
   bool joins_taps_;
   int64_t block_;
-  std::optional<IntegerGemm> integers_;
+  std::optional<LowPrecisionGemm> low_;
 };
 
 }  // namespace smalti::kernels

@@ -165,7 +165,7 @@ void depthwise(const Depthwise& convolution, Range rows) {
     line.output = convolution.output.from(pixel, 0);
     run(line);
     if (has_residual) {
-      combine(Arithmetic::kAdd, {line.output}, {epilogue.residual.from(pixel, 0)}, nullptr,
+      combine(Arithmetic::kAdd, {line.output}, {epilogue.residual.floats().from(pixel, 0)}, nullptr,
               epilogue.activation, line.output, x.output, line.channels);
     } else if (fused.needs_own_pass()) {
       activate(fused, line.output, line.output, x.output, line.channels);

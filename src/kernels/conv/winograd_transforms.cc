@@ -168,7 +168,7 @@ void transform_output(const Window& window, Planes planes, int64_t channels, Ran
       const int64_t channel = overlapping_start(vector, channels);
       const float* from = planes.first.row(tile - tiles.begin) + channel * planes.spread;
       const Vec bias = epilogue.bias != nullptr ? load(epilogue.bias + channel) : splat(0);
-      const Rows<const float> residual = epilogue.residual.from(first, channel);
+      const Rows<const float> residual = epilogue.residual.floats().from(first, channel);
       const Rows<float> to = output.from(first, channel);
       map_square<kSide, kTile, Transform<kTile, kStride>::output>(
           [&](int i, int j) HWY_ATTR { return load(from + (i * kSide + j) * planes.step); },

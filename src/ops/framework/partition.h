@@ -1,8 +1,10 @@
 // Cutting the output of a batch of matrix products into pieces for threads.
 #pragma once
 
+#include <optional>
+
 #include "base/arithmetic.h"
-#include "kernels/panels.h"
+#include "kernels/low_precision/product.h"
 
 namespace smalti::ops {
 
@@ -14,7 +16,8 @@ class Partition {
     Range panels;
   };
 
-  Partition(int threads, int64_t batch, int64_t rows, const kernels::Panels& layout);
+  Partition(int threads, int64_t batch, int64_t rows, const kernels::Panels& layout,
+            const std::optional<kernels::LowPrecisionGemm>& low_precision = {});
 
   int64_t count() const { return batch_parts_ * row_parts_ * panel_parts_; }
   Piece operator[](int64_t index) const;
@@ -23,6 +26,7 @@ class Partition {
   int64_t batch_;
   int64_t rows_;
   int64_t panels_;
+  int64_t tile_rows_;
   int64_t batch_parts_ = 1;
   int64_t row_parts_ = 1;
   int64_t panel_parts_ = 1;

@@ -24,7 +24,7 @@ Signature::Signature(const graph::Graph& graph, const graph::Node& node) {
   }
 }
 
-kernels::Rows<float> Call::matrix(size_t operand, int64_t index) const {
+kernels::StoredRows<float> Call::stored_matrix(size_t operand, int64_t index) const {
   const View& view = operands[operand];
   if (!view.present()) return {};
   const size_t row_axis = view.rank() - 2;
@@ -32,7 +32,8 @@ kernels::Rows<float> Call::matrix(size_t operand, int64_t index) const {
   for (size_t axis = row_axis; axis-- > 0; index /= view.shape[axis]) {
     offset += index % view.shape[axis] * view.strides[axis];
   }
-  return {at(operand) + offset, view.strides[row_axis]};
+  const auto size = static_cast<int64_t>(size_of(view.dtype));
+  return {at<std::byte>(operand) + offset * size, view.strides[row_axis], size};
 }
 
 void Call::for_each(int64_t count, FunctionRef<void(int64_t, void*)> body) const {

@@ -58,7 +58,10 @@ struct Call {
   }
 
   /// One matrix of a float32 operand, with `index` counting through all axes but the last two.
-  kernels::Rows<float> matrix(size_t operand, int64_t index) const;
+  kernels::Rows<float> matrix(size_t operand, int64_t index) const {
+    return stored_matrix(operand, index).floats();
+  }
+  kernels::StoredRows<float> stored_matrix(size_t operand, int64_t index) const;
 
   /// Calls `body` for each index, on the step's threads.
   void for_each(int64_t count, FunctionRef<void(int64_t index, void* scratch)> body) const;

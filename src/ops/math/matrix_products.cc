@@ -1,5 +1,5 @@
 #include "base/shape.h"
-#include "kernels/integer/integer_gemm.h"
+#include "kernels/low_precision/product.h"
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
 #include "ops/framework/partition.h"
@@ -56,8 +56,8 @@ void emit_product(Lowering& op, Product product) {
   const int64_t rows = product.y.shape[batch.size()];
   const kernels::Panels layout(product.a.shape.back(), product.y.shape.back());
   const bool prepacked = !product.b.present();
-  std::optional<kernels::IntegerGemm> integers;
-  if (const auto& quantization = op.node().quantization) integers.emplace(layout, *quantization);
+  std::optional<kernels::LowPrecisionGemm> low;
+  if (const auto& quantization = op.node().quantization) low.emplace(layout, *quantization);
   if (prepacked) {
     const kernels::Strides2d strides = product.constant_strides;
     const PackingShares shares(op, layout, layout.size());
@@ -66,35 +66,34 @@ void emit_product(Lowering& op, Product product) {
         layout.pack_panel(b, strides, panel, floats);
       };
       shares.for_each([&](Range panels) {
-        integers ? integers->pack(fill, scale, panels, to)
-                 : layout.pack(b, strides, panels, to, scale);
+        low ? low->pack(fill, scale, panels, to) : layout.pack(b, strides, panels, to, scale);
       });
     };
     product.b = packed_weights(
         op, fmt::format("matrix {} {} {}", layout.depth(), strides.row, strides.column),
-        integers ? integers->packed_size() : layout.size(), pack);
+        low ? low->packed_size() : layout.size(), pack);
   }
   enum : size_t { kA, kB, kY, kRowBias, kAddend };
   op.emit(
-      {.kernel = integers    ? "gemm int8"
+      {.kernel = low         ? fmt::format("gemm {}", low->quantization().name())
                  : prepacked ? "gemm"
                              : "pack and gemm",
        .operands = {product.a, product.b, product.y, product.bias, product.residual},
        .cost = {2.0 * static_cast<double>(product.y.size()) * layout.depth()},
-       .scratch_bytes = integers    ? integers->scratch_bytes()
+       .scratch_bytes = low         ? low->scratch_bytes()
                         : prepacked ? 0
                                     : checked_bytes(DType::kFloat32, {layout.size()}),
        .run = [=, activation = product.activation](const Call& call) {
          const auto matrix = [&](size_t operand, int64_t index) {
-           return call.matrix(operand, index);
+           return call.stored_matrix(operand, index);
          };
-         const Partition pieces(call.threads, matrices, rows, layout);
+         const Partition pieces(call.threads, matrices, rows, layout, low);
          call.for_each(pieces.count(), [&](int64_t index, void* scratch) {
            const Partition::Piece piece = pieces[index];
            float* packed = prepacked ? call.at(kB) : static_cast<float*>(scratch);
            for (int64_t i = piece.batch.begin; i < piece.batch.end; ++i) {
              if (!prepacked) {
-               const kernels::Rows<float> b = matrix(kB, i);
+               const kernels::Rows<float> b = call.matrix(kB, i);
                layout.pack(b.data, {b.stride, call.operands[kB].strides.back()}, piece.panels,
                            packed);
              }
@@ -107,7 +106,7 @@ void emit_product(Lowering& op, Product product) {
                  .panels = piece.panels,
                  .c = matrix(kY, i).from(first, 0),
                  .epilogue = {call.at(kRowBias), matrix(kAddend, i).from(first, 0), activation}};
-             integers ? integers->run(part, scratch) : kernels::gemm(part);
+             low ? low->run(part, scratch) : kernels::gemm(part);
            }
          });
        }});

@@ -4,7 +4,7 @@
 
 #include "base/shape.h"
 #include "kernels/arithmetic.h"
-#include "kernels/gemm.h"
+#include "kernels/low_precision/product.h"
 #include "kernels/reduction.h"
 #include "ops/framework/families.h"
 #include "ops/framework/lowering.h"
@@ -16,25 +16,58 @@ using kernels::Arithmetic;
 
 enum AttentionOperand : size_t { kQueries, kKeys, kValues, kResult, kFirstAdjustment };
 
-/// The queries whose scores are made together.
-constexpr int64_t kBlock = 24;
+/// A product with a head's keys or values, which are packed for it.
+class HeadProduct {
+ public:
+  HeadProduct(const kernels::Panels& layout,
+              const std::optional<kernels::Quantization>& quantization)
+      : layout_(layout) {
+    if (quantization) low_.emplace(layout, *quantization);
+  }
+
+  const kernels::Panels& layout() const { return layout_; }
+  int64_t packed_size() const { return low_ ? low_->packed_size() : layout_.size(); }
+  size_t scratch_bytes() const { return low_ ? low_->scratch_bytes() : 0; }
+
+  void pack(const Call& call, AttentionOperand operand, int64_t head, float* packed,
+            void* scratch) const {
+    const kernels::StoredRows<float> from = call.stored_matrix(operand, head);
+    const int64_t across = call.operands[operand].strides.back();
+    if (!low_) return layout_.pack(from.data, {from.stride, across}, layout_.all(), packed);
+    if (operand == kValues) return low_->pack_rows(from, packed);
+    low_->pack_columns({from.data, across, from.size}, packed, scratch);
+  }
+
+  void run(kernels::StoredRows<float> a, int64_t rows, const float* packed,
+           kernels::StoredRows<float> c, void* scratch) const {
+    const kernels::Gemm product = {{a},           rows, layout_, packed,
+                                   layout_.all(), c,    {},      low_ ? packed : nullptr};
+    low_ ? low_->run(product, scratch) : kernels::gemm(product);
+  }
+
+ private:
+  kernels::Panels layout_;
+  std::optional<kernels::LowPrecisionGemm> low_;
+};
 
 struct FusedAttention {
   int64_t heads;
   int64_t queries;
-  kernels::Panels keys;
-  kernels::Panels values;
+  /// The queries whose scores are made together.
+  int64_t block;
+  HeadProduct keys;
+  HeadProduct values;
   /// What is done to the scores with each operand from kFirstAdjustment on.
   std::vector<Arithmetic> adjustments;
   bool zeroes_masked_rows = false;
 
   int64_t scratch_floats() const {
-    return keys.size() + values.size() + kBlock * keys.padded_columns();
+    return keys.packed_size() + values.packed_size() + block * keys.layout().padded_columns();
   }
 
   void operator()(const Call& call) const {
     // Threads that share a head each pack it, so they do that only to even out their loads.
-    const int64_t blocks = ceil_div(queries, kBlock);
+    const int64_t blocks = ceil_div(queries, block);
     const int64_t parts =
         heads % call.threads == 0 ? 1 : std::min(blocks, ceil_div(3 * call.threads, heads));
     call.for_each(heads * parts, [&](int64_t index, void* scratch) {
@@ -44,33 +77,33 @@ struct FusedAttention {
   }
 
   void run_rows(const Call& call, int64_t head, Range rows, float* scratch) const {
-    const auto pack = [&](AttentionOperand operand, const kernels::Panels& layout, float* to) {
-      const kernels::Rows<float> from = call.matrix(operand, head);
-      layout.pack(from.data, {from.stride, call.operands[operand].strides.back()}, layout.all(),
-                  to);
-      return to + layout.size();
-    };
-    float* packed_values = pack(kKeys, keys, scratch);
-    const kernels::Rows<float> scores = {pack(kValues, values, packed_values),
-                                         keys.padded_columns()};
+    float* packed_keys = scratch;
+    float* packed_values = packed_keys + keys.packed_size();
+    const kernels::Rows<float> scores = {packed_values + values.packed_size(),
+                                         keys.layout().padded_columns()};
+    const int64_t columns = keys.layout().columns();
+    scratch += scratch_floats();
+    keys.pack(call, kKeys, head, packed_keys, scratch);
+    values.pack(call, kValues, head, packed_values, scratch);
 
-    for (int64_t first = rows.begin; first < rows.end; first += kBlock) {
-      const int64_t count = std::min(kBlock, rows.end - first);
+    for (int64_t first = rows.begin; first < rows.end; first += block) {
+      const int64_t count = std::min(block, rows.end - first);
       const auto block_of = [&](size_t operand) {
-        return call.matrix(operand, head).from(first, 0);
+        return call.stored_matrix(operand, head).from(first, 0);
       };
-      kernels::gemm({{block_of(kQueries)}, count, keys, scratch, keys.all(), scores});
+      keys.run(block_of(kQueries), count, packed_keys, scores, scratch);
       for (size_t i = 0; i < adjustments.size(); ++i) {
         const bool repeats = call.operands[kFirstAdjustment + i].strides.back() == 0;
-        kernels::combine(adjustments[i], {scores}, {block_of(kFirstAdjustment + i), repeats},
-                         nullptr, {}, scores, count, keys.columns());
+        kernels::combine(adjustments[i], {scores},
+                         {block_of(kFirstAdjustment + i).floats(), repeats}, nullptr, {}, scores,
+                         count, columns);
       }
-      kernels::softmax(scores, scores, count, keys.columns());
+      kernels::softmax(scores, scores, count, columns);
       for (int64_t row = 0; zeroes_masked_rows && row < count; ++row) {
         // A softmax is NaN throughout its row or nowhere in it.
-        if (std::isnan(*scores.row(row))) std::fill_n(scores.row(row), keys.columns(), 0.0F);
+        if (std::isnan(*scores.row(row))) std::fill_n(scores.row(row), columns, 0.0F);
       }
-      kernels::gemm({{scores}, count, values, packed_values, values.all(), block_of(kResult)});
+      values.run(scores, count, packed_values, block_of(kResult), scratch);
     }
   }
 };
@@ -79,17 +112,25 @@ void lower_attention(Lowering& op) {
   const std::vector<graph::Node>& stages = op.node().stages;
   Lowering first = op.stage(0);
   const Shape& scores = first.output_shape();
-  const View values = op.stage(stages.size() - 1).input(1);
+  const std::optional<kernels::Quantization>& low = op.node().quantization;
+  View keys = first.input(1);
+  View values = op.stage(stages.size() - 1).input(1);
+  if (low) {
+    AxisOrder swapped = row_major(keys.rank());
+    std::swap(swapped.end()[-1], swapped.end()[-2]);
+    keys = op.with_contiguous_rows(keys.permuted(swapped)).permuted(swapped);
+    values = op.with_contiguous_rows(values);
+  }
   // Values have their heads inside their tokens, which is how the result is wanted next.
   const View result =
       op.output(0, with_innermost(values.order(), static_cast<int>(values.rank()) - 1));
-  Step step = {
-      .kernel = "attention",
-      .operands = {op.with_contiguous_rows(first.input(0)), first.input(1), values, result}};
+  Step step = {.kernel = low ? fmt::format("attention {}", low->name()) : "attention",
+               .operands = {op.with_contiguous_rows(first.input(0)), keys, values, result}};
   FusedAttention attention = {.heads = element_count(std::span(scores).first(scores.size() - 2)),
                               .queries = scores.end()[-2],
-                              .keys = {first.shape(0).back(), scores.back()},
-                              .values = {scores.back(), values.shape.back()}};
+                              .block = low ? 32 : 24,
+                              .keys = {{first.shape(0).back(), scores.back()}, low},
+                              .values = {{scores.back(), values.shape.back()}, low}};
   attention.zeroes_masked_rows = stages.end()[-2].op == "Where";
   for (size_t index = 1; stages[index].op != "Softmax"; ++index) {
     const std::string& name = stages[index].op;
@@ -99,8 +140,9 @@ void lower_attention(Lowering& op) {
     step.operands.push_back(op.with_contiguous_rows(op.stage(index).input(1)).broadcast_to(scores));
   }
   step.cost.flops = 2.0 * static_cast<double>(element_count(scores)) *
-                    (attention.keys.depth() + attention.values.columns());
-  step.scratch_bytes = checked_bytes(DType::kFloat32, {attention.scratch_floats()});
+                    (first.shape(0).back() + values.shape.back());
+  step.scratch_bytes = checked_bytes(DType::kFloat32, {attention.scratch_floats()}) +
+                       std::max(attention.keys.scratch_bytes(), attention.values.scratch_bytes());
   step.run = std::move(attention);
   op.emit(std::move(step));
 }

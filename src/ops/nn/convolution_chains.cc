@@ -75,7 +75,7 @@ class RowChain {
       const Range needed = {image_start + std::max<int64_t>(top, 0),
                             image_start + std::min(top + ring_rows_, y.input)};
       for (int64_t in = std::max(expanded_end, needed.begin); in < needed.end; ++in) {
-        expand_.run(input_.in(call), stages_[0].fused.weights(call),
+        expand_.run(input_.stored(call), stages_[0].fused.weights(call),
                     stages_[0].fused.epilogue(call, in * x.input),
                     ring.from(in % ring_rows_ * x.input, 0), {in * x.input, (in + 1) * x.input},
                     {0, expand_.groups()}, expand_.layout().all(), kernel_scratch);
@@ -84,9 +84,9 @@ class RowChain {
 
       const int64_t pixel = (image * y.output + row) * x.output;
       const int64_t count = std::min(line_rows_, y.output - row) * x.output;
-      const kernels::Rows<float> output = output_.in(call).from(pixel, 0);
-      run_second(call, ring, line, {pixel, pixel + count}, project_ ? middle : output,
-                 kernel_scratch);
+      const kernels::StoredRows<float> output = output_.stored(call).from(pixel, 0);
+      run_second(call, ring, line, {pixel, pixel + count},
+                 project_ ? kernels::StoredRows<float>(middle) : output, kernel_scratch);
       if (!project_) continue;
       project_->run(middle, stages_[2].fused.weights(call), stages_[2].fused.epilogue(call, pixel),
                     output, {0, count}, {0, project_->groups()}, project_->layout().all(),
@@ -95,7 +95,7 @@ class RowChain {
   }
 
   void run_second(const Call& call, kernels::Rows<const float> ring, int64_t line, Range pixels,
-                  kernels::Rows<float> output, void* scratch) const {
+                  kernels::StoredRows<float> output, void* scratch) const {
     const float* weights = stages_[1].fused.weights(call);
     const kernels::Epilogue epilogue = stages_[1].fused.epilogue(call, pixels.begin);
     if (direct_) {
@@ -104,8 +104,9 @@ class RowChain {
     }
     if (winograd_) {
       const int64_t across = winograd_->tiles_per_image() / lines_per_image_;
-      return winograd_->run(ring, weights, epilogue, output, {line * across, (line + 1) * across},
-                            winograd_->layout().all(), scratch, pixels.begin);
+      return winograd_->run(ring, weights, epilogue, output.floats(),
+                            {line * across, (line + 1) * across}, winograd_->layout().all(),
+                            scratch, pixels.begin);
     }
     kernels::depthwise({.window = window_,
                         .channels = channels_,
@@ -113,7 +114,7 @@ class RowChain {
                         .ring_rows = ring_rows_,
                         .packed = weights,
                         .epilogue = epilogue,
-                        .output = output},
+                        .output = output.floats()},
                        {line, line + 1});
   }
 
@@ -146,8 +147,8 @@ class ChannelChain {
   size_t scratch_bytes() const { return slice_floats() * sizeof(float) + expand_.scratch_bytes(); }
 
   void operator()(const Call& call) const {
-    // In integers, each slice rounds the input again.
-    const int64_t slice = expand_.is_in_integers() ? 40 << 10 : 6 << 10;
+    // In low precision, each slice rounds the input again.
+    const int64_t slice = expand_.low_precision() ? 40 << 10 : 6 << 10;
     const ConvShape& shape = stages_[1].shape;
     const kernels::Panels& layout = expand_.layout();
     const int64_t fitting = ceil_div(shape.window.input_pixels() * layout.columns(), slice);
@@ -169,8 +170,8 @@ class ChannelChain {
     const Range channels = expand_.layout().columns_of(panels);
     const int64_t stride = round_up(channels.size(), kernels::lanes());
     const int64_t first = image * window.input_pixels();
-    expand_.run(input_.in(call), stages_[0].fused.weights(call),
-                stages_[0].fused.epilogue(call, first), {scratch, stride},
+    expand_.run(input_.stored(call), stages_[0].fused.weights(call),
+                stages_[0].fused.epilogue(call, first), kernels::Rows<float>{scratch, stride},
                 {first, first + window.input_pixels()}, {0, 1}, panels, scratch + slice_floats());
     const int64_t pixel = image * window.output_pixels();
     kernels::depthwise({.window = window,
@@ -191,15 +192,17 @@ class ChannelChain {
 template <class Chain>
 void lower_chain(Lowering& op) {
   const AxisOrder order = channels_last(op.rank(0));
+  Lowering first = op.stage(0);
   Step step = {.kernel = Chain::kName,
-               .operands = {op.pitched_input(0, order), op.pitched_output(order)}};
+               .operands = {convolution_input(first), op.pitched_output(order)}};
   std::vector<Stage> stages;
   for (size_t index = 0; index < op.node().stages.size(); ++index) {
     Lowering conv = op.stage(index);
     const ConvShape shape(conv);
     stages.push_back({shape, {conv, shape, step.operands}});
     step.cost.flops += shape.flops();
-    if (shape.quantization) step.kernel = std::string(Chain::kName) + " int8";
+    if (shape.quantization)
+      step.kernel = fmt::format("{} {}", Chain::kName, shape.quantization->name());
   }
   Chain chain(std::move(stages), step.operands[0], step.operands[1]);
   step.scratch_bytes = chain.scratch_bytes();

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "kernels/conv/depthwise.h"
+#include "kernels/low_precision/staging.h"
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
 #include "ops/framework/partition.h"
@@ -34,8 +35,10 @@ Shapes infer_conv(const Args& args) {
 }
 
 View packed_filters(Lowering& op, const ConvShape& shape) {
-  const std::string key = fmt::format("conv {} {} {} {}", shape.winograd_tile,
-                                      shape.is_strided_winograd(), shape.is_compact, shape.groups);
+  // How many groups are merged may depend on the image's size.
+  const std::string key =
+      fmt::format("conv {} {} {} {}", shape.winograd_tile, shape.is_strided_winograd(),
+                  shape.is_compact, shape.is_direct() ? shape.direct().groups() : 0);
   const auto pack_for = [&](auto conv) {
     const PackingShares shares(op, conv.layout(), conv.packed_size() / shape.groups);
     return packed_weights(
@@ -44,6 +47,13 @@ View packed_filters(Lowering& op, const ConvShape& shape) {
         });
   };
   if (shape.is_direct()) return pack_for(shape.direct());
+  if (shape.quantization) {
+    const kernels::LevelDepthwise conv = shape.level_depthwise();
+    return packed_weights(op, key, conv.packed_size(),
+                          [=](const void* filters, const float* scale, float* to) {
+                            conv.pack(static_cast<const float*>(filters), scale, to);
+                          });
+  }
   if (shape.winograd_tile > 0) return pack_for(shape.winograd());
   const int64_t channels = shape.out_channels;
   const int64_t taps = shape.window.taps();
@@ -63,16 +73,18 @@ void plan_direct(const ConvShape& shape, const ConvCall& io, Step& step) {
   const kernels::Convolution conv = shape.direct();
   const int64_t pixels = shape.batch * shape.window.output_pixels();
   step.kernel = shape.window.is_pointwise() ? "pointwise" : "direct";
-  if (conv.is_in_integers()) step.kernel += " int8";
+  if (shape.quantization) step.kernel += fmt::format(" {}", shape.quantization->name());
   step.scratch_bytes = conv.scratch_bytes();
   step.run = [=, groups = conv.groups()](const Call& call) {
     // Pieces of pixels share one table of pointers among all groups, so prefer them.
     const bool by_groups = pixels < 96 * call.threads;
-    const Partition pieces(call.threads, by_groups ? groups : 1, pixels, conv.layout());
+    const Partition pieces(call.threads, by_groups ? groups : 1, pixels, conv.layout(),
+                           conv.low_precision());
     call.for_each(pieces.count(), [&](int64_t index, void* scratch) {
       const Partition::Piece piece = pieces[index];
-      conv.run(io.input.in(call), io.fused.weights(call), io.fused.epilogue(call, piece.rows.begin),
-               io.output.in(call).from(piece.rows.begin, 0), piece.rows,
+      conv.run(io.input.stored(call), io.fused.weights(call),
+               io.fused.epilogue(call, piece.rows.begin),
+               io.output.stored(call).from(piece.rows.begin, 0), piece.rows,
                by_groups ? piece.batch : Range{0, groups}, piece.panels, scratch);
     });
   };
@@ -111,6 +123,19 @@ void plan_depthwise(const ConvShape& shape, const ConvCall& io, Step& step) {
                           .epilogue = io.fused.epilogue(call, first),
                           .output = io.output.in(call).from(first, 0)},
                          rows);
+    });
+  };
+}
+
+void plan_level_depthwise(const ConvShape& shape, const ConvCall& io, Step& step) {
+  const kernels::LevelDepthwise conv = shape.level_depthwise();
+  step.kernel = "depthwise int8";
+  step.scratch_bytes = conv.scratch_bytes();
+  step.run = [=, rows = shape.batch * shape.window.y.output](const Call& call) {
+    const int64_t parts = std::min<int64_t>(call.threads, rows);
+    call.for_each(parts, [&](int64_t part, void* scratch) {
+      conv.run(io.input.stored(call), io.fused.weights(call), io.fused.epilogue(call),
+               io.output.stored(call), share(rows, parts, part), scratch);
     });
   };
 }
@@ -159,10 +184,10 @@ void lower_conv(Lowering& op) {
   const ConvShape shape(op);
   if (op.is_for_device()) return lower_conv_for_device(op, shape);
   const AxisOrder order = channels_last(op.rank(0));
-  Step step = {.operands = {op.pitched_input(0, order), op.pitched_output(order)},
+  Step step = {.operands = {convolution_input(op), op.pitched_output(order)},
                .cost = {shape.flops()}};
   const ConvCall io = {{0, step.operands[0]}, {1, step.operands[1]}, {op, shape, step.operands}};
-  (shape.is_depthwise  ? plan_depthwise
+  (shape.is_depthwise  ? (shape.quantization ? plan_level_depthwise : plan_depthwise)
    : shape.is_direct() ? plan_direct
                        : plan_winograd)(shape, io, step);
   op.emit(std::move(step));
@@ -240,13 +265,35 @@ double ConvShape::flops() const {
   return 2.0 * static_cast<double>(batch * out_channels * window.output_pixels()) * depth;
 }
 
-bool ConvShape::pays_in_integers(const kernels::Quantization& wanted) const {
-  if (is_depthwise) return false;
-  const kernels::Convolution conv = direct();
-  const double in_floats =
-      winograd_tile > 0 ? kernels::Winograd::cost(winograd_tile, window, in_channels, out_channels)
-                        : static_cast<double>(conv.packed_size()) * window.output_pixels();
-  return conv.cost_in_integers(wanted) < in_floats;
+double ConvShape::cost_in(const kernels::Quantization& wanted) const {
+  if (is_depthwise) return kernels::kInfinity;
+  ConvShape lowered = *this;
+  lowered.quantization = wanted;
+  return lowered.direct().cost() /
+         (winograd_tile > 0
+              ? kernels::Winograd::cost(winograd_tile, window, in_channels, out_channels)
+              : direct().cost());
+}
+
+View convolution_input(Lowering& op) {
+  const AxisOrder order = channels_last(op.rank(0));
+  const ConvShape shape(op);
+  const std::optional<kernels::Quantization>& low = shape.quantization;
+  const bool is_read_often =
+      shape.window.taps() * shape.window.output_pixels() >= 2 * shape.window.input_pixels();
+  if (!low || !(low->input || low->is_bfloat16()) || op.dtype(0) != DType::kFloat32 ||
+      !is_read_often || shape.direct().low_precision()->shifts())
+    return op.pitched_input(0, order);
+  View rounded = op.temporary(low->input ? DType::kUint8 : DType::kUint16, op.shape(0), order);
+  op.emit({.kernel = "round",
+           .operands = {op.dense_input(0, order), rounded},
+           .run = [grid = low->input, count = rounded.size()](const Call& call) {
+             call.split(count, [&](Range part) {
+               kernels::narrow(call.at(0) + part.begin, part.size(), grid,
+                               call.at<std::byte>(1) + part.begin * (grid ? 1 : 2));
+             });
+           }});
+  return rounded;
 }
 
 ConvOperands::ConvOperands(Lowering& op, const ConvShape& shape, std::vector<View>& operands)

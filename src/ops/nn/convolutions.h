@@ -3,6 +3,7 @@
 
 #include "kernels/conv/convolution.h"
 #include "kernels/conv/winograd.h"
+#include "kernels/low_precision/level_depthwise.h"
 #include "ops/framework/lowering.h"
 #include "ops/nn/windows.h"
 
@@ -20,8 +21,12 @@ struct ConvShape {
   kernels::Winograd winograd(int64_t ring_rows = 0) const {
     return {winograd_tile, is_compact, window, in_channels, out_channels, ring_rows};
   }
+  kernels::LevelDepthwise level_depthwise() const {
+    return {window, out_channels, quantization->input};
+  }
   double flops() const;
-  bool pays_in_integers(const kernels::Quantization& wanted) const;
+  /// Of one image, as a share of its cost in float32.
+  double cost_in(const kernels::Quantization& wanted) const;
 
   kernels::Window window;
   int64_t batch;
@@ -36,6 +41,9 @@ struct ConvShape {
   std::optional<kernels::Quantization> quantization;
 };
 
+/// Channels-last. In low precision, floats that many windows would each round are rounded once.
+View convolution_input(Lowering& op);
+
 /// One convolution's weights, bias and residual among a step's operands.
 class ConvOperands {
  public:
@@ -45,7 +53,7 @@ class ConvOperands {
   const float* weights(const Call& call) const { return call.at(first_); }
   /// From output pixel `first_pixel` on.
   kernels::Epilogue epilogue(const Call& call, int64_t first_pixel = 0) const {
-    return {call.at(first_ + 1), residual_.in(call).from(first_pixel, 0), activation_};
+    return {call.at(first_ + 1), residual_.stored(call).from(first_pixel, 0), activation_};
   }
 
  private:

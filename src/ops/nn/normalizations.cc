@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "base/shape.h"
+#include "kernels/low_precision/staging.h"
 #include "kernels/reduction.h"
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
@@ -116,15 +117,30 @@ void lower_layer_norm(Lowering& op) {
   const auto rank = static_cast<int>(op.rank(0));
   const AlongRows io(op, rank - static_cast<int>(row.size()), rank - 1);
   const float epsilon = op.real("epsilon", 1e-5F);
+  // To bfloat16, for products that would round it anyway.
+  const bool is_narrowed = io.y.dtype == DType::kUint16;
+  constexpr int64_t kAtOnce = 4;
   op.emit({.kernel = "layer norm",
            .operands = {io.x, io.y, parameter(1), parameter(2)},
            .cost = {8.0 * static_cast<double>(io.y.size())},
+           .scratch_bytes = is_narrowed ? kAtOnce * io.columns * sizeof(float) : 0,
            .work = work::LayerNorm{io.columns, epsilon},
-           .run = [width = io.columns, rows = io.y.size() / io.columns, epsilon](const Call& call) {
-             call.split(rows, [&](Range range) {
-               kernels::layer_norm({call.at(0) + range.begin * width, width}, call.at(2),
-                                   call.at(3), epsilon, {call.at(1) + range.begin * width, width},
-                                   range.size(), width);
+           .run = [=, width = io.columns, rows = io.y.size() / io.columns](const Call& call) {
+             const auto normalize = [&](Range some, float* to) {
+               kernels::layer_norm({call.at(0) + some.begin * width, width}, call.at(2), call.at(3),
+                                   epsilon, {to, width}, some.size(), width);
+             };
+             if (!is_narrowed)
+               return call.split(
+                   rows, [&](Range some) { normalize(some, call.at(1) + some.begin * width); });
+             call.for_each(call.threads, [&](int64_t part, void* scratch) {
+               for (Range left = share(rows, call.threads, part); left.size() > 0;) {
+                 const Range some = {left.begin, std::min(left.begin + kAtOnce, left.end)};
+                 normalize(some, static_cast<float*>(scratch));
+                 kernels::narrow(static_cast<float*>(scratch), some.size() * width, {},
+                                 call.at<std::byte>(1) + 2 * some.begin * width);
+                 left.begin = some.end;
+               }
              });
            }});
 }

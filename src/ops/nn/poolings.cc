@@ -29,9 +29,12 @@ void lower_pool(Lowering& op) {
                                                       : Pooling::kAverage;
   const kernels::Window window = pooling_window(op);
   const AxisOrder order = channels_last(op.rank(0));
-  const bool is_bytes = unless_float32(op);
+  // Only narrow_storage makes uint16 here, which holds bfloat16.
+  const bool is_stored = op.dtype(0) == DType::kUint8 || op.dtype(0) == DType::kUint16;
+  const bool is_bytes = !is_stored && unless_float32(op);
   const bool is_narrow = op.shape(0)[1] < kernels::lanes();
-  View x = cast(op, op.pitched_input(0, order), DType::kFloat32);
+  View x = op.pitched_input(0, order);
+  if (is_bytes) x = cast(op, x, DType::kFloat32);
   if ((is_bytes || is_narrow) && !x.is_dense(order)) x = op.copy(x, order);
   const View y =
       is_bytes ? op.temporary(DType::kFloat32, op.output_shape(), order) : op.pitched_output(order);
@@ -42,6 +45,9 @@ void lower_pool(Lowering& op) {
            .run = [=, input = Images(0, x), output = Images(1, y), channels = x.shape[1],
                    rows = x.shape[0] * window.y.output](const Call& call) {
              call.split(rows, [&](Range range) {
+               if (is_stored)
+                 return kernels::pool_stored(window, channels, input.stored(call),
+                                             output.stored(call), range);
                kernels::pool(kind, window, channels, input.in(call), output.in(call), range);
              });
            }});

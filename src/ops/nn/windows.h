@@ -28,13 +28,19 @@ class Images {
  public:
   Images(size_t operand, const View& view)
       : operand_(operand),
-        pitch_(view.present() ? view.pitch(channels_last(view.rank())).value() : 0) {}
+        pitch_(view.present() ? view.pitch(channels_last(view.rank())).value() : 0),
+        size_(static_cast<int64_t>(size_of(view.dtype))) {}
 
   kernels::Rows<float> in(const Call& call) const { return {call.at(operand_), pitch_}; }
+  /// For the steps that take any storage.
+  kernels::StoredRows<float> stored(const Call& call) const {
+    return {call.at<std::byte>(operand_), pitch_, size_};
+  }
 
  private:
   size_t operand_;
   int64_t pitch_;
+  int64_t size_;
 };
 
 }  // namespace smalti::ops

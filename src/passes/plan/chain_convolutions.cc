@@ -61,7 +61,7 @@ void chain_convolutions(graph::Graph& graph) {
   const Editor editor(graph);
   for (Node& node : graph.nodes) {
     Node* producer = node.op == "Conv" ? editor.private_producer(node.inputs[0]) : nullptr;
-    if (producer == nullptr) continue;
+    if (producer == nullptr || graph.values[node.inputs[0]].dtype != DType::kFloat32) continue;
     const ops::ConvShape shape({graph, node});
     const bool starts = producer->op == "Conv" && pays_to_read_a_ring({graph, node}) &&
                         suits_rows({graph, *producer});

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "ops/framework/operator.h"
+#include "ops/nn/convolutions.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
 
@@ -29,6 +30,7 @@ void absorb_rounding(const graph::Graph& graph, const Editor& editor, graph::Nod
     if (rounding == nullptr || !rounding->activation.only_rounds()) continue;
     graph::Node* product = editor.private_producer(rounding->inputs[0]);
     if (product == nullptr || !product->quantization || product->op == "Gemm" ||
+        (product->op == "Conv" && ops::ConvShape({graph, *product}).is_depthwise) ||
         place_for({graph, *product}, graph.values[add.inputs[1 - side]]) != ops::kResidual) {
       continue;
     }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/shape.h"
+#include "kernels/low_precision/tiles.h"
 #include "ops/framework/args.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
@@ -56,9 +57,15 @@ std::vector<Node*> match(const graph::Graph& graph, const Editor& editor, Node& 
   return {};
 }
 
+/// Keys and values are rounded for one use, which only many queries repay.
+bool pays_in_bfloat16(const Shape& scores) {
+  const kernels::Tile* tile = kernels::fastest_tile(kernels::WeightKind::kBfloat16);
+  return tile != nullptr && tile->speed > 1 && std::min(scores.back(), scores.end()[-2]) >= 32;
+}
+
 }  // namespace
 
-void fuse_attention(graph::Graph& graph) {
+void fuse_attention(graph::Graph& graph, const Precision& precision) {
   const Editor editor(graph);
   for (Node& node : graph.nodes) {
     if (node.op != "MatMul") continue;
@@ -71,6 +78,9 @@ void fuse_attention(graph::Graph& graph) {
       if (stage->inputs.size() == 2) fused.inputs.push_back(stage->inputs[1]);
       Editor::absorb(fused, *stage);
     }
+    if (precision.may_lower(fused) &&
+        pays_in_bfloat16(graph.values[fused.stages[0].outputs[0]].shape))
+      fused.quantization = {.weights = kernels::WeightKind::kBfloat16};
     node = std::move(fused);
   }
 }

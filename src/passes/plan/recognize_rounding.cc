@@ -1,5 +1,6 @@
 // To quantise and then dequantise is to round. Every value of bytes that comes from a Quantize gets
-// a twin in floats, which its readers take instead, so that no bytes are left between layers.
+// a twin in floats, which its readers take instead. narrow_storage later brings bytes back where
+// they pay.
 #include <cmath>
 #include <unordered_map>
 #include <utility>
@@ -13,13 +14,6 @@ namespace {
 
 using graph::Node;
 using graph::ValueId;
-
-/// Each of its results is an element of its first input.
-bool only_selects(const Node& node) {
-  static const std::set<std::string_view> kOperators = {
-      "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"};
-  return kOperators.contains(node.op) || (node.op == "MaxPool" && node.outputs.size() == 1);
-}
 
 /// The gate of x * Sigmoid(x) stays unrounded, so that the two are one function.
 void drop_rounding_of_gates(graph::Graph& graph) {
@@ -39,6 +33,34 @@ void drop_rounding_of_gates(graph::Graph& graph) {
       Editor::absorb(node, *rounding);
     }
   }
+}
+
+/// The parts of a Concat are rounded as they are made, which saves a pass over the whole.
+void round_before_joining(graph::Graph& graph) {
+  const Editor editor(graph);
+  std::vector<Node> nodes;
+  for (Node& node : graph.nodes) {
+    Node* concat =
+        node.op == "Activation" ? editor.private_producer(node.inputs[0], "Concat") : nullptr;
+    if (concat == nullptr) continue;
+    concat->activation = node.activation;
+    Editor::hand_over(node, *concat);
+  }
+  for (Node& node : graph.nodes) {
+    const kernels::Activation rounding =
+        node.op == "Concat" ? std::exchange(node.activation, {}) : kernels::Activation();
+    for (size_t i = 0; rounding.after && i < node.inputs.size(); ++i) {
+      const ValueId part = std::exchange(
+          node.inputs[i], graph.add_value({.shape = graph.values[node.inputs[i]].shape}));
+      nodes.push_back({.op = "Activation",
+                       .inputs = {part},
+                       .outputs = {node.inputs[i]},
+                       .origins = {node.origins.back()},
+                       .activation = rounding});
+    }
+    nodes.push_back(std::move(node));
+  }
+  graph.nodes = std::move(nodes);
 }
 
 }  // namespace
@@ -93,6 +115,7 @@ void recognize_rounding(graph::Graph& graph) {
   redirect(graph.outputs);
   remove_dead_nodes(graph);
   drop_rounding_of_gates(graph);
+  round_before_joining(graph);
 }
 
 }  // namespace smalti::passes

@@ -1,7 +1,9 @@
-"""The precision int8: its check on the job's own rows, and the record of that."""
+"""int8 and bfloat16: their check on the job's own rows, and the record of that."""
 
 import json
+import os
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -12,20 +14,31 @@ from smalti._cluster import PortableJob
 from support.checkpoints import photos
 from support.graphs import Graph
 
+from bench.models import WORKLOADS, onnx_file
+from bench.workload import INPUT
+
 RECIPE = {"size": 16}
+WIDTH = 384
+FLAGS = Path("/proc/cpuinfo").read_text().split()
 
 
-def network(path, delicate=()):
-    """Six wide layers. Before a delicate one, a channel that it ignores dwarfs the others."""
+def network(path, delicate=(), outlier=()):
+    """Six wide layers. Before each that is named, what it ignores dwarfs what it needs.
+
+    A delicate one ignores an offset of all channels. The other kind ignores one whole channel, which
+    harms int8 but not bfloat16.
+    """
     g = Graph()
-    x = g.Relu(g.conv(g.input("x", ["n", 3, 16, 16]), 3, 128, 3, 3))
+    x = g.Relu(g.conv(g.input("x", ["n", 3, 16, 16]), 3, WIDTH, 3, 3))
     for index in range(6):
-        weights = g.normal(128, 128, 1, 1, scale=0.12)
+        weights = g.normal(WIDTH, WIDTH, 1, 1, scale=0.07)
         if index in delicate:
-            x, weights[:, 0] = g.Add(x, np.float32([1e4] + [0] * 127).reshape(-1, 1, 1)), 0
+            x, weights = g.Add(x, np.float32(1e3)), weights - weights.mean(1, keepdims=True)
+        if index in outlier:
+            x, weights[:, 0] = g.Add(x, np.float32([1e4] + [0] * (WIDTH - 1))[:, None, None]), 0
         x = g.Relu(g.Conv(x, weights, name=f"layer{index}"))
     g.nodes[-1].output[0] = "features"
-    g.Gemm(g.Flatten(g.GlobalAveragePool("features")), g.normal(128, 10))
+    g.Gemm(g.Flatten(g.GlobalAveragePool("features")), g.normal(WIDTH, 10))
     g.nodes[-1].output[0] = "y"
     onnx.save(g.model("y"), path)
     return path
@@ -44,6 +57,12 @@ def rows_of(model, dataset, **options):
 
 def least_cosine(a, b):
     return min((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1))
+
+
+def command(name, path, folder, *options, without=""):
+    words = ["smalti", name, path, folder, "--preprocess", json.dumps(RECIPE), *options]
+    environment = os.environ | {"SMALTI_DISABLE": without}
+    return subprocess.run(words, capture_output=True, text=True, env=environment, check=False)
 
 
 def int8_layers(model):
@@ -88,25 +107,49 @@ def test_the_layer_that_does_the_harm_returns_to_float32(folder, tmp_path):
 def test_with_no_gain_left_the_command_says_so_and_runs_in_float32(folder, tmp_path):
     path, record = network(tmp_path / "m.onnx", delicate=range(6)), tmp_path / "int8.json"
     (folder / "0.png").write_bytes(b"damaged")
-
-    def run(command, *options):
-        words = ["smalti", command, path, folder, "--preprocess", json.dumps(RECIPE), *options]
-        return subprocess.run(words, capture_output=True, text=True, check=True)
-
-    assert "all runs in float32" in run("calibrate", "-o", record).stderr
-    exact = run("predict").stdout
+    assert "all runs in float32" in command("calibrate", path, folder, "-o", record).stderr
+    exact = command("predict", path, folder).stdout
+    assert exact
     for options in [("--precision", "int8"), ("--calibration", record)]:
-        done = run("predict", *options)
+        done = command("predict", path, folder, *options)
         assert done.stdout == exact
         assert "all runs in float32" in done.stderr
+
+
+@pytest.mark.parametrize("without", ["", "amx", "amx,bf16,vnni"])
+def test_where_int8_is_too_coarse_amx_takes_bfloat16(without, folder, tmp_path):
+    path, file = network(tmp_path / "m.onnx", outlier=[2]), tmp_path / "record.json"
+    command("calibrate", path, folder, "-o", file, without=without).check_returncode()
+    record = json.loads(file.read_text())
+    has_amx = "amx_bf16" in FLAGS and not without
+    expected = ("bfloat16", []) if has_amx else ("int8", ["layer2"])
+    assert (record["precision"], record["float_layers"]) == expected
+    assert record["least_cosine"] >= 0.99
+
+
+def test_bfloat16_is_near_float32_or_is_refused_by_name(folder, tmp_path):
+    path, out = network(tmp_path / "m.onnx"), tmp_path / "out.parquet"
+    refusal = command("predict", path, folder, "--precision", "bfloat16", without="bf16")
+    assert refusal.returncode != 0
+    assert "bfloat16 needs a processor with" in refusal.stderr
+    if "avx512_bf16" not in FLAGS:
+        return
+    summary = smalti.predict(path, folder, out, preprocess=RECIPE, precision="bfloat16")
+    assert summary.calibration["precision"] == "bfloat16"
+    rows = np.array(pq.read_table(out)["y"].to_pylist(), "f")
+    assert least_cosine(rows, rows_of(path, folder)) > 0.9999
+    np.testing.assert_array_equal(rows_of(path, folder, precision="bfloat16", threads=1), rows)
+    with pytest.raises(smalti.Error, match="precision"):
+        smalti.predict(path, folder, out, preprocess=RECIPE, update=True)
 
 
 def test_what_would_mislead_is_refused(folder, tmp_path):
     path = network(tmp_path / "m.onnx")
     record = smalti.calibrate(path, folder, preprocess=RECIPE)
     for options, message in [
-        ({"precision": "int4"}, "must be float32 or int8"),
-        ({"precision": "bfloat16"}, "bfloat16"),
+        ({"precision": "int4"}, "must be float32, bfloat16 or int8"),
+        ({"precision": "bfloat16", "calibration": record}, "bfloat16"),
+        ({"calibration": record | {"instructions": "other"}}, "calibrate again here"),
         ({"precision": "float32", "calibration": record}, "is for int8"),
         ({"calibration": record | {"model": "0"}}, "of another model"),
         ({"calibration": record | {"format_version": 2}}, "newer format"),
@@ -119,6 +162,20 @@ def test_what_would_mislead_is_refused(folder, tmp_path):
         rows_of(smalti.load(path), folder, precision="int8")
     with pytest.raises(smalti.Error, match="all workers agree"):
         PortableJob(path, preprocess=RECIPE, precision="int8")
+
+
+@pytest.mark.parametrize("precision", ["int8", "bfloat16"])
+@pytest.mark.parametrize("name", ["encoder", "googlenet", "resnext26", "convnext_atto", "vit_tiny"])
+@pytest.mark.heavy
+def test_networks_stay_near_float32_whatever_their_threads_and_neighbours(name, precision):
+    if precision == "bfloat16" and "avx512_bf16" not in FLAGS:
+        pytest.skip("the processor lacks bfloat16")
+    x = np.random.default_rng(0).standard_normal((3, *WORKLOADS[name].sample), np.float32)
+    [exact] = smalti.load(onnx_file(name)).run({INPUT: x}).values()
+    [rows] = smalti.load(onnx_file(name), precision=precision).run({INPUT: x}).values()
+    assert least_cosine(rows.reshape(3, -1), exact.reshape(3, -1)) > 0.998
+    model = smalti.load(onnx_file(name), precision=precision, threads=1)
+    np.testing.assert_array_equal(*model.run({INPUT: x[1:2]}).values(), rows[1:2])
 
 
 def test_a_clusters_worker_gives_the_jobs_rows(folder, tmp_path):

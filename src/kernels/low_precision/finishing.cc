@@ -1,0 +1,270 @@
+#include "kernels/low_precision/finishing.h"
+
+#include <array>
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/low_precision/finishing.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/low_precision/stored-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace smalti::kernels::HWY_NAMESPACE {
+namespace {
+
+/// For numbers below 2^22. Floats near 1.5 * 2^23 have no fractions.
+HWY_INLINE Vec whole(Vec x) { return (x + splat(12582912)) - splat(12582912); }
+
+HWY_INLINE Ints as_ints(Vec x) { return hn::BitCast(kInts, x); }
+
+/// Some rows of a tile, in registers. Only the last vector of each may lie partly outside C.
+template <int kRows, int kVectors>
+struct Registers {
+  /// Replaces each vector x by compute(x, row, place in the row).
+  template <class Compute>
+  HWY_INLINE void map(const Compute& compute) {
+    SMALTI_UNROLL
+    for (int at = 0; at < kRows * kVectors; ++at)
+      y[at] = compute(y[at], at / kVectors, at % kVectors);
+  }
+
+  HWY_INLINE int64_t count(int j) const { return j + 1 < kVectors ? kLanes : columns - j * kLanes; }
+
+  /// A panel's part of a row is too short for the hardware to see a stream in it.
+  template <int64_t kSize>
+  static HWY_INLINE void prefetch(const std::byte* first, int64_t stride) {
+    constexpr int64_t kLines = (kVectors * kLanes * kSize + 63) / 64;
+    SMALTI_UNROLL
+    for (int at = 0; at < kRows * kLines; ++at)
+      __builtin_prefetch(first + at / kLines * stride * kSize + at % kLines * 64);
+  }
+
+  template <int64_t kSize>
+  HWY_INLINE void add(const Finish& how, int64_t offset, int64_t ahead) {
+    const std::byte* first = how.residual.data + offset * kSize;
+    const int64_t stride = how.residual.stride;
+    prefetch<kSize>(first + ahead * kSize, stride);
+    map([&](Vec x, int i, int j) HWY_ATTR {
+      const Vec addend = load_stored<kSize>(first + (i * stride + j * kLanes) * kSize, count(j));
+      return hn::MulAdd(x, splat(how.ratio),
+                        hn::MulAdd(addend, splat(how.residual_scale), splat(how.residual_shift)));
+    });
+  }
+
+  /// Levels are counted from `zero`.
+  template <int64_t kSize>
+  HWY_INLINE void store_as(StoredRows<float> c, int64_t offset, int64_t ahead, Words zero) const {
+    std::byte* to = c.data + offset * kSize;
+    prefetch<kSize>(to + ahead * kSize, c.stride);
+    SMALTI_UNROLL
+    for (int i = 0; i < kRows; ++i, to += c.stride * kSize) {
+      const auto at = [&](int j) HWY_ATTR { return y[i * kVectors + std::min(j, kVectors - 1)]; };
+      const auto level = [&](int j) HWY_ATTR { return nearest(at(j)); };
+      if (kSize == 1)
+        store_bytes(narrow_to_bytes(level(0), level(1), level(2), level(3), zero), to, columns);
+      SMALTI_UNROLL
+      for (int j = 0; kSize > 1 && j < kVectors; j += 4 / kSize) {
+        if (kSize == 4) store_first(at(j), reinterpret_cast<float*>(to) + j * kLanes, count(j));
+        if (kSize == 2) {
+          store_bytes(narrow_to_bfloat16(at(j), at(j + 1)), to + 2 * j * kLanes,
+                      j + 2 < kVectors ? kVectorBytes : 2 * (columns - j * kLanes));
+        }
+      }
+    }
+  }
+
+  HWY_INLINE void store_in(const Finish& how, const Sums& sums, int64_t row, float zero) const {
+    const int64_t offset = row * how.c.stride + sums.column;
+    const int64_t ahead = sums.rows_ahead * how.c.stride + sums.columns_ahead;
+    if (how.c.size == 1)
+      return store_as<1>(how.c, offset, ahead, hn::Set(kWords, static_cast<int16_t>(zero)));
+    if (HWY_TARGET == HWY_AVX3 && how.c.size == 2)
+      return store_as<2>(how.c, offset, ahead, hn::Zero(kWords));
+    store_as<4>(how.c, offset, ahead, hn::Zero(kWords));
+  }
+
+  int64_t columns;
+  Vec y[kRows * kVectors];
+};
+
+/// Within 1e-4, which is far less than what rounding does to its input.
+HWY_INLINE Vec quick_gelu(Vec x, const float* terms) {
+  x = at_least(splat(-terms[0]), x);
+  const Vec near = at_most(splat(terms[0]), x);
+  const Vec square = near * near;
+  Vec sum = splat(terms[8]);
+  SMALTI_UNROLL
+  for (int term = 7; term > 0; --term) sum = hn::MulAdd(sum, square, splat(terms[term]));
+  return x * hn::MulAdd(near, sum, splat(0.5F));
+}
+
+/// Takes rows kRows at a time, so that each choice below is made once for many vectors.
+template <int kRows, int kVectors>
+HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& how, Sums& sums, int64_t rows) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  const bool has_rest = !how.rest.is_identity();
+  const bool centres = !how.is_by_row && how.input.zero != 0;
+  Registers<kRows, kVectors> some = {sums.columns};
+  Vec steps[kVectors];
+  Vec totals[kVectors];
+  Vec bias[kVectors];
+  SMALTI_UNROLL
+  for (int j = 0; j < kVectors; ++j) {
+    steps[j] = load(sums.header + j * kLanes) * splat(how.input.step * how.unit);
+    totals[j] = load(sums.header + kWidth + j * kLanes);
+    // With one grid, these become whole numbers: what each sum would be for a row of zeros.
+    if (centres)
+      totals[j] = hn::BitCast(kFloats, nearest(totals[j]) * nearest(splat(how.input.zero)));
+    bias[j] = how.bias
+                  ? load_first(how.bias + sums.column + j * kLanes, some.count(j)) * splat(how.unit)
+                  : splat(0);
+  }
+
+  const int64_t end = rows / kRows * kRows;
+  for (int64_t first = 0; first < end; first += kRows) {
+    float* data = sums.data + first * kWidth;
+    some.map([&](Vec, int i, int j) HWY_ATTR { return load(data + i * kWidth + j * kLanes); });
+    if (centres)
+      some.map([&](Vec x, int, int j)
+                   HWY_ATTR { return hn::BitCast(kFloats, as_ints(x) - as_ints(totals[j])); });
+    if (!how.has_float_sums)
+      some.map([&](Vec x, int, int) HWY_ATTR { return hn::ConvertTo(kFloats, as_ints(x)); });
+    if (how.is_by_row) {
+      some.map([&, grids = sums.grids + first](Vec x, int i, int j) HWY_ATTR {
+        return hn::NegMulAdd(totals[j],
+                             splat(HWY_ARCH_X86 ? grids[i].zero : grids[i].zero + how.input.zero),
+                             x) *
+               splat(grids[i].step);
+      });
+    }
+    some.map([&](Vec x, int, int j) HWY_ATTR { return hn::MulAdd(x, steps[j], bias[j]); });
+    if (how.first) {
+      some.map([&](Vec x, int, int) HWY_ATTR {
+        return whole(clamp(x, splat(-how.first.zero), splat(255 - how.first.zero)));
+      });
+    }
+    if (how.residual.data != nullptr) {
+      const int64_t offset = (sums.row + first) * how.residual.stride + sums.column;
+      const int64_t ahead = sums.rows_ahead * how.residual.stride + sums.columns_ahead;
+      if (how.residual.size == 1) {
+        some.template add<1>(how, offset, ahead);
+      } else if (HWY_TARGET == HWY_AVX3 && how.residual.size == 2) {
+        some.template add<2>(how, offset, ahead);
+      } else {
+        some.template add<4>(how, offset, ahead);
+      }
+    } else if (how.first) {
+      some.map([&](Vec x, int, int) HWY_ATTR { return x * splat(how.ratio); });
+    }
+    if (how.low != -kInfinity)
+      some.map([&](Vec x, int, int) HWY_ATTR { return at_least(splat(how.low), x); });
+    if (how.high != kInfinity)
+      some.map([&](Vec x, int, int) HWY_ATTR { return at_most(splat(how.high), x); });
+    if (how.gelu != nullptr)
+      some.map([&](Vec x, int, int) HWY_ATTR { return quick_gelu(x, how.gelu); });
+    if (how.result && (has_rest || how.c.size != 1))
+      some.map([&](Vec x, int, int) HWY_ATTR { return whole(x) * splat(how.result.step); });
+    if (has_rest) {
+      some.map([&](Vec x, int i, int j)
+                   HWY_ATTR { return store(x, data + i * kWidth + j * kLanes), x; });
+    } else {
+      some.store_in(how, sums, sums.row + first, how.result.zero);
+    }
+  }
+
+  if (has_rest && how.c.size == 4) {
+    activate(how.rest, {sums.data, kWidth}, how.c.floats().from(sums.row, sums.column), end,
+             sums.columns);
+  } else if (has_rest) {
+    activate(how.rest, {sums.data, kWidth}, {sums.data, kWidth}, end, kWidth);
+    const Vec unit = splat(how.c.size == 1 ? 1 / how.rest.after.step : 1);
+    for (int64_t first = 0; first < end; first += kRows) {
+      some.map([&](Vec, int i, int j)
+                   HWY_ATTR { return load(sums.data + (first + i) * kWidth + j * kLanes) * unit; });
+      some.store_in(how, sums, sums.row + first, how.rest.after.zero);
+    }
+  }
+
+  sums.data += end * kWidth;
+  sums.grids += end;
+  sums.row += end;
+  sums.rows -= end;
+  if constexpr (kRows > 1) {
+    if (end < rows) finish_rows<1, kVectors>(how, sums, rows - end);
+  }
+}
+
+const Finisher::Function* finishing_functions() {
+  static constexpr Finisher::Function kFunctions[] = {finish_rows<8, 1>, finish_rows<4, 2>,
+                                                      finish_rows<2, 3>, finish_rows < 2,
+                                                      kRegisters == 32 ? 4 : 3 > };
+  return kFunctions;
+}
+
+}  // namespace
+}  // namespace smalti::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace smalti::kernels {
+namespace {
+
+// Minimax fits of GELU(x) / x as 1/2 + x P(x^2): the x at which that is 1, and then P's terms.
+constexpr std::array kGeluTerms = {
+    4.25F,           0.398585528F,     -0.0656378344F, 0.00933315326F,  -0.00095569744F,
+    6.72227397e-05F, -3.04424225e-06F, 7.9147604e-08F, -8.91876351e-10F};
+constexpr std::array kGeluTanhTerms = {4.0F,
+                                       0.398666054F,
+                                       -0.0661048815F,
+                                       0.00963235833F,
+                                       -0.00103274139F,
+                                       7.74183281e-05F,
+                                       -3.77881338e-06F,
+                                       1.0653968e-07F,
+                                       -1.30577582e-09F};
+
+}  // namespace
+
+Finish::Finish(const Gemm& product, const Quantization& quantization, const Tile& tile)
+    : bias(product.epilogue.bias),
+      residual(product.epilogue.residual),
+      c(product.c),
+      has_float_sums(quantization.is_bfloat16()),
+      is_by_row(!has_float_sums && !quantization.input),
+      input(has_float_sums || is_by_row ? Grid{1, 0} : quantization.input),
+      first(quantization.sums),
+      rest(product.epilogue.activation) {
+  using enum Function;
+  if (tile.is_signed) input.zero -= 128;
+  if ((rest.function == kGelu || rest.function == kGeluTanh) && !rest.before && !rest.after)
+    gelu = (std::exchange(rest.function, kIdentity) == kGelu ? kGeluTerms : kGeluTanhTerms).data();
+  const bool is_plain = rest.function == kIdentity || rest.function == kClip;
+  if (is_plain && residual.data == nullptr && !first) first = std::exchange(rest.before, {});
+  low = rest.low();
+  high = rest.high();
+  result =
+      is_plain && !rest.before ? std::exchange(rest, {}).after : std::exchange(rest.before, {});
+
+  const float result_unit = result ? 1 / result.step : 1;
+  unit = first ? 1 / first.step : result_unit;
+  ratio = first ? first.step * result_unit : 1;
+  const Grid stored = residual.size == 1 ? quantization.residual : Grid{1, 0};
+  residual_scale = stored.step * result_unit;
+  residual_shift = -stored.zero * residual_scale;
+  if (!result) return;
+  low = std::clamp(low * result_unit, -result.zero, 255 - result.zero);
+  high = std::clamp(high * result_unit, -result.zero, 255 - result.zero);
+  // Narrowing holds levels to 0 anyway.
+  if (c.size == 1 && rest.is_identity() && low == -result.zero) low = -kInfinity;
+}
+
+Finisher::Finisher(const Gemm& product, const Quantization& quantization, const Tile& tile,
+                   int64_t width, int64_t pitch)
+    : finish_(product, quantization, tile),
+      functions_(SMALTI_DISPATCH(finishing_functions)()),
+      width_(width),
+      pitch_(pitch) {}
+
+}  // namespace smalti::kernels
+#endif

@@ -1,0 +1,23 @@
+// Packs B as a tile reads it, a vector's worth of columns at a time.
+#pragma once
+
+#include "kernels/activation.h"
+
+namespace smalti::kernels {
+
+struct PackedVector {
+  /// A row of the columns' steps and, for whole weights, one of their sums.
+  Rows<float> header;
+  /// Each row has four bytes of each column.
+  Rows<float> weights;
+  int64_t rows;
+};
+
+/// Each weight takes so many `bytes`.
+void pack_whole(Rows<const float> weights, int64_t depth, const Quantization& quantization,
+                int64_t bytes, const PackedVector& to);
+
+void pack_bfloat16(StoredRows<const float> weights, int64_t depth, int64_t columns,
+                   const PackedVector& to);
+
+}  // namespace smalti::kernels

@@ -1,0 +1,219 @@
+#include "kernels/low_precision/product.h"
+
+#include <bit>
+#include <memory>
+
+#include "base/os/memory.h"
+#include "kernels/low_precision/amx.h"
+#include "kernels/low_precision/finishing.h"
+#include "kernels/low_precision/packing.h"
+#include "kernels/low_precision/staging.h"
+
+namespace smalti::kernels {
+namespace {
+
+/// Floats in a tile's sums. There are two such, so that one is finished while the next is computed.
+int64_t sums_size(const Tile& tile) { return tile.most_rows * kMostTileVectors * lanes(); }
+
+/// An odd number of lines spreads a tile's rows over the cache's sets.
+int64_t staged_stride(int64_t bytes) {
+  return round_up(bytes + kStagingSlack - 1, kCacheLine) | kCacheLine;
+}
+
+}  // namespace
+
+Shifts::Shifts(const Window& window) : width(window.x.output) {
+  const auto& [y, x] = window;
+  const int64_t reach = (x.kernel - 1) * x.dilation;
+  pitch = std::max({x.input + x.pad_before, width, width + reach - x.pad_before});
+  halo = (y.kernel - 1) * y.dilation * pitch + reach;
+}
+
+LowPrecisionGemm::LowPrecisionGemm(const Panels& layout, const Quantization& quantization,
+                                   const Tile* tile)
+    : layout_(layout),
+      quantization_(quantization),
+      tile_(tile != nullptr ? tile : fastest_tile(quantization.weights)),
+      row_bytes_(round_up(layout.depth() * tile_->bytes(), tile_->step)),
+      staged_depth_(layout.depth()),
+      stride_(staged_stride(staged_depth_ * tile_->bytes())) {
+  // Each block streams all of B. While that stays in L2, short ones write C nearly in order.
+  const int64_t bytes = row_bytes_ * layout.columns();
+  if (!tile_->is_amx()) {
+    block_ = bytes <= 128 << 10 ? 48 : std::clamp<int64_t>((224 << 10) / row_bytes_, 64, 288);
+  } else {
+    const bool is_small = bytes <= 256 << 10;
+    block_ = is_small ? 32 : std::clamp<int64_t>((704 << 10) / row_bytes_, 128, 512);
+    group_ = is_small ? layout.count() : ceil_div(96 << 10, row_bytes_ * layout.width_of(0));
+  }
+  block_ = round_up(block_, tile_->most_rows);
+}
+
+void LowPrecisionGemm::try_shifts(const Window& window) {
+  const auto& [y, x] = window;
+  const int64_t channels = layout_.depth() / window.taps();
+  const int64_t bytes = channels * tile_->bytes();
+  const bool has_one_grid = quantization_.input || quantization_.is_bfloat16();
+  if (!tile_->is_amx() || !has_one_grid || bytes % tile_->step != 0 || y.stride > 1 ||
+      x.stride > 1 || x.pad_before < 0)
+    return;
+  const Shifts shifts(window);
+  const int64_t block = std::clamp<int64_t>((512 << 10) / bytes, 128, 448);
+  if (3 * shifts.pitch > 4 * shifts.width || 2 * (block + shifts.halo) > block * window.taps())
+    return;
+  shifts_ = shifts;
+  block_ = block;
+  staged_depth_ = channels;
+  stride_ = staged_stride(bytes);
+  taps_.resize(window.taps());
+  for (int64_t tap = 0; tap < window.taps(); ++tap)
+    taps_[tap] =
+        (tap / x.kernel * y.dilation * shifts.pitch + tap % x.kernel * x.dilation) * stride_;
+}
+
+int64_t LowPrecisionGemm::staged_rows() const {
+  return shifts_ ? round_up(shifts_->span(shifts_->width - 1, block_), tile_->rows) + shifts_->halo
+                 : block_;
+}
+
+double LowPrecisionGemm::cost(int64_t rows, int64_t runs) const {
+  constexpr int64_t kDeepest = 1 << 15;  // with which sums stay within 32 bits
+  if (layout_.depth() > kDeepest && !quantization_.is_bfloat16()) return kInfinity;
+  const int64_t computed = round_up(shifts_ ? shifts_->span(0, rows) : rows, tile_->rows);
+  const int64_t staged = shifts_ ? computed + ceil_div(rows, block_) * shifts_->halo : rows;
+  if (shifts_) runs = 1;
+  // In multiply-adds of whole vectors.
+  const double to_round = quantization_.is_bfloat16() || quantization_.input
+                              ? 0.4 * staged_depth_ + 12 * runs
+                              : 1.2 * staged_depth_ + 16 * runs + 30;
+  const double to_finish = 1.2 * layout_.padded_columns() + 8;
+  return static_cast<double>(row_bytes_ * layout_.padded_columns() * computed) / tile_->bytes() /
+             tile_->speed +
+         8 * (to_round * staged + to_finish * rows);
+}
+
+template <class Visit>
+void LowPrecisionGemm::for_vectors(Range panels, float* packed, Visit visit) const {
+  const int64_t vector = lanes();
+  const int64_t rows = row_bytes_ / 4;
+  for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+    const Range columns = layout_.columns_of(panel);
+    const int64_t width = layout_.width_of(panel);
+    const Rows<float> to = {packed + offset_of(panel), width};
+    for (int64_t j = 0; j < width; j += vector) {
+      const Rows<float> weights =
+          tile_->is_amx() ? Rows<float>{to.row(2) + j * rows, vector} : to.from(2, j);
+      visit(Range{columns.begin + j, std::min(columns.begin + j + vector, columns.end)},
+            PackedVector{to.from(0, j), weights, rows});
+    }
+  }
+}
+
+void LowPrecisionGemm::pack(FunctionRef<void(int64_t, float*)> fill, const float* scale,
+                            Range panels, float* packed) const {
+  const Memory floats(layout_.depth() * kMostTileVectors * lanes() * sizeof(float));
+  for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+    const Rows<float> filled = {floats.data<float>(), layout_.width_of(panel)};
+    fill(panel, filled.data);
+    for_vectors({panel, panel + 1}, packed, [&](Range columns, const PackedVector& to) {
+      const Rows<float> from = filled.from(0, columns.begin - layout_.columns_of(panel).begin);
+      quantization_.is_bfloat16()
+          ? pack_bfloat16(from, layout_.depth(), columns.size(), to)
+          : pack_whole(from, layout_.depth(), quantization_, tile_->bytes(), to);
+      for (int64_t j = 0; scale != nullptr && j < columns.size(); ++j)
+        to.header.data[j] *= scale[columns.begin + j];
+    });
+  }
+}
+
+void LowPrecisionGemm::pack_rows(StoredRows<const float> rows, float* packed) const {
+  for_vectors(layout_.all(), packed, [&](Range columns, const PackedVector& to) {
+    pack_bfloat16(rows.from(0, columns.begin), layout_.depth(), columns.size(), to);
+  });
+}
+
+void LowPrecisionGemm::pack_columns(StoredRows<const float> columns, float* packed,
+                                    void* scratch) const {
+  const Rows<std::byte> staged = {static_cast<std::byte*>(scratch), stride_};
+  for_vectors(layout_.all(), packed, [&](Range some, const PackedVector& to) {
+    stage_rows({{columns}, 0, some, layout_.depth()}, {}, *tile_, staged, nullptr);
+    copy_matrix(4, staged.data, {1, stride_ / 4}, to.weights.data, {to.weights.stride, 1}, to.rows,
+                lanes());
+    std::fill_n(to.header.data, lanes(), 1.0F);
+  });
+}
+
+size_t LowPrecisionGemm::scratch_bytes() const {
+  return kCacheLine + 2 * sums_size(*tile_) * sizeof(float) + staged_rows() * stride_ +
+         2 * block_ * sizeof(Grid);
+}
+
+void LowPrecisionGemm::run(const Gemm& product, void* scratch, int64_t x) const {
+  const Tile& tile = *tile_;
+  size_t room = kCacheLine;
+  float* sums = static_cast<float*>(std::align(kCacheLine, 0, scratch, room));
+  float* earlier_sums = sums + sums_size(tile);
+  const Rows<std::byte> staged = {reinterpret_cast<std::byte*>(earlier_sums + sums_size(tile)),
+                                  stride_};
+  auto* grids = reinterpret_cast<Grid*>(staged.row(staged_rows()));
+  Grid* earlier_grids = grids + block_;
+  const int lane_bits = std::countr_zero(static_cast<uint64_t>(lanes()));
+  const auto weights_of = [&](int64_t panel) { return product.packed_b + offset_of(panel); };
+
+  const TileScope scope(tile);
+  const int64_t width = shifts_ ? shifts_->width : INT64_MAX;
+  Finisher finisher(product, quantization_, tile, width, shifts_ ? shifts_->pitch : INT64_MAX);
+  TileCall call = {.stride = stride_, .taps = taps_, .row_bytes = row_bytes_, .earlier = &finisher};
+  const auto run_group = [&](Range rows, Range panels) {
+    for (int64_t row = rows.begin; row < rows.end; row += tile.most_rows) {
+      call.a = staged.row(row - rows.begin);
+      call.rows = std::min(tile.most_rows, rows.end - row);
+      const int64_t in_line = shifts_ ? (x + row) % shifts_->pitch : 0;
+      const int64_t row_of_c =
+          shifts_ ? (x + row) / shifts_->pitch * width + std::min(in_line, width) - x : row;
+      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+        const Range columns = layout_.columns_of(panel);
+        const int64_t vectors = layout_.width_of(panel) >> lane_bits;
+        const float* header = weights_of(panel);
+        call.b = reinterpret_cast<const std::byte*>(header + 2 * layout_.width_of(panel));
+        call.sums = sums;
+        finisher.expect(row_of_c, columns.begin);
+        tile.run[vectors - 1](call);
+        finisher.next(vectors, in_line) = {sums,          header,    grids + row - rows.begin,
+                                           row_of_c,      call.rows, columns.begin,
+                                           columns.size()};
+        std::swap(sums, earlier_sums);
+      }
+    }
+  };
+
+  const int64_t all_rows = shifts_ ? shifts_->span(x, product.rows) : product.rows;
+  const int64_t step = round_up(ceil_div(all_rows, ceil_div(product.rows, block_)), tile.most_rows);
+  const Range all = product.panels;
+  for (int64_t first = 0; first < all_rows; first += step) {
+    const Range rows = {first, std::min(first + step, all_rows)};
+    std::swap(grids, earlier_grids);
+    stage_rows(
+        {product.a, product.rows, {first, rows.end + (shifts_ ? shifts_->halo : 0)}, staged_depth_},
+        quantization_.input, tile, staged, grids);
+    // AMX takes a step for two vectors of 32 rows, and others for a panel.
+    const int64_t passes = ceil_div(rows.size(), tile.is_amx() ? tile.most_rows : tile.rows);
+    const int64_t step_bytes = tile.step * (tile.is_amx() ? 32 : layout_.width_of(0));
+    for (int64_t panel = all.begin; panel < all.end; panel += group_) {
+      const Range panels = {panel, std::min(panel + group_, all.end)};
+      // The next layer's weights are likely to lie after these.
+      const float* next =
+          weights_of(panels.end - 1) + layout_.width_of(panels.end - 1) * panel_depth();
+      if (panels.end == all.end && rows.end < all_rows) next = weights_of(all.begin);
+      if (panels.end == all.end && rows.end == all_rows && product.next_b != nullptr)
+        next = product.next_b;
+      call.ahead = reinterpret_cast<const std::byte*>(next);
+      const bool is_at_hand = next == weights_of(panel) || packed_size() <= 8 << 10;
+      call.ahead_step = is_at_hand ? 0 : std::min<int64_t>(ceil_div(step_bytes, passes), 1024);
+      run_group(rows, panels);
+    }
+  }
+  finisher.finish();
+}
+
+}  // namespace smalti::kernels

@@ -1,0 +1,180 @@
+#include "kernels/low_precision/tiles.h"
+
+#include <cstring>
+#include <vector>
+
+#include "base/os/processor.h"
+#include "kernels/low_precision/amx.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/low_precision/tiles.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/low_precision/stored-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace smalti::kernels::HWY_NAMESPACE {
+namespace {
+
+// Each of these adds to a lane the products of its bytes, or its words, in a0 and b0, and in a1 and
+// b1.
+using Raw = decltype(Ints::raw);
+struct Operands {
+  Raw a0, b0, a1, b1;
+};
+
+#if HWY_ARCH_X86
+
+HWY_INLINE Raw add_words(Raw sum, Raw a, Raw b) {
+  sum = SMALTI_X86(add_epi32)(sum, SMALTI_X86(madd_epi16)(a, b));
+  // Or else the compiler adds up products first, and runs out of registers.
+  asm("" : "+v"(sum));
+  return sum;
+}
+HWY_INLINE Raw words(Raw sum, Operands x) {
+  return add_words(add_words(sum, x.a0, x.b0), x.a1, x.b1);
+}
+HWY_INLINE Raw pairs(Raw sum, Operands x) {
+  const Raw ones = SMALTI_X86(set1_epi16)(1);
+  return words(sum, {SMALTI_X86(maddubs_epi16)(x.a0, x.b0), ones,
+                     SMALTI_X86(maddubs_epi16)(x.a1, x.b1), ones});
+}
+HWY_INLINE Raw quads(Raw sum, Operands x) {
+  const Raw four = SMALTI_X86(add_epi16)(SMALTI_X86(maddubs_epi16)(x.a0, x.b0),
+                                         SMALTI_X86(maddubs_epi16)(x.a1, x.b1));
+  return add_words(sum, four, SMALTI_X86(set1_epi16)(1));
+}
+#ifdef SMALTI_VNNI
+HWY_INLINE Raw vnni_bytes(Raw sum, Operands x) {
+  SMALTI_VNNI("vpdpbusd", sum, x.a0, x.b0);
+  SMALTI_VNNI("vpdpbusd", sum, x.a1, x.b1);
+  return sum;
+}
+HWY_INLINE Raw vnni_words(Raw sum, Operands x) {
+  SMALTI_VNNI("vpdpwssd", sum, x.a0, x.b0);
+  SMALTI_VNNI("vpdpwssd", sum, x.a1, x.b1);
+  return sum;
+}
+#endif
+#if HWY_TARGET == HWY_AVX3
+HWY_INLINE Raw bfloat16_pairs(Raw sum, Operands x) {
+  SMALTI_VNNI("vdpbf16ps", sum, x.a0, x.b0);
+  SMALTI_VNNI("vdpbf16ps", sum, x.a1, x.b1);
+  return sum;
+}
+#endif
+#else
+HWY_INLINE Raw signed_dot(Raw sum, Operands x) {
+  asm(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b\n sdot %0.4s, %3.16b, %4.16b"
+      : "+&w"(sum)
+      : "w"(x.a0), "w"(x.b0), "w"(x.a1), "w"(x.b1));
+  return sum;
+}
+#endif
+
+HWY_INLINE Raw repeated(const std::byte* four) {
+  int32_t lane = 0;
+  std::memcpy(&lane, four, sizeof lane);
+  return hn::Set(kInts, lane).raw;
+}
+
+constexpr int64_t kTileStep = 8;
+
+template <Raw (*kAdd)(Raw, Operands), int kRows, int kVectors>
+void run_tile(TileCall& given) {
+  TileCall call = given;
+  for (; call.rows > 0; call.rows -= kRows, call.a += kRows * call.stride) {
+    Raw sums[kRows][kVectors] = {};
+    const auto* b = reinterpret_cast<const int32_t*>(call.b);
+    for (const std::byte* a = call.a; a < call.a + call.row_bytes; a += kTileStep) {
+      __builtin_prefetch(call.ahead, 0, 2);
+      call.ahead += call.ahead_step;
+      SMALTI_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        const Raw a0 = repeated(a + i * call.stride);
+        const Raw a1 = repeated(a + i * call.stride + 4);
+        SMALTI_UNROLL
+        for (int j = 0; j < kVectors; ++j) {
+          sums[i][j] = kAdd(sums[i][j], {a0, hn::LoadU(kInts, b + j * kLanes).raw, a1,
+                                         hn::LoadU(kInts, b + (kVectors + j) * kLanes).raw});
+        }
+      }
+      b += 2 * kVectors * kLanes;
+    }
+    SMALTI_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i, call.sums += kLanes)
+      store(hn::BitCast(kFloats, Ints{sums[i / kVectors][i % kVectors]}), call.sums);
+  }
+  given.ahead = call.ahead;
+}
+
+template <Raw (*kAdd)(Raw, Operands), int kRows>
+Tile tile_of(std::string_view name, WeightKind weights, double speed) {
+  return {name,
+          weights,
+          speed,
+          kRows,
+          (kLanes == 16 ? 12 : 24) / kRows * kRows,
+          kTileStep,
+          {run_tile<kAdd, kRows, 1>, run_tile<kAdd, kRows, 2>, run_tile<kAdd, kRows, 3>,
+           run_tile < kAdd, kRows, kRegisters == 32 ? 4 : 3 > },
+          !HWY_ARCH_X86};
+}
+
+std::vector<Tile> find_tiles() {
+  using enum WeightKind;
+  std::vector<Tile> tiles;
+#if HWY_TARGET == HWY_AVX3
+  // Rounding to bfloat16 takes AVX-512's instructions, even for AMX.
+  const bool has_bfloat16 = has_feature(Feature::kAvx512Bfloat16);
+  if (has_feature(Feature::kAmx)) {
+    tiles.push_back(amx_tile(kBytes));
+    if (has_bfloat16) tiles.push_back(amx_tile(kBfloat16));
+  }
+  if (has_bfloat16)
+    tiles.push_back(tile_of<bfloat16_pairs, 6>("bfloat16", kBfloat16,
+                                               processor_name().starts_with("AMD") ? 2 : 1));
+#endif
+#if HWY_ARCH_X86
+  // The speeds follow from the count of instructions, and of the ports that take them.
+  constexpr double kWordSpeed = kLanes == 16 ? 1 : 1.43;
+#ifdef SMALTI_VNNI
+  if (has_feature(kLanes == 16 ? Feature::kAvx512Vnni : Feature::kAvxVnni)) {
+    constexpr int kRows = kRegisters == 32 ? 6 : 5;
+    tiles.push_back(tile_of<vnni_bytes, kRows>("vnni", kBytes, 4));
+    tiles.push_back(tile_of<vnni_words, kRows>("vnni words", kNineBits, 2));
+  }
+#endif
+  tiles.push_back(tile_of<quads, 4>("quads", kQuads, kWordSpeed * 8 / 5));
+  tiles.push_back(tile_of<pairs, 4>("pairs", kSevenBits, kWordSpeed * 4 / 3));
+  tiles.push_back(tile_of<words, 4>("words", kNineBits, kWordSpeed));
+#else
+  if (has_feature(Feature::kNeonDot)) tiles = {tile_of<signed_dot, 5>("dot", kBytes, 4)};
+#endif
+  return tiles;
+}
+
+std::span<const Tile> all_tiles() {
+  static const std::vector<Tile> tiles = find_tiles();
+  return tiles;
+}
+
+}  // namespace
+}  // namespace smalti::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace smalti::kernels {
+
+std::span<const Tile> all_tiles() { return SMALTI_DISPATCH(all_tiles)(); }
+
+const Tile* fastest_tile(WeightKind weights) {
+  for (const Tile& tile : all_tiles()) {
+    if (tile.weights == WeightKind::kBfloat16 ? tile.weights == weights : tile.weights >= weights)
+      return &tile;
+  }
+  return nullptr;
+}
+
+}  // namespace smalti::kernels
+#endif

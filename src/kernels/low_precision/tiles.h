@@ -1,0 +1,65 @@
+// The tiles of products in low precision: one for each instruction that multiplies and adds.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "kernels/quantization.h"
+
+namespace smalti::kernels {
+
+class Finisher;
+
+constexpr int64_t kMostTileRows = 32;
+constexpr int64_t kMostTileVectors = 4;
+
+/// Some rows of A times one panel of B.
+struct TileCall {
+  const std::byte* a;
+  int64_t stride;
+  /// For AMX, a row is in equal parts that start these many bytes from its own start.
+  std::span<const int64_t> taps;
+  int64_t row_bytes;
+  int64_t rows;
+  /// For every four bytes of a row of A, four of each column. AMX has each vector's by themselves.
+  const std::byte* b;
+  /// Receives the sums, row after row, as int32 or float32.
+  float* sums;
+  /// What is needed next, of which a little is fetched at each step. The call moves it on.
+  const std::byte* ahead;
+  int64_t ahead_step;
+  /// The sums of the call before, which the vector units can finish while AMX multiplies.
+  Finisher* earlier;
+};
+
+struct Tile {
+  std::string_view name;
+  /// The widest weights with which no sum saturates.
+  WeightKind weights;
+  /// Multiply-adds in the time of one in float32.
+  double speed;
+  /// A call computes a multiple of `rows` rows, and at most `most_rows`.
+  int64_t rows;
+  int64_t most_rows;
+  /// It reads this many bytes of each row of A at a time, and as many of each column of B.
+  int64_t step;
+  /// For panels of one vector, two, and so on.
+  std::array<void (*)(TileCall&), kMostTileVectors> run;
+  /// Whether A's levels are stored less 128.
+  bool is_signed = false;
+
+  /// Of each element of A and B.
+  int64_t bytes() const { return weights >= WeightKind::kNineBits ? 2 : 1; }
+  bool is_amx() const { return step == 64; }
+};
+
+/// Those that the current target has on this CPU. Of any that take the same weights, the first is
+/// the fastest.
+std::span<const Tile> all_tiles();
+
+/// Null if there is none for such weights.
+const Tile* fastest_tile(WeightKind weights);
+
+}  // namespace smalti::kernels

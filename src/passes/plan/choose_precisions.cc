@@ -1,0 +1,92 @@
+// Gives each product the fastest of the precisions that the file or the user allows. That follows
+// from the shape of one image, or of one row.
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "base/shape.h"
+#include "ops/framework/operator.h"
+#include "ops/math/weights.h"
+#include "ops/nn/convolutions.h"
+#include "passes/editor.h"
+#include "passes/passes.h"
+
+namespace smalti::passes {
+namespace {
+
+using kernels::Quantization;
+using kernels::WeightKind;
+
+bool has_dot_product() {
+  const kernels::Tile* tile = kernels::fastest_tile(WeightKind::kQuads);
+  return tile != nullptr && tile->weights == WeightKind::kBytes;
+}
+
+/// As a share of the cost in float32.
+double cost_in(const ops::Args& args, const Quantization& quantization) {
+  if (kernels::fastest_tile(quantization.weights) == nullptr || element_count(args.shape(1)) == 0)
+    return kernels::kInfinity;
+  if (args.node().op == "Conv") return ops::ConvShape(args).cost_in(quantization);
+  if (args.rank(1) != 2) return kernels::kInfinity;
+  constexpr int64_t kSomeRows = 240;
+  const size_t axis = ops::channel_axis(args);
+  const kernels::Panels layout(args.shape(1)[1 - axis], args.shape(1)[axis]);
+  return kernels::LowPrecisionGemm(layout, quantization).cost(kSomeRows) / kSomeRows /
+         layout.size();
+}
+
+/// A file's own bytes, or else as many bits as the fastest tile takes.
+Quantization in_integers(const ops::Args& args, kernels::Grid input) {
+  if (args.has(ops::kWeightZero))
+    return {static_cast<WeightKind>(args.integer("weight_range", 0)), false, input};
+  return {has_dot_product() ? WeightKind::kBytes : WeightKind::kQuads, true, input};
+}
+
+/// The layer that reads pixels, thin ones and a classifier lose the most, and would gain the least.
+bool is_delicate(const ops::Args& args, bool is_last) {
+  const int64_t least_depth = has_dot_product() ? 64 : 96;
+  const Shape& weights = args.shape(1);
+  if (weights.size() < 2 || element_count(weights) / least_depth < weights[ops::channel_axis(args)])
+    return true;
+  return args.node().op == "Conv" ? args.shape(0)[1] <= 4 : is_last && args.rank(0) <= 2;
+}
+
+}  // namespace
+
+bool Precision::may_lower(const graph::Node& node) const {
+  return least != kFloat32 && std::ranges::none_of(node.origins, [&](const graph::Origin& origin) {
+           return float_layers.contains(origin.name);
+         });
+}
+
+void choose_precisions(graph::Graph& graph, const Precision& precision) {
+  bool is_last = true;
+  for (auto next = graph.nodes.rbegin(); next != graph.nodes.rend(); ++next) {
+    graph::Node& node = *next;
+    if (!is_product(node)) continue;
+    const kernels::Grid input = std::exchange(node.quantization, {}).value_or(Quantization()).input;
+    const ops::Args args(graph, node);
+    const bool is_robust =
+        precision.least == Precision::kInt8 && !is_delicate(args, std::exchange(is_last, false));
+    if (!args.constant(1) || args.flag("exact")) continue;
+    const bool is_in_file = args.has(ops::kWeightZero) && (input || args.flag("dynamic"));
+    const bool is_asked = precision.may_lower(node);
+
+    std::optional<Quantization> best;
+    // With a dot product of bytes, even a thin layer is better than a detour through floats.
+    double least_cost = is_in_file && input && has_dot_product() ? kernels::kInfinity : 1;
+    const auto consider = [&](const Quantization& candidate) {
+      const double cost = cost_in(args, candidate);
+      if (cost < least_cost) std::tie(best, least_cost) = std::pair(candidate, cost);
+    };
+    if (is_in_file || (is_asked && is_robust)) consider(in_integers(args, input));
+    if (is_asked && !is_in_file) consider({.weights = WeightKind::kBfloat16});
+    // narrow_storage takes this back unless its input and result can both be levels.
+    if (is_in_file && input && node.op == "Conv" && ops::ConvShape(args).is_depthwise &&
+        kernels::LevelDepthwise::can_run(in_integers(args, input).weights))
+      best = in_integers(args, input);
+    node.quantization = best;
+  }
+}
+
+}  // namespace smalti::passes
