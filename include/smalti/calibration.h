@@ -17,6 +17,8 @@ struct Calibration {
   std::string precision = "int8";
   /// The nodes that stay in float32.
   std::vector<std::string> float_layers;
+  /// Those that go no lower than bfloat16.
+  std::vector<std::string> bfloat16_layers;
 
   /// The rows that it was checked on, and how near to float32 the worst of them came.
   int64_t rows = 0;

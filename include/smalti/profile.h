@@ -1,6 +1,7 @@
 // Where a model's time goes, from Model::profile.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,8 @@ struct Profile {
   double seconds = 0;
   /// The runs in Chrome's trace format, which Perfetto opens, with a track for each thread.
   std::string trace;
+  /// Keys of `op_threads`, with the fused steps in which another key gave a different count.
+  std::map<std::string, int64_t> overruled;
 };
 
 }  // namespace smalti

@@ -96,12 +96,14 @@ std::string calibration_line(const Calibration& found, double seconds) {
   if (found.precision == "float32")
     return fmt::format(
         "precision: too far from float32 to gain anything, so all runs in float32{}\n", time);
-  return fmt::format("{}: least cosine {:.4f} with float32 on {}{}, with {} kept in float32{}\n",
-                     found.precision, found.least_cosine, counted(found.rows, "row"),
-                     found.same_best_class
-                         ? fmt::format(" (the same best class on {})", *found.same_best_class)
-                         : "",
-                     counted(std::ssize(found.float_layers), "layer"), time);
+  const bool is_halved = !found.bfloat16_layers.empty();
+  return fmt::format(
+      "{}: least cosine {:.4f} with float32 on {}{}, with {} kept in {}{}\n", found.precision,
+      found.least_cosine, counted(found.rows, "row"),
+      found.same_best_class ? fmt::format(" (the same best class on {})", *found.same_best_class)
+                            : "",
+      counted(std::ssize(is_halved ? found.bfloat16_layers : found.float_layers), "layer"),
+      is_halved ? "bfloat16" : "float32", time);
 }
 
 std::string headline(const Outcome& summary) {
@@ -177,17 +179,8 @@ void profile_job(const Arguments& arguments) {
   if (!arguments.trace.empty()) write_trace(arguments.trace, trace.to_json());
   if (arguments.json) return print_json(summary_json(summary));
 
-  const double total = summary.seconds * summary.threads;
-  Table table("<>>>");
-  const auto add = [&](std::string_view name, double seconds) {
-    table.add({std::string(name), duration(seconds), percent(seconds, total),
-               duration(seconds / static_cast<double>(std::max<int64_t>(summary.rows, 1)))});
-  };
-  table.add({"stage", "time", "share", "per row"});
-  for (const job::StageField& stage : job::kStages) add(stage.name, summary.stages.*stage.seconds);
-  add("threads x wall", total);
   fmt::print("{}\n", headline(summary));
-  table.print();
+  print_stages(summary.stages, summary.seconds * summary.threads, summary.rows);
   fmt::print("\nbottleneck: {}\n", summary.bottleneck());
 }
 

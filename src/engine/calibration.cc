@@ -14,6 +14,17 @@ namespace {
 
 constexpr int kCalibrationVersion = 1;
 
+std::vector<std::string> names_in(const JsonValue& list) {
+  std::vector<std::string> names;
+  for (const JsonValue& name : list.items()) names.push_back(name.text());
+  return names;
+}
+
+std::string json_list(std::vector<std::string> names) {
+  for (std::string& name : names) name = json_string(name);
+  return fmt::format("[{}]", fmt::join(names, ", "));
+}
+
 }  // namespace
 
 Calibration Calibration::parse(std::string_view json_or_path) {
@@ -29,8 +40,8 @@ Calibration Calibration::parse(std::string_view json_or_path) {
         .precision = std::string(kPrecisions[json.at("precision").choice(kPrecisions)]),
         .rows = json.at("rows").integer(0, INT32_MAX),
         .least_cosine = json.at("least_cosine").number()};
-    for (const JsonValue& name : json.at("float_layers").items())
-      result.float_layers.push_back(name.text());
+    result.float_layers = names_in(json.at("float_layers"));
+    if (const auto names = json.find("bfloat16_layers")) result.bfloat16_layers = names_in(*names);
     if (const auto count = json.find("same_best_class"))
       result.same_best_class = count->integer(0, result.rows);
     if (const auto names = json.find("instructions")) result.instructions = names->text();
@@ -41,15 +52,12 @@ Calibration Calibration::parse(std::string_view json_or_path) {
 }
 
 std::string Calibration::to_json() const {
-  std::vector<std::string> names;
-  names.reserve(float_layers.size());
-  for (const std::string& name : float_layers) names.push_back(json_string(name));
   return fmt::format(
-      R"({{"format_version": {}, "model": {}, "precision": "{}", "float_layers": [{}], "rows": {}, )"
-      R"("least_cosine": {}, "same_best_class": {}, "instructions": {}}})",
-      kCalibrationVersion, json_string(model), precision, fmt::join(names, ", "), rows,
-      least_cosine, same_best_class ? fmt::to_string(*same_best_class) : "null",
-      json_string(instructions));
+      R"({{"format_version": {}, "model": {}, "precision": "{}", "float_layers": {}, "bfloat16_layers": {}, )"
+      R"("rows": {}, "least_cosine": {}, "same_best_class": {}, "instructions": {}}})",
+      kCalibrationVersion, json_string(model), precision, json_list(float_layers),
+      json_list(bfloat16_layers), rows, least_cosine,
+      same_best_class ? fmt::to_string(*same_best_class) : "null", json_string(instructions));
 }
 
 std::string Calibration::instructions_here() {

@@ -41,7 +41,7 @@ void check_overrides(const import::ImportedModel& model,
   std::set<std::string> names;
   collect_names(model.graph, names);
   for (const auto& [name, count] : overrides) {
-    require(names.contains(name) || model.info.operators.contains(name),
+    require(name == "*" || names.contains(name) || model.info.operators.contains(name),
             "op_threads names \"{}\", which is neither an operator nor a node of the model", name);
     require(count >= 0, "op_threads gives \"{}\" {} threads; it must be 0 (all) or more", name,
             count);
@@ -193,9 +193,12 @@ struct Model::Impl {
     engine::PlanPolicy policy = {threads, options.op_threads, device};
     if (options.precision == "int8") policy.precision.least = passes::Precision::kInt8;
     if (options.precision == "bfloat16") policy.precision.least = passes::Precision::kBfloat16;
-    if (calibration)
-      policy.precision.float_layers = {calibration->float_layers.begin(),
-                                       calibration->float_layers.end()};
+    if (calibration) {
+      for (const std::string& name : calibration->bfloat16_layers)
+        policy.precision.layers[name] = passes::Precision::kBfloat16;
+      for (const std::string& name : calibration->float_layers)
+        policy.precision.layers[name] = passes::Precision::kFloat32;
+    }
     passes::simplify(graph, policy.processor());
     if (device) passes::check_for_device(graph);
     executor = std::make_unique<engine::Executor>(std::move(graph), std::move(policy));

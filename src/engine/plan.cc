@@ -25,16 +25,24 @@ ops::Step transfer(const graph::Graph& graph, const char* name,
           .signature = std::make_shared<const ops::Signature>(graph, node)};
 }
 
-/// A node's name beats an operator, and otherwise the first of the fused nodes wins.
-std::optional<int> override_for(const ops::Step& step, const PlanPolicy& policy) {
+/// The keys that apply to a step, with their threads. The first wins: a node's name beats an
+/// operator, and otherwise the first of the fused nodes does.
+std::vector<std::pair<std::string, int>> overrides_for(const ops::Step& step,
+                                                       const PlanPolicy& policy) {
+  std::vector<std::pair<std::string, int>> all;
+  const auto add = [&](const std::string& key) {
+    const auto found = policy.overrides.find(key);
+    if (found == policy.overrides.end() ||
+        std::ranges::count(all, key, &decltype(all)::value_type::first) > 0)
+      return;
+    all.emplace_back(
+        key, found->second == 0 ? policy.max_threads : std::min(found->second, policy.max_threads));
+  };
   for (const auto key : {&graph::Origin::name, &graph::Origin::op}) {
-    for (const graph::Origin& origin : step.origins) {
-      const auto found = policy.overrides.find(origin.*key);
-      if (found == policy.overrides.end()) continue;
-      return found->second == 0 ? policy.max_threads : std::min(found->second, policy.max_threads);
-    }
+    for (const graph::Origin& origin : step.origins) add(origin.*key);
   }
-  return std::nullopt;
+  if (all.empty()) add("*");
+  return all;
 }
 
 size_t footprint_of(const graph::Graph& graph, uint64_t first_own_constant) {
@@ -78,9 +86,13 @@ Plan::Plan(uint64_t first_own_constant, passes::Segment segment, const PlanPolic
   }
   std::vector<bool> fixed;
   for (const ops::Step& step : schedule_.steps) {
-    const std::optional<int> chosen = override_for(step, policy);
-    fixed.push_back(chosen.has_value());
-    estimated_.push_back(chosen.value_or(estimate_threads(step.cost, max_threads_)));
+    const auto given = overrides_for(step, policy);
+    fixed.push_back(!given.empty());
+    estimated_.push_back(given.empty() ? estimate_threads(step.cost, max_threads_)
+                                       : given[0].second);
+    for (const auto& [key, count] : given) {
+      if (count != given[0].second) ++overruled_[key];
+    }
   }
   if (max_threads_ > 1) tuner_.emplace(estimated_, std::move(fixed), max_threads_);
 }

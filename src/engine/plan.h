@@ -50,6 +50,8 @@ class Plan : public std::enable_shared_from_this<Plan> {
   Plan(FunctionRef<passes::Segment()> specialize, const PlanPolicy& policy);
 
   /// As a profile lists them.
+  /// As Profile::overruled.
+  const std::map<std::string, int64_t>& overruled() const { return overruled_; }
   const std::vector<ops::Step>& steps() const {
     return on_device_ ? device_steps_ : schedule_.steps;
   }
@@ -90,6 +92,7 @@ class Plan : public std::enable_shared_from_this<Plan> {
   int max_threads_;
   /// For runs that cannot have the tuner.
   ThreadCounts estimated_;
+  std::map<std::string, int64_t> overruled_;
   mutable std::optional<ThreadTuner> tuner_;
   mutable std::atomic<bool> tuner_taken_{false};
   mutable std::atomic<bool> is_tuning_{false};

@@ -70,7 +70,11 @@ Profile Recorder::finish(int runs, double seconds) {
     trace_.record(lap.name, lap.start, lap.end);
   }
   std::erase_if(steps_, [](const StepProfile& step) { return step.threads == 0; });
-  return {std::move(steps_), runs, seconds / runs, trace_.to_json()};
+  Profile profile = {std::move(steps_), runs, seconds / runs, trace_.to_json()};
+  for (const auto& plan : plans_) {
+    for (const auto& [key, steps] : plan->overruled()) profile.overruled[key] += steps;
+  }
+  return profile;
 }
 
 }  // namespace smalti::engine

@@ -4,7 +4,7 @@
 // decide from constants alone, and one that looks at other shapes must keep the bits.
 #pragma once
 
-#include <set>
+#include <map>
 
 #include "graph/graph.h"
 #include "ops/framework/processor.h"
@@ -31,10 +31,10 @@ void load_constants(graph::Graph& graph);
 struct Precision {
   /// The least that the user allows. With int8, bfloat16 serves where it is faster.
   enum Least { kFloat32, kBfloat16, kInt8 } least = kFloat32;
-  /// The nodes that stay in float32 even so, by name.
-  std::set<std::string> float_layers;
+  /// The same for nodes that must stay higher, by name.
+  std::map<std::string, Least> layers;
 
-  bool may_lower(const graph::Node& node) const;
+  Least least_for(const graph::Node& node) const;
 };
 
 /// Runs the rewrites that need shapes, once for each plan.

@@ -13,7 +13,10 @@
 namespace smalti::job {
 namespace {
 
-constexpr double kLeastCosine = 0.99;
+/// The aim is 0.99 on every row. The worst of a few says little of the rest, so it needs a margin.
+double cosine_to_reach(size_t rows) {
+  return 1 - 0.01 * static_cast<double>(rows) / static_cast<double>(rows + 4);
+}
 
 /// Of the arithmetic that could leave float32. With less, rounding costs about what it saves.
 constexpr double kLeastShareLowered = 0.25;
@@ -109,55 +112,34 @@ class Calibrator {
     return examples;
   }
 
-  /// Also sorts the examples, the worst first.
-  double least_cosine(const Model& model, std::span<Example> examples) const {
-    for_each(std::ssize(examples), [&](int64_t index) {
-      examples[index].compare(model.run(examples[index].inputs, {.threads = 1}));
+  /// Tries the first `count` of the examples, and sorts those, the worst first.
+  bool agrees(const Model& model, std::span<Example> examples, size_t count = SIZE_MAX) const {
+    const std::span tried = examples.first(std::min(count, examples.size()));
+    for_each(std::ssize(tried), [&](int64_t index) {
+      tried[index].compare(model.run(tried[index].inputs, {.threads = 1}));
     });
-    std::ranges::stable_sort(examples, {}, &Example::cosine);
-    return examples.front().cosine;
+    std::ranges::stable_sort(tried, {}, &Example::cosine);
+    return tried.front().cosine >= cosine_to_reach(examples.size());
   }
 
-  /// With AMX, a whole model in bfloat16 is faster than one in int8 with even a few layers in
-  /// float32.
-  std::optional<Calibration> in_bfloat16(std::span<Example> examples) const {
-    const kernels::Tile* tile = kernels::fastest_tile(kernels::WeightKind::kBfloat16);
-    if (blank_.precision != "int8" || tile == nullptr || !tile->is_amx()) return std::nullopt;
-    Calibration result = blank_;
-    result.precision = "bfloat16";
-    if (least_cosine(apart_.with_calibration(result), examples) < kLeastCosine) return std::nullopt;
-    return result;
-  }
-
-  /// Returns layers to float32, the most harmful first, until both sets of examples agree. Only the
+  /// Raises layers' precision, the most harmful first, until both sets of examples agree. Only the
   /// first decides their order.
   Calibration retreat(std::vector<Example>& tuning, std::vector<Example>& held_out) const {
-    std::vector<LayerGroup> groups = groups_of(model_, tuning[0].inputs, 4 + std::ssize(tuning));
-    for_each(std::ssize(groups), [&](int64_t index) {
-      Calibration others = blank_;
-      for (const LayerGroup& other : groups) {
-        if (&other != &groups[index]) keep(other, others);
+    const std::vector<LayerGroup> groups = by_harm(tuning);
+    // With AMX, even a few layers in float32 take longer than all of them in bfloat16.
+    const kernels::Tile* tile = kernels::fastest_tile(kernels::WeightKind::kBfloat16);
+    if (blank_.precision == "int8" && tile != nullptr && tile->is_amx()) {
+      Calibration whole = blank_;
+      whole.precision = "bfloat16";
+      const Model halved = apart_.with_calibration(whole);
+      if (std::vector<Example> copy = tuning; agrees(halved, copy)) {
+        if (auto found = raise(groups, &Calibration::bfloat16_layers, tuning, held_out))
+          return *std::move(found);
+        if (agrees(halved, held_out)) return whole;
       }
-      Example worst = tuning[0];
-      worst.compare(apart_.with_calibration(others).run(worst.inputs, {.threads = 1}));
-      groups[index].harm = (1 - worst.cosine) / groups[index].flops;
-    });
-    double all_flops = 0;
-    for (const LayerGroup& group : groups) all_flops += group.flops;
-    std::ranges::stable_sort(groups, std::greater(), &LayerGroup::harm);
-    Calibration result = blank_;
-    double flops = all_flops;
-    for (const LayerGroup& group : groups) {
-      flops -= group.flops;
-      if (flops < kLeastShareLowered * all_flops) break;
-      keep(group, result);
-      const Model trial = apart_.with_calibration(result);
-      // The worst two of each set so far turn most trials down, and cheaply.
-      const auto agrees = [&](std::span<Example> some, size_t count) {
-        return least_cosine(trial, some.first(std::min(count, some.size()))) >= kLeastCosine;
-      };
-      if (agrees(tuning, 2) && agrees(held_out, 2) && agrees(held_out, SIZE_MAX)) return result;
     }
+    if (auto found = raise(groups, &Calibration::float_layers, tuning, held_out))
+      return *std::move(found);
     for (Example& example : held_out) example.compare(example.expected);
     return in_float32();
   }
@@ -165,8 +147,40 @@ class Calibrator {
   const Calibration& blank() const { return blank_; }
 
  private:
-  static void keep(const LayerGroup& group, Calibration& calibration) {
-    std::ranges::copy(group.names, std::back_inserter(calibration.float_layers));
+  std::vector<LayerGroup> by_harm(const std::vector<Example>& tuning) const {
+    std::vector<LayerGroup> groups = groups_of(model_, tuning[0].inputs, 4 + std::ssize(tuning));
+    for_each(std::ssize(groups), [&](int64_t index) {
+      Calibration others = blank_;
+      for (const LayerGroup& other : groups) {
+        if (&other != &groups[index])
+          std::ranges::copy(other.names, std::back_inserter(others.float_layers));
+      }
+      Example worst = tuning[0];
+      worst.compare(apart_.with_calibration(others).run(worst.inputs, {.threads = 1}));
+      groups[index].harm = (1 - worst.cosine) / groups[index].flops;
+    });
+    std::ranges::stable_sort(groups, std::greater(), &LayerGroup::harm);
+    return groups;
+  }
+
+  /// Moves one group after another to `raised`, while enough is left.
+  std::optional<Calibration> raise(const std::vector<LayerGroup>& groups,
+                                   std::vector<std::string> Calibration::*raised,
+                                   std::span<Example> tuning, std::span<Example> held_out) const {
+    double all_flops = 0;
+    for (const LayerGroup& group : groups) all_flops += group.flops;
+    Calibration result = blank_;
+    double flops = all_flops;
+    for (const LayerGroup& group : groups) {
+      flops -= group.flops;
+      if (flops < kLeastShareLowered * all_flops) break;
+      std::ranges::copy(group.names, std::back_inserter(result.*raised));
+      const Model trial = apart_.with_calibration(result);
+      // The worst two of each set so far turn most trials down, and cheaply.
+      if (agrees(trial, tuning, 2) && agrees(trial, held_out, 2) && agrees(trial, held_out))
+        return result;
+    }
+    return std::nullopt;
   }
 
   Calibration in_float32() const { return {.model = blank_.model, .precision = "float32"}; }
@@ -197,10 +211,7 @@ Calibration calibrate(const Model& model, const Feeds& feeds, int64_t batch, int
   require(!checked.empty(), "{} is checked on the dataset's rows, but no good one was found",
           model.precision());
   Calibration result = calibrator.blank();
-  if (calibrator.least_cosine(model, checked) >= kLeastCosine) {
-  } else if (auto wider = calibrator.in_bfloat16(checked)) {
-    result = *std::move(wider);
-  } else {
+  if (!calibrator.agrees(model, checked)) {
     std::vector<Example> tuning =
         std::exchange(checked, calibrator.examples_of(feeds.sample(batch, 1)));
     if (checked.empty()) checked = tuning;

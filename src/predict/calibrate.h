@@ -1,4 +1,4 @@
-// Checks int8 against float32 on a sample of a dataset, and keeps in float32 what it must.
+// Checks a lower precision on a sample of a dataset, and keeps in float32 what it must.
 #pragma once
 
 #include "predict/feeds.h"

@@ -37,7 +37,7 @@ class Job {
   Job(const Model& model, const Dataset& dataset, const std::optional<Preprocess>& recipe,
       PredictOptions options, threads::Trace* trace = nullptr);
 
-  /// Checks int8 on the dataset, if the model is of that precision and has no calibration yet.
+  /// Checks a lower precision on the dataset, if the model has one and no calibration yet.
   /// What an `earlier` job found of the same model, as JSON, stands in for the check.
   void calibrate(const std::string& earlier = "");
   const std::optional<Calibration>& calibration() const { return inference_.model().calibration(); }

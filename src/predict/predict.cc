@@ -61,8 +61,9 @@ Identity identity_of(const Job& job, const Model& model) {
   Digest layers;
   const std::optional<Calibration>& calibration = job.calibration();
   const bool is_low = calibration && calibration->precision != "float32";
-  for (size_t i = 0; is_low && i < calibration->float_layers.size(); ++i)
-    layers.add(calibration->float_layers[i]);
+  if (is_low)
+    layers.add(fmt::format("{};{}", fmt::join(calibration->float_layers, ","),
+                           fmt::join(calibration->bfloat16_layers, ",")));
   Identity identity = {
       {"version of Smalti", SMALTI_VERSION},
       {"model", fmt::format("{:016x}{}", model.fingerprint(), device)},

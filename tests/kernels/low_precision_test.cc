@@ -148,6 +148,31 @@ TEST_P(LowPrecision, Bfloat16IsFloat32OnRoundedOperands) {
   }
 }
 
+TEST_P(LowPrecision, AComputedMatrixIsPackedAsWeightsAre) {
+  for (const Tile& tile : all_tiles()) {
+    if (tile.weights != WeightKind::kBfloat16) continue;
+    for_seeds(30, [&] {
+      const Matrix a = random(pick(1, 40), pick(1, 100));
+      const Matrix b = random(a.columns, pick(1, 150));
+      const Matrix turned = blank(b.columns, b.rows);
+      for (int64_t at = 0; at < b.rows * b.columns; ++at)
+        turned(at / b.rows, at % b.rows) = b(at % b.rows, at / b.rows);
+      const Panels layout(b.rows, b.columns);
+      const LowPrecisionGemm gemm(layout, {tile.weights}, &tile);
+      const Guarded packed(gemm.packed_size()),
+          scratch(static_cast<int64_t>(gemm.scratch_bytes()) / 4);
+      const Matrix& source = coin() ? b : turned;
+      const Narrow narrow(source, {});
+      const StoredRows<float> rows = coin() ? narrow.view() : source.view();
+      &source == &b ? gemm.pack_rows(rows, packed.data())
+                    : gemm.pack_columns(rows, packed.data(), scratch.data());
+      const Matrix c = blank(a.rows, b.columns);
+      gemm.run({{a.view()}, a.rows, layout, packed.data(), layout.all(), c.view()}, scratch.data());
+      expect_same_bits(c, multiply(gemm, a, b, nullptr, {}));
+    });
+  }
+}
+
 TEST_P(LowPrecision, NarrowStorageGivesTheNumbersOfFloat32) {
   for (const Tile& tile : all_tiles()) {
     for_seeds(40, [&] {

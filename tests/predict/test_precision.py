@@ -122,8 +122,11 @@ def test_where_int8_is_too_coarse_amx_takes_bfloat16(without, folder, tmp_path):
     command("calibrate", path, folder, "-o", file, without=without).check_returncode()
     record = json.loads(file.read_text())
     has_amx = "amx_bf16" in FLAGS and not without
-    expected = ("bfloat16", []) if has_amx else ("int8", ["layer2"])
-    assert (record["precision"], record["float_layers"]) == expected
+    raised = record["bfloat16_layers"], record["float_layers"]
+    assert (record["precision"], raised) == (
+        "int8",
+        (["layer2"], []) if has_amx else ([], ["layer2"]),
+    )
     assert record["least_cosine"] >= 0.99
 
 

@@ -53,10 +53,13 @@ bool is_delicate(const ops::Args& args, bool is_last) {
 
 }  // namespace
 
-bool Precision::may_lower(const graph::Node& node) const {
-  return least != kFloat32 && std::ranges::none_of(node.origins, [&](const graph::Origin& origin) {
-           return float_layers.contains(origin.name);
-         });
+Precision::Least Precision::least_for(const graph::Node& node) const {
+  Least result = least;
+  for (const graph::Origin& origin : node.origins) {
+    if (const auto found = layers.find(origin.name); found != layers.end())
+      result = std::min(result, found->second);
+  }
+  return result;
 }
 
 void choose_precisions(graph::Graph& graph, const Precision& precision) {
@@ -70,7 +73,7 @@ void choose_precisions(graph::Graph& graph, const Precision& precision) {
         precision.least == Precision::kInt8 && !is_delicate(args, std::exchange(is_last, false));
     if (!args.constant(1) || args.flag("exact")) continue;
     const bool is_in_file = args.has(ops::kWeightZero) && (input || args.flag("dynamic"));
-    const bool is_asked = precision.may_lower(node);
+    const bool is_asked = precision.least_for(node) != Precision::kFloat32;
 
     std::optional<Quantization> best;
     // With a dot product of bytes, even a thin layer is better than a detour through floats.
@@ -79,7 +82,8 @@ void choose_precisions(graph::Graph& graph, const Precision& precision) {
       const double cost = cost_in(args, candidate);
       if (cost < least_cost) std::tie(best, least_cost) = std::pair(candidate, cost);
     };
-    if (is_in_file || (is_asked && is_robust)) consider(in_integers(args, input));
+    if (is_in_file || (is_robust && precision.least_for(node) == Precision::kInt8))
+      consider(in_integers(args, input));
     if (is_asked && !is_in_file) consider({.weights = WeightKind::kBfloat16});
     // narrow_storage takes this back unless its input and result can both be levels.
     if (is_in_file && input && node.op == "Conv" && ops::ConvShape(args).is_depthwise &&

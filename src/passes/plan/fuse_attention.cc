@@ -78,7 +78,7 @@ void fuse_attention(graph::Graph& graph, const Precision& precision) {
       if (stage->inputs.size() == 2) fused.inputs.push_back(stage->inputs[1]);
       Editor::absorb(fused, *stage);
     }
-    if (precision.may_lower(fused) &&
+    if (precision.least_for(fused) != Precision::kFloat32 &&
         pays_in_bfloat16(graph.values[fused.stages[0].outputs[0]].shape))
       fused.quantization = {.weights = kernels::WeightKind::kBfloat16};
     node = std::move(fused);
