@@ -44,7 +44,12 @@ def reference_outputs(
     symbol: bytes, params: bytes, inputs: Mapping[str, Array], outputs: Sequence[str] = ()
 ) -> list[Array]:
     """From MXNet's own kernels, which define its operators, in place of oneDNN's."""
-    plain = library(MXNET_MKLDNN_ENABLED="0", MXNET_SUBGRAPH_BACKEND="NONE", OMP_NUM_THREADS="1")
+    plain = library(
+        MXNET_MKLDNN_ENABLED="0",
+        MXNET_USE_MKLDNN_RNN="0",
+        MXNET_SUBGRAPH_BACKEND="NONE",
+        OMP_NUM_THREADS="1",
+    )
     return run_once(plain, symbol, params, inputs, outputs)
 
 
@@ -68,6 +73,7 @@ class Checkpoint:
 # One or two of each family in Gluon's zoo, with an image size that keeps their dense layers small.
 ZOO = {
     "alexnet": 67,
+    "crnn": 32,  # which is not in the zoo
     "densenet121": 224,
     "inceptionv3": 299,
     "mobilenet0.5": 224,

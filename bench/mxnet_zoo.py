@@ -5,8 +5,23 @@ mxnet_zoo.py NAME IMAGE_SIZE PREFIX
 
 import sys
 import warnings
+from typing import Any
 
 import numpy as np
+
+
+def _crnn(gluon: Any) -> Any:
+    """Reads a line of text: convolutions, then an LSTM and a GRU along the image's width."""
+    nn = gluon.nn
+    net = nn.HybridSequential()
+    for channels in (16, 32):
+        net.add(
+            nn.Conv2D(channels, 3, padding=1), nn.BatchNorm(), nn.Activation("relu"), nn.MaxPool2D()
+        )
+    net.add(nn.HybridLambda(lambda _, x: x.reshape((0, -3, 0)).transpose((0, 2, 1))))
+    net.add(gluon.rnn.LSTM(48, 2, "NTC", 0.2, bidirectional=True, input_size=32 * 8))
+    net.add(gluon.rnn.GRU(40, layout="NTC", input_size=96), nn.Dense(37, flatten=False))
+    return net
 
 
 def main(name: str, size: str, prefix: str) -> None:
@@ -16,7 +31,7 @@ def main(name: str, size: str, prefix: str) -> None:
 
     mx.random.seed(0)
     random = np.random.default_rng(0)
-    net = mx.gluon.model_zoo.vision.get_model(name)
+    net = _crnn(mx.gluon) if name == "crnn" else mx.gluon.model_zoo.vision.get_model(name)
     net.initialize(mx.init.Xavier(factor_type="in", magnitude=6))
     images = mx.nd.array(random.uniform(-1, 1, (2, 3, int(size), int(size))))
     net.hybridize()

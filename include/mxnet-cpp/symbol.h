@@ -40,6 +40,14 @@ class Symbol {
                        const Arrays& gradients = Arrays(), const Requests& requests = Requests(),
                        const Arrays& auxiliaries = Arrays()) const;
 
+  /// The same, with arrays in the order of ListArguments and ListAuxiliaryStates. The last two
+  /// arguments change nothing.
+  Executor* Bind(const Context& context, const std::vector<NDArray>& arguments,
+                 const std::vector<NDArray>& gradients, const std::vector<OpReqType>& requests,
+                 const std::vector<NDArray>& auxiliaries,
+                 const std::map<std::string, Context>& contexts = std::map<std::string, Context>(),
+                 Executor* shared = nullptr) const;
+
   /// Puts the arrays in the order that Executor's constructor takes, with handles to nothing for
   /// those that are left out.
   void InferExecutorArrays(const Context& context, std::vector<NDArray>* argument_list,

@@ -56,6 +56,18 @@ TEST_F(CppPackage, SymbolListsItsVariablesAndOutputs) {
   EXPECT_THAT(symbol.GetInternals()["fc_output"].ListArguments(), ElementsAre("data", "fc_weight"));
 }
 
+TEST_F(CppPackage, BindTakesArraysInTheOrderOfTheLists) {
+  std::vector<NDArray> in_order, gradients, states;
+  std::vector<OpReqType> requests;
+  symbol.InferExecutorArrays(cpu, &in_order, &gradients, &requests, &states, arguments, {}, {},
+                             auxiliaries);
+  const std::unique_ptr<Executor> executor(symbol.Bind(cpu, in_order, gradients, requests, states));
+  arguments["data"].SyncCopyFromCPU(Floats{2, 3});
+  executor->Forward(false);
+  EXPECT_THAT(values_of(executor->outputs[0]),
+              ElementsAre(testing::FloatNear(11, 1e-3), testing::FloatNear(13, 1e-3)));
+}
+
 TEST_F(CppPackage, ExecutorSeesWhatIsWrittenAfterBindingAndKeepsItsOutputsInPlace) {
   const auto executor = bind(symbol);
   const float* output = executor->outputs[0].GetData();

@@ -14,7 +14,7 @@ from bench.predict_api import run_once, smalti_library
 pytestmark = pytest.mark.heavy
 
 
-def check(mxnet_outputs, checkpoint):
+def check(mxnet_outputs, checkpoint, implies_shapes=True):
     inputs = {"data": checkpoint.input(batch=2)}
     expected = mxnet_outputs(*checkpoint.contents(), inputs)
     # Otherwise the output hardly depends on the input, and agreement would mean little.
@@ -26,6 +26,9 @@ def check(mxnet_outputs, checkpoint):
     for ours, theirs, same, declared in zip(actual, expected, loaded, model.outputs, strict=True):
         assert_near(ours, theirs, 1e-4)
         np.testing.assert_array_equal(same, ours, strict=True)
+        if not implies_shapes:
+            assert declared.shape is None
+            continue
         assert declared.shape[0] == "batch"
         assert all(d in (None, n) for d, n in zip(declared.shape[1:], ours.shape[1:], strict=True))
 
@@ -37,7 +40,7 @@ def test_real_model(mxnet_outputs, test_data, name):
 
 @pytest.mark.parametrize("name", mxnet_peer.ZOO)
 def test_zoo_architecture(mxnet_outputs, name):
-    check(mxnet_outputs, mxnet_peer.zoo_model(name))
+    check(mxnet_outputs, mxnet_peer.zoo_model(name), implies_shapes=name != "crnn")
 
 
 def test_inner_outputs_follow_the_order_of_their_keys(mxnet_outputs, test_data):

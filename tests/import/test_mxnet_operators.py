@@ -317,6 +317,14 @@ RPN = uniform(2, 12, 8, 9), normal(2, 24, 8, 9) / 4, floats([128, 144, 1], [120,
 SETTINGS = {"scales": (2, 4), "rpn_pre_nms_top_n": 100, "rpn_post_nms_top_n": [20, 100]}
 case("_contrib_Proposal", *(x[:1] for x in RPN), **SETTINGS)
 case("_contrib_MultiProposal", *RPN, outputs=2, output_score=True, threshold=0.5, **SETTINGS)
+for mode, gates in {"rnn_relu": 1, "rnn_tanh": 1, "gru": 3, "lstm": 4}.items():
+    for layers, ways in [(1, 1), (2, 1), (3, 2)]:
+        size = ways * gates * 5 * (4 + 5 + 2 + (layers - 1) * (ways * 5 + 5 + 2))
+        states = [normal(layers * ways, 3, 5, seed=seed) for seed in range(1 + (mode == "lstm"))]
+        cell = {"mode": mode, "state_size": 5, "num_layers": layers, "bidirectional": ways == 2}
+        operands = [CUBE, normal(size) / 3, *states]
+        case("RNN", *operands, **cell)
+        case("RNN", *operands, outputs=1 + len(states), state_outputs=True, p=0.5, **cell)
 
 
 def files(op, inputs, outputs, attributes, fed):

@@ -103,6 +103,15 @@ Executor* Symbol::SimpleBind(const Context& context, const Arrays& arguments,
                       in_order(ListAuxiliaryStates(), auxiliaries));
 }
 
+Executor* Symbol::Bind(const Context& context, const std::vector<NDArray>& arguments,
+                       const std::vector<NDArray>& gradients,
+                       const std::vector<OpReqType>& requests,
+                       const std::vector<NDArray>& auxiliaries,
+                       const std::map<std::string, Context>& /*contexts*/,
+                       Executor* /*shared*/) const {
+  return new Executor(*this, context, arguments, gradients, requests, auxiliaries);
+}
+
 void Symbol::InferExecutorArrays(const Context& /*context*/, std::vector<NDArray>* argument_list,
                                  std::vector<NDArray>* gradient_list,
                                  std::vector<OpReqType>* request_list,

@@ -59,7 +59,8 @@ ValueId Builder::reduce(std::string_view op, ValueId x, const Ints& axes, bool o
 const Converter* find_converter(std::string_view op) {
   static const auto& registry = *[] {
     auto* all = new std::unordered_map<std::string_view, Converter>;  // loads may outlive main
-    for (const auto family : {arithmetic, detection, layers, rearranging, selection, windows}) {
+    for (const auto family :
+         {arithmetic, detection, layers, rearranging, recurrence, selection, windows}) {
       for (const Converter& entry : family()) {
         for (std::string_view names = entry.names; !names.empty();) {
           all->emplace(next_word(names), entry);

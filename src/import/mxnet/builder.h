@@ -76,6 +76,7 @@ Converters arithmetic();
 Converters detection();
 Converters layers();
 Converters rearranging();
+Converters recurrence();
 Converters selection();
 Converters windows();
 

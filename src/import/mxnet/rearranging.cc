@@ -198,7 +198,7 @@ Converters rearranging() {
       {"transpose", transpose, "axes"},
       {"SwapAxis swapaxes", swap_axes, "dim1 dim2"},
       {"depth_to_space space_to_depth", blocks, "block_size"},
-      {"Concat concat",
+      {"Concat concat _rnn_param_concat",
        [](Builder& b) -> Results {
          return b.emit("Concat", b.inputs(), {{"axis", b.integer("dim", 1)}});
        },

@@ -31,6 +31,8 @@ size_t count_outputs(const SymbolNode& node) {
             count);
     return count;
   }
+  if (node.op == "RNN" && node.settings.flag("state_outputs"))
+    return node.settings.text("mode", "") == "lstm" ? 3 : 2;
   const bool has_two = (node.op == "topk" && node.settings.text("ret_typ", "") == "both") ||
                        (node.op.ends_with("Proposal") && node.settings.flag("output_score"));
   return has_two ? 2 : 1;
@@ -90,6 +92,11 @@ class SymbolReader {
 
   void add(SymbolNode node) {
     std::vector<SymbolNode>& nodes = symbol_.nodes;
+    // Gluon starts from zeros of a size that is left to be inferred, which is as good as none.
+    const auto is_zeros = [&](Entry state) { return nodes[state.node].op == "_zeros"; };
+    if (node.op == "RNN" && node.inputs.size() > 2 &&
+        std::all_of(node.inputs.begin() + 2, node.inputs.end(), is_zeros))
+      node.inputs.resize(2);
     if (is_batch_norm(node.op)) {
       // Before 0.9, the statistics were not inputs.
       for (const char* suffix : {"_moving_mean", "_moving_var"}) {
@@ -132,6 +139,8 @@ std::string Symbol::name_of(Entry entry) const {
   const SymbolNode& node = nodes[entry.node];
   if (node.is_variable()) return node.name;
   if (node.op.ends_with("Proposal")) return node.name + (entry.output == 0 ? "_output" : "_score");
+  if (node.op == "RNN" && entry.output < 3)
+    return node.name + std::array{"_output", "_state", "_state_cell"}[entry.output];
   const bool is_numbered = node.output_count > 1 || node.op == "SliceChannel" || node.op == "split";
   return node.name + "_output" + (is_numbered ? std::to_string(entry.output) : "");
 }
