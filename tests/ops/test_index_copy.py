@@ -219,6 +219,34 @@ class TestTorch:
         ours, theirs = (torch.autograd.grad(y, inputs, grad) for y in (ours, theirs))
         torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
 
+    def test_it_is_an_operator_to_func_vmap_and_compile(self):
+        import smalti.torch
+        import torch
+
+        def loss(copy):
+            return lambda old, index, new: copy(old, index, new).sin().sum()
+
+        ours = loss(lambda *tensors: smalti.torch.index_copy(*tensors, axis=1))
+        theirs = loss(lambda old, index, new: old.index_copy(1, index, new))
+        old, new = torch.randn(4, 2, 5), torch.randn(4, 2, 3)
+        indices = torch.stack([torch.randperm(5)[:3] for _ in range(4)])
+        for axes, arguments in [
+            ((0, None, 0), (old, indices[0], new)),
+            ((None, None, 1), (old[0], indices[0], new.transpose(0, 1))),
+            ((0, 0, None), (old, indices, new[0])),
+        ]:
+            both = [
+                torch.vmap(torch.func.grad(f, (0, 2)), axes)(*arguments) for f in (ours, theirs)
+            ]
+            torch.testing.assert_close(*both)
+
+        inputs = (old[0].requires_grad_(), indices[0], new[0].requires_grad_())
+        compiled = torch.compile(ours, fullgraph=True, backend="aot_eager")
+        both = [torch.autograd.grad(f(*inputs), inputs[::2]) for f in (compiled, theirs)]
+        torch.testing.assert_close(*both)
+        torch.library.opcheck(torch.ops.smalti.index_copy.default, (*inputs, 1))
+        torch.library.opcheck(torch.ops.smalti.index_copy_backward.default, (*inputs[:2], 1))
+
     @pytest.mark.parametrize("needed", [(True, True), (True, False), (False, True)])
     def test_gradcheck_passes_with_duplicates(self, needed):
         import smalti.torch

@@ -1,10 +1,12 @@
-"""`smalti.index_copy` as an autograd function."""
+"""`smalti.index_copy` as a PyTorch operator, with its gradient and its rule for `vmap`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from smalti import _index_copy
 from smalti._engine import InvalidInputError, UnsupportedError
@@ -27,56 +29,83 @@ def _tensor(array: NDArray[Any], dtype: torch.dtype) -> torch.Tensor:
     return tensor if tensor.dtype == dtype else tensor.view(dtype).detach()
 
 
-class _IndexCopy(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        context: Any, old: torch.Tensor, index: torch.Tensor, new: torch.Tensor, axis: int
-    ) -> torch.Tensor:
-        context.save_for_backward(index)
-        context.axis, context.shapes = axis, (old.shape, new.shape)
-        result = _index_copy.index_copy(_array(old), _array(index), _array(new), axis=axis)
-        return _tensor(result, old.dtype)
+@torch.library.custom_op("smalti::index_copy", mutates_args=())
+def _copy(old: Tensor, index: Tensor, new: Tensor, axis: int) -> Tensor:
+    result = _index_copy.index_copy(_array(old), _array(index), _array(new), axis=axis)
+    return _tensor(result, old.dtype)
+
+
+@torch.library.custom_op("smalti::index_copy_backward", mutates_args=())
+def _pick(grad: Tensor, index: Tensor, axis: int) -> Tensor:
+    """The gradient of `new`: the indexed slices, with zeros for those that are named again."""
+    whole = _array(grad)
+    picked = np.empty(_picked_shape(grad, index, axis), whole.dtype)
+    _index_copy.index_copy_backward(whole, _array(index), axis=axis, out=(None, picked))
+    return _tensor(picked, grad.dtype)
+
+
+def _picked_shape(grad: Tensor, index: Tensor, axis: int) -> list[int]:
+    shape = list(grad.shape)
+    shape[axis] = index.numel()
+    return shape
+
+
+_copy.register_fake(lambda old, index, new, axis: old.new_empty(old.shape))
+_pick.register_fake(lambda grad, index, axis: grad.new_empty(_picked_shape(grad, index, axis)))
+
+
+def _over_a_batch(operator: Callable[..., Tensor]) -> Callable[..., tuple[Tensor, int]]:
+    def rule(info: Any, axes: tuple[int | None, ...], *arguments: Any) -> tuple[Tensor, int]:
+        *tensors, axis = arguments
+        batches = [
+            one.expand(info.batch_size, *one.shape) if at is None else one.movedim(at, 0)
+            for one, at in zip(tensors, axes, strict=False)
+        ]
+        if axes[1] is not None:  # Each has its own index.
+            return torch.stack([operator(*one, axis) for one in zip(*batches, strict=True)]), 0
+        return operator(batches[0], tensors[1], *batches[2:], axis + (axis >= 0)), 0
+
+    return rule
+
+
+class _Differentiable(torch.autograd.Function):
+    """`torch.func` takes a gradient only in this form, and not the one that an operator registers."""
+
+    generate_vmap_rule = True
 
     @staticmethod
-    def backward(context: Any, grad: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        needs = context.needs_input_grad[::2]
-        of_old, of_new = _Gradients.apply(
-            grad, *context.saved_tensors, context.axis, context.shapes, needs
-        )
-        return of_old, None, of_new, None
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.save_for_backward(inputs[1])
+        ctx.axis, ctx.shape = inputs[-1], inputs[0].shape
 
 
-class _Gradients(torch.autograd.Function):
-    """The transpose of index_copy, so that each is the other's gradient."""
+class _Copy(_Differentiable):
+    @staticmethod
+    def forward(old: Tensor, index: Tensor, new: Tensor, axis: int) -> Tensor:
+        return _copy(old, index, new, axis)  # type: ignore[no-any-return]
 
     @staticmethod
-    def forward(
-        context: Any,
-        grad: torch.Tensor,
-        index: torch.Tensor,
-        axis: int,
-        shapes: tuple[torch.Size, torch.Size],
-        needs: tuple[bool, bool],
-    ) -> tuple[torch.Tensor | None, ...]:
-        context.save_for_backward(index)
-        context.axis, context.shapes, context.dtype = axis, shapes, grad.dtype
-        whole = _array(grad)
-        # NumPy's large arrays get huge pages, which makes them much cheaper to fill.
-        out = (
-            np.empty(shapes[0], whole.dtype) if needs[0] else None,
-            np.empty(shapes[1], whole.dtype) if needs[1] else None,
-        )
-        _index_copy.index_copy_backward(whole, _array(index), axis=axis, out=out)
-        return tuple(None if one is None else _tensor(one, grad.dtype) for one in out)
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (index,), needs = ctx.saved_tensors, ctx.needs_input_grad
+        zeros = grad.new_zeros(()).expand(_picked_shape(grad, index, ctx.axis))
+        of_old = _Copy.apply(grad, index, zeros, ctx.axis) if needs[0] else None
+        return of_old, None, _Pick.apply(grad, index, ctx.axis) if needs[2] else None, None
+
+
+class _Pick(_Differentiable):
+    @staticmethod
+    def forward(grad: Tensor, index: Tensor, axis: int) -> Tensor:
+        return _pick(grad, index, axis)  # type: ignore[no-any-return]
 
     @staticmethod
-    def backward(context: Any, *grads: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-        old, new = (
-            torch.zeros(shape, dtype=context.dtype) if grad is None else grad
-            for grad, shape in zip(grads, context.shapes, strict=True)
-        )
-        (index,) = context.saved_tensors
-        return _IndexCopy.apply(old, index, new, context.axis), None, None, None, None
+    def backward(ctx: Any, picked: Tensor) -> tuple[Tensor | None, ...]:
+        zeros = picked.new_zeros(ctx.shape)
+        return _Copy.apply(zeros, ctx.saved_tensors[0], picked, ctx.axis), None, None
+
+
+for _operator, _function in [(_copy, _Copy), (_pick, _Pick)]:
+    _operator.register_autograd(_function.backward, setup_context=_function.setup_context)
+    _operator.register_vmap(_over_a_batch(_operator))
 
 
 def index_copy(
@@ -91,4 +120,4 @@ def index_copy(
         raise InvalidInputError(f"old is {old.dtype}, but new is {new.dtype}")
     if index.is_floating_point() and index.numel() > 0:
         raise InvalidInputError(f"the index must be a vector of integers, but is {index.dtype}")
-    return _IndexCopy.apply(old, index, new, axis)
+    return _Copy.apply(old, index, new, axis)
