@@ -151,6 +151,8 @@ def checked_value(field: Field, value: Any, kind: pa.DataType | None) -> Any:
         return _scalar(field, value, kind)
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
+    if field.dtype == "bytes" and not field.shape and isinstance(value, str):
+        return value.encode()
     if field.codec is None:
         raise TypeError(f"expected bytes, but got {type(value).__name__}")
     if np.ma.is_masked(value):

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import smalti
@@ -169,15 +170,17 @@ def test_weighted_sampling(url):
 
 def test_what_is_not_supported_says_so(url):
     for call in [
-        lambda: make_reader(url, cache_type="local-disk"),
         lambda: make_reader(url, storage_options={"key": "a"}),
         lambda: make_batch_reader(url, NGram({0: ["id"]}, 1, "id")),
         lambda: make_spark_converter(None),
     ]:
-        with pytest.raises(smalti.UnsupportedError, match="does not support"):
+        with pytest.raises(smalti.UnsupportedError, match="does not support") as caught:
             call()
+        assert isinstance(caught.value, NotImplementedError)
     for options in [
         {"cur_shard": 0},
+        {"cache_type": "tape"},
+        {"cache_type": "local-disk"},
         {"num_epochs": 0},
         {"reader_pool_type": "fibre"},
         {"predicate": in_set([1], "nothing")},
@@ -228,3 +231,31 @@ def test_pytorch_loader_in_memory(url):
     assert first != second
     with pytest.raises(RuntimeError, match="num_epochs"):
         list(loader)
+
+
+def test_a_schema_from_arrow_is_that_of_a_batch_reader(tmp_path):
+    table = pa.table({"id": [1], "name": ["a"], "sizes": [[1.5]], "nested": [{"a": 1}]})
+    pq.write_to_dataset(table, tmp_path, partition_cols=["name"])
+    with pytest.warns(UserWarning, match="nested"):
+        schema = Unischema.from_arrow_schema(pq.ParquetDataset(tmp_path))
+    with pytest.warns(UserWarning, match="nested"), make_batch_reader(str(tmp_path)) as reader:
+        assert {name: field[:3] for name, field in schema.fields.items()} == {
+            name: field[:3] for name, field in reader.schema.fields.items()
+        }
+    assert schema.sizes[1:3] == (np.float64, (None,))
+    with pytest.raises(ValueError, match="nested"):
+        Unischema.from_arrow_schema(table.schema, omit_unsupported_fields=False)
+
+
+def test_a_field_of_bytes_takes_a_str(tmp_path):
+    schema = Unischema("Names", [UnischemaField("name", np.bytes_, ())])
+    smalti.write_dataset(tmp_path / "names", [{"name": "é"}], schema=schema.as_smalti_schema())
+    assert [row.name for row in make_reader(str(tmp_path / "names"))] == ["é".encode()]
+
+
+def test_one_file_of_a_partitioned_dataset_has_all_but_the_key(test_data):
+    file = min((test_data / "petastorm-legacy/0.7.6").rglob("*.parquet"))
+    with make_reader(file.as_uri()) as reader:
+        row = next(reader)
+    assert isinstance(row.image_png, np.ndarray)
+    assert "partition_key" not in row._fields

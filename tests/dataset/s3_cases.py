@@ -191,3 +191,26 @@ def test_child_process_makes_its_own_connection(server, large):
             os._exit(status)
     assert_large(dataset)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_petastorms_disk_cache_spares_the_store_and_is_never_stale(server, tmp_path):
+    from smalti.compat.petastorm import make_reader
+
+    def write_rows(count):
+        rows = ({"id": row, "a": np.full(3, row, np.uint8)} for row in range(count))
+        schema = {"id": smalti.Field("int64"), "a": smalti.Field("uint8", (3,))}
+        smalti.write_dataset(tmp_path / "cached", rows, schema=schema, overwrite=True)
+        return server.upload(tmp_path / "cached")
+
+    place = tmp_path / "cache"
+    options = {"cache_type": "local-disk", "cache_location": str(place), "num_epochs": 2}
+    for count in (20, 30):
+        reader = make_reader(uri := write_rows(count), cache_size_limit=1 << 20, **options)
+        server.misbehave(lambda number: 500)
+        assert sorted(row.a[0] for row in reader) == sorted([*range(count)] * 2)
+        server.misbehave(lambda number: None)
+    assert SECRET not in str(list(place.rglob("*")))
+    reader.cleanup_cache()
+    assert len(list(place.iterdir())) == 1
+    with pytest.warns(UserWarning, match="cache_size_limit"):
+        assert len(list(make_reader(uri, cache_size_limit=100, **options))) == 60

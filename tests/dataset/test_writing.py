@@ -91,7 +91,7 @@ def test_maker_of_rows_may_reuse_its_array(tmp_path):
         ("flag", 1, "expected bool"),
         ("score", 1e60, "range"),
         ("note", b"a", "expected str"),
-        ("raw", "a", "expected bytes"),
+        ("raw", 1, "expected bytes"),
         ("price", decimal.Decimal("1.234"), "escal"),
         ("score", 2**24 + 1, "not exact"),
         ("boxes", [[1e60, 0, 0, 0]], "range"),

@@ -4,9 +4,9 @@ import contextlib
 import decimal
 import json
 import re
-import warnings
 from collections.abc import Generator, Iterable, Sequence
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from smalti._fields import Field
 from smalti._native import data
 from smalti._reading import Outputs
 from smalti.compat.petastorm import codecs
+from smalti.compat.petastorm._cache import LocalDiskCache
 from smalti.compat.petastorm.errors import refuse
 from smalti.compat.petastorm.selectors import RowGroupIndex, RowGroupSelectorBase
 from smalti.compat.petastorm.unischema import Unischema, UnischemaField
@@ -30,7 +31,13 @@ _AS_STORED = Field("object")
 
 
 class Store:
-    def __init__(self, urls: str | Sequence[str], storage_options: Any, filesystem: Any) -> None:
+    def __init__(
+        self,
+        urls: str | Sequence[str],
+        storage_options: Any,
+        filesystem: Any,
+        cache: LocalDiskCache | None = None,
+    ) -> None:
         if storage_options or filesystem is not None:
             refuse(
                 "storage_options or filesystem",
@@ -39,26 +46,28 @@ class Store:
         listed = [urls] if isinstance(urls, str) else urls
         if not listed or not all(isinstance(url, str) for url in listed):
             raise ValueError(f"expected the URL of a dataset, but got {urls!r}")
-        self.dataset = open_dataset([re.sub("^s3[an]:", "s3:", url) for url in listed])
+        listed = [re.sub("^s3[an]:", "s3:", url) for url in listed]
+        self.dataset = open_dataset(listed)
+        self._partition_keys = set(re.findall("/([^/=]+)=", unquote(listed[0])))
+        if cache is not None:
+            copies = [cache.local(url) for url in listed]
+            # Files are read in order of their names, which a mix of places would change.
+            if all(copy != url for copy, url in zip(copies, listed, strict=True)):
+                self.dataset = open_dataset(copies)
         self.threads = 0
 
     def stored_schema(self) -> Unischema | None:
         stored = json.loads(self.dataset._unischema())
-        return stored and Unischema(stored["name"], map(_stored_field, stored["fields"]))
+        if not stored:
+            return None
+        # Within one partition, its key is no column.
+        absent = self._partition_keys - set(self.dataset.columns)
+        fields = [field for field in stored["fields"] if field["name"] not in absent]
+        return Unischema(stored["name"], map(_stored_field, fields))
 
     def inferred_schema(self) -> Unischema:
         """Of the columns as they are stored, without those that have no NumPy form."""
-        fields = []
-        for column in _arrays.imported(self.dataset._no_rows()).schema:
-            kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-            is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
-            dtype = _numpy_type(kind.value_type if is_list else kind)
-            if dtype is None or not column.name.isidentifier() or column.name.startswith("_"):
-                warnings.warn(f"ignoring the column {column.name!r} of {kind}", stacklevel=4)
-                continue
-            shape = (None,) if is_list else ()
-            fields.append(UnischemaField(column.name, dtype, shape, None, column.nullable))
-        return Unischema("inferred_schema", fields)
+        return Unischema.from_arrow_schema(_arrays.imported(self.dataset._no_rows()).schema)
 
     def row_groups(self, selector: RowGroupSelectorBase | None, filters: Any) -> list[Any]:
         """For each that is chosen, its rows that pass the filters: a range if that is all."""
@@ -161,18 +170,3 @@ def _stored_field(stored: dict[str, Any]) -> UnischemaField:
         raise UnsupportedError(f"field {name} has the unknown type {dtype}")
     shape = None if stored["shape"] is None else tuple(stored["shape"])
     return UnischemaField(name, numpy_dtype, shape, codec, stored["nullable"])
-
-
-def _numpy_type(kind: pa.DataType) -> Any:
-    types = pa.types
-    if _arrays._is_number(kind):
-        return _arrays._dtype(kind).type
-    for tests, numpy_type in [
-        ((types.is_string, types.is_large_string), np.str_),
-        ((types.is_binary, types.is_large_binary, types.is_fixed_size_binary), np.bytes_),
-        ((types.is_timestamp, types.is_date), np.datetime64),
-        ((types.is_decimal,), decimal.Decimal),
-    ]:
-        if any(test(kind) for test in tests):
-            return numpy_type
-    return None

@@ -19,6 +19,10 @@ _PYTHON_TYPES: dict[str, type] = {
 }
 
 
+class _NoScalarError(InvalidInputError, TypeError):
+    """Petastorm raises a TypeError for the value, and a ValueError for the field's shape."""
+
+
 class DataframeColumnCodec:
     # As smalti.Field names it.
     _codec: str | None = None
@@ -81,13 +85,19 @@ class ScalarCodec(DataframeColumnCodec):
     def encode(self, unischema_field: Any, value: Any) -> Any:
         """As the plain Python value that Spark takes."""
         if np.ndim(value) != 0 or unischema_field.shape:
-            raise InvalidInputError(f'field "{unischema_field.name}": expected a single value')
+            raise _NoScalarError(f'field "{unischema_field.name}": expected a single value')
         if isinstance(value, np.datetime64):
             value = value.astype("datetime64[us]")
         value = value.item() if isinstance(value, np.generic | np.ndarray) else value
         kind = unischema_field._replace(codec=self)._spark_type().typeName()
         if kind == "string" and isinstance(value, bytes):
             return value.decode()
+        if kind == "string" and not isinstance(value, str):
+            raise InvalidInputError(
+                f'field "{unischema_field.name}": expected a string, but got {value!r}'
+            )
+        if kind == "binary" and isinstance(value, str):
+            return value.encode()
         return _PYTHON_TYPES[kind](value) if kind in _PYTHON_TYPES else value
 
     def spark_dtype(self) -> Any:

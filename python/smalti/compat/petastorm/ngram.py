@@ -1,9 +1,13 @@
 """Windows of consecutive rows."""
 
 import collections
+import datetime
 import itertools
+import numbers
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from smalti.compat.petastorm.unischema import Unischema, UnischemaField
 
@@ -30,8 +34,10 @@ class NGram:
                 raise ValueError(
                     f"expected UnischemaFields or regular expressions, but got {listed!r}"
                 )
-        if delta_threshold is None:
+        if not isinstance(delta_threshold, numbers.Number | np.timedelta64 | datetime.timedelta):
             raise ValueError("delta_threshold must be a number")
+        if not isinstance(timestamp_overlap, bool):
+            raise ValueError("timestamp_overlap must be True or False")
         self.fields: dict[int, list[Any]] = dict(fields)
         self.delta_threshold = delta_threshold
         self.timestamp_overlap = timestamp_overlap

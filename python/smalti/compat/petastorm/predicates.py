@@ -60,6 +60,11 @@ class in_pseudorandom_split(in_lambda):
         bounds = [sum(fraction_list[:end]) * (_BUCKETS - 1) for end in ends]
         super().__init__([predicate_field], _hashes_between, bounds)
 
+    def do_include(self, values: Mapping[str, Any]) -> Any:
+        if missing := set(self.get_fields()) - set(values):
+            raise ValueError(f"the values lack the field {missing.pop()} that splits them")
+        return super().do_include(values)
+
 
 class in_reduce(PredicateBase):
     def __init__(

@@ -14,6 +14,7 @@ import numpy as np
 
 from smalti._native import data
 from smalti.compat.petastorm import _batches
+from smalti.compat.petastorm._cache import LocalDiskCache
 from smalti.compat.petastorm._epochs import Epochs, stretches
 from smalti.compat.petastorm._store import Piece, Store
 from smalti.compat.petastorm.errors import NoDataAvailableError, refuse
@@ -119,7 +120,10 @@ class Reader:
         """`stop` has already waited for the threads."""
 
     def cleanup_cache(self) -> None:
-        """There is no cache."""
+        """Stops, and deletes the copies that this reader has used."""
+        if self._source.cache is not None:
+            self.stop()
+            self._source.cache.cleanup()
 
     @property
     def diagnostics(self) -> dict[str, Any]:
@@ -147,8 +151,12 @@ def _bound(names: list[str], arguments: tuple[Any, ...], options: dict[str, Any]
 
 
 def _check(options: Any, batched: bool) -> None:
-    if options.cache_type not in (None, "null"):
-        refuse(f"cache_type={options.cache_type!r}", "`smalti pack` makes a local copy")
+    if options.cache_type not in (None, "null", "local-disk"):
+        raise ValueError(f"unknown cache_type {options.cache_type!r}")
+    if options.cache_type == "local-disk" and not (
+        options.cache_location and options.cache_size_limit
+    ):
+        raise ValueError('cache_type="local-disk" needs cache_location and cache_size_limit')
     if options.reader_pool_type not in ("thread", "process", "dummy"):
         raise ValueError(f"unknown reader_pool_type {options.reader_pool_type!r}")
     for name in ("workers_count", "shuffle_row_drop_partitions", "num_epochs"):
@@ -178,7 +186,10 @@ class _Source:
     def __init__(
         self, urls: str | Sequence[str], batched: bool, options: Any, threads: int
     ) -> None:
-        self.store = Store(urls, options.storage_options, options.filesystem)
+        self.cache = None
+        if options.cache_type == "local-disk":
+            self.cache = LocalDiskCache(options.cache_location, options.cache_size_limit)
+        self.store = Store(urls, options.storage_options, options.filesystem, self.cache)
         self.store.threads = threads
         self.batched = batched
         stored = None if batched else self.store.stored_schema()

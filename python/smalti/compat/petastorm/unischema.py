@@ -4,12 +4,16 @@ import collections
 import decimal
 import functools
 import re
+import warnings
 from collections.abc import Iterable
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
+from smalti import _arrays
 from smalti._fields import Field
 from smalti.compat.petastorm.codecs import ScalarCodec
-from smalti.compat.petastorm.errors import refuse
 
 # For a scalar whose codec names none. An unsigned number takes the next type that holds it.
 _SPARK_TYPES = {
@@ -123,8 +127,38 @@ class Unischema:
         return StructType([StructField(f.name, f._spark_type(), f.nullable) for f in fields])
 
     @classmethod
-    def from_arrow_schema(cls, *arguments: Any, **options: Any) -> NoReturn:
-        refuse("from_arrow_schema", "take the `schema` of a reader from make_batch_reader")
+    def from_arrow_schema(
+        cls, parquet_dataset: Any, omit_unsupported_fields: bool = True
+    ) -> "Unischema":
+        """Of a pyarrow dataset or schema, with no codecs."""
+        fields = []
+        for column in getattr(parquet_dataset, "schema", parquet_dataset):
+            kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+            is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+            dtype = _numpy_type(kind.value_type if is_list else kind)
+            if dtype is None or not column.name.isidentifier() or column.name.startswith("_"):
+                if not omit_unsupported_fields:
+                    raise ValueError(f"the column {column.name!r} of {kind} has no NumPy form")
+                warnings.warn(f"ignoring the column {column.name!r} of {kind}", stacklevel=2)
+                continue
+            shape = (None,) if is_list else ()
+            fields.append(UnischemaField(column.name, dtype, shape, None, column.nullable))
+        return cls("inferred_schema", fields)
+
+
+def _numpy_type(kind: pa.DataType) -> Any:
+    types = pa.types
+    if _arrays._is_number(kind):
+        return _arrays._dtype(kind).type
+    for tests, numpy_type in [
+        ((types.is_string, types.is_large_string), np.str_),
+        ((types.is_binary, types.is_large_binary, types.is_fixed_size_binary), np.bytes_),
+        ((types.is_timestamp, types.is_date), np.datetime64),
+        ((types.is_decimal,), decimal.Decimal),
+    ]:
+        if any(test(kind) for test in tests):
+            return numpy_type
+    return None
 
 
 @functools.cache

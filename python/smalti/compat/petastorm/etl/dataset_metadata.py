@@ -24,6 +24,10 @@ class PetastormMetadataError(Exception):
     """The dataset has no Unischema."""
 
 
+class PetastormMetadataGenerationError(PetastormMetadataError):
+    """It could not be given one."""
+
+
 def get_schema_from_dataset_url(
     dataset_url_or_urls: str | list[str],
     hdfs_driver: str = "libhdfs3",
@@ -70,7 +74,7 @@ def _write_metadata(storage: Any, folder: str, fields: str) -> None:
         for file in written.get_fragments()
     }
     if not row_groups:
-        raise PetastormMetadataError(f"no Parquet file was written in {folder}")
+        raise PetastormMetadataGenerationError(f"no Parquet file was written in {folder}")
     pairs = data.petastorm_metadata(fields, json.dumps(row_groups))
     staged = posixpath.join(folder, "_common_metadata.partial")
     pq.write_metadata(written.schema.with_metadata(pairs), staged, filesystem=written.filesystem)
