@@ -22,6 +22,8 @@ GROUPS = {
     "races": "src/threads src/base/os src/engine src/dataset/read tests/threads tests/dataset/*.cc",
     "clusters": "python/smalti/ray.py python/smalti/spark.py python/smalti/_cluster.py "
     "python/smalti/_parts.py python/smalti/compat/petastorm/etl tests/cluster",
+    "packages": "python/smalti/compat/onnxruntime python/smalti/compat/stand_ins "
+    "tests/compat/test_packages.py tests/compat/package_programs.py",
     "tensorflow": "*tensorflow.py *tf_utils.py",
     "installs": "CMakeLists.txt cmake tools/build_wheel.sh tests/packaging",
     "gpu_networks": "src/cuda src/ops/framework/work.h tests/cuda",

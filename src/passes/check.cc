@@ -122,6 +122,14 @@ class Checker {
 
 void check(Graph& graph, Lacks lacks) {
   Checker(graph, lacks).run();
+  if (std::ranges::any_of(lacks, [](const std::string& lack) {
+        return lack.find("com.microsoft.nchwc") != lack.npos;
+      })) {
+    fail<UnsupportedError>(
+        "ONNX Runtime saved this model in its own blocked layout (NCHWc), for one kind of "
+        "processor; "
+        "use the original file, or save it again with the level ORT_ENABLE_EXTENDED");
+  }
   if (!lacks.empty()) {
     fail<UnsupportedError>("the model needs what Smalti lacks:\n  {}", fmt::join(lacks, "\n  "));
   }

@@ -17,6 +17,7 @@ import onnxruntime as real
 import pytest
 import smalti
 import smalti.compat.onnxruntime as ours
+from support.graphs import Graph
 from support.hub import needs_hub
 
 from bench.pretrained import PRETRAINED, VOICE
@@ -236,3 +237,33 @@ def test_piper_speaks_unchanged(tmp_path):
     # sentences, these bounds are seven standard deviations of the difference.
     assert len(sounds[1]) == pytest.approx(len(sounds[0]), rel=0.05)
     assert sounds[1][repeatable:].std() == pytest.approx(sounds[0][repeatable:].std(), rel=0.28)
+
+
+def test_threads_by_operator_go_through_the_options():
+    g = Graph()
+    contents = g.model(g.Relu(g.input("x", [4]))).SerializeToString()
+    options = ours.SessionOptions()
+    options.add_session_config_entry("smalti.op_threads", "Relu=1, *=0")
+    assert options.op_threads == {"Relu": 1, "*": 0}
+    ours.InferenceSession(contents, options)
+    options.op_threads = {"Conv": 1}
+    with pytest.raises(smalti.Error, match="neither an operator nor a node"):
+        ours.InferenceSession(contents, options)
+    with pytest.raises(ValueError, match="must be such as"):
+        options.add_session_config_entry("smalti.op_threads", "Relu")
+
+
+def test_onnx_runtimes_blocked_layout_is_refused_with_a_way_out_that_works(tmp_path):
+    g = Graph()
+    model = g.model(g.conv(g.input("x", [1, 32, 8, 8]), 32, 32, 3, 3)).SerializeToString()
+
+    def saved(level):
+        options = real.SessionOptions()
+        options.graph_optimization_level = getattr(real.GraphOptimizationLevel, level)
+        options.optimized_model_filepath = str(tmp_path / f"{level}.onnx")
+        real.InferenceSession(model, options)
+        return options.optimized_model_filepath
+
+    with pytest.raises(smalti.UnsupportedError, match=r"blocked layout.*ORT_ENABLE_EXTENDED"):
+        ours.InferenceSession(saved("ORT_ENABLE_ALL"))
+    assert ours.InferenceSession(saved("ORT_ENABLE_EXTENDED")).get_inputs()[0].name == "x"

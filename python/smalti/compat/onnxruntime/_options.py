@@ -31,6 +31,8 @@ class SessionOptions:
     enable_profiling: bool = False
     profile_file_prefix: str = "onnxruntime_profile_"
     optimized_model_filepath: str = ""
+    # Smalti's own, as for `smalti.load`.
+    op_threads: dict[str, int] = field(default_factory=dict)
 
     inter_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
@@ -46,6 +48,12 @@ class SessionOptions:
     _entries: dict[str, str] = field(default_factory=dict, repr=False)
 
     def add_session_config_entry(self, key: str, value: str, /) -> None:
+        """The key "smalti.op_threads" takes such as "Conv=0,*=1", and ONNX Runtime ignores it."""
+        if key == "smalti.op_threads":
+            pairs = [one.rpartition("=") for one in value.split(",")]
+            if not all(name.strip() and count.strip().isdecimal() for name, _, count in pairs):
+                raise InvalidInputError(f'{key} must be such as "Conv=0,*=1", but is {value!r}')
+            self.op_threads = {name.strip(): int(count) for name, _, count in pairs}
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str, /) -> str:

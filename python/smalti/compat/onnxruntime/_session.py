@@ -85,7 +85,8 @@ class InferenceSession:
         self._profiling_start = profiler.start_time_ns if profiler else 0
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
         try:
-            self._model = load(path_or_bytes, threads=max(options.intra_op_num_threads, 0))
+            threads = max(options.intra_op_num_threads, 0)
+            self._model = load(path_or_bytes, threads=threads, op_threads=options.op_threads)
         except Error as error:
             raise _errors.translated(error, _errors.AT_LOAD) from None
         if profiler:
