@@ -57,9 +57,11 @@ def _photos(layout: str, rows: int) -> Path:
         if layout in ("tar", "zip"):
             Path(shutil.make_archive(str(path), layout, files)).rename(path)
         else:
-            pq.write_table(
-                pa.table({"image": [*_distinct("photos", rows)]}), path, compression=layout
+            table, (codec, _, group) = (
+                pa.table({"image": [*_distinct("photos", rows)]}),
+                layout.partition("-"),
             )
+            pq.write_table(table, path, compression=codec, row_group_size=int(group or rows))
 
     if layout in ("files", "parquet"):
         return files if layout == "files" else data.dataset("photos", rows)
@@ -169,7 +171,7 @@ def scaling(options: Options) -> Table:
     """Serial work, slow storage, the memory budget, tar indexes and updates"""
     table = Table("What limits scaling", ["Measure", "Value", "Unit"])
     rows = options.size(2048, 16)
-    layouts = ("parquet", "snappy", "zstd", "files", "tar", "zip")
+    layouts = ("parquet", "snappy", "zstd", "zstd-100", "files", "tar", "zip")
     for name in options.chosen(f"serial/{layout}" for layout in layouts):
         photos = _photos(name.split("/")[1], rows)
         value = in_new_process(partial(_busiest_other_thread, photos))

@@ -78,6 +78,9 @@ struct Contents {
   double seekable_bytes = 0;
   /// The most that a cursor may have to unpack at once.
   int64_t page_bytes = 0;
+  /// Whether most of the bytes are in pages that a cursor must itself unpack, as under Zstandard.
+  bool unpacks_pages() const { return 2 * packed_bytes > bytes; }
+  double packed_bytes = 0;
   /// What the writer or the user says that columns hold.
   std::vector<Field> declared;
   /// What the user says. The files need not agree on those columns.
@@ -145,6 +148,7 @@ class Source {
 std::shared_ptr<Source> open_parquet(const std::shared_ptr<Contents>& contents);
 std::shared_ptr<Source> open_tars(const std::shared_ptr<Contents>& contents);
 std::shared_ptr<Source> open_arrow_files(const std::shared_ptr<Contents>& contents);
+std::shared_ptr<Source> open_mil_files(const std::shared_ptr<Contents>& contents);
 std::shared_ptr<Source> open_text_tables(const std::shared_ptr<Contents>& contents);
 /// A local file's bytes, paged in on use.
 std::shared_ptr<arrow::Buffer> mapped_buffer(const std::filesystem::path& path);

@@ -155,6 +155,8 @@ class ParquetSource final : public Source {
                                   kLeastValueBytes * static_cast<double>(chunk->num_values())});
       if (chunk->compression() != arrow::Compression::UNCOMPRESSED) {
         contents.page_bytes = std::max(contents.page_bytes, bytes);
+        if (chunk->compression() != arrow::Compression::SNAPPY)
+          contents.packed_bytes += static_cast<double>(bytes);
       } else if (chunk->type() == parquet::Type::BYTE_ARRAY) {
         contents.seekable_bytes += static_cast<double>(bytes);
       }

@@ -29,8 +29,12 @@ struct Wanted {
   int64_t place;
 };
 
-/// Several readers hide a network's latency, but each may hold a page.
+/// Several readers hide a network's latency, or share the unpacking. But each may hold a page.
 int64_t readers_for(const Contents& contents, int64_t chunk_bytes) {
+  constexpr int64_t kMostUnpackers = 4;
+  if (!contents.is_remote() && contents.unpacks_pages())
+    return std::clamp<int64_t>(chunk_bytes / std::max(2 * contents.page_bytes, kLocalChunkBytes), 1,
+                               kMostUnpackers);
   if (!contents.is_remote() || contents.blocks.empty()) return 1;
   const int64_t each = std::min(contents.page_bytes, chunk_bytes) + Input::kAheadBytes;
   return std::clamp<int64_t>(chunk_bytes / each, 1, kRemoteRequests);
@@ -231,8 +235,11 @@ int64_t Gather::next_size() {
     return static_cast<int64_t>(static_cast<double>(bytes) /
                                 (row_bytes_ + static_cast<double>(overhead)));
   };
+  const int64_t readers = std::ssize(cursors_);
+  const int64_t local_bytes =
+      std::max(kLocalChunkBytes, readers > 1 ? readers * source_.contents().page_bytes : 0);
   int64_t rows =
-      std::max(options_.least_rows, rows_in(is_remote_ ? kRemoteChunkBytes : kLocalChunkBytes));
+      std::max(options_.least_rows, rows_in(is_remote_ ? kRemoteChunkBytes : local_bytes));
   // Ending with a window spares a second visit to its pages. Image files share no pages.
   if (!source_.contents().blocks.empty()) {
     rows = std::max(rows, options_.order.rest_of_window(position_));
