@@ -11,22 +11,27 @@ from smalti._engine import (
     UnsupportedError,
     __version__,
 )
-from smalti._index_copy import index_copy, index_copy_backward
-from smalti._model import Card, Model, Profile, ValueInfo, load
 from smalti._paths import get_include, get_library_dir
 
-# These need pyarrow, so each is imported on first use: running a model alone does not load it.
+# Each is imported on first use, so that a model alone needs no pyarrow, and the command no NumPy.
 _LAZY_MODULES = {
+    "Card": "_model",
     "Dataset": "_dataset",
     "Field": "_fields",
     "Geometry": "_preprocess",
+    "Model": "_model",
     "PredictSummary": "_predict",
     "Predictor": "_predict",
     "Preprocess": "_preprocess",
+    "Profile": "_model",
     "Reader": "_reading",
+    "ValueInfo": "_model",
     "calibrate": "_predict",
     "duplicates": "_results",
     "image": "image",
+    "index_copy": "_index_copy",
+    "index_copy_backward": "_index_copy",
+    "load": "_model",
     "mosaic": "mosaic",
     "open_dataset": "_dataset",
     "predict": "_predict",
@@ -40,6 +45,8 @@ if TYPE_CHECKING:
     from smalti import image, mosaic
     from smalti._dataset import Dataset, open_dataset
     from smalti._fields import Field
+    from smalti._index_copy import index_copy, index_copy_backward
+    from smalti._model import Card, Model, Profile, ValueInfo, load
     from smalti._predict import Predictor, PredictSummary, calibrate, predict, predict_batches
     from smalti._preprocess import Geometry, Preprocess
     from smalti._reading import Reader
