@@ -17,7 +17,7 @@ _Value: TypeAlias = tuple[str, str, tuple[int | str | None, ...] | None, bool]
 _Step: TypeAlias = tuple[
     list[str], list[str], str, int, float, float, list[_Value], list[_Value], int
 ]
-_Profile: TypeAlias = tuple[list[_Step], float, str]
+_Profile: TypeAlias = tuple[list[_Step], float, str, dict[str, int]]
 
 class Future:
     def running(self) -> bool: ...

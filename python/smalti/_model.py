@@ -68,18 +68,22 @@ class StepProfile(NamedTuple):
 
 @dataclass(frozen=True)
 class Profile:
-    """Mean times of warm runs. `trace` is in Chrome's trace format, which Perfetto opens."""
+    """Mean times of warm runs. `trace` is in Chrome's trace format, which Perfetto opens.
+
+    `overruled` has keys of `op_threads`, with the number of fused steps that another key decided.
+    """
 
     steps: list[StepProfile]
     runs: int
     seconds: float
     trace: str = field(repr=False)
+    overruled: dict[str, int]
 
 
 def to_profile(native: "_engine._Profile", runs: int) -> Profile:
-    steps, seconds, trace = native
+    steps, seconds, trace, overruled = native
     described = [StepProfile(*s[:6], _described(s[6]), _described(s[7]), s[8]) for s in steps]
-    return Profile(described, runs, seconds, trace)
+    return Profile(described, runs, seconds, trace, overruled)
 
 
 @dataclass(frozen=True)

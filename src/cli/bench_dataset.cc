@@ -1,4 +1,4 @@
-// `bench DATASET`: the job's pipeline with no model and no output.
+// `bench DATASET` and `profile DATASET`: the job's pipeline with no model and no output.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,11 +7,13 @@
 
 #include "base/clock.h"
 #include "base/fail.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "dataset/blobs/blob_codec.h"
 #include "dataset/read/pipeline.h"
 #include "dataset/schema/columns.h"
+#include "predict/stages.h"
 #include "threads/pool.h"
 
 namespace smalti::cli {
@@ -50,20 +52,36 @@ class Loading final : public dataset::RowProcessor {
 };
 
 struct Pass {
+  int threads = 1;
   int64_t rows = 0;
   int64_t failed = 0;
   double first_row = 0;
   double seconds = 0;
   double bytes = 0;
+  StageTimes stages;
 };
 
-Pass run_pass(const dataset::Source& source, const dataset::PipelineOptions& options,
-              const Loading& processor) {
+dataset::Stage last_stage(const Arguments& arguments) {
+  return arguments.preprocess.empty() ? dataset::Stage::kDecode : dataset::Stage::kPreprocess;
+}
+
+Pass run_pass(const Arguments& arguments, const Dataset& dataset, dataset::Stage last, int threads,
+              threads::Trace* trace = nullptr) {
   constexpr int64_t kRowsAtOnce = 256;
-  Pass pass;
-  dataset::StageClock clock;
+  require(dataset.size() > 0, "the dataset has no rows to time");
+  // Without a recipe of the user's, any other serves to judge the memory that decoding needs.
+  const Loading processor(
+      last, Preprocess::parse(arguments.preprocess.empty() ? "imagenet" : arguments.preprocess));
+  Pass pass = {threads::resolve_threads(threads)};
+  dataset::PipelineOptions options{
+      .blobs = {dataset::choose_image_column(source_of(dataset), arguments.predict.image)},
+      .order = dataset::Order(arguments.rows > 0 ? std::min(arguments.rows, dataset.size())
+                                                 : dataset.size())};
+  options.workers = pass.threads;
+  options.memory_budget = dataset::memory_budget_for(arguments.predict.memory_budget, pass.threads);
+  dataset::StageClock clock(trace);
   const double start = now();
-  dataset::Pipeline pipeline(source, processor, clock, options);
+  dataset::Pipeline pipeline(source_of(dataset), processor, clock, options);
   while (pass.rows < options.order.size()) {
     const std::vector<dataset::Row> rows = pipeline.take(pass.rows == 0 ? 1 : kRowsAtOnce);
     if (pass.rows == 0) pass.first_row = now() - start;
@@ -72,48 +90,60 @@ Pass run_pass(const dataset::Source& source, const dataset::PipelineOptions& opt
   }
   pass.seconds = now() - start;
   pass.bytes = static_cast<double>(processor.bytes());
+  pass.stages = job::times_of(clock, pass.seconds * pass.threads);
   return pass;
 }
 
 }  // namespace
 
+void profile_dataset(const Arguments& arguments) {
+  const Dataset dataset = arguments.open_dataset();
+  threads::Trace trace;
+  const Pass pass = run_pass(arguments, dataset, last_stage(arguments), arguments.threads.front(),
+                             arguments.trace.empty() ? nullptr : &trace);
+  if (!arguments.trace.empty()) write_trace(arguments.trace, trace.to_json());
+  const double rate = static_cast<double>(pass.rows) / pass.seconds;
+  const std::string bottleneck(PredictSummary{.stages = pass.stages}.bottleneck());
+  if (arguments.json) {
+    return print_json({{"rows", pass.rows},
+                       {"failed", pass.failed},
+                       {"left_out", to_json(dataset.left_out())},
+                       {"threads", pass.threads},
+                       {"seconds", pass.seconds},
+                       {"rows_per_second", rate},
+                       {"stages", to_json(pass.stages)},
+                       {"bottleneck", bottleneck}});
+  }
+  fmt::print("{}, {} failed, in {} on {}: {:.1f} rows/s\n{}\n", counted(pass.rows, "row"),
+             pass.failed, duration(pass.seconds), counted(pass.threads, "thread"), rate,
+             left_out_line(dataset));
+  print_stages(pass.stages, pass.seconds * pass.threads, pass.rows);
+  fmt::print("\nbottleneck: {}\n", bottleneck);
+}
+
 void bench_dataset(const Arguments& arguments) {
   const Dataset dataset = arguments.open_dataset();
-  require(dataset.size() > 0, "the dataset has no rows to time");
-  const bool preprocess = !arguments.preprocess.empty();
-  // Without a recipe of the user's, any other serves to judge the memory that decoding needs.
-  const Preprocess recipe = Preprocess::parse(preprocess ? arguments.preprocess : "imagenet");
-  dataset::PipelineOptions options{
-      .blobs = {dataset::choose_image_column(source_of(dataset), arguments.predict.image)},
-      .order = dataset::Order(arguments.rows > 0 ? std::min(arguments.rows, dataset.size())
-                                                 : dataset.size())};
-
   Json passes = Json::array();
   Table table("<>>>>>>");
   table.add({"up to", "threads", "rows", "failed", "first row", "rows/s", "encoded/s"});
   const auto measure = [&](dataset::Stage last, int threads) {
-    options.workers = threads::resolve_threads(threads);
-    options.memory_budget =
-        dataset::memory_budget_for(arguments.predict.memory_budget, options.workers);
-    const Pass pass = run_pass(source_of(dataset), options, Loading(last, recipe));
+    const Pass pass = run_pass(arguments, dataset, last, threads);
     const std::string stage(dataset::kStageNames[static_cast<size_t>(last)]);
     const double rate = static_cast<double>(pass.rows) / pass.seconds;
     passes.push_back({{"stage", stage},
-                      {"threads", options.workers},
+                      {"threads", pass.threads},
                       {"rows", pass.rows},
                       {"failed", pass.failed},
                       {"first_row_seconds", pass.first_row},
                       {"seconds", pass.seconds},
                       {"rows_per_second", rate},
                       {"bytes_per_second", pass.bytes / pass.seconds}});
-    table.add({stage, fmt::to_string(options.workers), fmt::to_string(pass.rows),
+    table.add({stage, fmt::to_string(pass.threads), fmt::to_string(pass.rows),
                fmt::to_string(pass.failed), duration(pass.first_row), fmt::format("{:.1f}", rate),
                byte_count(pass.bytes / pass.seconds)});
   };
   measure(dataset::Stage::kRead, 1);
-  for (const int threads : arguments.threads) {
-    measure(preprocess ? dataset::Stage::kPreprocess : dataset::Stage::kDecode, threads);
-  }
+  for (const int threads : arguments.threads) measure(last_stage(arguments), threads);
   arguments.json ? print_json({{"passes", passes}}) : table.print();
 }
 

@@ -95,11 +95,14 @@ class Parser {
     add_profile();
     add_mosaic();
     // The Python package's command takes this one before it gets here.
-    add_command("run", "Run a Python program with Smalti as onnxruntime and petastorm",
-                []() -> Command {
-                  fail<UnsupportedError>("only the Python package's command can run a program");
-                });
-    current_->prefix_command();
+    for (const auto& [name, help] :
+         {std::pair{"studio", "Make a photomosaic on a local page, with a live preview"},
+          {"run", "Run a Python program with Smalti as onnxruntime and petastorm"}}) {
+      add_command(name, help, []() -> Command {
+        fail<UnsupportedError>("only the Python package's command can do this");
+      });
+      current_->prefix_command();
+    }
     add_command("doctor", "Show the CPUs, GPUs and libraries, and check each GPU against the CPU",
                 [] { return doctor; });
   }
@@ -183,7 +186,7 @@ class Parser {
          arguments_.precision)
         ->check(CLI::IsMember({"float32", "bfloat16", "int8"}).description(""))
         ->group(kModelGroup);
-    text("--calibration", "FILE", "Run in int8 as `smalti calibrate` found, with no new check",
+    text("--calibration", "FILE", "Run as `smalti calibrate` found, with no new check",
          arguments_.calibration)
         ->group(kModelGroup);
   }
@@ -197,7 +200,8 @@ class Parser {
         arguments_.threads.push_back(whole_number("--threads", one, 0));
       }
     });
-    repeated("--op-threads", "OP=N,OP=N", "Threads by operator type or node name; 0 means all",
+    repeated("--op-threads", "OP=N,OP=N",
+             "Threads by operator type, node name or * for the rest; 0 means all",
              [this](const std::string& given) {
                for (const std::string& one : split(given, ',')) {
                  const auto [name, value] = assignment("--op-threads", one);
@@ -502,23 +506,31 @@ class Parser {
   }
 
   void add_profile() {
-    add_command("profile", "Show where the time goes, by step or, with a dataset, by stage",
-                [this] {
-                  locate_model();
-                  if (arguments_.dataset.empty()) {
-                    refuse_options({kDatasetGroup, kResultsGroup}, "needs a dataset");
-                    return profile_model;
-                  }
-                  refuse_options({kTimingGroup}, "applies only to a model without a dataset");
-                  return profile_job;
-                });
-    text("MODEL", "", kModelHelp, arguments_.model)->required();
+    add_command(
+        "profile", "Show where the time goes: in a model, in reading a dataset, or in a job",
+        [this] {
+          locate_model();
+          const bool has_model = !is_dataset(arguments_.model);
+          if (has_model && arguments_.dataset.empty()) {
+            refuse_options({kDatasetGroup, kResultsGroup}, "needs a dataset");
+            return profile_model;
+          }
+          refuse_options({kTimingGroup}, "applies only to a model without a dataset");
+          if (arguments_.threads.size() > 1)
+            throw CLI::ValidationError("--threads", "takes one count with a dataset");
+          if (has_model) return profile_job;
+          refuse_options({kModelGroup, kResultsGroup}, "applies to a model, but this is a dataset");
+          arguments_.dataset.insert(arguments_.dataset.begin(), arguments_.model);
+          return profile_dataset;
+        });
+    text("MODEL", "", "A model, or a dataset whose reading alone is profiled", arguments_.model)
+        ->required();
     paths("DATASET", "Profiles the whole predict job over this dataset");
     text("--trace", "FILE", "Write a Chrome trace, which Perfetto opens", arguments_.trace);
     add_weights();
     add_device()->group(kModelGroup);
     add_precision();
-    add_threads(/*sweep=*/false);
+    add_threads(/*sweep=*/true);
     add_timing();
     add_loading();
     add_results("Where to keep the results; by default they are discarded");
@@ -545,7 +557,8 @@ class Parser {
         };
         (spec.value == nullptr ? current_->add_flag_callback(
                                      spec.name, [take] { take(""); }, spec.help)
-                               : option(spec.name, spec.value, spec.help, take))
+         : spec.repeats ? repeated(spec.name, spec.value, spec.help, take)->allow_extra_args(false)
+                        : option(spec.name, spec.value, spec.help, take))
             ->group(group.title)
             ->required(spec.name[0] != '-');
       }
@@ -570,14 +583,17 @@ class Parser {
     std::vector<std::filesystem::path>& given = arguments_.dataset;
     if (given.size() == 1 && arguments_.services.locate)
       given[0] = arguments_.services.locate(given[0]);
-    if (given.size() > 1 ||
-        (dataset::could_be_dataset(given[0]) && !import::is_checkpoint_folder(given[0]))) {
+    if (given.size() > 1 || is_dataset(given[0])) {
       refuse_options({kModelGroup, kTimingGroup}, "applies to a model, but this is a dataset");
       return false;
     }
     refuse_options({kDatasetGroup}, "applies to a dataset, but this is a model");
     arguments_.model = given.front();
     return true;
+  }
+
+  static bool is_dataset(const std::filesystem::path& path) {
+    return dataset::could_be_dataset(path) && !import::is_checkpoint_folder(path);
   }
 
   void refuse_options(const std::set<std::string>& groups, const char* reason) const {

@@ -24,7 +24,7 @@ struct Arguments {
   DatasetOptions dataset_options;
   /// Its number, and how many there are.
   std::optional<std::pair<int64_t, int64_t>> shard;
-  /// The counts to try, where 0 means all. Only `bench` takes more than one.
+  /// The counts to try, where 0 means all. Only `bench` and `profile MODEL` take more than one.
   std::vector<int> threads = {0};
   std::map<std::string, int> op_threads;
   std::string device = "cpu";
@@ -76,6 +76,7 @@ void inspect_dataset(const Arguments& arguments);
 void bench_model(const Arguments& arguments);
 void bench_dataset(const Arguments& arguments);
 void profile_model(const Arguments& arguments);
+void profile_dataset(const Arguments& arguments);
 void profile_job(const Arguments& arguments);
 void doctor(const Arguments& arguments);
 

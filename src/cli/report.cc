@@ -67,7 +67,7 @@ void Table::add(std::vector<std::string> cells) {
   rows_.push_back(std::move(cells));
 }
 
-void Table::print() const {
+void Table::print(size_t width) const {
   std::vector<size_t> widths(alignment_.size());
   for (const auto& row : rows_) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
@@ -78,7 +78,8 @@ void Table::print() const {
       line += alignment_[i] == '<' ? fmt::format("{:<{}}  ", row[i], widths[i])
                                    : fmt::format("{:>{}}  ", row[i], widths[i]);
     }
-    fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+    line.resize(line.find_last_not_of(' ') + 1);
+    fmt::print("{}\n", line.size() <= width ? line : fmt::format("{:.{}}~", line, width - 1));
   }
 }
 
@@ -88,6 +89,18 @@ Json to_json(const StageTimes& stages) {
     seconds[std::string(stage.name)] = stages.*stage.seconds;
   }
   return seconds;
+}
+
+void print_stages(const StageTimes& stages, double thread_seconds, int64_t rows) {
+  Table table("<>>>");
+  const auto add = [&](std::string_view name, double seconds) {
+    table.add({std::string(name), duration(seconds), percent(seconds, thread_seconds),
+               duration(seconds / static_cast<double>(std::max<int64_t>(rows, 1)))});
+  };
+  table.add({"stage", "time", "share", "per row"});
+  for (const job::StageField& stage : job::kStages) add(stage.name, stages.*stage.seconds);
+  add("threads x wall", thread_seconds);
+  table.print();
 }
 
 void check_trace_path(const fs::path& path) {

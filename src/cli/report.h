@@ -39,7 +39,8 @@ class Table {
   explicit Table(std::string alignment) : alignment_(std::move(alignment)) {}
 
   void add(std::vector<std::string> cells);
-  void print() const;
+  /// Longer lines than `width` are cut short.
+  void print(size_t width = SIZE_MAX) const;
 
  private:
   std::string alignment_;
@@ -48,6 +49,9 @@ class Table {
 
 /// The seconds of each stage.
 Json to_json(const StageTimes& stages);
+
+/// Each stage's time, of all the threads' together.
+void print_stages(const StageTimes& stages, double thread_seconds, int64_t rows);
 
 /// Throws unless a trace may be written to `path`: it must be new, or hold an earlier trace.
 void check_trace_path(const std::filesystem::path& path);

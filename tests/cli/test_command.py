@@ -8,10 +8,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onnx
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import smalti
+from support.graphs import Graph
 from support.jobs import CLASSES, COMMAND, RECIPE, classifier, images, predicted, report, run, write
 
 JOB = ["model.onnx", "in.parquet", "--preprocess", RECIPE]
@@ -138,6 +140,17 @@ def test_doctor_and_version():
     assert facts["instruction_set"] in facts["available_instruction_sets"]
     assert facts["libraries"]["arrow"] == pa.cpp_version
     assert all(facts["libraries"].values())
+    assert facts["processor"]
+    without = json.loads(
+        run("doctor", "--json", env=os.environ | {"SMALTI_DISABLE": "bf16"}).stdout
+    )
+    assert without["fast_precisions"] == [
+        one for one in facts["fast_precisions"] if one != "bfloat16"
+    ]
+    assert (
+        "the choices are"
+        in run("doctor", env=os.environ | {"SMALTI_DISABLE": "x"}, status=1).stderr
+    )
     assert facts["instruction_set"] in run("doctor").stdout
     assert run("--version").stdout == f"smalti {smalti.__version__}\n"
 
@@ -171,6 +184,42 @@ def test_profile_model():
     assert profile["steps"][0]["fraction_of_peak"] >= 0
     assert json.loads(Path("trace.json").read_text())["traceEvents"]
     assert "GFLOP/s" in run("profile", "model.onnx", "--trace", "trace.json").stdout
+
+
+def test_profile_totals_by_operator_and_what_threads_gain():
+    profile = report("profile", "model.onnx", "--runs", 6, "--threads", "1,2")
+    assert sum(one["steps"] for one in profile["operators"]) == len(profile["steps"])
+    for kind in ("operators", "steps"):
+        total = sum(one["by_threads"][1]["seconds"] for one in profile[kind])
+        assert total <= profile["by_threads"][1]["seconds"] * 1.000001
+    one, two = profile["steps"][0]["by_threads"]
+    assert (one["threads"], two["gain"]) == (1, pytest.approx(one["seconds"] / two["seconds"]))
+    lines = run("profile", "model.onnx", "--threads", "1,2").stdout.splitlines()
+    assert lines[3].split()[:3] == ["operator", "1", "thread"]
+    assert "takes one count" in run("profile", *JOB, "--threads", "1,2", status=2).stderr
+
+
+def test_profile_fits_the_terminal_and_names_what_fusion_overrules():
+    g = Graph()
+    y = g.Relu(g.Conv(g.input("x", [1, 4, 8, 8]), g.normal(4, 4, 3, 3), name="é" * 300))
+    onnx.save(g.model(g.Softmax(y)), "long.onnx")
+    options = ["--threads", 2, "--op-threads", "Conv=2,Relu=1,*=2"]
+    two = {"env": os.environ | {"SMALTI_THREADS": "2"}}
+    text = run("profile", "long.onnx", *options, **two).stdout
+    assert max(map(len, text.splitlines())) <= 120
+    assert "overruled: --op-threads Relu in " in text
+    profile = json.loads(run("profile", "long.onnx", *options, "--json", **two).stdout)
+    assert list(profile["overruled"]) == ["Relu"]
+    assert {step["threads"] for step in profile["steps"]} == {2}
+
+
+def test_profile_dataset():
+    profile = report("profile", "in.parquet", "--preprocess", "clip", "--trace", "trace.json")
+    assert (profile["rows"], profile["failed"], profile["stages"]["model"]) == (5, 1, 0)
+    assert profile["stages"]["preprocess"] > 0
+    assert json.loads(Path("trace.json").read_text())["traceEvents"]
+    assert "bottleneck: " in run("profile", "in.parquet").stdout
+    assert "this is a dataset" in run("profile", "in.parquet", "--top-k", 1, status=2).stderr
 
 
 def test_profile_job():

@@ -96,7 +96,7 @@ nb::tuple to_python(const Profile& profile) {
                                 step.seconds, to_python(step.inputs), to_python(step.outputs),
                                 step.weight_bytes));
   }
-  return nb::make_tuple(steps, profile.seconds, profile.trace);
+  return nb::make_tuple(steps, profile.seconds, profile.trace, profile.overruled);
 }
 
 nb::dict run(const Model& model, const nb::dict& arrays, Profile* profile = nullptr) {
