@@ -30,7 +30,7 @@ Json label_figures(const Results& results, const ClassNames& names);
 Json accuracy_figures(const Results& results, const ClassNames& names, const std::string& truth,
                       Page& page);
 Json box_figures(const Results& results, const ClassNames& names);
-Json mask_figures(const Results& results, const ClassNames& names);
+Json mask_figures(const Results& results, const ClassNames& names, int threads);
 Json embedding_figures(const Vectors& vectors, std::optional<double> threshold);
 
 /// The first `most` of a list by their "count". Ties keep their order.

@@ -2,50 +2,69 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "base/interruption.h"
 #include "dataset/blobs/blob_codec.h"
 #include "image/codecs/decoder.h"
 #include "image/codecs/encoder.h"
 #include "results/figures.h"
+#include "threads/pool.h"
 
 namespace smalti::results {
 namespace {
 
 constexpr int64_t kDrawn = 48;
 
+/// A mask's class indices.
+class Mask {
+ public:
+  explicit Mask(std::string_view file) {
+    const auto decoder = image::open_image(file);
+    require(decoder->samples().channels == 1 && decoder->samples().bytes() <= 2,
+            "expected a mask of one channel");
+    pixels_ = decoder->decode_samples(workspace_);
+  }
+
+  image::Size size() const { return pixels_.size; }
+  uint16_t at(int64_t x, int64_t y) const {
+    const uint8_t* bytes = pixels_.at(x, y);
+    return pixels_.channels == 1 ? bytes[0] : bytes[0] | bytes[1] << 8;
+  }
+
+  /// Of the picture, for each class that it has.
+  std::map<int64_t, double> shares() const {
+    std::map<int64_t, double> found;
+    for (int64_t y = 0; y < size().height; ++y) {
+      for (int64_t x = 0, start = 0; x < size().width; start = x) {
+        while (x < size().width && at(x, y) == at(start, y)) ++x;
+        found[at(start, y)] += static_cast<double>(x - start);
+      }
+    }
+    for (auto& [index, count] : found) count /= static_cast<double>(size().width * size().height);
+    return found;
+  }
+
+ private:
+  image::Workspace workspace_;
+  image::Pixels pixels_;
+};
+
 /// A small PNG whose values are places in its list of classes.
-Json drawn_mask(std::string_view file, const ClassNames& names) {
+Json drawn_mask(const Mask& mask, const ClassNames& names) {
   constexpr size_t kMostPlaces = 255;
-  const auto decoder = image::open_image(file);
-  require(decoder->samples().channels == 1 && decoder->samples().bytes() <= 2,
-          "expected a mask of one channel");
-  image::Workspace workspace;
-  const image::Pixels mask = decoder->decode_samples(workspace);
-  const auto class_at = [&](int64_t x, int64_t y) {
-    uint16_t index = 0;
-    std::memcpy(&index, mask.at(x, y), mask.channels);
-    return index;
-  };
-  std::vector<int64_t> pixels(UINT16_MAX + 1);
-  for (int64_t y = 0; y < mask.size.height; ++y) {
-    for (int64_t x = 0; x < mask.size.width; ++x) ++pixels[class_at(x, y)];
-  }
   Json classes = Json::array();
-  for (int64_t index = 0; index < std::ssize(pixels); ++index) {
-    const double share = static_cast<double>(pixels[index]) /
-                         static_cast<double>(mask.size.width * mask.size.height);
-    if (share > 0) classes.push_back({{"index", index}, {"name", names[index]}, {"share", share}});
-  }
+  for (const auto& [index, share] : mask.shares())
+    classes.push_back({{"index", index}, {"name", names[index]}, {"share", share}});
   classes = most_frequent(std::move(classes), kMostPlaces, "share");
-  std::vector<uint8_t> places(pixels.size(), kMostPlaces);
+  std::vector<uint8_t> places(UINT16_MAX + 1, kMostPlaces);
   for (size_t place = 0; place < classes.size(); ++place) places[classes[place]["index"]] = place;
 
   // Even noise then keeps the page within its size.
   constexpr int64_t kSide = 280;
-  const auto [width, height] = fitted(mask.size, kSide);
+  const auto [width, height] = fitted(mask.size(), kSide);
   Tensor small(DType::kUint8, {height, width});
   for (int64_t at = 0; uint8_t & place : small.values<uint8_t>()) {
-    place = places[class_at((2 * (at % width) + 1) * mask.size.width / (2 * width),
-                            (2 * (at / width) + 1) * mask.size.height / (2 * height))];
+    place = places[mask.at((2 * (at % width) + 1) * mask.size().width / (2 * width),
+                           (2 * (at / width) + 1) * mask.size().height / (2 * height))];
     ++at;
   }
   return {{"classes", std::move(classes)}, {"url", data_url("png", image::encode(small))}};
@@ -100,14 +119,53 @@ Json box_figures(const Results& results, const ClassNames& names) {
           {"sample", std::move(sample)}};
 }
 
-Json mask_figures(const Results& results, const ClassNames& names) {
+Json mask_figures(const Results& results, const ClassNames& names, int threads) {
+  const auto cursor = [&] {
+    return results.source().read_blobs({"mask"}, arrow::system_memory_pool());
+  };
   Json sample = Json::array();
-  const auto masks = results.source().read_blobs({"mask"}, arrow::system_memory_pool());
+  int64_t pixels = 1;
+  auto masks = cursor();
   for (const int64_t row : good_sample(results, kDrawn)) {
-    Json& one = sample.emplace_back(drawn_mask(masks->at(row).text(), names));
-    one["row"] = row;
+    const Mask mask(masks->at(row).text());
+    pixels += mask.size().width * mask.size().height;
+    sample.emplace_back(drawn_mask(mask, names))["row"] = row;
   }
-  return {{"sample", std::move(sample)}};
+
+  // Every mask must be decoded. This keeps that to about half a minute on two cores.
+  constexpr double kMostPixels = 3e10, kPixelsToOpenOne = 2e4;
+  const double each =
+      static_cast<double>(pixels) / std::max<double>(sample.size(), 1) + kPixelsToOpenOne;
+  const std::vector<int64_t> rows = good_sample(
+      results,
+      std::min(results.rows(), std::max(static_cast<int64_t>(kMostPixels / each), kDrawn)));
+  std::map<int64_t, std::pair<int64_t, double>> totals;
+  masks = cursor();
+  constexpr size_t kAtOnce = 256;
+  for (size_t first = 0; first < rows.size(); first += kAtOnce) {
+    Interruption::check();
+    std::vector<dataset::Blob> files;
+    for (size_t at = first; at < std::min(first + kAtOnce, rows.size()); ++at)
+      files.push_back(masks->at(rows[at]));
+    std::vector<std::map<int64_t, double>> found(files.size());
+    threads::parallel_for(
+        std::ssize(files), threads::resolve_threads(threads),
+        [&](int64_t at, int /*slot*/) { found[at] = Mask(files[at].text()).shares(); });
+    for (const auto& shares : found) {
+      for (const auto& [index, share] : shares)
+        ++totals[index].first, totals[index].second += share;
+    }
+  }
+  Json classes = Json::array();
+  for (const auto& [index, total] : totals) {
+    classes.push_back({{"index", index},
+                       {"name", names[index]},
+                       {"count", total.first},
+                       {"share", total.second / static_cast<double>(rows.size())}});
+  }
+  return {{"rows", rows.size()},
+          {"classes", most_frequent(std::move(classes), kMostClasses, "share")},
+          {"sample", std::move(sample)}};
 }
 
 }  // namespace smalti::results

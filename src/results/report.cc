@@ -143,7 +143,7 @@ Json report(const Query& query) {
         box_figures(results, ClassNames(results, query, "class_indices", "class_labels"));
     side = Page::kLarge;
   } else if (results.has("mask") && results.metadata("smalti.task") == "segment") {
-    figures["masks"] = mask_figures(results, ClassNames(results, query, "", ""));
+    figures["masks"] = mask_figures(results, ClassNames(results, query, "", ""), query.threads);
     side = Page::kLarge;
   } else if ((results.has("embedding") || !query.column.empty()) &&
              figures["failed"] != figures["rows"]) {

@@ -160,7 +160,7 @@ function painted({ url, classes }) {
   return canvas;
 }
 
-function showMasks({ sample }) {
+function showMasks({ rows, classes, sample }) {
   const move = (opacity) => {
     document.body.style.setProperty("--opacity", opacity / 100);
     return `${opacity}%`;
@@ -170,6 +170,9 @@ function showMasks({ sample }) {
   section("Masks", `A random sample of ${counted(sample.length, "row")}, with the largest classes of each.`,
     slider("Opacity", 55, move),
     el("div.gallery.large", null, sample.map((one) => figure(one, one.classes.slice(0, 4).map(legend), () => painted(one)))));
+  const among = rows < figures.rows - figures.failed ? `a random ${counted(rows, "row")}` : "all rows";
+  section("Classes", `The pictures that have each class, and its mean share of a picture, over ${among}.`,
+    table(["Class", "#Pictures", "#Share", ""], classes.map((c) => [c.name, number(c.count), percent(c.share), c.share / classes[0].share])));
 }
 
 function showDuplicates({ rows, without_vector, threshold, group_count, rows_in_groups, groups }) {
