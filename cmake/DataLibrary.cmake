@@ -14,8 +14,9 @@ target_link_libraries(smalti_data
   PRIVATE smalti_arrow PkgConfig::codecs GIF::GIF nlohmann_json::nlohmann_json CLI11::CLI11)
 set_property(TARGET smalti_data PROPERTY EXPORT_NAME data)
 
-foreach(name page.html style.css page.js)
-  set(path ${PROJECT_SOURCE_DIR}/src/results/page/${name})
+file(GLOB page_files ${PROJECT_SOURCE_DIR}/src/results/page/* ${PROJECT_SOURCE_DIR}/src/mosaic/page/*)
+foreach(path IN LISTS page_files)
+  cmake_path(GET path FILENAME name)
   file(READ ${path} page_${name})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
 endforeach()

@@ -38,6 +38,7 @@ if(SMALTI_DATA)
   set_target_properties(smalti_arrow PROPERTIES
     INTERFACE_INCLUDE_DIRECTORIES ${packages}/pyarrow/include
     INTERFACE_SYSTEM_INCLUDE_DIRECTORIES ${packages}/pyarrow/include)
+  target_include_directories(_data PRIVATE ${PROJECT_BINARY_DIR}/generated)
   # The data library's own headers name Arrow's types.
   target_include_directories(_data SYSTEM PRIVATE ${packages}/pyarrow/include)
 endif()

@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -50,3 +51,14 @@ def test_data():
     if not has_test_data():
         pytest.skip("SMALTI_TEST_DATA does not name the folder of outside test files")
     return Path(os.environ["SMALTI_TEST_DATA"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if (chromium := shutil.which("chromium")) is None:
+        pytest.skip("needs chromium")
+    with sync_playwright() as playwright:
+        offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        yield playwright.chromium.launch(executable_path=chromium, args=offline)

@@ -63,18 +63,18 @@ def _flowers() -> list[Path]:
     return sorted(Path(folder, "photos", "tiles").glob("*.jpg")) if folder else []
 
 
-def _kinds() -> list[str]:
+def kinds() -> list[str]:
     return ["crops", "flowers"] if _flowers() else ["crops"]
 
 
-def _files(kind: str, count: int, side: int) -> Iterator[bytes]:
+def files(kind: str, count: int, side: int) -> Iterator[bytes]:
     return _crops(count, side) if kind == "crops" else map(Path.read_bytes, _flowers()[:count])
 
 
 def _folder(kind: str) -> Path:
     def write(folder: Path) -> None:
         folder.mkdir()
-        for index, file in enumerate(_files(kind, TILES, CELL)):
+        for index, file in enumerate(files(kind, TILES, CELL)):
             (folder / f"{index:03}.jpg").write_bytes(file)
 
     return cached(f"mosaic/{kind}", write)
@@ -83,7 +83,7 @@ def _folder(kind: str) -> Path:
 def _table(kind: str, count: int) -> Path:
     return cached(
         f"mosaic/{kind}-{count}.parquet",
-        lambda path: pq.write_table(pa.table({"image": list(_files(kind, count, 32))}), path),
+        lambda path: pq.write_table(pa.table({"image": list(files(kind, count, 32))}), path),
     )
 
 
@@ -109,7 +109,7 @@ def search(options: Options) -> Table:
         f"Matching {TILES} tiles at {CELL} px, exactly: milliseconds on one CPU",
         ["Tiles", "Timed", "Exhaustive", "Pruned", "Exhaustive / pruned"],
     )
-    for kind in options.chosen(_kinds()):
+    for kind in options.chosen(kinds()):
         task = partial(_matching, _folder(kind), _target(options), CELL)
         methods = [Contestant(name, partial(task, name == "all")) for name in ("all", "pruned")]
         results = best_of_each(race(methods, 1, options.pace(3, 0.3)))
@@ -131,7 +131,7 @@ def scaling(options: Options) -> Table:
         "Matching at 32 px as the library grows: milliseconds on one CPU",
         ["Tiles", "Count", "The search", "With converting the target", "Search / a tenth's"],
     )
-    for kind in options.chosen(_kinds()):
+    for kind in options.chosen(kinds()):
         counts = [1000, 10_000, 100_000] if kind == "crops" and not options.smoke else [100, 1000]
         tasks = [partial(_matching, _table(kind, n), _target(options), 32, False) for n in counts]
         libraries = [
@@ -165,7 +165,8 @@ def _resident(library: Path, target: Path, picture: Path) -> Task:
     tiles = smalti.mosaic.TileLibrary(library)
 
     def run() -> None:
-        tiles.generate(target, cell=CELL, repeat_range=0).save(picture, scale=1, overwrite=True)
+        mosaic = tiles.generate(target, cell=CELL, repeat_range=0)
+        mosaic.save(picture, scale=1, adjust=0, overwrite=True)
 
     return Task(run, lambda _: _size_of(picture))
 
@@ -194,14 +195,14 @@ def _colour_error(picture: Path, target: Path) -> float:
 def to_jpeg(options: Options) -> Table:
     """a mosaic from a prepared library to a JPEG, against metapixel"""
     table = Table(
-        f"From {TILES} prepared tiles and a JPEG to a JPEG, with {CELL} px cells and free repeats",
+        f"From {TILES} prepared tiles and a JPEG to a JPEG, with {CELL} px cells",
         ["Tiles", "CPUs", "Program", "Milliseconds", "Mean CIE76 error", "metapixel / this"],
     )
     if shutil.which(METAPIXEL) is None:
         print("  skipped: metapixel is not installed", file=sys.stderr)
         return table
     target = _target(options)
-    for kind in options.chosen(_kinds()):
+    for kind in options.chosen(kinds()):
         folder = _folder(kind)
         ours = cached(
             f"mosaic/{kind}-library.parquet",
@@ -209,10 +210,10 @@ def to_jpeg(options: Options) -> Table:
         )
         theirs = cached(f"mosaic/{kind}-metapixel", partial(_prepare_metapixel, folder))
         with tempfile.TemporaryDirectory() as scratch:
-            names = [METAPIXEL, f"{SMALTI}, the command", f"{SMALTI}, resident"]
+            names = [METAPIXEL, f"{SMALTI}, the command", f"{SMALTI}, resident, free repeats"]
             out = [Path(scratch, f"{index}.jpg") for index in range(len(names))]
             peer = [METAPIXEL, "-l", theirs, *f"-w {CELL} -h {CELL} -d 0 --metapixel".split()]
-            flags = f"--cell {CELL} --scale 1 --repeat-range 0 --overwrite -o".split()
+            flags = f"--cell {CELL} --scale 1 --overwrite -o".split()
             command = [sys.executable, "-m", "smalti", "mosaic", target, ours, *flags]
             tasks = [
                 partial(_command, [*peer, target, out[0]], out[0]),

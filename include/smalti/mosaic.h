@@ -19,6 +19,8 @@
 
 #include "smalti/dataset.h"
 #include "smalti/image.h"
+#include "smalti/model.h"
+#include "smalti/preprocess.h"
 #include "smalti/tensor.h"
 
 namespace smalti::mosaic {
@@ -33,7 +35,7 @@ enum class Metric : uint8_t { kRgb, kCie76, kCiede2000 };
 enum class Scheme : uint8_t { kNone, kComplementary, kTriadic, kCompound, kTetradic, kAnalogous };
 
 /// The part of a photo that becomes its tile.
-enum class Crop : uint8_t { kCenter, kEntropy };
+enum class Crop : uint8_t { kCenter, kEntropy, kDetect };
 
 /// Each takes a name such as "cie76", and throws if there is no such choice.
 Metric metric_named(std::string_view name);
@@ -57,8 +59,8 @@ struct CellShape {
     bool vertical = false;
   };
 
-  /// Takes "square", "hexagon", a rectangle such as "4:3", or the path of a mask image or .mcs
-  /// file.
+  /// Takes "square", "hexagon", "circle", a rectangle such as "4:3", or the path of a mask image or
+  /// .mcs file.
   static CellShape parse(const std::string& shape);
 
   /// Pixels that are above 127 inside the cell. If empty, a single such pixel.
@@ -96,6 +98,9 @@ struct LibraryOptions {
   /// Gives the tiles this shape's proportions, and the longer side of `size`. A saved library keeps
   /// its own unless `size` is given.
   std::optional<CellShape> shape;
+  /// For Crop::kDetect: a model that finds boxes, and its recipe unless it has a card.
+  std::optional<Model> detector;
+  std::optional<Preprocess> detector_recipe;
 };
 
 struct SourceOptions {
@@ -121,14 +126,21 @@ struct Options {
   double detail = 100;
   Scheme scheme = Scheme::kNone;
 
-  /// For each use within so many cells, a tile's mean distance counts as larger by the penalty.
-  int repeat_range = 3;
-  double repeat_penalty = 4;
+  /// For each use within so many cells, a tile's mean distance counts as larger by the penalty,
+  /// divided by how many cells away that use is.
+  int repeat_range = 8;
+  double repeat_penalty = 40;
   std::optional<int64_t> max_uses;
   bool use_all = false;
 
   /// Compares every tile with every cell in full. The result is the same, and far slower.
   bool exhaustive = false;
+
+  /// Copies of a photo lie at least so many cells apart, where the library allows. By default it is
+  /// 2, so that none touch, unless the range or the penalty is 0.
+  std::optional<int> min_distance;
+  /// The names of tiles to leave unused.
+  std::vector<std::string> ban;
 };
 
 struct RenderOptions {
@@ -136,11 +148,22 @@ struct RenderOptions {
   std::optional<int64_t> width;
   std::optional<double> scale;
   /// From 0 to 1: how far a tile's mean colour moves towards its cell's.
-  double adjust = 0;
+  double adjust = 0.5;
   /// From 0 to 1: the opacity of the target, laid over the mosaic.
   double blend = 0;
   /// The RGB that shows where no cell is. If empty, the target shows.
   std::optional<std::array<uint8_t, 3>> background = std::array<uint8_t, 3>{0, 0, 0};
+  /// Leaves the background transparent, in a fourth channel.
+  bool transparent = false;
+  /// In place of `width`: the width and height in inches that the picture must fit within.
+  std::optional<std::array<double, 2>> print_size;
+  /// Pixels to an inch, which JPEG and PNG files record.
+  int dpi = 300;
+
+  /// Takes "black", "white", "target", "transparent" or a colour such as "ff8800".
+  void set_background(std::string_view text);
+  /// Takes such as "60x40cm", "600x400mm" or "24x16in", or a width alone, such as "60cm".
+  void set_print_size(std::string_view text);
 };
 
 struct SaveOptions {
@@ -199,14 +222,16 @@ class Mosaic {
   /// The cells as JSON.
   std::string placement() const;
 
-  /// uint8[height, width, 3].
+  /// uint8[height, width, 3], or 4 if it is transparent.
   Tensor render(const RenderOptions& options = {}, const Control& control = {}) const;
-  /// Writes a .jpg, .png or .webp file, which appears only once it is whole.
+  /// Writes a .jpg, .png or .webp file, or an .html page that zooms in to each photo. It appears
+  /// only once it is whole.
   SaveSummary save(const std::filesystem::path& path, const RenderOptions& options = {},
                    const SaveOptions& file = {}, const Control& control = {}) const;
 
  private:
   friend class TileLibrary;
+  friend const Arrangement& arrangement_of(const Mosaic& mosaic);
   explicit Mosaic(std::shared_ptr<const Arrangement> arrangement)
       : arrangement_(std::move(arrangement)) {}
 

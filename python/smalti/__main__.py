@@ -14,6 +14,10 @@ def main() -> int:
         from smalti.compat._run import run
 
         return run(sys.argv[2:])
+    if sys.argv[1:2] == ["studio"]:
+        from smalti._studio.command import studio
+
+        return studio(sys.argv[2:])
     from smalti._hub import locate, tokenize
     from smalti._native import data
 

@@ -194,7 +194,9 @@ def recipe_for(model: Any, recipe: bytes, /) -> str: ...
 def read_labels(path: _Path, /) -> list[str]: ...
 
 _Pair: TypeAlias = tuple[int, int]
-_Manner: TypeAlias = tuple[int, bool]
+_Manner: TypeAlias = tuple[int, bool | Callable[[str, int, int], object]]
+PAGE_STYLE: str
+VIEWER_SCRIPT: str
 
 def read_photo(path: _Path, /) -> NDArray[np.uint8]: ...
 def read_mask(path: _Path, /) -> NDArray[np.uint8]: ...
@@ -221,27 +223,29 @@ class MosaicOptions:
     detail: float
     repeat_range: int
     repeat_penalty: float
+    min_distance: int | None
+    ban: list[str]
     max_uses: int | None
     use_all: bool
     exhaustive: bool
     def __init__(self, metric: str, scheme: str, omit: ArrayLike | None, /) -> None: ...
 
 class RenderOptions:
-    def __init__(
-        self,
-        width: int | None,
-        scale: float | None,
-        adjust: float,
-        blend: float,
-        background: Sequence[int] | None,
-        /,
-    ) -> None: ...
+    width: int | None
+    scale: float | None
+    adjust: float
+    blend: float
+    dpi: int
+    def set_background(self, text: str, /) -> None: ...
+    def set_print_size(self, text: str, /) -> None: ...
 
 class Mosaic:
     def cells(self) -> list[tuple[int, int, int, int, str, int, int]]: ...
     def error(self) -> float: ...
     def approximate(self) -> bool: ...
     def placement(self) -> str: ...
+    def layout(self) -> str: ...
+    def photo(self, tile: int, /) -> bytes: ...
     def times(self) -> list[float]: ...
     def render(self, options: RenderOptions, manner: _Manner, /) -> NDArray[np.uint8]: ...
     def save(
@@ -259,6 +263,8 @@ class TileLibrary:
         originals: Dataset | None,
         device: str,
         manner: _Manner,
+        detector: Any,
+        recipe: Preprocess | None,
         /,
     ) -> None: ...
     def add(

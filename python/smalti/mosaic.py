@@ -8,17 +8,18 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 
 from smalti._dataset import Dataset, open_dataset
 from smalti._engine import InvalidInputError
+from smalti._model import Model, load
 from smalti._native import data as _native
 from smalti._paths import Location
-from smalti._predict import files_among
+from smalti._predict import Recipe, files_among, recipe_for
 from smalti.image import decode
 
 if TYPE_CHECKING:
@@ -28,13 +29,14 @@ __all__ = ["Cell", "Mosaic", "Shape", "TileLibrary"]
 
 Source: TypeAlias = Dataset | Location | Iterable[Location]
 Flip: TypeAlias = Literal["none", "h", "v", "hv"]
-Background: TypeAlias = tuple[int, int, int] | Literal["target"]
+Pair: TypeAlias = tuple[int, int] | str
+Progress: TypeAlias = bool | Callable[[str, int, int], object]
 Scheme: TypeAlias = Literal["none", "complementary", "triadic", "compound", "tetradic", "analogous"]
 
 
 @dataclass(frozen=True)
 class Shape:
-    """A cell's outline, and how it repeats. Pairs are (x, y), in the mask's pixels.
+    """A cell's outline, and how it repeats. Pairs are (x, y) or "x,y", in the mask's pixels.
 
     The mask is an image file, an array of booleans, or pixels that are above 127 inside the cell.
     `spacing` is by default the mask's size, and `alternate_spacing` follows even columns and rows.
@@ -43,9 +45,9 @@ class Shape:
 
     mask: Location | ArrayLike
     _: KW_ONLY
-    spacing: tuple[int, int] | None = None
-    alternate_spacing: tuple[int, int] | None = None
-    offset: tuple[int, int] = (0, 0)
+    spacing: Pair | None = None
+    alternate_spacing: Pair | None = None
+    offset: Pair = (0, 0)
     flip_columns: Flip = "none"
     flip_rows: Flip = "none"
 
@@ -65,10 +67,30 @@ class Cell(NamedTuple):
     samples: int
 
 
+class Picture(TypedDict, total=False):
+    """How a mosaic is drawn. By default it has a size fit to print.
+
+    `print_size`, such as "60x40cm", is the paper that it must fit at `dpi`, which is 300. `adjust`
+    moves each tile's mean colour towards its cell's, by 0.5, and `blend` lays the target over the
+    mosaic, each from 0 to 1. `background` shows where no cell is: "black", "white", "ff8800",
+    (255, 136, 0), "target" or "transparent".
+    """
+
+    width: int | None
+    scale: float | None
+    print_size: str | None
+    dpi: int
+    adjust: float
+    blend: float
+    background: str | Sequence[int]
+
+
 class Mosaic:
     """A tile for each cell, from `TileLibrary.generate`. It shares the target's array."""
 
-    def __init__(self, native: _native.Mosaic, manner: tuple[int, bool], inputs: list[str]) -> None:
+    def __init__(
+        self, native: _native.Mosaic, manner: tuple[int, Progress], inputs: list[str]
+    ) -> None:
         self._native = native
         self._manner = manner
         self._inputs = inputs
@@ -97,37 +119,20 @@ class Mosaic:
         """The cells as JSON, as `smalti mosaic --placement` writes them."""
         return self._native.placement()
 
-    def render(
-        self,
-        *,
-        width: int | None = None,
-        scale: float | None = None,
-        adjust: float = 0,
-        blend: float = 0,
-        background: Background = (0, 0, 0),
-    ) -> NDArray[np.uint8]:
-        """The picture, of shape (height, width, 3). By default it has a size fit to print.
-
-        `adjust` moves each tile's mean colour towards its cell's, and `blend` lays the target over
-        the mosaic, each from 0 to 1. `background` shows where no cell is.
-        """
-        options = _render_options(width, scale, adjust, blend, background)
-        return self._native.render(options, self._manner)
+    def render(self, **picture: Unpack[Picture]) -> NDArray[np.uint8]:
+        """The picture, of shape (height, width, 3), or 4 with a transparent background."""
+        return self._native.render(_render_options(picture), self._manner)
 
     def save(
         self,
         path: Location,
         *,
-        width: int | None = None,
-        scale: float | None = None,
-        adjust: float = 0,
-        blend: float = 0,
-        background: Background = (0, 0, 0),
         quality: int = 90,
         overwrite: bool = False,
+        **picture: Unpack[Picture],
     ) -> tuple[int, int]:
-        """Writes what `render` gives as .jpg, .png or .webp. Returns the width and height."""
-        options = _render_options(width, scale, adjust, blend, background)
+        """Writes .jpg, .png, .webp or a zooming .html page. Returns the width and height."""
+        options = _render_options(picture)
         for source in self._inputs:
             _native.check_not_input(path, source)
         columns, rows, warning = self._native.save(path, options, quality, overwrite, self._manner)
@@ -147,23 +152,30 @@ class TileLibrary:
     photos that a saved library was made from. Photos that cannot be read are skipped with a
     warning. Calls from several threads take turns. With `device="cuda"` the tiles stay on the GPU,
     which makes the very same mosaics.
+
+    `crop="detect"` keeps what the model `detector` finds; a bare ONNX file needs its `preprocess`.
+    `progress` shows a bar, or is called with a unit, the count so far and the total, and can stop
+    the work by raising.
     """
 
     def __init__(
         self,
         source: Source,
         *,
-        size: int | tuple[int, int] | None = None,
+        size: int | Pair | None = None,
         shape: Shape | Location | None = None,
-        crop: Literal["center", "entropy"] = "center",
+        crop: Literal["center", "entropy", "detect"] = "center",
+        detector: Model | Location | None = None,
+        preprocess: Recipe = None,
         image: str | None = None,
         originals: Source | None = None,
         device: str = "cpu",
         threads: int | None = None,
-        progress: bool = False,
+        progress: Progress = False,
     ) -> None:
-        self._manner = (threads or 0, bool(progress))
-        sides = (size, size) if isinstance(size, int | np.integer) else size
+        self._manner = (threads or 0, progress if callable(progress) else bool(progress))
+        sides = (size, size) if isinstance(size, int | np.integer) else _pair(size, "x")
+        model = detector if isinstance(detector, Model | None) else load(detector)
         self._native = _native.TileLibrary(
             _dataset(source),
             sides,
@@ -173,6 +185,8 @@ class TileLibrary:
             _originals(originals),
             device,
             self._manner,
+            None if model is None else model._native,
+            None if model is None else recipe_for(model, preprocess),
         )
         self._warn(0)
 
@@ -227,8 +241,10 @@ class TileLibrary:
         metric: Literal["rgb", "cie76", "ciede2000"] = "cie76",
         detail: float = 100,
         scheme: Scheme = "none",
-        repeat_range: int = 3,
-        repeat_penalty: float = 4,
+        repeat_range: int = 8,
+        repeat_penalty: float = 40,
+        min_distance: int | None = None,
+        ban: str | Iterable[str] = (),
         max_uses: int | None = None,
         use_all: bool = False,
         exhaustive: bool = False,
@@ -236,17 +252,21 @@ class TileLibrary:
         """Chooses a tile for each cell of a photo: a file, its bytes, or uint8 pixels.
 
         Cells are `cell` pixels wide, or there are `across` columns: by default 60. `shape` is
-        "square", "hexagon", a ratio such as "4:3", a mask image, a .mcs file or a `Shape`. Busy
-        cells are halved up to `steps` times, and those where the mask `omit` is set are left out.
+        "square", "hexagon", "circle", a ratio such as "4:3", a mask image, a .mcs file or a
+        `Shape`. Busy cells are halved up to `steps` times, and those where the mask `omit` is set
+        are left out.
 
-        A tile pays `repeat_penalty`, on its mean distance, for each use within `repeat_range`
-        cells. `max_uses` and `use_all` are met at the least total cost for up to 10,000 cells if
-        that range is 0. `exhaustive` skips all pruning, which changes only the time.
+        For each use within `repeat_range` cells, a tile's mean distance grows by `repeat_penalty`
+        over how far away that is. Copies lie `min_distance` apart where the library allows, and
+        the tiles named in `ban` are not used. `max_uses` and `use_all` are met at the least total
+        cost for up to 10,000 cells if that range is 0. `exhaustive` skips all pruning, which
+        changes only the time.
         """
         options = _native.MosaicOptions(metric, scheme, None if omit is None else _mask(omit))
         options.cell, options.across, options.shape = cell, across, _shape(shape)
         options.steps, options.entropy, options.detail = steps, entropy, detail
         options.repeat_range, options.repeat_penalty = repeat_range, repeat_penalty
+        options.min_distance, options.ban = min_distance, [ban] if isinstance(ban, str) else [*ban]
         options.max_uses, options.use_all = max_uses, bool(use_all)
         options.exhaustive = bool(exhaustive)
         inputs = [os.path.abspath(file) for file in files_among(target, omit, shape)]
@@ -286,13 +306,33 @@ def _shape(shape: Shape | Location) -> _native.CellShape:
     if not isinstance(shape, Shape):
         return _native.parse_shape(shape)
     flips = _flip(shape.flip_columns), _flip(shape.flip_rows)
+    spacings = _pair(shape.spacing, ","), _pair(shape.alternate_spacing, ",")
     return _native.CellShape(
-        _mask(shape.mask), shape.spacing, shape.alternate_spacing, shape.offset, *flips
+        _mask(shape.mask), *spacings, _pair(shape.offset, ",") or (0, 0), *flips
     )
 
 
-def _render_options(
-    width: int | None, scale: float | None, adjust: float, blend: float, background: Background
-) -> _native.RenderOptions:
-    colour = None if background == "target" else background
-    return _native.RenderOptions(width, scale, adjust, blend, colour)
+def _pair(given: Pair | None, sign: str) -> tuple[int, int] | None:
+    if not isinstance(given, str):
+        return given
+    try:
+        first, second = map(int, given.split(sign))
+    except ValueError:
+        raise InvalidInputError(f"expected such as 4{sign}3, but got {given!r}") from None
+    return first, second
+
+
+def _render_options(picture: Picture) -> _native.RenderOptions:
+    options = _native.RenderOptions()
+    for name, value in picture.items():
+        if name not in Picture.__annotations__:
+            raise TypeError(f"unexpected keyword argument {name!r}")
+        if name not in ("print_size", "background"):
+            setattr(options, name, value)
+    if (size := picture.get("print_size")) is not None:
+        options.set_print_size(size)
+    colour = picture.get("background", "black")
+    options.set_background(
+        colour if isinstance(colour, str) else "".join(f"{one:02x}" for one in colour)
+    )
+    return options

@@ -12,7 +12,10 @@ struct MosaicArguments {
   std::filesystem::path originals;
   std::filesystem::path omit;
   std::string image;
-  std::optional<int64_t> tile_size;
+  /// The longer side, or else both.
+  std::optional<image::Size> tile_size;
+  bool has_both_sides = false;
+  std::filesystem::path detector;
   mosaic::Crop crop = mosaic::Crop::kCenter;
 
   /// What `shape` gives, with what is set in `options.shape` on top.

@@ -124,8 +124,13 @@ void make_mosaic(const Arguments& arguments) {
                                      if (interrupts.interrupted()) throw CancelledError("stopped");
                                      bar.update(progress);
                                    }};
-  mosaic::LibraryOptions tiles = {.crop = given.crop, .shape = options.shape};
-  if (given.tile_size) tiles.size = {*given.tile_size, *given.tile_size};
+  mosaic::LibraryOptions tiles = {.size = given.tile_size, .crop = given.crop};
+  if (!given.has_both_sides) tiles.shape = options.shape;
+  if (!given.detector.empty()) {
+    const auto& locate = arguments.services.locate;
+    tiles.detector = Model::load(locate ? locate(given.detector) : given.detector);
+    tiles.detector_recipe = recipe_for(*tiles.detector, arguments.preprocess);
+  }
   const mosaic::TileLibrary library(source, tiles, {given.image, originals}, control,
                                     arguments.device);
   if (!given.saved_library.empty())

@@ -16,6 +16,7 @@ struct OptionSpec {
   const char* help;
   /// Throws InvalidInputError if the value is malformed.
   std::function<void(const std::string&)> take;
+  bool repeats = false;
 };
 
 struct OptionGroup {

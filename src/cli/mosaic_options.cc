@@ -3,9 +3,10 @@
 #include "base/fail.h"
 #include "cli/mosaic_arguments.h"
 #include "cli/mosaic_command.h"
-#include "image/codecs/encoder.h"
 #include "mosaic/grid/lay_grid.h"
+#include "mosaic/library/detection.h"
 #include "mosaic/library/library_file.h"
+#include "mosaic/page.h"
 
 namespace smalti::cli {
 namespace {
@@ -34,17 +35,13 @@ CellShape::Flip flip(std::string_view text) {
   return {text.starts_with('h'), text.ends_with('v')};
 }
 
-std::optional<std::array<uint8_t, 3>> background(std::string_view text) {
-  if (text == "target") return std::nullopt;
-  const std::string_view digits = text == "black"   ? "000000"
-                                  : text == "white" ? "ffffff"
-                                                    : text.substr(text.starts_with('#') ? 1 : 0);
-  uint32_t rgb = 0;
-  require(digits.size() == 6 &&
-              std::from_chars(digits.begin(), digits.end(), rgb, 16).ptr == digits.end(),
-          "expected black, white, target or a colour such as ff8800, but got \"{}\"", text);
-  return {
-      {static_cast<uint8_t>(rgb >> 16), static_cast<uint8_t>(rgb >> 8), static_cast<uint8_t>(rgb)}};
+Take tile_size(MosaicArguments& to) {
+  return [&to](std::string_view text) {
+    const size_t sign = text.find('x');
+    to.has_both_sides = sign != text.npos;
+    to.tile_size = {number<int64_t>(text.substr(0, sign)),
+                    number<int64_t>(text.substr(to.has_both_sides ? sign + 1 : 0))};
+  };
 }
 
 template <class Target, class Read>
@@ -71,7 +68,8 @@ std::vector<OptionGroup> mosaic_options(Arguments& arguments) {
   return {
       {"Options",
        {{"TARGET", "", "The photo that the mosaic shows", text(to.target)},
-        {"-o,--output", "FILE", "The picture: .jpg, .png or .webp", text(to.output)},
+        {"-o,--output", "FILE", "The picture: .jpg, .png or .webp, or an .html page that zooms",
+         text(to.output)},
         {"--placement", "FILE", "Write each cell's place, tile and cost as JSON",
          text(to.placement)},
         {"--overwrite", nullptr, "Replace existing outputs", flag(to.file.overwrite)},
@@ -80,7 +78,8 @@ std::vector<OptionGroup> mosaic_options(Arguments& arguments) {
       {"Cells",
        {{"--across", "N", "The number of columns [60]", set(options.across, whole)},
         {"--cell", "PX", "Or a cell's width, in the target's pixels", set(options.cell, whole)},
-        {"--shape", "SHAPE", "square, hexagon, a ratio such as 4:3, a mask image or a .mcs file",
+        {"--shape", "SHAPE",
+         "square, hexagon, circle, a ratio such as 4:3, a mask image or a .mcs file",
          text(to.shape)},
         {"--spacing", "X,Y", "Between columns and rows, in the mask's pixels",
          set(options.shape.spacing, shift)},
@@ -99,26 +98,37 @@ std::vector<OptionGroup> mosaic_options(Arguments& arguments) {
         {"--scheme", "NAME",
          "Also match hues: complementary, triadic, compound, tetradic, analogous",
          set(options.scheme, mosaic::scheme_named)},
-        {"--repeat-range", "CELLS", "Penalise repeats this near; 0 turns that off [3]",
+        {"--repeat-range", "CELLS", "Penalise repeats this near; 0 allows any [8]",
          set(options.repeat_range, number<int>)},
-        {"--repeat-penalty", "DISTANCE", "What each adds to a tile's mean distance [4]",
+        {"--repeat-penalty", "DISTANCE", "What the nearest adds to a tile's mean distance [40]",
          set(options.repeat_penalty, real)},
+        {"--min-distance", "CELLS", "Keep a photo's copies this far apart [2]",
+         set(options.min_distance, number<int>)},
+        {"--ban", "NAME", "Leave this photo unused; it may be repeated",
+         [&](const std::string& name) { options.ban.push_back(name); }, true},
         {"--max-uses", "N", "Use no photo more often", set(options.max_uses, whole)},
         {"--use-all", nullptr, "Use every photo", flag(options.use_all)}}},
       {"Picture",
        {{"--width", "PX", "By default, a size fit to print", set(to.picture.width, whole)},
         {"--scale", "FACTOR", "Or a multiple of the target's size", set(to.picture.scale, real)},
-        {"--adjust", "0..1", "Move each tile's colour towards its cell's [0]",
+        {"--print-size", "WxH", "Or the paper to fit, such as 60x40cm or 24x16in",
+         [&](const std::string& size) { to.picture.set_print_size(size); }},
+        {"--dpi", "N", "Pixels to an inch in print [300]", set(to.picture.dpi, number<int>)},
+        {"--adjust", "0..1", "Move each tile's colour towards its cell's [0.5]",
          set(to.picture.adjust, real)},
         {"--blend", "0..1", "Lay the target over the mosaic [0]", set(to.picture.blend, real)},
-        {"--background", "COLOUR", "Where no cell is: black, white, ff8800 or target [black]",
-         set(to.picture.background, background)},
+        {"--background", "COLOUR",
+         "Where no cell is: black, white, ff8800, target or transparent [black]",
+         [&](const std::string& colour) { to.picture.set_background(colour); }},
         {"--quality", "1..100", "Of JPEG and WebP [90]", set(to.file.quality, number<int>)}}},
       {"Tiles",
-       {{"--tile-size", "PX", "The longer side of the stored tiles [128]",
-         set(to.tile_size, whole)},
-        {"--crop", "center|entropy", "The part of a photo that is kept [center]",
+       {{"--tile-size", "PX", "The longer side of the stored tiles, or both as WxH [128]",
+         tile_size(to)},
+        {"--crop", "NAME", "The part of a photo that is kept: center, entropy or detect [center]",
          set(to.crop, mosaic::crop_named)},
+        {"--detector", "MODEL", "For detect, such as facebook/detr-resnet-50", text(to.detector)},
+        {"--preprocess", "RECIPE", "The detector's, if it is a bare ONNX file",
+         text(arguments.preprocess)},
         {"--save-library", "FILE", "Keep the tiles as a .parquet, to give as TILES next time",
          text(to.saved_library)},
         {"--originals", "DATASET", "The photos that a saved library was made from",
@@ -132,11 +142,10 @@ void check_mosaic_usage(const Arguments& arguments) {
   require(!given.output.empty() || !given.placement.empty(),
           "expected -o with the picture to write, such as -o mosaic.jpg");
   require(given.threads >= 0, "--threads: expected 0 or more, but got {}", given.threads);
-  if (!given.output.empty()) {
-    image::check_encodable({1, 1}, {image::encoding_of(given.output), given.file.quality});
-  }
+  if (!given.output.empty()) mosaic::check_output(given.output, {1, 1}, given.picture, given.file);
+  mosaic::check_detector(given.crop, !given.detector.empty());
   if (!given.saved_library.empty()) mosaic::check_library_name(given.saved_library);
-  if (given.tile_size) mosaic::check_tile_size({*given.tile_size, *given.tile_size});
+  if (given.tile_size) mosaic::check_tile_size(*given.tile_size);
   mosaic::check_options(given.options);
   mosaic::check_options(given.picture);
 }

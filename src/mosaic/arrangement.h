@@ -22,6 +22,8 @@ struct Arrangement {
   GenerateTimes times;
 };
 
+const Arrangement& arrangement_of(const Mosaic& mosaic);
+
 std::string_view name_of(Metric metric);
 
 }  // namespace smalti::mosaic

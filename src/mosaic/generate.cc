@@ -1,5 +1,6 @@
 // From a target to a tile for each cell, on the CPU or a GPU. It needs no dataset.
 #include <algorithm>
+#include <set>
 
 #include "base/fail.h"
 #include "mosaic/grid/lay_grid.h"
@@ -70,22 +71,50 @@ void share_out_time(std::span<const MatchScratch> scratch, double seconds, Gener
 Library::Library(std::string_view device_name) : device(library_on(device_name)) {}
 
 void Library::set_tiles(std::shared_ptr<const Tiles> changed) {
+  offer(changed);
+  tiles = std::move(changed);
+}
+
+void Library::offer_all_but(const std::vector<std::string>& banned) {
+  std::shared_ptr<const Tiles> wanted = banned.empty() ? tiles : without(*tiles, banned);
+  if (wanted != offered && *wanted != *offered) offer(std::move(wanted));
+}
+
+std::shared_ptr<const Tiles> without(const Tiles& tiles, const std::vector<std::string>& names) {
+  const std::set<std::string_view> unwanted(names.begin(), names.end());
+  std::set<std::string_view> unseen = unwanted;
+  auto others = std::make_shared<Tiles>();
+  for (const auto& tile : tiles) {
+    unseen.erase(tile->name);
+    if (!unwanted.contains(tile->name)) others->push_back(tile);
+  }
+  if (!unseen.empty()) fail("the library has no tile named \"{}\"", *unseen.begin());
+  return others;
+}
+
+void Library::offer(std::shared_ptr<const Tiles> changed) {
   if (device) {
     std::vector<const uint8_t*> pixels;
     pixels.reserve(changed->size());
     for (const auto& tile : *changed) pixels.push_back(tile->rgb.data());
     device->set_tiles(tile_size, pixels);
   }
-  tiles = std::move(changed);
+  offered = std::move(changed);
   indexes.clear();
 }
 
 Arrangement Library::arrange(const Tensor& target, const Options& options, const Control& control) {
   const double start = now();
-  require(!tiles->empty(), "the library has no tiles left");
-  Arrangement made = {target, lay_grid(target, options), options.metric, tiles, studio};
-  const Rules rules = {std::ssize(*tiles), options.repeat_penalty > 0 ? options.repeat_range : 0,
-                       options.repeat_penalty, options.max_uses, options.use_all};
+  offer_all_but(options.ban);
+  require(!offered->empty(), "the library has no tiles left");
+  Arrangement made = {target, lay_grid(target, options), options.metric, offered, studio};
+  const int range = options.repeat_penalty > 0 ? options.repeat_range : 0;
+  const Rules rules = {.tiles = std::ssize(*offered),
+                       .repeat_range = range,
+                       .repeat_penalty = options.repeat_penalty,
+                       .max_uses = options.max_uses,
+                       .use_all = options.use_all,
+                       .min_distance = options.min_distance.value_or(range > 0 ? 2 : 0)};
   Ticker ticker(control);
   scratch.resize(std::max<size_t>(scratch.size(), ticker.threads()));
   for (MatchScratch& one : scratch) one.cut_seconds = one.match_seconds = 0;
@@ -97,14 +126,14 @@ Arrangement Library::arrange(const Tensor& target, const Options& options, const
   rules.check_feasible(std::ssize(made.sites));
   const double laid = now();
 
-  matcher.prepare(made.sites, *tiles, indexes, ticker);
+  matcher.prepare(made.sites, *offered, indexes, ticker);
   const double indexed = now();
 
   made.choices.resize(made.sites.size());
   made.times = {.index = indexed - laid, .cut = laid - start};
   if (device) {
-    DeviceMatcher on_device(
-        {*device, matcher, made.grid, made.sites, rules, !options.exhaustive, ticker}, pixels);
+    DeviceMatcher on_device({*device, matcher, made.grid, made.sites, !options.exhaustive, ticker},
+                            pixels);
     made.approximate = assigner.assign(made.sites, rules, on_device, ticker, made.choices);
     made.times.match = on_device.seconds();
     made.times.assign = now() - indexed - on_device.seconds();

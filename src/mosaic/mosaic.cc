@@ -3,14 +3,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include "base/text.h"
 
 #include "base/fail.h"
 #include "base/os/mapped_file.h"
 #include "base/os/staged_output.h"
+#include "base/text.h"
 #include "image/codecs/encoder.h"
 #include "mosaic/grid/lay_grid.h"
 #include "mosaic/library/library_file.h"
+#include "mosaic/page.h"
 #include "mosaic/renderer.h"
 #include "mosaic/search/assignment.h"
 
@@ -50,11 +51,13 @@ int64_t strips_in_band(Size size) { return ceil_div(kBandBytes, size.width * kSt
 
 Tensor render_whole(Renderer& renderer, Ticker& ticker) {
   const Size size = renderer.size();
-  Tensor picture(DType::kUint8, {size.height, size.width, 3});
+  Tensor picture(DType::kUint8, {size.height, size.width, renderer.channels()});
   uint8_t* rgb = picture.values<uint8_t>().data();
   for_each_band(
       renderer, ticker, strips_in_band(size),
-      [&](int64_t, Range rows, int) { renderer.draw(rows, rgb + rows.begin * size.width * 3); },
+      [&](int64_t, Range rows, int) {
+        renderer.draw(rows, rgb + rows.begin * size.width * renderer.channels());
+      },
       [](Range) {});
   return picture;
 }
@@ -74,10 +77,10 @@ double write_strips(Renderer& renderer, image::StripEncoder& encoder, File& file
       renderer, ticker, band,
       [&](int64_t strip, Range rows, int slot) {
         std::vector<uint8_t>& rgb = studio.strips[slot];
-        rgb.resize(size.width * kStripRows * 3);
+        rgb.resize(size.width * kStripRows * renderer.channels());
         renderer.draw(rows, rgb.data());
         const double start = now();
-        encoder.encode(strip, {rgb.data(), {size.width, rows.size()}, 3},
+        encoder.encode(strip, {rgb.data(), {size.width, rows.size()}, renderer.channels()},
                        studio.encoded[strip % band]);
         encoding[slot] += now() - start;
       },
@@ -121,9 +124,10 @@ void check_ahead(const Tensor& target, const Options& options, int64_t photos) {
 
 void check_ahead(const Tensor& target, const Options& options, const std::filesystem::path& path,
                  const RenderOptions& picture, const SaveOptions& file) {
-  image::check_encodable(Canvas(lay_grid(target, options), picture).size,
-                         {image::encoding_of(path), file.quality});
+  check_output(path, Canvas(lay_grid(target, options), picture).size, picture, file);
 }
+
+const Arrangement& arrangement_of(const Mosaic& mosaic) { return *mosaic.arrangement_; }
 
 std::vector<Cell> Mosaic::cells() const {
   const Arrangement& mosaic = *arrangement_;
@@ -176,11 +180,16 @@ Tensor Mosaic::render(const RenderOptions& options, const Control& control) cons
 SaveSummary Mosaic::save(const std::filesystem::path& path, const RenderOptions& options,
                          const SaveOptions& file, const Control& control) const {
   const double start = now();
-  const image::EncodeOptions format = {image::encoding_of(path), file.quality};
   const Size size = Canvas(arrangement_->grid, options).size;
-  image::check_encodable(size, format);
+  check_output(path, size, options, file);
   check_apart(*arrangement_->tiles, path);
   StagedOutput out(OutputPath(path, {file.overwrite}));
+  if (is_page(path)) {
+    const SaveSummary summary = write_page(*this, options, file.quality, control, out.file());
+    out.commit();
+    return summary;
+  }
+  const image::EncodeOptions format = {image::encoding_of(path), file.quality};
   Ticker ticker(control);
   Renderer renderer(*arrangement_, options, ticker);
 
@@ -190,8 +199,8 @@ SaveSummary Mosaic::save(const std::filesystem::path& path, const RenderOptions&
     whole = render_whole(renderer, ticker);
   } else {
     const auto encoder = format.encoding == image::Encoding::kPng
-                             ? image::png_strips(size)
-                             : image::jpeg_strips(size, file.quality);
+                             ? image::png_strips(size, options.dpi, renderer.channels())
+                             : image::jpeg_strips(size, options.dpi, file.quality);
     encoding = write_strips(renderer, *encoder, out.file(), ticker);
   }
   const double drawn = now();

@@ -91,11 +91,23 @@ Renderer::Renderer(const Arrangement& mosaic, const RenderOptions& options, Tick
 
 int64_t Renderer::enlarged() const { return std::ranges::count(enlarged_, true); }
 
-void Renderer::prepare(Range band) {
+void Renderer::start_band() {
   ++studio_.bands;
   stamps_.clear();
   needed_.clear();
   missing_.clear();
+}
+
+std::vector<Pixels> Renderer::prints_of(std::span<const int32_t> tiles, Size size) {
+  start_band();
+  std::vector<Pixels> prints;
+  for (const int32_t tile : tiles) prints.push_back(print_for(tile, size));
+  make_prints();
+  return prints;
+}
+
+void Renderer::prepare(Range band) {
+  start_band();
   const std::vector<Site>& sites = mosaic_.sites;
   // Small cells only fill what larger ones leave, so they are drawn first.
   for (int step = mosaic_.grid.steps(); step >= 0; --step) {
@@ -110,15 +122,7 @@ void Renderer::prepare(Range band) {
                          shifts_.empty() ? std::array<int16_t, 3>{} : shifts_[cell]});
     }
   }
-  if (studio_.print_bytes > kPrintBudget) {
-    std::erase_if(studio_.prints, [&](const auto& entry) {
-      const bool is_idle = entry.second.band != studio_.bands;
-      if (is_idle) studio_.print_bytes -= static_cast<int64_t>(entry.second.rgb.size());
-      return is_idle;
-    });
-  }
   make_prints();
-  for (const auto& [tile, print] : needed_) enlarged_[tile] = enlarged_[tile] || print->is_enlarged;
 }
 
 /// The pixels may be drawn only later.
@@ -138,6 +142,13 @@ Pixels Renderer::print_for(int32_t tile, Size size) {
 }
 
 void Renderer::make_prints() {
+  if (studio_.print_bytes > kPrintBudget) {
+    std::erase_if(studio_.prints, [&](const auto& entry) {
+      const bool is_idle = entry.second.band != studio_.bands;
+      if (is_idle) studio_.print_bytes -= static_cast<int64_t>(entry.second.rgb.size());
+      return is_idle;
+    });
+  }
   const auto wants_original = [](const std::pair<Size, Studio::Print*>& job) {
     const Tile& tile = *job.second->tile;
     return tile.original.is_larger &&
@@ -166,6 +177,7 @@ void Renderer::make_prints() {
         print->is_drawn = true;
       },
       /*units=*/0);
+  for (const auto& [tile, print] : needed_) enlarged_[tile] = enlarged_[tile] || print->is_enlarged;
 }
 
 /// What fails here is left for the stored tile to stand in for.
@@ -197,6 +209,26 @@ void Renderer::draw(Range rows, uint8_t* out) const {
   }
   for (const Stamp& stamp : stamps_) draw_stamp(stamp, rows, out);
   if (options_.blend > 0) blend_target(rows, out);
+  if (options_.transparent) add_opacity(rows, out);
+}
+
+/// Spreads RGB out to RGBA in place.
+void Renderer::add_opacity(Range rows, uint8_t* out) const {
+  const int64_t width = size().width;
+  for (int64_t at = width * rows.size(); at-- > 0;) {
+    std::memmove(out + 4 * at, out + 3 * at, 3);
+    out[4 * at + 3] = 0;
+  }
+  for (const Stamp& stamp : stamps_) {
+    const Range lines = overlap({stamp.top, stamp.top + stamp.outline->size().height}, rows);
+    for (int64_t y = lines.begin; y < lines.end; ++y) {
+      for (const Range run : stamp.outline->row(y - stamp.top)) {
+        const Range shown = overlap({stamp.left + run.begin, stamp.left + run.end}, {0, width});
+        for (int64_t x = shown.begin; x < shown.end; ++x)
+          out[4 * ((y - rows.begin) * width + x) + 3] = 255;
+      }
+    }
+  }
 }
 
 void Renderer::draw_stamp(const Stamp& stamp, Range rows, uint8_t* out) const {

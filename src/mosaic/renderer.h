@@ -40,14 +40,18 @@ class Renderer {
   Renderer(const Arrangement& mosaic, const RenderOptions& options, Ticker& ticker);
 
   Size size() const { return canvas_.size; }
+  int channels() const { return options_.transparent ? 4 : 3; }
   Studio& studio() { return studio_; }
   /// How many photos have been drawn without their originals.
   int64_t enlarged() const;
 
   /// Gets ready to draw within these rows.
   void prepare(Range band);
-  /// Writes dense RGB. Many threads may draw at once.
+  /// Writes dense pixels. Many threads may draw at once.
   void draw(Range rows, uint8_t* out) const;
+
+  /// These tiles at this size, until the next call or band.
+  std::vector<Pixels> prints_of(std::span<const int32_t> tiles, Size size);
 
  private:
   struct Step {
@@ -64,10 +68,12 @@ class Renderer {
     std::array<int16_t, 3> shift;
   };
 
+  void start_band();
   Pixels print_for(int32_t tile, Size size);
   void make_prints();
   void print_from_originals(std::span<const std::pair<Size, Studio::Print*>> jobs);
   void draw_stamp(const Stamp& stamp, Range rows, uint8_t* out) const;
+  void add_opacity(Range rows, uint8_t* out) const;
   void blend_target(Range rows, uint8_t* out) const;
 
   const Arrangement& mosaic_;

@@ -24,15 +24,22 @@ void shorten_texts(Json& figures) {
   }
 }
 
-/// With no "<", nothing in it can end its element.
-std::string as_script_text(const Json& data) {
-  std::string text;
-  for (const char letter : data.dump(-1, ' ', false, Json::error_handler_t::replace))
-    letter == '<' ? text += "\\u003c" : text += letter;
-  return text;
-}
-
 }  // namespace
+
+void fill_page(File& file, std::string_view html, std::string_view script, std::string_view json) {
+  // With no "<", nothing in it can end its element.
+  std::string data;
+  for (const char letter : json) letter == '<' ? data += "\\u003c" : data += letter;
+  for (const auto& [mark, text] :
+       {std::pair<std::string_view, std::string_view>{"/* style.css */", kPageStyle},
+        {"/* figures */", data},
+        {"/* script */", script}}) {
+    file.append(html.substr(0, html.find(mark)));
+    file.append(text);
+    html.remove_prefix(html.find(mark) + mark.size());
+  }
+  file.append(html);
+}
 
 Page::Page(const Results& results, const Query& query) : results_(results), query_(query) {
   if (query.output.empty()) return;
@@ -70,18 +77,8 @@ Json Page::write(std::string_view kind, Json figures, int64_t side) {
                   {"account", account},
                   {"pictures", std::move(pictures)}});
 
-  File& file = output_.value().file();
-  std::string_view left = kPageHtml;
-  const std::string data = as_script_text(figures);
-  for (const auto& [mark, text] :
-       {std::pair<std::string_view, std::string_view>{"/* style.css */", kPageStyle},
-        {"/* figures */", data},
-        {"/* page.js */", kPageScript}}) {
-    file.append(left.substr(0, left.find(mark)));
-    file.append(text);
-    left.remove_prefix(left.find(mark) + mark.size());
-  }
-  file.append(left);
+  fill_page(output_.value().file(), kPageHtml, kPageScript,
+            figures.dump(-1, ' ', false, Json::error_handler_t::replace));
   output_.value().commit();
   return account;
 }

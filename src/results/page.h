@@ -7,6 +7,9 @@
 
 namespace smalti::results {
 
+/// Writes a page of HTML with the common style, its script and its data in their places.
+void fill_page(File& file, std::string_view html, std::string_view script, std::string_view json);
+
 class Page {
  public:
   static constexpr size_t kMostPictures = 1200;

@@ -27,7 +27,7 @@ from support import symbols
 from support.checkpoints import tiny_vit
 from support.conformance import CASES
 from support.networks import Network
-from support.pictures import bmp, encode, mcs, picture
+from support.pictures import bmp, encode, mcs, mil, picture
 from support.samples import SCHEMA, sample_rows
 
 MOST_BYTES = 6000
@@ -138,6 +138,11 @@ def exif_seeds():
 def mcs_seeds():
     for version in (7, 8):
         yield mcs(version, np.tri(6, 5, dtype=bool), [6, 5, 3, 4, 2, 1], [1, 0, 1, 1])
+
+
+def mil_seeds():
+    for version in (5, 6):
+        yield mil(version, {name: np.asarray(picture(3, 3)) for name in ("a", "é")})
 
 
 def pickle_seeds():

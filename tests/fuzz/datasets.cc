@@ -12,6 +12,7 @@
 #include "dataset/petastorm/petastorm.h"
 #include "dataset/schema/inferred_fields.h"
 #include "dataset/source.h"
+#include "dataset/sources/mil_files.h"
 #include "dataset/sources/tar_index.h"
 #include "dataset/sources/text_tables.h"
 #include "dataset/storage/buffer_pool.h"
@@ -99,6 +100,8 @@ void csv(std::string_view bytes) {
   dataset::expand_braces(bytes.substr(0, 12), "/nowhere");
   dataset::with_types(dataset::read_text_table(file_of(bytes)));
 }
+
+void mil(std::string_view bytes) { dataset::read_mil(bytes); }
 
 void snappy(std::string_view bytes) {
   const auto stored = arrow::Buffer::FromString(std::string(bytes));

@@ -19,12 +19,12 @@ void (*target)(std::string_view) = nullptr;
 extern "C" int LLVMFuzzerInitialize(int* count, char*** words) {
   using namespace smalti::fuzz;
   const std::map<std::string_view, decltype(target)> targets = {
-      {"onnx", onnx},     {"mxnet", mxnet},        {"params", params},
-      {"png", png},       {"image", image},        {"exif", exif},
-      {"mcs", mcs},       {"pickle", pickle},      {"npy", npy},
-      {"tar", tar},       {"parquet", parquet},    {"checkpoint", checkpoint},
-      {"raster", raster}, {"snappy", snappy},      {"zip", zip},
-      {"csv", csv},       {"tar_index", tar_index}};
+      {"onnx", onnx},     {"mxnet", mxnet},         {"params", params},
+      {"png", png},       {"image", image},         {"exif", exif},
+      {"mcs", mcs},       {"pickle", pickle},       {"npy", npy},
+      {"tar", tar},       {"parquet", parquet},     {"checkpoint", checkpoint},
+      {"raster", raster}, {"snappy", snappy},       {"zip", zip},
+      {"csv", csv},       {"tar_index", tar_index}, {"mil", mil}};
   constexpr std::string_view kOption = "--target=";
   for (const std::string_view word : std::span(*words, *count)) {
     if (!word.starts_with(kOption)) continue;

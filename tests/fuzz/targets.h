@@ -32,6 +32,7 @@ void tar_index(std::string_view bytes);
 void zip(std::string_view bytes);
 /// A table of paths.
 void csv(std::string_view bytes);
+void mil(std::string_view bytes);
 void snappy(std::string_view bytes);
 void parquet(std::string_view bytes);
 

@@ -70,8 +70,8 @@ TEST(Encoder, WritesTheHighByteOfWideSamplesFirst) {
 TEST(Encoder, StripsGiveThePixelsOfAWholeImage) {
   for (const Size size : kSizes) {
     const Tensor pixels = picture(size, 3);
-    EXPECT_EQ(decoded(in_strips(*png_strips(size), pixels_of(pixels))), rgb_of(pixels));
-    EXPECT_EQ(decoded(in_strips(*jpeg_strips(size, 80), pixels_of(pixels))),
+    EXPECT_EQ(decoded(in_strips(*png_strips(size, 300), pixels_of(pixels))), rgb_of(pixels));
+    EXPECT_EQ(decoded(in_strips(*jpeg_strips(size, 300, 80), pixels_of(pixels))),
               decoded(encode(pixels, {Encoding::kJpeg, 80})));
   }
 }

@@ -22,7 +22,7 @@ struct Problem final : Matcher {
   int64_t cost(int64_t cell, int64_t tile) const { return costs[cell * rules.tiles + tile]; }
 
   int64_t find(int /*slot*/, Site site, const int32_t* times, std::span<Candidate> best) override {
-    const Surcharge surcharge = {times, rules.penalty_for(1)};
+    const Surcharge surcharge = {times, 1};
     std::vector<Candidate> all;
     for (int32_t tile = 0; tile < rules.tiles; ++tile) {
       if (surcharge.bars(tile)) continue;
@@ -55,10 +55,11 @@ struct Problem final : Matcher {
   /// What a tile would cost at a cell, after the cells before it.
   int64_t cost_after(const std::vector<int32_t>& tiles, int cell, int32_t tile) const {
     int64_t sum = cost(cell, tile);
-    for (int other = 0; other < cell; ++other) {
-      const int apart = std::max(std::abs(sites[cell].row - sites[other].row),
-                                 std::abs(sites[cell].column - sites[other].column));
-      if (tiles[other] == tile && apart <= rules.repeat_range) sum += rules.penalty_for(1);
+    const auto turn = [&](int one) { return turn_of(one, std::ssize(tiles), rules.tiles); };
+    for (int other = 0; other < std::ssize(tiles); ++other) {
+      if (tiles[other] != tile || turn(other) >= turn(cell)) continue;
+      sum += rules.penalty_at(std::abs(sites[cell].column - sites[other].column),
+                              std::abs(sites[cell].row - sites[other].row));
     }
     return sum;
   }
@@ -86,10 +87,13 @@ Rules limits_for(int64_t cells, int64_t most_tiles, std::mt19937& random) {
   return rules;
 }
 
-TEST(Assignment, WavesChooseAsGoingRowByRowDoes) {
+TEST(Assignment, WavesChooseAsTakingTurnsDoes) {
   std::mt19937 random(1);
   for (const int range : {0, 1, 2, 5, 100}) {
-    Problem problem(13, 29, {.tiles = 12, .repeat_range = range, .repeat_penalty = 1}, 200, random);
+    Problem problem(
+        13, 29,
+        {.tiles = 12, .repeat_range = range, .repeat_penalty = 1, .min_distance = range % 3}, 200,
+        random);
     const std::vector<int32_t> tiles = problem.solve();
     for (int cell = 0; cell < std::ssize(tiles); ++cell) {
       Candidate best;

@@ -11,17 +11,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import smalti
+from onnx import helper
 from PIL import Image
 from smalti.mosaic import TileLibrary
-from support.jobs import run
-from support.pictures import assert_same_bits, encode, picture, upright
+from support.jobs import run, save_model
+from support.pictures import assert_same_bits, encode, mil, picture, upright
 
 PHOTO = picture(96, 64)
 LANCZOS = Image.Resampling.LANCZOS
 
 
 def only_tile(library, side):
-    return library.generate(np.zeros((8, 8), np.uint8), cell=8).render(width=side)
+    return library.generate(np.zeros((8, 8), np.uint8), cell=8).render(width=side, adjust=0)
 
 
 def error(pixels, expected):
@@ -199,3 +200,35 @@ def test_threads_share_a_library(library, target):
     cells = [5, 9, 16, 23] * 3
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(make, cells)) == list(map(make, cells))
+
+
+@pytest.mark.parametrize("version", [4, 5, 6])
+def test_mosaic_magnifiques_libraries(library, tiles, target, version):
+    Path("a.mil").write_bytes(whole := mil(version, tiles))
+    assert TileLibrary("a.mil", size=32).generate(target).cells == library.generate(target).cells
+    Path("a.mil").write_bytes(mil(version, {"é 🌸": tiles["00.png"]}))
+    assert TileLibrary("a.mil").names == ["é 🌸"]
+    for damaged in (whole[:3], whole[:15], whole[:-1], mil(3, tiles)):
+        Path("a.mil").write_bytes(damaged)
+        with pytest.raises(smalti.Error, match=r"a\.mil"):
+            TileLibrary("a.mil")
+
+
+def test_a_detector_chooses_the_crop():
+    # It finds a thing in the last eighth of each picture's width.
+    box = np.float32([[[7.5], [4], [1], [1], [0.9]]]).repeat(9, axis=2)
+    nodes = [
+        helper.make_node("ReduceMin", ["x"], ["least"], axes=[1, 2, 3], keepdims=0),
+        helper.make_node("Add", ["least", "box"], ["head"]),
+    ]
+    save_model("finder.onnx", nodes, [1, 3, 8, 8], {"head": [1, 5, 9]}, {"box": box})
+    pixels = np.zeros((20, 80, 3), np.uint8)
+    pixels[:, 60:] = 200
+    Image.fromarray(pixels).save("wide.png")
+    finding = {"detector": "finder.onnx", "preprocess": {"size": 8, "fit": "letterbox"}}
+    for options, grey in [({}, 0), ({"crop": "detect", **finding}, 200)]:
+        mosaic = TileLibrary("wide.png", size=20, **options).generate(pixels[:, :20], across=1)
+        assert (mosaic.render(scale=1, adjust=0) == grey).all()
+    for options in [{"crop": "detect"}, finding]:
+        with pytest.raises(smalti.InvalidInputError, match="go together"):
+            TileLibrary("wide.png", **options)

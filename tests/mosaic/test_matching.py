@@ -32,9 +32,10 @@ def flat(colour, side=8):
     return np.full((side, side, 3), colour, np.uint8)
 
 
-def repeats(mosaic):
+def repeats(mosaic, right, down):
+    """The cells that have a copy so many columns and rows away."""
     tiles = {(cell.x // cell.size, cell.y // cell.size): cell.tile for cell in mosaic.cells}
-    return sum(tiles.get((x + 1, y)) == tile for (x, y), tile in tiles.items())
+    return sum(tiles.get((x + right, y + down)) == tile for (x, y), tile in tiles.items())
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -117,14 +118,46 @@ def test_the_penalty_is_as_strong_at_any_cell_size(cell):
     library = library_of([flat(100), flat(110)])
     target = flat(100, cell).repeat(2, axis=1)
     for penalty, second in [(17, "0.png"), (18, "1.png")]:
-        mosaic = library.generate(target, cell=cell, metric="rgb", repeat_penalty=penalty)
+        mosaic = library.generate(
+            target, cell=cell, metric="rgb", repeat_penalty=penalty, min_distance=1
+        )
         assert [cell.tile for cell in mosaic.cells] == ["0.png", second]
 
 
-def test_the_default_penalty_spreads_repeats(library, target):
-    free = library.generate(target, cell=4, repeat_range=0)
-    assert repeats(library.generate(target, cell=4)) < repeats(free) / 2
-    assert not free.approximate
+@pytest.mark.parametrize(
+    "options", [{}, {"shape": "hexagon"}, {"steps": 2, "entropy": 6}, {"use_all": True}]
+)
+def test_no_photo_touches_a_copy_of_itself(library, target, options):
+    cells = library.generate(target, cell=12, **options).cells
+    boxes = np.array([cell[:4] for cell in cells])
+    low, high, names = (
+        boxes[:, :2],
+        boxes[:, :2] + boxes[:, 2:],
+        np.array([cell.tile for cell in cells]),
+    )
+    touch = ((low[:, None] <= high) & (high[:, None] >= low)).all(axis=-1)
+    assert (touch & (names[:, None] == names)).sum() == len(cells)
+
+
+def test_a_flat_area_has_no_stripes_and_near_repeats_are_rarer(library):
+    mosaic = library.generate(flat(100, 240), cell=4)
+    for apart in (2, 3, 4):
+        across, down = repeats(mosaic, apart, 0), repeats(mosaic, 0, apart)
+        assert abs(across - down) < 60
+    assert repeats(mosaic, 2, 0) < repeats(mosaic, 4, 0) / 2
+    assert repeats(library.generate(flat(100, 240), cell=4, repeat_range=0), 1, 0) == 59 * 60
+
+
+def test_copies_keep_their_distance_and_banned_photos_stay_out(library, target):
+    mosaic = library.generate(
+        target, cell=8, min_distance=3, repeat_range=0, ban=["07.png", "08.png"]
+    )
+    assert not any(repeats(mosaic, x, y) for x in range(-2, 3) for y in range(3) if x or y)
+    assert not {"07.png", "08.png"} & {cell.tile for cell in mosaic.cells}
+    assert not mosaic.approximate
+    for ban, message in [("7.png", "7.png"), (library.names, "no tiles left")]:
+        with pytest.raises(smalti.InvalidInputError, match=message):
+            library.generate(target, ban=ban)
 
 
 @pytest.mark.parametrize(

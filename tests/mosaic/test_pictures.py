@@ -25,7 +25,7 @@ def test_the_picture_is_the_chosen_tiles(library, tiles, target):
     expected = np.zeros((320, 416, 3), np.uint8)
     for cell in mosaic.cells:
         expected[2 * cell.y :, 2 * cell.x :][:32, :32] = tiles[cell.tile]
-    assert_same_bits(mosaic.render(scale=2), expected[:300, :406])
+    assert_same_bits(mosaic.render(scale=2, adjust=0), expected[:300, :406])
 
 
 def test_defaults_are_sixty_columns_at_a_size_to_print(library, target):
@@ -139,14 +139,14 @@ def test_omitted_cells_show_the_background(library, target):
 def test_adjusting_and_blending_move_towards_the_target(library, target):
     square = target[:128, :128] // 2 + 64
     mosaic = library.generate(square, cell=32)
-    plain = mosaic.render(scale=1).astype(float)
+    plain = mosaic.render(scale=1, adjust=0).astype(float)
 
     def means(pixels):
         return pixels.reshape(4, 32, 4, 32, 3).mean(axis=(1, 3))
 
     for part in (0.5, 1):
         wanted = plain + part * (square - plain)
-        np.testing.assert_allclose(mosaic.render(scale=1, blend=part), wanted, atol=0.5)
+        np.testing.assert_allclose(mosaic.render(scale=1, adjust=0, blend=part), wanted, atol=0.5)
         np.testing.assert_allclose(
             means(mosaic.render(scale=1, adjust=part)), means(wanted), atol=1
         )
@@ -165,7 +165,7 @@ def test_files_hold_the_picture(library, target):
     before = sorted(Path().iterdir())
     for name, options, message in [
         ("a.png", {}, "exists"),
-        ("c.gif", {}, r"\.jpg, \.png or \.webp"),
+        ("c.gif", {}, r"\.jpg, \.png"),
         ("c.webp", {"width": 16384}, "at most 16383"),
         ("c.png", {"scale": 1e-9}, "the picture would be"),
         ("c.png", {"blend": 2}, "blend"),
@@ -174,6 +174,61 @@ def test_files_hold_the_picture(library, target):
         with pytest.raises(smalti.Error, match=message):
             mosaic.save(name, **options)
     assert sorted(Path().iterdir()) == before
+
+
+def test_a_print_fits_its_paper_and_files_carry_their_resolution(library, target):
+    mosaic = library.generate(target, across=5)
+    for name, options, size, dpi in [
+        ("a.jpg", {"width": 203}, (203, 150), 300),
+        ("b.png", {"print_size": "2.03x9in", "dpi": 200}, (406, 300), 200),
+        ("c.jpg", {"print_size": "90 X 2.54 CM"}, (406, 300), 300),
+        ("d.png", {"print_size": "50.8mm"}, (600, 443), 300),
+    ]:
+        mosaic.save(name, **options)
+        assert Image.open(name).size == size
+        assert Image.open(name).info["dpi"] == pytest.approx((dpi, dpi), abs=0.02)
+    for options in [
+        {"print_size": "60x40"},
+        {"print_size": "0cm"},
+        {"print_size": "9cm", "width": 9},
+        {"dpi": 0},
+    ]:
+        with pytest.raises(smalti.InvalidInputError, match=r"print|dpi"):
+            mosaic.render(**options)
+
+
+def test_gaps_between_circles_may_be_transparent(library, target):
+    mosaic = library.generate(target, across=5, shape="circle")
+    on_black = mosaic.render(width=700)
+    assert 0.06 < holes(on_black).mean() < 0.22
+    pixels = mosaic.render(width=700, background="transparent")
+    assert_same_bits(pixels[..., 3] == 0, holes(on_black))
+    assert_same_bits(pixels[..., :3][pixels[..., 3] == 255], on_black[~holes(on_black)])
+    for name in ("a.png", "a.webp"):
+        mosaic.save(name, width=700, background="transparent", quality=100)
+        assert_same_bits(pixels[..., 3], Image.open(name).getchannel("A"))
+    with pytest.raises(smalti.InvalidInputError, match="JPEG has no transparency"):
+        mosaic.save("a.jpg", background="transparent")
+
+
+def test_options_take_the_forms_that_the_command_does(folder, target):
+    as_text = TileLibrary(folder, size="16x12").generate(
+        target, across=5, shape=Shape(TRIANGLE, spacing="25,21", offset="3,-2")
+    )
+    as_numbers = TileLibrary(folder, size=(16, 12)).generate(
+        target, across=5, shape=Shape(TRIANGLE, spacing=(25, 21), offset=(3, -2))
+    )
+    for text, colour in [
+        ("ff00ff", (255, 0, 255)),
+        ("#FF8000", (255, 128, 0)),
+        ("white", [255] * 3),
+    ]:
+        assert_same_bits(
+            as_text.render(scale=1, background=text), as_numbers.render(scale=1, background=colour)
+        )
+    for colour in ["pink", (1, 2), (1, 2, 300), (-1, 2, 3)]:
+        with pytest.raises(smalti.InvalidInputError, match="background"):
+            as_text.render(scale=1, background=colour)
 
 
 @pytest.mark.heavy

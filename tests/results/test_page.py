@@ -1,7 +1,6 @@
 """The pages, in headless Chromium."""
 
 import json
-import shutil
 
 import numpy as np
 import pyarrow as pa
@@ -11,20 +10,8 @@ from PIL import Image
 from support.jobs import write
 from support.pictures import encode, upright
 
-pytestmark = [
-    pytest.mark.heavy,
-    pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium"),
-]
+pytestmark = pytest.mark.heavy
 HOSTILE = "<script>window.ran=1<\\script><img src=x onerror=window.ran=1><!--"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        offline = ["--host-resolver-rules=MAP * ~NOTFOUND"]
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline)
 
 
 @pytest.fixture
@@ -116,6 +103,7 @@ def test_masks_are_painted_in_their_legends_colours(tmp_path, show):
     smalti.report(path, tmp_path / "a.html", dataset=turned_photo(tmp_path))
     page = show()
     assert page.locator(".swatch").all_inner_texts() == ["75.0% kind 300", "25.0% kind 2"]
+    assert "kind 300\t1\t75.0%" in page.inner_text("#classes")
     page.press("input[type=range]", "End")
     drawn = upright(page.locator(".drawn").screenshot())
     colours = page.locator(".swatch").evaluate_all(

@@ -47,6 +47,20 @@ def mcs(version, mask, numbers, flips):
     return head + lead + struct.pack(f">I{len(data)}s6i4?", len(data), data, *numbers, *flips)
 
 
+def mil(version, photos):
+    """MosaicMagnifique's library of `photos`, which are RGB arrays by name."""
+    file = struct.pack(">4I", 0xADBE2480, version, 32, len(photos))
+    for name, pixels in photos.items():
+        data = (
+            encode(Image.fromarray(pixels), "PNG") if version == 6 else pixels[..., ::-1].tobytes()
+        )
+        file += b"" if version == 6 else struct.pack(">3I", 16, *pixels.shape[:2])
+        file += b"".join(
+            struct.pack(">I", len(one)) + one for one in (data, name.encode("utf-16-be"))
+        )
+    return file
+
+
 def bmp(width, height, bits, rows, compression=0, extra=b"", header=40):
     """`extra` has the masks or the palette."""
     head = struct.pack("<IiiHHI20x", header, width, height, 1, bits, compression) + extra

@@ -41,14 +41,24 @@ WithoutGil::~WithoutGil() {
   --threads_without_gil;
 }
 
-void check_signals() {
+void with_gil(FunctionRef<void()> work) {
   if (Py_IsInitialized() == 0) return;
   PyGILState_STATE state = PyGILState_UNLOCKED;
   enter_python([&] { state = PyGILState_Ensure(); });
-  const auto error = PyErr_CheckSignals() != 0 ? std::make_exception_ptr(nanobind::python_error())
-                                               : std::exception_ptr();
+  std::exception_ptr error;
+  try {
+    work();
+  } catch (const std::exception&) {
+    error = std::current_exception();
+  }
   PyGILState_Release(state);
   if (error) std::rethrow_exception(error);
+}
+
+void check_signals() {
+  with_gil([] {
+    if (PyErr_CheckSignals() != 0) nanobind::raise_python_error();
+  });
 }
 
 void interruptibly(FunctionRef<void()> work) {

@@ -24,6 +24,9 @@ class WithoutGil {
 
 using Unlocked = nanobind::call_guard<WithoutGil>;
 
+/// For a thread that has let the GIL go.
+void with_gil(FunctionRef<void()> work);
+
 /// Runs Python's signal handlers, so that Ctrl-C raises KeyboardInterrupt through the caller.
 void check_signals();
 

@@ -15,6 +15,8 @@
 #include "cli/mosaic_progress.h"
 #include "dataset/text.h"
 #include "mosaic/messages.h"
+#include "mosaic/page.h"
+#include "results/page_files.h"
 
 namespace smalti::bindings {
 namespace {
@@ -23,17 +25,21 @@ using namespace mosaic;
 using Path = std::filesystem::path;
 using Pair = std::pair<int64_t, int64_t>;
 using Flags = std::pair<bool, bool>;
-/// The most threads, and whether to show progress.
-using Manner = std::pair<int, bool>;
+/// The most threads, and whether to show progress, or else a function to tell it to.
+using Manner = std::pair<int, nb::handle>;
 
 /// Calls work(control) without the GIL, so that Ctrl-C raises KeyboardInterrupt through it.
 template <class Work>
 auto controlled(Manner manner, const Work& work) {
+  const nb::handle tell =
+      manner.second && PyCallable_Check(manner.second.ptr()) != 0 ? manner.second : nb::handle();
+  cli::MosaicProgress bar(manner.second.is(Py_True));
   const WithoutGil unlocked;
-  cli::MosaicProgress bar(manner.second);
   return work(Control{manner.first, [&](const mosaic::Progress& progress) {
                         bar.update(progress);
                         check_signals();
+                        if (tell)
+                          with_gil([&] { tell(progress.unit, progress.done, progress.total); });
                       }});
 }
 
@@ -70,13 +76,21 @@ void bind_options(nb::module_& module) {
       .def_rw("detail", &Options::detail)
       .def_rw("repeat_range", &Options::repeat_range)
       .def_rw("repeat_penalty", &Options::repeat_penalty)
+      .def_rw("min_distance", &Options::min_distance)
+      .def_rw("ban", &Options::ban)
       .def_rw("max_uses", &Options::max_uses)
       .def_rw("use_all", &Options::use_all)
       .def_rw("exhaustive", &Options::exhaustive);
 
   nb::class_<RenderOptions>(module, "RenderOptions")
-      .def(nb::init<std::optional<int64_t>, std::optional<double>, double, double,
-                    std::optional<std::array<uint8_t, 3>>>());
+      .def(nb::init<>())
+      .def_rw("width", &RenderOptions::width)
+      .def_rw("scale", &RenderOptions::scale)
+      .def_rw("adjust", &RenderOptions::adjust)
+      .def_rw("blend", &RenderOptions::blend)
+      .def_rw("dpi", &RenderOptions::dpi)
+      .def("set_background", &RenderOptions::set_background)
+      .def("set_print_size", &RenderOptions::set_print_size);
 }
 
 nb::list cells_of(const Mosaic& mosaic) {
@@ -103,6 +117,13 @@ void bind_result(nb::module_& module) {
       .def("error", &Mosaic::error)
       .def("approximate", &Mosaic::approximate)
       .def("placement", &Mosaic::placement)
+      .def("layout", &layout_of)
+      .def("photo",
+           [](const Mosaic& self, int32_t tile) {
+             const std::string file = controlled(
+                 {}, [&](const Control& control) { return photo_of(self, tile, control); });
+             return nb::bytes(file.data(), file.size());
+           })
       .def("times",
            [](const Mosaic& self) {
              const auto [index, cut, match, assign] = self.times();
@@ -118,9 +139,12 @@ void bind_result(nb::module_& module) {
 
 void make_library(TileLibrary* self, const Dataset& source, std::optional<Pair> size,
                   std::optional<CellShape> shape, std::string_view crop, const std::string& image,
-                  const std::optional<Dataset>& originals, const std::string& device,
-                  Manner manner) {
-  LibraryOptions options = {.crop = crop_named(crop), .shape = std::move(shape)};
+                  const std::optional<Dataset>& originals, const std::string& device, Manner manner,
+                  std::optional<Model> detector, std::optional<Preprocess> recipe) {
+  LibraryOptions options = {.crop = crop_named(crop),
+                            .shape = std::move(shape),
+                            .detector = std::move(detector),
+                            .detector_recipe = std::move(recipe)};
   if (size) options.size = {size->first, size->second};
   controlled(manner, [&](const Control& control) {
     new (self) TileLibrary(source, options, {image, originals}, control, device);
@@ -185,6 +209,8 @@ nb::object read_array(const Path& path) {
 void bind_mosaic(nb::module_& module) {
   module.def("read_photo", &read_array<read_photo>);
   module.def("read_mask", &read_array<read_mask>);
+  module.attr("PAGE_STYLE") = results::kPageStyle;
+  module.attr("VIEWER_SCRIPT") = results::kViewerScript;
   bind_options(module);
   bind_result(module);
   bind_library(module);

@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "dataset/source.h"
+#include "dataset/sources/mil_files.h"
 #include "image/codecs/decoder.h"
 
 namespace smalti::dataset {
@@ -19,6 +20,7 @@ constexpr std::array<FileKind, kFormatCount> kKinds = {{
     {{"images"}, "images"},
     {{"zip"}, "zip files", {".zip", ".cbz"}, "PK\3\4"},
     {{"arrow"}, "Arrow files", {".arrow", ".arrows", ".feather"}, "ARROW1", 0, open_arrow_files},
+    {{"mil"}, "MosaicMagnifique's libraries", {".mil"}, kMilMagic, 0, open_mil_files},
     {{"csv", "tsv", "jsonl"},
      "tables of paths",
      {".csv", ".tsv", ".jsonl", ".ndjson", ".txt"},

@@ -13,7 +13,7 @@ struct Contents;
 class Source;
 
 /// A folder's files of those after kImages count only if it has none of the others.
-enum class Format { kParquet, kTar, kImages, kZip, kArrow, kText };
+enum class Format { kParquet, kTar, kImages, kZip, kArrow, kMil, kText };
 
 struct FileKind {
   /// As DatasetOptions::format takes it. The first is the usual one.

@@ -27,8 +27,8 @@ void check_encodable(Size size, const EncodeOptions& options);
 /// uint16 with 1 to 4 channels, JPEG takes uint8 with 1 or 3, and WebP uint8 with 3 or 4.
 std::string encode(const Tensor& pixels, const EncodeOptions& options = {});
 
-/// Encodes RGB in strips that do not depend on each other, so that an image need never be whole in
-/// memory and many threads can work on it. The file is head(), each strip in order, and tail().
+/// Encodes pixels in strips that do not depend on each other, so that an image need never be whole
+/// in memory and many threads can work on it. The file is head(), each strip in order, and tail().
 class StripEncoder {
  public:
   /// Of every strip but the last.
@@ -42,8 +42,9 @@ class StripEncoder {
   virtual std::string tail() const = 0;
 };
 
-std::unique_ptr<StripEncoder> png_strips(Size size);
-std::unique_ptr<StripEncoder> jpeg_strips(Size size, int quality);
+/// Each records its pixels to an inch.
+std::unique_ptr<StripEncoder> png_strips(Size size, int dpi, int channels = 3);
+std::unique_ptr<StripEncoder> jpeg_strips(Size size, int dpi, int quality);
 
 // The formats behind `encode`, which has checked their arguments.
 std::string encode_png(const Pixels& pixels, int sample_bytes);

@@ -39,7 +39,7 @@ class Compressor : jpeg_compress_struct {
   Compressor& operator=(const Compressor&) = delete;
   ~Compressor() { jpeg_destroy_compress(this); }
 
-  void write(const Pixels& pixels, int quality, int64_t restart_units = 0) {
+  void write(const Pixels& pixels, int quality, int64_t restart_units = 0, int dpi = 0) {
     if (setjmp(escape_) != 0) {
       char message[JMSG_LENGTH_MAX];
       errors_.format_message(reinterpret_cast<j_common_ptr>(this), message);
@@ -54,6 +54,7 @@ class Compressor : jpeg_compress_struct {
     jpeg_set_defaults(this);
     jpeg_set_quality(this, quality, /*force_baseline=*/TRUE);
     restart_interval = restart_units;
+    if (dpi > 0) density_unit = 1, X_density = Y_density = dpi;
     jpeg_start_compress(this, /*write_all_tables=*/TRUE);
     while (next_scanline < image_height) {
       auto* row = const_cast<JSAMPROW>(pixels.at(0, next_scanline));
@@ -92,13 +93,13 @@ Range find_segment(std::string_view file, char marker) {
 
 class JpegStrips final : public StripEncoder {
  public:
-  JpegStrips(Size size, int quality) : size_(size), quality_(quality) {}
+  JpegStrips(Size size, int dpi, int quality) : size_(size), dpi_(dpi), quality_(quality) {}
 
   std::string head() const override { return {}; }
 
   void encode(int64_t strip, const Pixels& rgb, std::string& out) override {
     out.clear();
-    Compressor(out).write(rgb, quality_, ceil_div(size_.width, kUnit) * (kRows / kUnit));
+    Compressor(out).write(rgb, quality_, ceil_div(size_.width, kUnit) * (kRows / kUnit), dpi_);
     out.resize(out.size() - tail().size());
     if (strip == 0) {
       const int64_t height_at = find_segment(out, kStartOfFrame).begin + 5;
@@ -114,13 +115,14 @@ class JpegStrips final : public StripEncoder {
 
  private:
   Size size_;
+  int dpi_;
   int quality_;
 };
 
 }  // namespace
 
-std::unique_ptr<StripEncoder> jpeg_strips(Size size, int quality) {
-  return std::make_unique<JpegStrips>(size, quality);
+std::unique_ptr<StripEncoder> jpeg_strips(Size size, int dpi, int quality) {
+  return std::make_unique<JpegStrips>(size, dpi, quality);
 }
 
 std::string encode_jpeg(const Pixels& pixels, int quality) {

@@ -102,10 +102,13 @@ std::string header(Size size, int channels, int sample_bytes) {
 
 class PngStrips final : public StripEncoder {
  public:
-  explicit PngStrips(Size size) : size_(size), sums_(ceil_div(size.height, kRows)) {}
+  PngStrips(Size size, int dpi, int channels)
+      : size_(size), dpi_(dpi), channels_(channels), sums_(ceil_div(size.height, kRows)) {}
 
   std::string head() const override {
-    std::string out = header(size_, 3, 1);
+    std::string out = header(size_, channels_, 1);
+    const std::string in_a_metre = big_endian((dpi_ * 10'000 + 127) / 254);
+    add_chunk(out, "pHYs", in_a_metre + in_a_metre + '\1');
     add_chunk(out, "IDAT", "\x78\x01");  // the start of a zlib stream
     return out;
   }
@@ -154,12 +157,16 @@ class PngStrips final : public StripEncoder {
   };
 
   Size size_;
+  int dpi_;
+  int channels_;
   std::vector<Checksum> sums_;
 };
 
 }  // namespace
 
-std::unique_ptr<StripEncoder> png_strips(Size size) { return std::make_unique<PngStrips>(size); }
+std::unique_ptr<StripEncoder> png_strips(Size size, int dpi, int channels) {
+  return std::make_unique<PngStrips>(size, dpi, channels);
+}
 
 std::string encode_png(const Pixels& pixels, int sample_bytes) {
   thread_local const std::unique_ptr<libdeflate_compressor, void (*)(libdeflate_compressor*)>

@@ -39,6 +39,7 @@ void check_options(const Options& options) {
   require(options.detail > 0 && options.detail <= 100,
           "detail: expected a percentage above 0 and up to 100, but got {}", options.detail);
   check_range("repeat range", options.repeat_range, 0, 100'000);
+  check_range("min distance", options.min_distance.value_or(1), 0, 100);
   check_range("repeat penalty", options.repeat_penalty, 0, 10'000);
   require(options.max_uses.value_or(1) >= 1, "max uses: expected 1 or more, but got {}",
           options.max_uses.value_or(1));
@@ -47,6 +48,9 @@ void check_options(const Options& options) {
 
 void check_options(const RenderOptions& options) {
   require(!options.width || !options.scale, "give either width or scale, but not both");
+  require(!options.print_size || !(options.width || options.scale),
+          "give either a print size, or width or scale");
+  check_range("dpi", options.dpi, 1, UINT16_MAX);
   check_range("width", options.width.value_or(1), 1, kLongestSide);
   require(options.scale.value_or(1) > 0, "scale: expected more than 0, but got {}",
           options.scale.value_or(1));
@@ -71,6 +75,8 @@ Canvas::Canvas(const Grid& grid, const RenderOptions& options) {
   const auto height = static_cast<double>(grid.target().height);
   scale = options.width ? static_cast<double>(*options.width) / width
                         : options.scale.value_or(printing_scale(grid));
+  if (const auto& inches = options.print_size)
+    scale = options.dpi * std::min((*inches)[0] / width, (*inches)[1] / height);
   require(scale * width >= 0.5 && scale * std::max(width, height) <= kLongestSide,
           "the picture would be {:.0f}x{:.0f}, but can have 1 to {:.0f} pixels a side",
           scale * width, scale * height, kLongestSide);

@@ -50,6 +50,17 @@ CellShape hexagon() {
   return shape;
 }
 
+CellShape circle() {
+  constexpr int64_t kSide = 512;
+  CellShape shape = {Tensor(DType::kUint8, {kSide, kSide})};
+  for (int64_t at = 0; uint8_t & pixel : shape.mask.values<uint8_t>()) {
+    const int64_t across = 2 * (at % kSide) + 1 - kSide, down = 2 * (at / kSide) + 1 - kSide;
+    pixel = across * across + down * down <= kSide * kSide ? 255 : 0;
+    ++at;
+  }
+  return shape;
+}
+
 /// Reads "4:3" or "4x3".
 std::optional<image::Size> ratio_in(std::string_view text) {
   image::Size size;
@@ -116,6 +127,7 @@ Tensor read_mask(const std::filesystem::path& path) { return read_file(path, dec
 CellShape CellShape::parse(const std::string& shape) {
   if (shape == "square") return {};
   if (shape == "hexagon") return hexagon();
+  if (shape == "circle") return circle();
   if (const std::optional<image::Size> ratio = ratio_in(shape)) {
     const auto [shorter, longer] = std::minmax(ratio->width, ratio->height);
     require(shorter >= 1 && longer <= kLongestRatio,
@@ -124,7 +136,8 @@ CellShape CellShape::parse(const std::string& shape) {
   }
   std::error_code ignored;
   require(std::filesystem::exists(shape, ignored),
-          "shape: expected square, hexagon, a ratio such as 4:3, or a mask image or .mcs file, but "
+          "shape: expected square, hexagon, circle, a ratio such as 4:3, or a mask image or .mcs "
+          "file, but "
           "got \"{}\"",
           shape);
   return read_file(shape, [](std::string_view file) {

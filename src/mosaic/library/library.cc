@@ -4,10 +4,10 @@
 #include <fmt/format.h>
 
 #include <numeric>
-#include <set>
 
 #include "base/fail.h"
 #include "mosaic/grid/shape.h"
+#include "mosaic/library/detection.h"
 #include "mosaic/library/library_file.h"
 #include "mosaic/messages.h"
 #include "mosaic/renderer.h"
@@ -31,10 +31,15 @@ int64_t add_photos(Library& library, const std::shared_ptr<const Photos>& photos
   std::vector<std::string> errors(rows.size());
 
   Ticker ticker(control);
+  const LibraryOptions& cropping = library.cropping;
+  const std::vector<std::vector<Found>> found = cropping.detector
+                                                    ? detect(*photos, cropping, ticker)
+                                                    : std::vector<std::vector<Found>>(rows.size());
   ticker.begin("photos", photos->size());
   photos->for_each(rows, ticker, [&](int64_t row, const Photo& photo) {
     made[row] = {.name = std::move(names[row]), .original = {photos, row}};
-    errors[row] = fault_in_data([&] { made[row].fill(photo, library.tile_size, library.crop); });
+    errors[row] =
+        fault_in_data([&] { made[row].fill(photo, library.tile_size, cropping.crop, found[row]); });
     ticker.count(1);
   });
   // Once it is cropped again, a saved tile no longer says where it lies in its original.
@@ -72,7 +77,8 @@ TileLibrary::TileLibrary(const Dataset& source, const LibraryOptions& options,
   if (options.shape && (options.size || !saved)) {
     size = tile_size_for(*options.shape, std::max(size.width, size.height));
   }
-  library_->crop = options.crop;
+  check_detector(options.crop, options.detector.has_value());
+  library_->cropping = options;
   library_->studio = std::make_shared<Studio>();
   require(photos->size() > 0, "expected photos for the tiles, but the dataset has no rows");
   if (add_photos(*library_, photos, reading, control) == 0) {
@@ -90,15 +96,7 @@ int64_t TileLibrary::add(const Dataset& source, const SourceOptions& reading,
 
 void TileLibrary::remove(const std::vector<std::string>& names) {
   const std::lock_guard lock(library_->mutex);
-  const std::set<std::string_view> unwanted(names.begin(), names.end());
-  std::set<std::string_view> unseen = unwanted;
-  auto tiles = std::make_shared<Tiles>();
-  for (const auto& tile : *library_->tiles) {
-    unseen.erase(tile->name);
-    if (!unwanted.contains(tile->name)) tiles->push_back(tile);
-  }
-  if (!unseen.empty()) fail("the library has no tile named \"{}\"", *unseen.begin());
-  if (!names.empty()) library_->set_tiles(std::move(tiles));
+  if (!names.empty()) library_->set_tiles(without(*library_->tiles, names));
 }
 
 int64_t TileLibrary::size() const {

@@ -7,6 +7,9 @@
 
 namespace smalti::mosaic {
 
+/// Throws if a name is unknown.
+std::shared_ptr<const Tiles> without(const Tiles& tiles, const std::vector<std::string>& names);
+
 /// What a TileLibrary is.
 struct Library {
   /// Throws if the device is not there.
@@ -14,6 +17,9 @@ struct Library {
 
   /// If it throws, the old tiles stay.
   void set_tiles(std::shared_ptr<const Tiles> changed);
+  /// Makes these the tiles that are searched.
+  void offer(std::shared_ptr<const Tiles> changed);
+  void offer_all_but(const std::vector<std::string>& banned);
   /// Needs the mutex held.
   Arrangement arrange(const Tensor& target, const Options& options, const Control& control);
 
@@ -21,9 +27,10 @@ struct Library {
   std::unique_ptr<DeviceLibrary> device;
   std::mutex mutex;
   Size tile_size;
-  Crop crop = Crop::kCenter;
+  LibraryOptions cropping;
   /// Replaced, never changed, as mosaics share it.
   std::shared_ptr<const Tiles> tiles = std::make_shared<Tiles>();
+  std::shared_ptr<const Tiles> offered = tiles;
   std::vector<Skipped> skipped;
 
   // Working memory, which stays for the next mosaic.

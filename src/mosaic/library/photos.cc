@@ -61,6 +61,8 @@ Photos::Photos(Dataset dataset, const std::string& column)
     : dataset_(std::move(dataset)),
       column_(dataset::choose_image_column(source_of(dataset_), column)) {}
 
+std::string Photos::column() const { return dataset::dotted(column_); }
+
 std::vector<std::string> Photos::names() const {
   const dataset::Source& source = source_of(dataset_);
   dataset::ColumnPath beside = column_;

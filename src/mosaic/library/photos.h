@@ -24,6 +24,8 @@ class Photos {
   /// `column` may be empty if the dataset has only one of images.
   Photos(Dataset dataset, const std::string& column);
 
+  const Dataset& dataset() const { return dataset_; }
+  std::string column() const;
   int64_t size() const { return dataset_.size(); }
   /// For each row, its image's path if it has one, and else its place in the dataset.
   std::vector<std::string> names() const;

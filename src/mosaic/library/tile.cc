@@ -1,6 +1,7 @@
 #include "mosaic/library/tile.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/fail.h"
 #include "mosaic/grid/entropy.h"
@@ -68,6 +69,30 @@ int busiest_position(const Pixels& upright, Size tile) {
   return chosen;
 }
 
+/// Where the crop keeps most of each box. Of equals, the one that has them nearest its middle.
+int position_for(std::span<const Found> found, Size upright, Size tile) {
+  const Size resized = cover(upright, tile);
+  const double scale = static_cast<double>(resized.width) / static_cast<double>(upright.width);
+  const bool slides_across = resized.width > tile.width;
+  std::pair<double, double> best = {0, 0};
+  int chosen = Tile::kPositions / 2;
+  for (int position = 0; position <= Tile::kPositions; ++position) {
+    const Region crop = place(tile, resized, position);
+    const Range kept = slides_across ? crop.x : crop.y;
+    std::pair<double, double> merit = {0, 0};
+    for (const Found& box : found) {
+      const double begin = (slides_across ? box.left : box.top) * scale;
+      const double end = (slides_across ? box.right : box.bottom) * scale;
+      const double inside = std::min<double>(end, kept.end) - std::max<double>(begin, kept.begin);
+      if (inside > 0) merit.first += box.score * std::round(256 * inside / (end - begin));
+      merit.second -=
+          box.score * std::abs(begin + end - static_cast<double>(kept.begin + kept.end));
+    }
+    if (merit > best) best = merit, chosen = position;
+  }
+  return chosen;
+}
+
 /// Decodes no more of the photo than the crop needs, unless the crop is still to be chosen. Returns
 /// its position.
 int cut_photo(image::Decoder& decoder, Size tile, std::optional<int> position, Size out,
@@ -92,14 +117,15 @@ int cut_photo(image::Decoder& decoder, Size tile, std::optional<int> position, S
 
 }  // namespace
 
-void Tile::fill(const Photo& photo, Size tile_size, Crop crop) {
+void Tile::fill(const Photo& photo, Size tile_size, Crop crop, std::span<const Found> found) {
   const std::unique_ptr<image::Decoder> decoder = photo.open();
   const Size upright = decoder->orientation().turn(decoder->size());
   size = tile_size;
   rgb.resize(size.width * size.height * 3);
-  position = cut_photo(*decoder, size,
-                       crop == Crop::kCenter ? std::optional(kPositions / 2) : std::nullopt, size,
-                       rgb.data());
+  position = cut_photo(
+      *decoder, size,
+      crop == Crop::kEntropy ? std::nullopt : std::optional(position_for(found, upright, size)),
+      size, rgb.data());
   mean = mean_colour(pixels());
   original.bytes = photo.bytes();
   original.is_larger = upright.width > size.width && upright.height > size.height;
@@ -146,9 +172,21 @@ void resize_into(const Pixels& pixels, Size resized, const Region& kept, Filter 
 std::array<uint8_t, 3> mean_colour(const Pixels& pixels) {
   const int next = pixels.has_colour() ? 1 : 0;
   int64_t red = 0, green = 0, blue = 0;
+  // Whole runs of packed pixels are summed byte by byte, which the compiler vectorises.
+  constexpr int64_t kRun = 16;
+  const int64_t packed = next == 1 && pixels.x_step == 3 ? pixels.size.width / kRun * kRun : 0;
   for (int64_t y = 0; y < pixels.size.height; ++y) {
     const uint8_t* pixel = pixels.at(0, y);
-    for (int64_t x = 0; x < pixels.size.width; ++x, pixel += pixels.x_step) {
+    for (int64_t x = 0; x < packed;) {
+      std::array<uint16_t, 3 * kRun> sums = {};
+      for (const int64_t end = std::min(packed, x + 256 * kRun); x < end;
+           x += kRun, pixel += sums.size()) {
+        for (size_t at = 0; at < sums.size(); ++at) sums[at] += pixel[at];
+      }
+      for (size_t at = 0; at < sums.size(); at += 3)
+        red += sums[at], green += sums[at + 1], blue += sums[at + 2];
+    }
+    for (int64_t x = packed; x < pixels.size.width; ++x, pixel += pixels.x_step) {
       red += pixel[0], green += pixel[next], blue += pixel[2 * next];
     }
   }

@@ -22,13 +22,22 @@ struct Original {
   bool is_larger = false;
 };
 
+/// A detector's box, in the upright photo's pixels.
+struct Found {
+  float left;
+  float top;
+  float right;
+  float bottom;
+  float score;
+};
+
 /// Immutable once it is in a library.
 struct Tile {
   /// The crop slides along the photo's spare length in so many steps.
   static constexpr int kPositions = 16;
 
   /// Makes the pixels. Throws if the photo is damaged.
-  void fill(const Photo& photo, Size tile_size, Crop crop);
+  void fill(const Photo& photo, Size tile_size, Crop crop, std::span<const Found> found = {});
 
   Pixels pixels() const { return {rgb.data(), size, 3}; }
 

@@ -119,7 +119,7 @@ int64_t CellMatcher::find(int slot, Site site, const int32_t* times, std::span<C
     if (prune) sampler.summarise(patch.pixels.data(), patch.blocks.data(), patch.segments);
   }
   scratch.searcher.find(prune ? Searcher::Method::kPruned : Searcher::Method::kExhaustive,
-                        index.arrays(), query, {times, rules_.penalty_for(query.samples)}, best);
+                        index.arrays(), query, {times, query.samples}, best);
   scratch.cut_seconds += converted - start;
   scratch.match_seconds += now() - converted;
   return query.samples;

@@ -63,7 +63,7 @@ void DeviceMatcher::search(std::span<const int32_t> cells, std::span<const int32
 int64_t DeviceMatcher::find(int /*slot*/, Site site, const int32_t* times,
                             std::span<Candidate> best) {
   const Found found = found_[std::ranges::lower_bound(parts_.sites, site) - parts_.sites.begin()];
-  const Surcharge surcharge = {times, parts_.rules.penalty_for(found.samples)};
+  const Surcharge surcharge = {times, found.samples};
   // A cell is asked for once, so its list may be used up.
   const std::span list = std::span(candidates_).subspan(found.first, wanted_);
   for (Candidate& one : list) one.cost += surcharge.on(one.tile);

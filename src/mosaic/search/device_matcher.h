@@ -14,7 +14,6 @@ class DeviceMatcher final : public Matcher {
     const CellMatcher& cells;
     const Grid& grid;
     std::span<const Site> sites;
-    const Rules& rules;
     bool prunes;
     Ticker& ticker;
   };

@@ -2,6 +2,7 @@
 // Too many cells for it are dealt into groups, each with its share of every tile's uses. A repeat
 // penalty couples the cells, so it is only lowered afterwards, by exchanges.
 #include <algorithm>
+#include <array>
 
 #include "base/keyed_random.h"
 #include "mosaic/search/assignment.h"
@@ -44,13 +45,13 @@ bool Assigner::share_out(const Job& job) {
     if (!job.rules.use_all) {
       // Among so many of its cheapest tiles, a cell always finds one with room.
       const int64_t fewest_uses = std::max<int64_t>(*job.rules.max_uses / groups, 1);
-      const int64_t spare = job.rules.repeat_range > 0 ? kSpareChoices : 0;
+      const int64_t spare = job.rules.reach() > 0 ? kSpareChoices : 0;
       row = std::min(available, ceil_div(std::ssize(members), fewest_uses) + spare);
     }
     solve_group(job, members, row);
-    if (job.rules.repeat_range > 0) spread_repeats(job, members);
+    if (job.rules.reach() > 0) spread_repeats(job, members);
   }
-  return groups > 1 || job.rules.repeat_range > 0;
+  return groups > 1 || job.rules.reach() > 0;
 }
 
 /// Returns how many tiles the group may use.
@@ -89,35 +90,43 @@ void Assigner::solve_group(const Job& job, std::span<const int32_t> cells, int64
 }
 
 void Assigner::spread_repeats(const Job& job, std::span<const int32_t> cells) {
-  used_.assign(job.rules.tiles, 0);
-  for (const int32_t cell : cells) ++used_[job.choices[cell].tile];
+  holders_.assign(job.rules.tiles, {});
+  penalties_.assign(job.rules.tiles, 0);
+  for (int32_t member = 0; member < std::ssize(cells); ++member)
+    holders_[job.choices[cells[member]].tile].push_back(member);
   bool improved = true;
   for (int pass = 0; pass < kMostPasses && improved; ++pass) {
     improved = false;
     for (int64_t member = 0; member < std::ssize(cells); ++member) {
       job.ticker.tick();
-      improved |= improve(job, cells, member);
+      improved |= improve(job, cells, permuted(member, std::ssize(cells), pass));
     }
   }
 }
 
-/// Of the pairs that the cell would form with this tile. The later cell's samples set the rate.
+/// Of the pairs that the cell would form with this tile.
 int64_t Assigner::penalty_with(const Job& job, int32_t cell, int32_t tile) const {
-  int64_t samples = 0;
-  neighbours_.for_each(cell, job.rules.repeat_range, /*earlier_only=*/false, [&](int32_t other) {
-    if (job.choices[other].tile == tile) samples += job.choices[std::max(cell, other)].samples;
+  int64_t sum = 0;
+  neighbours_.for_each(cell, job.rules.reach(), [&](int32_t other, int64_t columns, int64_t rows) {
+    if (job.choices[other].tile == tile) sum += job.rules.penalty_at(columns, rows);
   });
-  return job.rules.penalty_for(samples);
+  return sum * job.choices[cell].samples;
 }
 
-/// Moves a repeating cell to a tile with room, or exchanges its tile, whichever gains most.
+/// Moves a repeating cell to a tile with room, or exchanges its tile, whichever gains most. It
+/// tries only a few partners, so that a pass takes time in proportion to the table of costs.
 bool Assigner::improve(const Job& job, std::span<const int32_t> cells, int64_t member) {
+  constexpr size_t kTriedTiles = 6, kTriedHolders = 12;
   const size_t length = edges_.size() / cells.size();
   const auto row_of = [&](int64_t one) { return std::span(edges_).subspan(one * length, length); };
   const int32_t cell = cells[member];
   const Choice mine = job.choices[cell];
-  const int64_t penalty = penalty_with(job, cell, mine.tile);
-  if (penalty == 0) return false;
+  if (penalty_with(job, cell, mine.tile) == 0) return false;
+  note_penalties(job, cell, penalties_);
+  const auto gain_of = [&](Edge edge) {
+    return mine.cost - edge.cost +
+           int64_t{penalties_[mine.tile] - penalties_[edge.tile]} * mine.samples;
+  };
 
   struct {
     int64_t gain = 0;
@@ -125,43 +134,49 @@ bool Assigner::improve(const Job& job, std::span<const int32_t> cells, int64_t m
     int32_t partner = -1;
     int32_t partner_cost;
   } best;
-  // By the auction's prices, most tiles are too dear for any exchange to pay.
-  constexpr int32_t kTooDear = -1;
-  const int64_t budget = mine.cost + auction_.price_of(mine.tile) + penalty;
-  costs_.assign(job.rules.tiles, kTooDear);
+  // The auction's prices tell what a tile's holders would lose by giving it up.
+  std::array<std::pair<int64_t, Edge>, kTriedTiles> promising{};
   for (const Edge edge : row_of(member)) {
-    if (edge.tile == mine.tile) continue;
-    if (edge.cost + auction_.price_of(edge.tile) < budget) costs_[edge.tile] = edge.cost;
-    const int64_t most_gain = mine.cost + penalty - edge.cost;
-    if (most_gain > best.gain && used_[mine.tile] > uses_[mine.tile].least &&
-        used_[edge.tile] < uses_[edge.tile].most) {
-      const int64_t gain = most_gain - penalty_with(job, cell, edge.tile);
-      if (gain > best.gain) best = {gain, edge, -1, 0};
+    const int64_t gain = gain_of(edge);
+    if (gain > best.gain && std::ssize(holders_[mine.tile]) > uses_[mine.tile].least &&
+        std::ssize(holders_[edge.tile]) < uses_[edge.tile].most) {
+      best = {gain, edge, -1, 0};
+    }
+    const int64_t promise = gain + auction_.price_of(mine.tile) - auction_.price_of(edge.tile);
+    if (promise <= promising.back().first) continue;
+    promising.back() = {promise, edge};
+    for (size_t at = kTriedTiles - 1; at > 0 && promising[at - 1].first < promise; --at)
+      std::swap(promising[at - 1], promising[at]);
+  }
+  for (const auto& [promise, edge] : promising) {
+    if (promise <= best.gain) break;
+    const std::vector<int32_t>& holders = holders_[edge.tile];
+    for (size_t tried = 0; tried < std::min(holders.size(), kTriedHolders); ++tried) {
+      const int32_t other =
+          holders[(member + tried * holders.size() / std::min(holders.size(), kTriedHolders)) %
+                  holders.size()];
+      const std::span row = row_of(other);
+      const auto given = std::ranges::lower_bound(row, mine.tile, {}, &Edge::tile);
+      if (given == row.end() || given->tile != mine.tile) continue;
+      int64_t gain = gain_of(edge) + job.choices[cells[other]].cost - given->cost;
+      if (gain <= best.gain) continue;
+      // If the two are neighbours, this counts pairs that the exchange would part: a safe error.
+      gain +=
+          penalty_with(job, cells[other], edge.tile) - penalty_with(job, cells[other], mine.tile);
+      if (gain > best.gain) best = {gain, edge, other, given->cost};
     }
   }
-  for (int64_t other = 0; other < std::ssize(cells); ++other) {
-    const int32_t partner = cells[other];
-    const Choice theirs = job.choices[partner];
-    if (costs_[theirs.tile] == kTooDear) continue;
-    const std::span row = row_of(other);
-    const auto given = std::ranges::lower_bound(row, mine.tile, {}, &Edge::tile);
-    if (given == row.end() || given->tile != mine.tile) continue;
-    int64_t gain = penalty + mine.cost + theirs.cost - costs_[theirs.tile] - given->cost;
-    if (gain <= best.gain) continue;
-    // If the two are neighbours, this counts pairs that the exchange would part: a safe error.
-    gain += penalty_with(job, partner, theirs.tile) - penalty_with(job, partner, mine.tile) -
-            penalty_with(job, cell, theirs.tile);
-    if (gain > best.gain) best = {gain, {theirs.tile, costs_[theirs.tile]}, partner, given->cost};
-  }
+  clear_penalties(job, cell, penalties_);
   if (best.gain == 0) return false;
 
-  job.choices[cell] = {best.taken.tile, best.taken.cost, mine.samples};
-  if (best.partner >= 0) {
-    job.choices[best.partner] = {mine.tile, best.partner_cost, job.choices[best.partner].samples};
-  } else {
-    --used_[mine.tile];
-    ++used_[best.taken.tile];
-  }
+  const auto give = [&](int64_t one, Edge edge) {
+    Choice& choice = job.choices[cells[one]];
+    std::erase(holders_[choice.tile], one);
+    holders_[edge.tile].push_back(static_cast<int32_t>(one));
+    choice = {edge.tile, edge.cost, choice.samples};
+  };
+  give(member, best.taken);
+  if (best.partner >= 0) give(best.partner, {mine.tile, best.partner_cost});
   return true;
 }
 

@@ -90,7 +90,8 @@ TEST(Counted, AWarmMosaicIsTwoLaunchesAndAllocatesNothing) {
   EXPECT_EQ(warm.launches, 2);
   constexpr int64_t kCells = 7 * 4;
   EXPECT_LE(warm.bytes_up, target.size() + kCells * 100);
-  EXPECT_EQ(warm.bytes_down, kCells * 25 * 8);
+  EXPECT_EQ(warm.bytes_down,
+            kCells * kCells * 8);  // All are neighbours, so each needs as many tiles.
 }
 
 TEST(Counted, ImagesShareTwoBuffers) {

@@ -1,0 +1,1 @@
+"""`smalti studio`: a local page on a resident library of tiles."""
