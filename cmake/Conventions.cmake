@@ -26,6 +26,7 @@ add_compile_options(-ffp-contract=off -fno-semantic-interposition)
 if(SMALTI_SANITIZE)
   # Optimising instrumented code takes far longer than running the tests without it.
   add_compile_options(-fsanitize=${SMALTI_SANITIZE} -fno-sanitize-recover=all -g1 -O0)
+  add_compile_definitions(SMALTI_SANITIZED)
   add_link_options(-fsanitize=${SMALTI_SANITIZE})
 endif()
 if(SMALTI_FUZZ)

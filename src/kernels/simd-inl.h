@@ -14,7 +14,11 @@
 #include "kernels/target.h"
 
 /// Unrolls a loop of constant length, so that the arrays it indexes become registers.
+#ifdef SMALTI_SANITIZED  // Unrolling instrumented loops takes the compiler many minutes.
+#define SMALTI_UNROLL
+#else
 #define SMALTI_UNROLL _Pragma("GCC unroll 64")
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE {

@@ -24,6 +24,7 @@ ELSEWHERE = {
     ("install.md", "From C and C++", "sh"): "packaging/test_install.py",
     ("install.md", "For ARM", "sh"): "arm/test_arm.py",
     ("install.md", "Benchmarks", "sh"): "docs/test_manual.py",
+    ("mosaic.md", "The studio", "sh"): "mosaic/test_studio.py",
     ("operators.md", "Conformance", "sh"): "ops/test_conformance.py",
     ("c-api.md", "Compiling", "sh"): "capi/test_programs.py",
     ("c-api.md", "Compiling", "cmake"): "capi/test_programs.py",

@@ -130,7 +130,8 @@ HWY_FLATTEN void run_level_block([[maybe_unused]] const LevelBlock& given,
 #ifdef SMALTI_VNNI
   constexpr int kPixels = kRegisters / 8;
   const LevelBlock block = given;
-  const auto& [y, x] = block.window;
+  const auto& y = block.window.y;
+  const auto& x = block.window.x;
   const int64_t quads = ceil_div(y.kernel, 4);
   const int64_t apart = quads * 4 * kLanes;
   Ints start[4];
