@@ -75,7 +75,7 @@ void inspect_model(const Arguments& arguments);
 void inspect_dataset(const Arguments& arguments);
 void bench_model(const Arguments& arguments);
 void bench_dataset(const Arguments& arguments);
-void profile_model(const Arguments& arguments);
+void profile_model(const Arguments& given);
 void profile_dataset(const Arguments& arguments);
 void profile_job(const Arguments& arguments);
 void doctor(const Arguments& arguments);

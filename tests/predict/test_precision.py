@@ -25,8 +25,8 @@ FLAGS = Path("/proc/cpuinfo").read_text().split()
 def network(path, delicate=(), outlier=()):
     """Six wide layers. Before each that is named, what it ignores dwarfs what it needs.
 
-    A delicate one ignores an offset of all channels. The other kind ignores one whole channel, which
-    harms int8 but not bfloat16.
+    A delicate one ignores an offset of all channels. The other kind ignores one whole channel,
+    which harms int8 but not bfloat16.
     """
     g = Graph()
     x = g.Relu(g.conv(g.input("x", ["n", 3, 16, 16]), 3, WIDTH, 3, 3))

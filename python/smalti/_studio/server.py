@@ -1,4 +1,4 @@
-"""The studio's addresses. All lie below a secret, and answer only their own page on this machine."""
+"""The studio's addresses. All lie below a secret, and answer only their own page."""
 
 import logging
 import secrets

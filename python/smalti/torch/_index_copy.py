@@ -69,7 +69,7 @@ def _over_a_batch(operator: Callable[..., Tensor]) -> Callable[..., tuple[Tensor
 
 
 class _Differentiable(torch.autograd.Function):
-    """`torch.func` takes a gradient only in this form, and not the one that an operator registers."""
+    """`torch.func` takes a gradient only in this form, not the one that an operator registers."""
 
     generate_vmap_rule = True
 
@@ -82,7 +82,7 @@ class _Differentiable(torch.autograd.Function):
 class _Copy(_Differentiable):
     @staticmethod
     def forward(old: Tensor, index: Tensor, new: Tensor, axis: int) -> Tensor:
-        return _copy(old, index, new, axis)  # type: ignore[no-any-return]
+        return _copy(old, index, new, axis)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -95,7 +95,7 @@ class _Copy(_Differentiable):
 class _Pick(_Differentiable):
     @staticmethod
     def forward(grad: Tensor, index: Tensor, axis: int) -> Tensor:
-        return _pick(grad, index, axis)  # type: ignore[no-any-return]
+        return _pick(grad, index, axis)
 
     @staticmethod
     def backward(ctx: Any, picked: Tensor) -> tuple[Tensor | None, ...]:

@@ -21,7 +21,7 @@ struct alignas(64) AmxShapes {
 // arguments, and do not say that they touch memory.
 template <int kTo>
 void load_block(const std::byte* from, int64_t stride, bool stays_in_l1) {
-  if (stays_in_l1) {
+  if (stays_in_l1) {  // NOLINT(bugprone-branch-clone): it does not read assembly.
     asm volatile("tileloadd (%0,%1), %%tmm%c2" ::"r"(from), "r"(stride), "n"(kTo) : "memory");
   } else {
     asm volatile("tileloaddt1 (%0,%1), %%tmm%c2" ::"r"(from), "r"(stride), "n"(kTo) : "memory");
@@ -31,7 +31,7 @@ void load_block(const std::byte* from, int64_t stride, bool stays_in_l1) {
 template <bool kIsBfloat16, int kDown, int kAcross>
 void multiply_blocks() {
   constexpr int kSums = 2 * kDown + kAcross;
-  if constexpr (kIsBfloat16) {
+  if constexpr (kIsBfloat16) {  // NOLINT(bugprone-branch-clone)
     asm volatile("tdpbf16ps %%tmm%c0, %%tmm%c1, %%tmm%c2" ::"n"(6 + kAcross), "n"(4 + kDown),
                  "n"(kSums));
   } else {

@@ -15,8 +15,7 @@ int32_t Rules::penalty_at(int64_t columns, int64_t rows) const {
   const double distance =
       std::max(std::sqrt(static_cast<double>(columns * columns + rows * rows)), 1.0);
   const double in_range = std::max(columns, rows) <= repeat_range ? repeat_penalty * kCostScale : 0;
-  return static_cast<int32_t>((in_range + (distance < min_distance ? kTooNear : 0)) / distance +
-                              0.5);
+  return static_cast<int32_t>((in_range + (distance < min_distance ? kTooNear : 0)) / distance);
 }
 
 int64_t turn_of(int64_t cell, int64_t cells, int64_t tiles) {
