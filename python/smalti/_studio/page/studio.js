@@ -31,7 +31,7 @@ async function post(path, body, type = "application/json") {
 
 // --- The preview ---
 
-let [asked, answered, askedAt, waiting] = [0, 0, 0, null];
+let [asked, answered, underWay, askedAt, waiting] = [0, 0, 0, 0, null];
 
 /** A new request cancels the one under way. One that is still young may end first, or a drag would show nothing. */
 function refresh() {
@@ -44,8 +44,10 @@ function refresh() {
 async function preview() {
   const number = ++asked;
   [askedAt, waiting] = [performance.now(), null];
+  underWay += 1;
   const answer = await post("preview", settings());
   const picture = answer && await loaded(answer.picture);
+  underWay -= 1;
   if (number < answered) return;
   answered = number;
   if (waiting) refresh();
@@ -132,6 +134,9 @@ $("export").onclick = async () => {
   bar.removeAttribute("value");
   dialog.onclose = () => post("cancel");
   dialog.showModal();
+  // A preview that reached the server later would cancel the export.
+  while (underWay || waiting) await new Promise((resume) => setTimeout(resume, 20));
+  if (!dialog.open) return;
   const watch = setInterval(async () => {
     const [unit, done, total] = (await (await fetch("state")).json()).progress;
     if (total) [bar.value, $("doing").textContent] = [done / total, `${done} of ${total} ${unit}`];
