@@ -15,7 +15,6 @@ include(Conventions)
 include(Exports)
 
 include(EngineLibrary)
-include(MxnetLibrary)
 if(SMALTI_CUDA)
   include(CudaModule)
 endif()

@@ -15,6 +15,12 @@ set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+# Where the licences of what an install carries go.
+set(licences licenses)
+if(SKBUILD)
+  set(licences ${SKBUILD_METADATA_DIR}/licenses)
+endif()
+
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # With a base directory, checkouts in different places share their results.
@@ -28,6 +34,12 @@ if(SMALTI_SANITIZE)
   add_compile_options(-fsanitize=${SMALTI_SANITIZE} -fno-sanitize-recover=all -g1 -O0)
   add_compile_definitions(SMALTI_SANITIZED)
   add_link_options(-fsanitize=${SMALTI_SANITIZE})
+endif()
+if(MINGW)
+  # GCC cannot align Windows's stack for AVX (its bug 54412).
+  add_compile_options(-Wa,-muse-unaligned-vector-move -Wa,-mbig-obj)
+  add_compile_definitions(NOMINMAX WIN32_LEAN_AND_MEAN _WIN32_WINNT=0x0A00)
+  add_link_options(-static)
 endif()
 if(SMALTI_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
@@ -54,7 +66,7 @@ target_compile_options(smalti_internal INTERFACE
 # What code with Highway kernels compiles with: AVX-512, AVX2 and one baseline, or NEON alone.
 add_library(smalti_simd INTERFACE)
 target_link_libraries(smalti_simd INTERFACE PkgConfig::hwy)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Without SSSE3 as the floor, Highway 1.0.3 falls back to one lane, which lacks operations.
   set(floor -mssse3)
   set(targets "HWY_SSSE3|HWY_AVX2|HWY_AVX3")
@@ -69,10 +81,17 @@ else()
   target_compile_definitions(smalti_simd INTERFACE HWY_COMPILE_ONLY_STATIC)
 endif()
 
+set(other_system windows)
+if(WIN32)
+  set(other_system linux)
+endif()
+
 # Sets `result` to the sources in the given folders, which are relative to the calling directory.
+# Of subfolders that are named for a system, it takes only this system's.
 function(smalti_sources result)
   list(TRANSFORM ARGN APPEND /*.cc)
   file(GLOB_RECURSE found CONFIGURE_DEPENDS ${ARGN})
+  list(FILTER found EXCLUDE REGEX "/${other_system}/[a-z_]+[.]cc$")
   set(${result} ${found} PARENT_SCOPE)
 endfunction()
 
@@ -110,14 +129,16 @@ function(smalti_compile_by_folder target)
 endfunction()
 
 # A shared library that exports Smalti's own names and nothing of the libraries inside it.
-# EXPORTS names another version script.
+# EXPORTS names another version script, and EXCEPT is a pattern of sources to leave out.
 function(smalti_shared_library name)
-  cmake_parse_arguments(arg "" EXPORTS "" ${ARGN})
+  cmake_parse_arguments(arg "" "EXPORTS;EXCEPT" "" ${ARGN})
   if(NOT arg_EXPORTS)
     set(arg_EXPORTS ${PROJECT_BINARY_DIR}/exports.map)
   endif()
   smalti_sources(sources ${arg_UNPARSED_ARGUMENTS})
-  list(FILTER sources EXCLUDE REGEX "/main[.]cc$|/modules/[a-z]+[.]cc$")
+  if(arg_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX ${arg_EXCEPT})
+  endif()
   add_library(${name} SHARED ${sources})
   smalti_compile_by_folder(${name})
   target_include_directories(${name} PUBLIC
@@ -125,5 +146,5 @@ function(smalti_shared_library name)
   target_link_libraries(${name} PRIVATE smalti_internal smalti_simd)
   target_link_options(${name} PRIVATE LINKER:--version-script=${arg_EXPORTS} LINKER:-Bsymbolic-functions)
   set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN LINK_DEPENDS ${arg_EXPORTS})
-  install(TARGETS ${name} EXPORT smalti LIBRARY DESTINATION lib)
+  install(TARGETS ${name} EXPORT smalti LIBRARY DESTINATION lib ARCHIVE DESTINATION lib RUNTIME DESTINATION bin)
 endfunction()

@@ -45,3 +45,6 @@ target_link_options(smalti_cuda PRIVATE LINKER:--version-script=${exports})
 set_target_properties(smalti_cuda PROPERTIES LINK_DEPENDS ${exports} INSTALL_RPATH
   "$ORIGIN;$ORIGIN/../../nvidia/cu${CUDAToolkit_VERSION_MAJOR}/lib;$ORIGIN/../../nvidia/cublas/lib;${CUDAToolkit_LIBRARY_DIR}")
 install(TARGETS smalti_cuda LIBRARY DESTINATION lib)
+# CUDA's runtime is linked in. The toolkit keeps its terms in the first place, and its wheels in the second.
+file(GLOB cuda_licence ${CUDAToolkit_BIN_DIR}/../EULA.txt ${CUDAToolkit_BIN_DIR}/../dist-info/*cuda_runtime*/licenses/*)
+install(FILES ${cuda_licence} DESTINATION ${licences}/cuda)

@@ -1,6 +1,6 @@
 # libsmalti_data: images, datasets, the predict job and the command.
 
-include(LocateArrow)
+include(Arrow)
 find_package(CLI11 2.1 REQUIRED)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libjpeg libdeflate spng libwebp libwebpdemux zlib)
 find_package(GIF 5.1 REQUIRED)
@@ -8,10 +8,12 @@ find_package(GIF 5.1 REQUIRED)
 # The GPU's tests link these without Arrow, which their neighbours need.
 set_source_files_properties(src/mosaic/generate.cc src/mosaic/library/tile.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-smalti_shared_library(smalti_data src/image src/dataset src/predict src/results src/mosaic src/checkup src/cli)
+smalti_shared_library(smalti_data src/image src/dataset src/predict src/results src/mosaic src/checkup src/cli
+  EXCEPT "/main[.]cc$|/modules/[a-z]+[.]cc$")
 target_link_libraries(smalti_data
   PUBLIC smalti
-  PRIVATE smalti_arrow PkgConfig::codecs GIF::GIF nlohmann_json::nlohmann_json CLI11::CLI11)
+  PRIVATE PkgConfig::codecs GIF::GIF nlohmann_json::nlohmann_json CLI11::CLI11)
+smalti_link_arrow(smalti_data)
 set_property(TARGET smalti_data PROPERTY EXPORT_NAME data)
 
 file(GLOB page_files ${PROJECT_SOURCE_DIR}/src/results/page/* ${PROJECT_SOURCE_DIR}/src/mosaic/page/*)

@@ -3,8 +3,7 @@
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
-# pip builds in an environment with a new name each time. Reaching its packages' headers through
-# this folder, whose path does not change, lets ccache reuse its work.
+# As for Arrow's headers, a path that does not change lets ccache serve pip's builds.
 set(packages ${PROJECT_BINARY_DIR}/packages)
 
 execute_process(COMMAND ${Python_EXECUTABLE} -c "import nanobind; print(nanobind.__path__[0], end='')"
@@ -12,12 +11,16 @@ execute_process(COMMAND ${Python_EXECUTABLE} -c "import nanobind; print(nanobind
 file(COPY ${installed_nanobind} DESTINATION ${packages})  # It would see through a link.
 set(nanobind_DIR ${packages}/nanobind/cmake)
 find_package(nanobind CONFIG REQUIRED)
+file(GLOB nanobind_licence ${installed_nanobind}-*.dist-info/licenses/*)
+install(FILES ${nanobind_licence} DESTINATION ${licences}/nanobind)
 
 set(package_dir ${PROJECT_BINARY_DIR}/python/smalti)
 
 function(smalti_python_module name library)
   smalti_sources(sources src/bindings/${name} src/bindings/common)
-  nanobind_add_module(_${name} NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN smalti ${sources})
+  # All that depends on Python's version lies in nanobind's back end, so one wheel serves them all.
+  nanobind_add_module(_${name} BACKEND_MODULE nanobind_backend STABLE_ABI_VERSION 3.11
+    NB_SUPPRESS_WARNINGS NB_DOMAIN smalti ${sources})
   smalti_compile_by_folder(_${name})
   target_link_libraries(_${name} PRIVATE ${library} smalti_internal)
   set_target_properties(_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_dir} INSTALL_RPATH $ORIGIN/lib)
@@ -33,14 +36,9 @@ endif()
 if(SMALTI_DATA)
   smalti_python_module(data smalti_data)
   add_dependencies(_data smalti_image_modules)
-  set_property(TARGET smalti_data APPEND PROPERTY INSTALL_RPATH $ORIGIN/../../pyarrow)
-  file(CREATE_LINK ${PYARROW_DIR} ${packages}/pyarrow SYMBOLIC)
-  set_target_properties(smalti_arrow PROPERTIES
-    INTERFACE_INCLUDE_DIRECTORIES ${packages}/pyarrow/include
-    INTERFACE_SYSTEM_INCLUDE_DIRECTORIES ${packages}/pyarrow/include)
   target_include_directories(_data PRIVATE ${PROJECT_BINARY_DIR}/generated)
   # The data library's own headers name Arrow's types.
-  target_include_directories(_data SYSTEM PRIVATE ${packages}/pyarrow/include)
+  target_include_directories(_data SYSTEM PRIVATE ${arrow_headers})
 endif()
 
 # The rest of the package, laid out as in a wheel.

@@ -18,14 +18,19 @@ NOTES = Path(__file__).with_suffix(".json")
 
 # Each is also a marker of pytest's. The paths are patterns as git reads them.
 GROUPS = {
-    "arm": "src/kernels src/capi cmake tests/arm tests/kernels tools/arm_sysroot.sh",
+    "arm": "src/kernels src/capi src/image/resize cmake tests/platforms tests/kernels "
+    "tools/debian_root.sh tools/build_wheel.py",
+    "windows": "src/base/os src/kernels src/threads src/capi cmake tests/platforms "
+    "tools/windows_libraries.sh",
     "races": "src/threads src/base/os src/engine src/dataset/read tests/threads tests/dataset/*.cc",
     "clusters": "python/smalti/ray.py python/smalti/spark.py python/smalti/_cluster.py "
     "python/smalti/_parts.py python/smalti/compat/petastorm/etl tests/cluster",
     "packages": "python/smalti/compat/onnxruntime python/smalti/compat/stand_ins "
     "tests/compat/test_packages.py tests/compat/package_programs.py",
+    "other_pyarrows": "cmake/Arrow.cmake python/smalti/_arrays.py python/smalti/_tables.py "
+    "src/bindings/data/capsules.cc tests/packaging/test_any_pyarrow.py",
     "tensorflow": "*tensorflow.py *tf_utils.py",
-    "installs": "CMakeLists.txt cmake tools/build_wheel.sh tests/packaging",
+    "installs": "CMakeLists.txt cmake tools/build_wheel.py tests/packaging",
     "gpu_networks": "src/cuda src/ops/framework/work.h tests/cuda",
 }
 

@@ -40,6 +40,7 @@ class Source:
     path: Path
     compiler: str
     flags: list[str]
+    target: str | None = None
 
     def files_read(self) -> list[Path]:
         rule = output_of(self.compiler, *self.flags, "-M", self.path)
@@ -84,6 +85,11 @@ def by_member(sources: Iterable[Source]) -> dict[Path, Source]:
 
 def borrow_flags(path: Path, sources: dict[Path, Source]) -> Source:
     """For a file that this build leaves out, such as an example: its nearest neighbour's flags."""
+    if path.parent.name == "windows":
+        # mingw has no fmt or GoogleTest, but their headers are the same everywhere.
+        folders = [f"-I{ROOT / name}" for name in ("include", "src", "tests")]
+        flags = ["-std=c++20", "-DNOMINMAX", *folders, "-idirafter/usr/include"]
+        return Source(path, "x86_64-w64-mingw32-g++-posix", flags, "x86_64-w64-mingw32")
     nearest = sources[max(sources, key=lambda other: len(os.path.commonpath([path, other])))]
     return Source(path, nearest.compiler, nearest.flags)
 
@@ -97,6 +103,8 @@ def check(source: Source, wanted: set[Path]) -> bool:
     if receipt.exists():
         return True
     command = [PROGRAM, "--quiet", str(source.path), "--", *source.flags]
+    if source.target:
+        command.append(f"--target={source.target}")
     result = subprocess.run(command, capture_output=True, text=True)
     print(f"clang-tidy {source.path.relative_to(ROOT)}", flush=True)
     if result.returncode != 0:

@@ -1,11 +1,11 @@
-# Sourced by ./dev: the builds beside build/dev, for the sanitizers and for ARM.
+# Sourced by ./dev: the builds beside build/dev, for the sanitizers, ARM and Windows.
 
 # Sanitizers of this age cannot cope with the address randomisation of newer kernels.
 unrandomised() {
   if setarch -R true 2>/dev/null; then setarch -R "$@"; else "$@"; fi
 }
 
-can_build_for_arm() { is_due arm && [[ $(uname -m) == x86_64 ]] && grep -qx ID=debian /etc/os-release; }
+can_cross_build() { is_due "$1" && [[ $(uname -m) == x86_64 ]] && grep -qx ID=debian /etc/os-release; }
 
 can_find_races() {
   is_due races || return 1
@@ -16,11 +16,21 @@ can_find_races() {
 
 need_clang() { need_apt clang-14 libclang-rt-14-dev; }
 
+need_arm() {
+  need_apt g++-aarch64-linux-gnu qemu-user
+  [[ -d $root/build/aarch64/root ]] ||
+    "$root/tools/debian_root.sh" "$root/build/aarch64/root" arm64 python3 libpython3-dev "${libraries[@]}" >&2
+}
+
+need_windows() {
+  need_apt dpkg-dev g++-mingw-w64-x86-64-posix llvm-14
+  [[ -d $root/build/windows/libraries ]] || "$root/tools/windows_libraries.sh" "$root/build/windows/libraries" >&2
+}
+
 need_variants() {
   need_clang
-  can_build_for_arm || return 0
-  need_apt g++-aarch64-linux-gnu qemu-user
-  [[ -d $root/build/aarch64/sysroot ]] || "$root/tools/arm_sysroot.sh" "$root/build/aarch64/sysroot" >&2
+  if can_cross_build arm; then need_arm; fi
+  if can_cross_build windows; then need_windows && need_apt lld-14 wine wine64; fi
 }
 
 configure_variant() {
@@ -36,17 +46,28 @@ build_sanitized() {
   build_in "$root/build/asan" "$@"
 }
 
+build_for_windows() {
+  configure_variant windows --toolchain "$root/cmake/windows.cmake" -DSMALTI_DATA=OFF \
+    -DCMAKE_FIND_ROOT_PATH="$root/build/windows/libraries" -DSMALTI_WERROR="$(werror)"
+  build_in "$root/build/windows" "$@"
+}
+
 build_variants() {
   build_sanitized
   if can_find_races; then
     configure_variant tsan -DSMALTI_SANITIZE=thread -DPython_EXECUTABLE="$python"
     build_in "$root/build/tsan" threads_test engine_test dataset_test
   fi
-  if can_build_for_arm; then
+  if can_cross_build arm; then
     configure_variant aarch64 --toolchain "$root/cmake/aarch64.cmake" -DSMALTI_DATA=OFF \
-      -DSMALTI_SYSROOT="$root/build/aarch64/sysroot" -DSMALTI_WERROR="$(werror)"
+      -DCMAKE_SYSROOT="$root/build/aarch64/root" -DSMALTI_WERROR="$(werror)"
     build_in "$root/build/aarch64" kernels_test capi_test
+    # For ccache: the same flags, and a folder as deep.
+    CMAKE_ARGS=-DSMALTI_WERROR=$(werror) SKBUILD_BUILD_DIR=build/aarch64_wheel \
+      build_wheel "$root/build/aarch64/dist" --arm "$root/build/aarch64/root"
+    rm -r "$root/build/aarch64_wheel"
   fi
+  if can_cross_build windows; then build_for_windows; fi
 }
 
 test_variant() {
@@ -61,9 +82,12 @@ test_variants() {
   elif is_due races; then
     say "skipping ThreadSanitizer, which does not work on this machine"
   fi
-  if can_build_for_arm; then
+  if can_cross_build arm; then
     test_variant aarch64 --parallel "$(nproc)" -R '^(kernels|capi)$'
-  elif is_due arm; then
-    say "skipping the cross build for ARM, which needs Debian on x86-64"
+  fi
+  if can_cross_build windows; then
+    export WINEPREFIX=$root/build/windows/wine WINEDEBUG=-all
+    wineboot >&2
+    ctest --test-dir "$root/build/windows" --output-on-failure --timeout 300 --no-tests=error
   fi
 }

@@ -233,7 +233,7 @@ def _write_one_frame(rows: int, path: Path) -> None:
 def _ready_frames(way: str, path: Path, rows: int) -> Task:
     """The native reader is replaced by one that has every row ready, one at a time."""
     from smalti import _arrays
-    from smalti._native import data as native
+    from smalti import _data as native
 
     ready: list[Any] = []
 

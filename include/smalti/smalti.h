@@ -86,7 +86,8 @@ smalti_status smalti_options_set_weights(smalti_options* options, const char* pa
 /* Names any of the model's values as its next output, in place of those that it declares. */
 smalti_status smalti_options_add_output(smalti_options* options, const char* name);
 
-/* Takes an ONNX file or an MXNet symbol. `options` may be NULL. */
+/* Takes an ONNX file, an MXNet symbol or a checkpoint's folder. `options` may be NULL. On Windows,
+ * paths are UTF-8. */
 smalti_status smalti_model_load(const char* path, const smalti_options* options,
                                 smalti_model** model);
 /* The same from a copy of `bytes`. */

@@ -18,8 +18,8 @@ def main() -> int:
         from smalti._studio.command import studio
 
         return studio(sys.argv[2:])
+    from smalti import _data as data
     from smalti._hub import locate, tokenize
-    from smalti._native import data
 
     def locate_as_typed(path: Path) -> str | os.PathLike[str]:
         # A Path has lost the "./" that says that it is no name, and a URI's second slash.

@@ -9,13 +9,13 @@ from typing import Any, Unpack
 
 import pyarrow as pa
 
+from smalti import _data as data
 from smalti._arrays import imported
 from smalti._dataset import Dataset, open_dataset
 from smalti._engine import InvalidInputError
 from smalti._engine import Model as NativeModel
 from smalti._hub import locate
 from smalti._model import Model, calibration_text, load
-from smalti._native import data
 from smalti._paths import Location
 from smalti._predict import Options, native_job, native_options, recipe_for
 from smalti._preprocess import Preprocess

@@ -10,10 +10,10 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, Unpack
 
 import pyarrow as pa
 
+from smalti import _data as data
 from smalti import _fields, _tables
 from smalti._engine import FileError, InvalidInputError
 from smalti._fields import Field
-from smalti._native import data
 from smalti._paths import Location
 from smalti._reading import Filters, Reader, Reading, ReadOptions, natural
 

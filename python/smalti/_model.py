@@ -107,7 +107,7 @@ class Card:
 
 
 def _embed_classes(model: _engine.Model, classes: tuple[str, ...]) -> list[list[float]]:
-    from smalti._native import data
+    from smalti import _data as data
 
     return data.embed_classes(model, classes, tokenize)
 

@@ -11,8 +11,8 @@ import uuid
 from pathlib import Path
 from typing import Self
 
+from smalti import _data as data
 from smalti._engine import FileError, InvalidInputError, UnsupportedError
-from smalti._native import data
 from smalti._paths import Location
 
 # Readers of Parquet pass over names that start with an underscore.

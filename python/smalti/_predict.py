@@ -9,12 +9,12 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from smalti import _data as data
 from smalti._arrays import imported, to_arrays
 from smalti._dataset import Dataset, LeftOut, Source, open_dataset
 from smalti._engine import InvalidInputError
 from smalti._hub import locate
 from smalti._model import Calibration, Model, Precision, load
-from smalti._native import data
 from smalti._paths import Location
 from smalti._preprocess import Preprocess
 

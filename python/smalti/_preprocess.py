@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
+from smalti import _data as data
 from smalti._engine import InvalidInputError
 from smalti._hub import locate
-from smalti._native import data
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray

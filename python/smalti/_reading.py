@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from smalti import _arrays
+from smalti import _data as data
 from smalti._engine import InvalidInputError
 from smalti._fields import Field
-from smalti._native import data
 from smalti._paths import Location
 from smalti._preprocess import Preprocess
 

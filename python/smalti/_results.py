@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
+from smalti import _data as data
 from smalti._dataset import Dataset, Source, open_dataset
 from smalti._hub import locate, tokenize
-from smalti._native import data
 from smalti._paths import Location
 
 

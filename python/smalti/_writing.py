@@ -14,11 +14,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from smalti import _data as data
 from smalti import _fields
 from smalti._dataset import Dataset
 from smalti._engine import InvalidInputError
 from smalti._fields import Field
-from smalti._native import data
 from smalti._paths import Location
 
 # Rows are gathered until one of these is reached, and encoded while the next are gathered.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from smalti._native import data as _native
+from smalti import _data as _native
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypedDict
 
 import numpy as np
 
+from smalti import _data as _native
 from smalti._dataset import Dataset, open_dataset
 from smalti._engine import InvalidInputError
 from smalti._model import Model, load
-from smalti._native import data as _native
 from smalti._paths import Location
 from smalti._predict import Recipe, files_among, recipe_for
 from smalti.image import decode

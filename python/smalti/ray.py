@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import ray
 
+from smalti import _data as data
 from smalti._cluster import PortableJob
 from smalti._dataset import Dataset, LeftOut, open_dataset
 from smalti._engine import Error, InvalidInputError
-from smalti._native import data
 from smalti._parts import Lease, PartsFolder, finished_parts
 from smalti._paths import Location
 from smalti._predict import Options, files_among, native_options

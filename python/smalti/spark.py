@@ -7,10 +7,10 @@ import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from smalti import _data as data
 from smalti._arrays import imported
 from smalti._cluster import PortableJob
 from smalti._dataset import open_dataset
-from smalti._native import data
 
 __all__ = ["Predictor"]
 

@@ -33,7 +33,7 @@ JsonValue JsonValue::read_object(const std::filesystem::path& path) {
   try {
     return parse_object(file.bytes());
   } catch (const Error&) {
-    rethrow_at(path.native());
+    rethrow_at(path.string());
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "base/json_value.h"
+#include "base/os/mapped_file.h"
 #include "base/text.h"
 #include "kernels/low_precision/tiles.h"
 
@@ -31,7 +32,7 @@ Calibration Calibration::parse(std::string_view json_or_path) {
   try {
     const JsonValue json = trimmed(json_or_path).starts_with('{')
                                ? JsonValue::parse_object(json_or_path)
-                               : JsonValue::read_object(json_or_path);
+                               : JsonValue::read_object(utf8_path(json_or_path));
     if (json.at("format_version").number() != kCalibrationVersion)
       fail<UnsupportedError>("it is of a newer format; upgrade Smalti, or calibrate again");
     constexpr std::array<std::string_view, 3> kPrecisions = {"int8", "bfloat16", "float32"};

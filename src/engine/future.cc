@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/clock.h"
-#include "base/os/futex.h"
 #include "base/os/process.h"
+#include "base/os/thread.h"
 #include "smalti/error.h"
 #include "smalti/model.h"
 #include "threads/pool.h"

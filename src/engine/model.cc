@@ -87,7 +87,7 @@ Model load_folder(const std::filesystem::path& folder, LoadOptions options) {
     if (options.outputs.empty() && model.info.card->reads_text) options.outputs = {"embedding"};
     return model_of(std::move(model), options);
   } catch (const Error&) {
-    rethrow_at(folder.native());
+    rethrow_at(folder.string());
   }
 }
 
@@ -308,7 +308,7 @@ Model Model::load(const std::filesystem::path& path, const LoadOptions& options)
     return model_of(read_model(file, path, options), options);
   } catch (const Error&) {
     file->check_unchanged();  // which may be why it seemed damaged
-    rethrow_at(path.native());
+    rethrow_at(path.string());
   }
 }
 

@@ -13,8 +13,8 @@
 #include "base/fail.h"
 #include "base/os/cpu_budget.h"
 #include "base/os/fork_safe.h"
-#include "base/os/futex.h"
 #include "base/os/memory.h"
+#include "base/os/process.h"
 #include "base/os/thread.h"
 #include "threads/float_mode.h"
 
@@ -145,7 +145,7 @@ class Pool {
     }
     const auto finished = [&] { return loop.helping.load(std::memory_order_acquire) == absent; };
     if (!spin_until(finished)) {
-      while (!finished()) usleep(50);
+      while (!finished()) nap(50);
     }
     if (loop.error) std::rethrow_exception(loop.error);
   }
@@ -241,7 +241,7 @@ class Pool {
 std::atomic<Pool*> current_pool{nullptr};
 
 [[maybe_unused]] const bool forgets_pool_in_child =
-    (on_fork_in_child([] { current_pool.store(nullptr); }), true);
+    on_fork({.in_child = [] { current_pool.store(nullptr); }});
 
 Pool& pool() {
   if (Pool* existing = current_pool.load(std::memory_order_acquire)) return *existing;
@@ -271,7 +271,7 @@ void parallel_for(int64_t count, int threads, FunctionRef<void(int64_t, int)> bo
 bool wait_for_tasks(double seconds) {
   const Pool* existing = current_pool.load();
   const double deadline = now() + seconds;
-  while (existing != nullptr && existing->has_tasks() && now() < deadline) usleep(100);
+  while (existing != nullptr && existing->has_tasks() && now() < deadline) nap(100);
   return existing == nullptr || !existing->has_tasks();
 }
 

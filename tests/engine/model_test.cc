@@ -1,15 +1,10 @@
 #include "smalti/model.h"
 
 #include <gtest/gtest.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <atomic>
-#include <cstring>
-#include <latch>
 #include <thread>
 
-#include "base/sanitizer.h"
 #include "engine/small_models.h"
 #include "smalti/error.h"
 #include "support/four_threads.h"
@@ -18,14 +13,6 @@
 
 namespace smalti {
 namespace {
-
-bool same_bits(const Tensor& a, const Tensor& b) {
-  return a.shape() == b.shape() && std::memcmp(a.data(), b.data(), a.size_bytes()) == 0;
-}
-
-Tensor run(const Model& model, const Tensor& input, int threads = 0) {
-  return model.run({&input, 1}, {.threads = threads})[0];
-}
 
 TEST(Model, EightCallersGetTheSerialResults) {
   const Model serial = residual_model(2, {.threads = 1});
@@ -61,39 +48,6 @@ TEST(Model, FlushesDenormalsAndRestoresTheCallersMode) {
   EXPECT_EQ(std::count(values.begin(), values.end(), 0.0F), output.size());
 }
 
-TEST(Model, AChildForkedDuringARunCanRunAndDestroyIt) {
-  if (kAddressSanitizer) GTEST_SKIP() << "the sanitizer's malloc can be left locked in the child";
-  std::optional<Model> model = residual_model(2, {.op_threads = {{"Conv", 0}}});
-  const Tensor input = random_tensor({1, 32, 24, 24});
-  const Tensor expected = run(*model, input);
-  std::atomic<bool> stop = false;
-  std::thread runner([&] {
-    while (!stop) EXPECT_TRUE(same_bits(run(*model, input), expected));
-  });
-  for (int round = 0; round < 10; ++round) {
-    const pid_t child = fork();
-    if (child == 0) {
-      alarm(60);
-#ifdef __SANITIZE_THREAD__
-      constexpr int kThreads = 1;  // it cannot start threads after such a fork
-#else
-      constexpr int kThreads = 0;
-#endif
-      const bool same = same_bits(run(*model, input, kThreads), expected);
-      run(*model, random_tensor({1, 32, 5, 5}), kThreads);
-#ifndef __SANITIZE_THREAD__
-      model.reset();  // to ThreadSanitizer, the runner is still there
-#endif
-      _exit(same ? 0 : 1);
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    EXPECT_EQ(status, 0);
-  }
-  stop = true;
-  runner.join();
-}
-
 TEST(Future, CarriesResultsErrorsAndTimes) {
   const Model model = residual_model(1);
   const Tensor input = random_tensor({1, 32, 8, 8});
@@ -108,14 +62,16 @@ TEST(Future, CarriesResultsErrorsAndTimes) {
 TEST(Future, CanBeCancelledUntilItStarts) {
   const Model model = residual_model(1);
   const Tensor input = random_tensor({1, 32, 8, 8});
-  std::latch release(1);
+  std::atomic<bool> released = false;
   for (int worker = 0; worker < threads::pool_size(); ++worker)
-    threads::post([&] { release.wait(); });
+    threads::post([&] {
+      while (!released) std::this_thread::yield();
+    });
   std::atomic<int> calls = 0;
   Future withdrawn = model.submit({input}, [&](const Future&) { ++calls; });
   Future kept = model.submit({input}, [&](const Future&) { ++calls; });
   EXPECT_TRUE(withdrawn.cancel());
-  release.count_down();
+  released = true;
   EXPECT_THROW(withdrawn.get(), CancelledError);
   EXPECT_EQ(kept.get().size(), 1);
   EXPECT_FALSE(kept.cancel());

@@ -1,21 +1,19 @@
 #include "kernels/differential.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <bit>
 #include <cmath>
 #include <numbers>
 
+#include "base/os/pages.h"
+
 namespace smalti::kernels {
 
 Guarded::Guarded(int64_t count) : size_(count) {
-  const int64_t page = getpagesize();
-  const int64_t usable = round_up(count * 4, page);
-  auto* start = static_cast<char*>(
-      mmap(nullptr, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  mapping_.reset(start, [=](void* mapping) { munmap(mapping, usable + page); });
-  mprotect(start + usable, page, PROT_NONE);
+  constexpr int64_t kPage = 64 << 10;  // the largest that any system has
+  const int64_t usable = round_up(count * 4, kPage);
+  auto* start = static_cast<char*>(map_pages(usable + kPage));
+  mapping_.reset(start, [=](void* mapping) { unmap_pages(mapping, usable + kPage); });
+  forbid_access(start + usable, kPage);
   data_ = reinterpret_cast<float*>(start + usable) - count;
   std::fill_n(data_, count, NAN);
 }

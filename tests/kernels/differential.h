@@ -22,6 +22,8 @@ class Guarded {
   int64_t size() const { return size_; }
 
  private:
+  static void forbid_access(void* pages, size_t bytes);
+
   std::shared_ptr<void> mapping_;
   float* data_;
   int64_t size_;

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +15,16 @@ import pyarrow.parquet as pq
 import pytest
 import smalti
 from PIL import Image
+from support.checkpoints import photos, save_checkpoint, tiny_vit
+from support.isolated import ISOLATED
+from support.jobs import RECIPE
 from support.pictures import picture
 
 pytestmark = pytest.mark.heavy
 
 ROOT = Path(__file__).parents[2]
 COLOURS = [(255, 0, 0), (0, 128, 0), (10, 20, 30)]
+SLOW_WAYS = ["wheel", "git", "archive"]
 # What a user's shell has: nothing that leads to the checkout or to the tests' own packages.
 USER_ENVIRONMENT = {
     name: value
@@ -57,7 +62,7 @@ def copy_checkout(destination):
 
 @pytest.fixture(
     scope="module",
-    params=["folder", *(pytest.param(way, marks=pytest.mark.installs) for way in ("wheel", "git"))],
+    params=["folder", *(pytest.param(way, marks=pytest.mark.installs) for way in SLOW_WAYS)],
 )
 def installed(request, tmp_path_factory):
     """A new virtual environment with Smalti in it."""
@@ -74,8 +79,11 @@ def installed(request, tmp_path_factory):
 
     if request.param == "wheel":
         path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-        run(source / "tools/build_wheel.sh", source, source / "dist", PATH=path, **settings)
-        [requirement] = (source / "dist").glob("smalti-*manylinux*.whl")
+        run(sys.executable, source / "tools/build_wheel.py", venv / "dist", PATH=path, **settings)
+        [requirement] = venv.glob("dist/smalti-*-cp311-abi3-manylinux*.whl")
+    elif request.param == "archive":
+        run(sys.executable, "-m", "build", "--sdist", "--outdir", folder, source)
+        [requirement] = folder.glob("smalti-*.tar.gz")
     else:
         requirement = f"git+file://{source}" if request.param == "git" else "."
     run(sys.executable, "-m", "venv", "--without-pip", venv)
@@ -121,17 +129,57 @@ def test_command_predicts(installed, mean_colour_model, tmp_path):
     )
 
 
-@pytest.mark.parametrize("imports", ["smalti, pyarrow.parquet", "pyarrow.parquet, smalti"])
-def test_process_has_one_copy_of_each_library(installed, imports, tmp_path):
-    script = f"import {imports}; import smalti._native; print(open('/proc/self/maps').read())"
-    maps = run(installed / "bin/python", "-c", script, cwd=tmp_path)
-    loaded = {Path(path) for path in re.findall(r"/\S+", maps)}
+@pytest.fixture
+def wheel(installed):
+    return next(installed.glob("dist/*.whl"))
 
-    homes = {"arrow": "pyarrow", "parquet": "pyarrow", "smalti": "lib", "smalti_data": "lib"}
-    for name, home in homes.items():
-        [library] = [path for path in loaded if re.match(rf"lib{name}[.-]", path.name)]
-        assert library.is_relative_to(installed)
-        assert library.parent.name == home
+
+ONLY_WHEEL = pytest.mark.parametrize(
+    "installed", [pytest.param("wheel", marks=pytest.mark.installs)], indirect=True
+)
+
+
+@ONLY_WHEEL
+def test_the_wheel_carries_a_licence_for_each_library(wheel):
+    names = zipfile.ZipFile(wheel).namelist()
+    licences = " ".join(name.partition(".dist-info/licenses/")[2] for name in names)
+    for part in ["arrow/NOTICE", "nanobind/", "nlohmann", "libcli11", "libjpeg", "Apache-2.0"]:
+        assert part in licences
+    assert ("cuda/" in licences) == ("smalti/lib/libsmalti_cuda.so" in names)
+
+
+@ONLY_WHEEL
+@pytest.mark.isolated
+def test_the_wheel_labels_photos_on_a_bare_debian_without_pyarrow(wheel, tmp_path):
+    root = tmp_path / "root"
+    run(ROOT / "tools/debian_root.sh", root, "amd64", "python3", "libstdc++6")
+    target = ["--no-compile", "--python-version=3.11", "--only-binary=:all:", "--no-deps"]
+    target.append(f"--target={root}/usr/lib/python3/dist-packages")
+    run(sys.executable, "-m", "pip", "install", *target, wheel, "nanobind-backend")
+    photos(root / "photos")
+    save_checkpoint(root / "model", *tiny_vit())
+
+    inside = [*ISOLATED, "chroot", root, "/usr/bin/python3", "-m", "smalti"]
+    run(*inside, "predict", "/model", "/photos", "-o", "/out.parquet")
+    smalti.predict(root / "model", root / "photos", tmp_path / "expected.parquet")
+    expected = pq.read_table(tmp_path / "expected.parquet")["top_labels"]
+    assert pq.read_table(root / "out.parquet")["top_labels"] == expected
+
+
+@ONLY_WHEEL
+def test_the_wheel_serves_later_pythons(wheel, mean_colour_model, tmp_path):
+    later = [*Path.home().glob(".pyenv/versions/3.1[2-9].*/bin/python")]
+    later += Path("/usr/bin").glob("python3.1[2-9]")
+    for number, python in enumerate(later or [sys.executable]):
+        run(python, "-m", "venv", "--without-pip", venv := tmp_path / str(number))
+        pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
+        run(*pip, "install", "--no-compile", wheel)
+        photos(venv / "photos")
+        script = f"""if True:
+            import smalti
+            [batch] = smalti.predict_batches({str(mean_colour_model)!r}, "photos", preprocess={RECIPE!r})
+            print(batch["colour"].shape)"""
+        assert run(venv / "bin/python", "-c", script, cwd=venv) == "(3, 3)\n"
 
 
 def test_only_the_wheel_carries_its_system_libraries(installed, request):

@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from smalti import _data as data
 from smalti import _engine
-from smalti._native import data
 
 ROOT = Path(__file__).parents[2]
 MODULES = pytest.mark.parametrize("module", [_engine, data], ids=["engine", "data"])
@@ -24,11 +24,9 @@ OF_NANOBIND = re.compile(
 @pytest.mark.heavy
 @MODULES
 def test_stub_has_the_names_of_its_module(module):
-    # The data module can be imported only after pyarrow.
-    script = "import sys, pyarrow, mypy.stubtest; sys.exit(mypy.stubtest.main())"
     options = ["--concise", "--mypy-config-file=pyproject.toml"]
     result = subprocess.run(
-        [sys.executable, "-c", script, *options, module.__name__],
+        [sys.executable, "-m", "mypy.stubtest", *options, module.__name__],
         cwd=ROOT,
         env=os.environ | {"MYPYPATH": "python"},
         capture_output=True,

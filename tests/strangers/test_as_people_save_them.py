@@ -113,7 +113,7 @@ def test_a_locale_with_a_decimal_comma_changes_nothing(name, model, tmp_path):
     s.op("_mul_scalar", s.variable("data"), scalar=0.25)
     script = f"""if True:
         import locale, numpy, smalti
-        from smalti import _native
+        from smalti import _data
         locale.setlocale(locale.LC_ALL, "")
         print(locale.localeconv()["decimal_point"], flush=True)
         recipe = '{{"size": 8, "fit": "stretch", "mean": 0.45, "std": 2.5e-1}}'
@@ -122,7 +122,7 @@ def test_a_locale_with_a_decimal_comma_changes_nothing(name, model, tmp_path):
         for out in ("out.csv", "out.jsonl"):
             words = ["predict", "{model}", "{dataset}", "--preprocess", recipe, "-o", out]
             words += ["--overwrite", "--memory-budget", "1.5MiB"]
-            assert _native.data.main([word.encode() for word in words], str, print) == 0
+            assert _data.main([word.encode() for word in words], str, print) == 0
             print(open(out).read())
         tiles = smalti.mosaic.TileLibrary("{dataset}")
         print(tiles.generate(numpy.zeros((9, 9), "uint8"), across=2).placement())"""

@@ -5,6 +5,6 @@
 
 namespace smalti {
 
-[[maybe_unused]] static const int kFourThreads = setenv("SMALTI_THREADS", "4", /*replace=*/1);
+[[maybe_unused]] static const int kFourThreads = putenv(const_cast<char*>("SMALTI_THREADS=4"));
 
 }  // namespace smalti

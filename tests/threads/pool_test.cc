@@ -3,7 +3,6 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
-#include <latch>
 #include <thread>
 #include <vector>
 
@@ -29,12 +28,12 @@ TEST(Pool, VisitsEachIndexOnce) {
 
 TEST(Pool, HelpersJoinInTheCallersFloatMode) {
   const FloatModeScope mode(kKernelFloatMode);
-  std::latch all_here(4);
+  std::atomic<int> arrived = 0;  // mingw's std::latch can miss its wake-up
   std::atomic<int> flushing = 0;
   parallel_for(4, 4, [&](int64_t, int) {
     const volatile float tiny = 1e-30F;
     flushing += tiny * 1e-10F == 0;
-    all_here.arrive_and_wait();
+    for (++arrived; arrived < 4;) std::this_thread::yield();
   });
   EXPECT_EQ(flushing, 4);
 }

@@ -9,8 +9,8 @@ from flask import Blueprint, Flask, Response, abort, request, send_file
 from flask.typing import ResponseReturnValue as Reply
 from werkzeug.serving import BaseWSGIServer, make_server
 
+from smalti import _data as data
 from smalti._engine import Error
-from smalti._native import data
 from smalti._studio.session import CancelledError, Session
 
 _LARGEST_UPLOAD = 100 << 20

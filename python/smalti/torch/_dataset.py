@@ -7,10 +7,10 @@ from typing import Any, Unpack
 import numpy as np
 import torch
 
+from smalti import _data as data
 from smalti._arrays import nanoseconds
 from smalti._dataset import Dataset, open_dataset
 from smalti._engine import InvalidInputError
-from smalti._native import data
 from smalti._paths import Location
 from smalti._reading import Item, Reader, Reading, ReadOptions, natural
 from smalti.torch._passes import Ledger, Pass, Passes

@@ -7,7 +7,10 @@
 
 namespace smalti {
 
-/// SMALTI_THREADS if set; else the least of the CPUs in the affinity mask and the cgroup's quota.
+/// The least of the CPUs in the affinity mask and the cgroup's quota.
+int usable_cpus();
+
+/// SMALTI_THREADS if set, and else the usable CPUs.
 int cpu_budget();
 
 /// The tightest CPU quota of this process's cgroup (version 1 or 2) and its ancestors, in whole

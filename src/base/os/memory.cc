@@ -1,20 +1,17 @@
 #include "base/os/memory.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <new>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/os/pages.h"
 #include "base/sanitizer.h"
 
 namespace smalti {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
 /// malloc would keep such blocks once they are freed, in an arena for each thread.
 constexpr size_t kWorthMapping = size_t{128} << 10;
 constexpr std::align_val_t kAlignment{kCacheLine};
@@ -44,27 +41,16 @@ Memory::Memory(size_t bytes) : size_(bytes) {
 
 Memory Memory::resident(size_t bytes) {
   if (kHeapOnly || bytes < kWorthMapping) return Memory(bytes);
-  const auto length = static_cast<size_t>(round_up(static_cast<int64_t>(bytes), getpagesize()));
-  void* mapping =
-      mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) out_of_memory(bytes);
-
-  // Huge pages need an aligned start, so map too much and trim both ends.
-  const size_t lead = -reinterpret_cast<uintptr_t>(mapping) % kHugePage;
-  std::byte* start = static_cast<std::byte*>(mapping) + lead;
-  if (lead > 0) munmap(mapping, lead);
-  munmap(start + length, kHugePage - lead);
-  madvise(start, length, MADV_HUGEPAGE);
-
   Memory memory;
-  memory.block_ = {start, Release{length}};
+  memory.block_ = {map_pages(bytes), Release{bytes}};
+  if (!memory.block_) out_of_memory(bytes);
   memory.size_ = bytes;
   return memory;
 }
 
 void Memory::Release::operator()(void* block) const {
   if (mapped_bytes > 0) {
-    munmap(block, mapped_bytes);
+    unmap_pages(block, mapped_bytes);
   } else {
     ::operator delete(block, kAlignment);
   }

@@ -1,22 +1,20 @@
 #pragma once
 
-#include <unistd.h>
-
-#include <cstdio>
-#include <cstdlib>
-
 namespace smalti {
 
 /// Tells a child process from the parent whose memory it copied.
-inline int process_id() { return getpid(); }
+int process_id();
+
+/// Functions to run around each fork, where there is such a thing. Any may be null.
+struct ForkHandlers {
+  void (*before)();
+  void (*in_parent)();
+  void (*in_child)();
+};
+/// Returns true, so that a static's initialiser can call it.
+bool on_fork(ForkHandlers handlers);
 
 /// Has `exit` leave static objects alone, for threads that still use them.
-inline void exit_without_destructors() {
-  const auto leave = [](int status, void* /*unused*/) {
-    std::fflush(nullptr);
-    std::_Exit(status);
-  };
-  on_exit(leave, nullptr);  // the last handler to be registered runs first
-}
+void exit_without_destructors();
 
 }  // namespace smalti

@@ -2,8 +2,6 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 #else
 #include <asm/hwcap.h>
 #include <sys/auxv.h>
@@ -44,10 +42,7 @@ struct Cpuid {
 
 bool may_use_amx() {
   constexpr unsigned kBfloat16TilesAndInt8 = 1U << 22 | 1U << 24 | 1U << 25;
-  constexpr int kRequestPermission = 0x1023;
-  constexpr int kTileData = 18;
-  return (Cpuid(7, 0).edx & kBfloat16TilesAndInt8) == kBfloat16TilesAndInt8 &&
-         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  return (Cpuid(7, 0).edx & kBfloat16TilesAndInt8) == kBfloat16TilesAndInt8 && request_amx();
 }
 #endif
 

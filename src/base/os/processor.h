@@ -8,8 +8,11 @@ namespace smalti {
 enum class Feature { kAvxVnni, kAvx512Vnni, kAvx512Bfloat16, kAmx, kNeonDot };
 
 /// For a processor that is known to run the target which the feature extends. It is false for those
-/// that SMALTI_DISABLE names. Asking for AMX also asks Linux to let this process use it.
+/// that SMALTI_DISABLE names.
 bool has_feature(Feature feature);
+
+/// Asks the system to keep AMX's registers for this process.
+bool request_amx();
 
 /// As it names itself. On ARM, that is only its architecture.
 std::string processor_name();

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
+
 namespace smalti {
 
 /// The system's number for the calling thread.
@@ -9,7 +12,12 @@ int thread_id();
 /// The process's signals go to other threads from then on.
 void become_background_thread(const char* name);
 
-/// The function runs in each child, right after fork.
-void on_fork_in_child(void (*function)());
+/// Sleeps on a word. std::atomic::wait spins first and shares its state among addresses, which
+/// does not survive fork.
+void sleep_while(std::atomic<uint32_t>& word, uint32_t value);
+void wake_all(std::atomic<uint32_t>& word);
+
+/// Leaves the CPU to others for about that long.
+void nap(int microseconds);
 
 }  // namespace smalti

@@ -5,6 +5,7 @@
 
 #include <deque>
 
+#include "base/os/mapped_file.h"
 #include "capi/engine/edge.h"
 
 using namespace smalti;
@@ -145,7 +146,7 @@ smalti_status smalti_options_set_calibration(smalti_options* options, const char
 }
 
 smalti_status smalti_options_set_weights(smalti_options* options, const char* path) {
-  return guarded([&] { present(options, "options")->weights = present(path, "path"); });
+  return guarded([&] { present(options, "options")->weights = utf8_path(present(path, "path")); });
 }
 
 smalti_status smalti_options_add_output(smalti_options* options, const char* name) {
@@ -154,7 +155,8 @@ smalti_status smalti_options_add_output(smalti_options* options, const char* nam
 
 smalti_status smalti_model_load(const char* path, const smalti_options* options,
                                 smalti_model** model) {
-  return create(model, [&] { return Model::load(present(path, "path"), options_of(options)); });
+  return create(model,
+                [&] { return Model::load(utf8_path(present(path, "path")), options_of(options)); });
 }
 
 smalti_status smalti_model_from_bytes(const void* bytes, size_t size, const smalti_options* options,

@@ -38,7 +38,7 @@ std::shared_ptr<arrow::fs::FileSystem> connect(const std::string& uri, std::stri
   const std::string scheme = uri.substr(0, uri.find(kSeparator));
   if (const std::string_view library = library_for(scheme); !library.empty()) {
     // If there is no such library, it is built in, or else Arrow says below that it is missing.
-    const std::string name = fmt::format("libarrow_{}.so.{}", library, ARROW_SO_VERSION);
+    const std::string name = fmt::format(SMALTI_ARROW_NAME "_{}.so.{}", library, ARROW_SO_VERSION);
     std::ignore = arrow::fs::LoadFileSystemFactories(name.c_str());
   }
   auto connection = arrow::fs::FileSystemFromUri(uri, path);

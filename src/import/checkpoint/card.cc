@@ -38,21 +38,21 @@ std::vector<std::string> labels_of(const JsonValue& config, std::optional<int64_
 /// The hub's cache keeps a model in models--ORG--NAME/snapshots/COMMIT.
 void name_source(Card& card) {
   const fs::path snapshots = card.folder.parent_path();
-  std::string name = snapshots.parent_path().filename();
-  card.source = card.folder;
+  std::string name = snapshots.parent_path().filename().string();
+  card.source = card.folder.string();
   if (snapshots.filename() != "snapshots" || !name.starts_with("models--")) return;
   name.erase(0, std::string_view("models--").size());
   if (const size_t dashes = name.find("--"); dashes != std::string::npos)
     name.replace(dashes, 2, "/");
   card.source = name;
-  card.revision = card.folder.filename();
+  card.revision = card.folder.filename().string();
 }
 
 }  // namespace
 
 Card card_of(const fs::path& folder, const JsonValue& config,
              const std::vector<ValueInfo>& outputs) {
-  Card card = {.architecture = architecture_name(config), .folder = fs::canonical(folder)};
+  Card card = {.architecture = architecture_name(config), .folder = real_path(folder)};
   name_source(card);
   const auto find = [&](std::string_view name) {
     const auto found = std::ranges::find(outputs, name, &ValueInfo::name);

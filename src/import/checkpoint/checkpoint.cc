@@ -26,7 +26,7 @@ constexpr std::string_view kSafetensors = "model.safetensors|model.safetensors.i
 constexpr std::string_view kOnnx = "model.onnx|onnx/model.onnx";
 
 Weights read_weights(const fs::path& path, Files& files) {
-  std::set<std::string> names = {path.filename()};
+  std::set<std::string> names = {path.filename().string()};
   if (path.extension() == ".json") {
     const JsonValue places = JsonValue::read_object(path).at("weight_map");
     names.clear();
@@ -34,8 +34,9 @@ Weights read_weights(const fs::path& path, Files& files) {
   }
   Weights weights;
   for (const std::string& name : names) {
-    require(name == fs::path(name).filename(), "the shard \"{}\" must lie beside its index", name);
-    files.push_back(std::make_shared<const MappedFile>(path.parent_path() / name));
+    require(name == utf8_path(name).filename().string(),
+            "the shard \"{}\" must lie beside its index", name);
+    files.push_back(std::make_shared<const MappedFile>(path.parent_path() / utf8_path(name)));
     try {
       read_safetensors(files.back(), weights);
     } catch (const Error&) {

@@ -12,13 +12,13 @@ namespace fs = std::filesystem;
 /// "net" for net-symbol.json.
 std::string prefix_of(const fs::path& symbol) {
   constexpr std::string_view kEnding = "-symbol";
-  const std::string stem = symbol.stem();
+  const std::string stem = symbol.stem().string();
   return stem.ends_with(kEnding) ? stem.substr(0, stem.size() - kEnding.size()) : stem;
 }
 
 /// For net-0007.params and net.params.
 bool is_checkpoint(const fs::path& file, const std::string& prefix) {
-  const std::string stem = file.stem();
+  const std::string stem = file.stem().string();
   return file.extension() == ".params" &&
          (stem == prefix ||
           (stem.starts_with(prefix + "-") &&
@@ -31,14 +31,15 @@ fs::path weights_beside(const fs::path& symbol) {
   std::error_code error;
   for (fs::directory_iterator entry(symbol.parent_path() / ".", error);
        !error && entry != fs::directory_iterator(); entry.increment(error)) {
-    if (is_checkpoint(entry->path(), prefix_of(symbol))) names.push_back(entry->path().filename());
+    if (is_checkpoint(entry->path(), prefix_of(symbol)))
+      names.push_back(entry->path().filename().string());
   }
   if (names.empty()) return {};
   std::sort(names.begin(), names.end());
   require(names.size() == 1,
           "{} files of weights lie beside it, from {} to {}; name one with the option weights",
           names.size(), names.front(), names.back());
-  return symbol.parent_path() / names.front();
+  return symbol.parent_path() / utf8_path(names.front());
 }
 
 }  // namespace
@@ -65,7 +66,7 @@ ImportedModel read_mxnet(const std::shared_ptr<const MappedFile>& file,
     try {
       stored = mxnet::read_weights(files.back());
     } catch (const Error&) {
-      rethrow_at(weights.native());
+      rethrow_at(weights.string());
     }
   }
   ImportedModel model = mxnet::convert(symbol, stored, heads);

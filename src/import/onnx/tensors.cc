@@ -147,17 +147,15 @@ std::shared_ptr<const MappedFile> TensorReader::open_external(const std::string&
   const auto require_inside = [&](bool inside) {
     require(inside, "its external data \"{}\" lies outside the model's folder", location);
   };
-  const fs::path relative = fs::path(location).lexically_normal();
-  require_inside(!relative.empty() && relative.is_relative() && *relative.begin() != "..");
+  const fs::path relative = utf8_path(location).lexically_normal();
+  require_inside(!relative.empty() && !relative.has_root_path() && *relative.begin() != "..");
   if (const auto known = external_.find(relative); known != external_.end()) return known->second;
 
-  std::error_code error;
-  const fs::path folder = fs::canonical(fs::absolute(*path_).parent_path(), error);
-  const fs::path target = fs::canonical(folder / relative, error);
-  if (error) fail<FileError>("cannot open {}: {}", (folder / relative).native(), error.message());
+  const fs::path folder = fs::absolute(*path_).parent_path();
+  const fs::path target = real_path(folder / relative);
   // In a Hugging Face cache, the model and its data are both links into one other folder.
-  const fs::path resolved_folder = fs::canonical(*path_, error).parent_path();
-  require_inside(lies_within(target, folder) || (!error && lies_within(target, resolved_folder)));
+  require_inside(lies_within(target, real_path(folder)) ||
+                 lies_within(target, real_path(*path_).parent_path()));
 
   model_.files.push_back(std::make_shared<MappedFile>(target));
   return external_[relative] = model_.files.back();

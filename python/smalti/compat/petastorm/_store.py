@@ -13,10 +13,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from smalti import _arrays, _fields
+from smalti import _data as data
 from smalti._dataset import open_dataset
 from smalti._engine import UnsupportedError
 from smalti._fields import Field
-from smalti._native import data
 from smalti._reading import Outputs
 from smalti.compat.petastorm import codecs
 from smalti.compat.petastorm._cache import LocalDiskCache

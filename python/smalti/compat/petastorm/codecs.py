@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from smalti import _data as data
 from smalti import _fields, _writing
 from smalti._engine import InvalidInputError
-from smalti._native import data
 from smalti.compat.petastorm.errors import refuse
 
 # By the name of Spark's type.

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from smalti._native import data
+from smalti import _data as data
 from smalti.compat.petastorm import _batches
 from smalti.compat.petastorm._cache import LocalDiskCache
 from smalti.compat.petastorm._epochs import Epochs, stretches

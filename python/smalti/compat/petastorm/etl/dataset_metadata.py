@@ -12,8 +12,8 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from pyarrow import fs
 
+from smalti import _data as data
 from smalti import _fields
-from smalti._native import data
 from smalti.compat.petastorm._store import Store
 from smalti.compat.petastorm.unischema import Unischema
 

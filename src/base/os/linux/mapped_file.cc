@@ -78,6 +78,13 @@ bool is_rewritten(const std::filesystem::path& path, const struct stat& was) {
 
 }  // namespace
 
+std::filesystem::path real_path(const std::filesystem::path& path) {
+  std::error_code error;
+  std::filesystem::path real = std::filesystem::canonical(path, error);
+  if (error) fail<FileError>("cannot open {}: {}", path.native(), error.message());
+  return real;
+}
+
 MappedFile::MappedFile(const std::filesystem::path& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -95,10 +102,6 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   bytes_ = {static_cast<const char*>(begin), size};
   mapping_ = watch(static_cast<char*>(begin), status);
 }
-
-MappedFile::MappedFile(std::span<const std::byte> bytes)
-    : copy_(bytes.begin(), bytes.end()),
-      bytes_(reinterpret_cast<const char*>(copy_.data()), copy_.size()) {}
 
 MappedFile::~MappedFile() {
   if (mapping_ != nullptr) munmap(mapping_->begin.exchange(nullptr), bytes_.size());

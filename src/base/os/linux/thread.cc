@@ -1,9 +1,12 @@
 #include "base/os/thread.h"
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <climits>
 #include <csignal>
 
 namespace smalti {
@@ -22,6 +25,14 @@ void become_background_thread(const char* name) {
   pthread_sigmask(SIG_BLOCK, &blocked, nullptr);
 }
 
-void on_fork_in_child(void (*function)()) { pthread_atfork(nullptr, nullptr, function); }
+void sleep_while(std::atomic<uint32_t>& word, uint32_t value) {
+  while (word.load() == value) syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, nullptr);
+}
+
+void wake_all(std::atomic<uint32_t>& word) {
+  syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+void nap(int microseconds) { usleep(microseconds); }
 
 }  // namespace smalti
