@@ -35,36 +35,16 @@ def _smalti(name: str) -> Task:
 
 
 def _pytorch(name: str, channels_last: bool) -> Task:
-    """One replay of a CUDA graph, from an array in the host's memory to another."""
     import torch
     from torch.fx.experimental.optimization import fuse
 
     from bench import networks
+    from bench.gpu_check.peer import replayed
 
-    torch.set_grad_enabled(False)
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     network, x = networks.build(MODELS[name]), torch.from_numpy(MODELS[name].input())
     if MODELS[name].takes_images:
         network = fuse(network)  # Batch norm joins its convolution, as it does in Smalti.
-    layout = torch.channels_last if channels_last else torch.contiguous_format
-    network, resident = network.cuda(), x.cuda().contiguous(memory_format=layout)
-    if channels_last:
-        network = network.to(memory_format=layout)
-
-    with torch.cuda.stream(torch.cuda.Stream()):  # cuDNN must have chosen before the capture.
-        for _ in range(3):
-            network(resident)
-    torch.cuda.synchronize()
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        output = network(resident)
-
-    def run() -> object:
-        resident.copy_(x)
-        graph.replay()
-        return output.cpu().numpy()
-
-    return Task(run)
+    return Task(replayed(network, x, channels_last))
 
 
 def models(options: Options) -> Table:

@@ -29,6 +29,9 @@ _PARTS_FOR_EACH_TASK_AT_ONCE = 8
 _LEAST_ROWS_IN_A_PART = 256
 _SECONDS_TO_STOP = 10
 
+# The job, its pickled dataset, and the right to write.
+_Shared = tuple[PortableJob, bytes, Lease]
+
 
 class Predictor(PortableJob):
     """A callable for Ray Data's `map_batches`, which gives the columns that `smalti.predict` would.
@@ -70,15 +73,15 @@ def predict(
     resume: bool = False,
     **options: Unpack[Options],
 ) -> Summary:
-    """Writes the rows of `smalti.predict` as a folder of Parquet files, one from each Ray task.
+    """Writes the rows of `smalti.predict` as a folder of Parquet files, written by Ray's tasks.
 
     The folder appears once it is whole. Every node must see the dataset, the model and the output
     at the same paths.
 
     Args:
-        parts: How many files and tasks there are. By default, eight for each that can run at once.
-        task_options: For `ray.remote`, such as `num_cpus`. By default a task has one CPU, and with
-            the device "cuda", one GPU.
+        parts: How many files there are. By default, eight for each task that can run at once.
+        task_options: For `ray.remote`, such as `num_cpus`. By default a task has one CPU and writes
+            one file. With the device "cuda", each GPU has one task, with its share of the CPUs.
         overwrite: Replace the output of an earlier job, once the new one is whole.
         resume: Go on from the rows that a stopped job left. A finished job is not done again.
     """
@@ -96,7 +99,6 @@ def predict(
     if not dataset._has_files():
         raise InvalidInputError("expected a dataset in files; for tables, use Predictor")
     identity = data.identify(*job._trial(dataset)) | {"device": device}
-    resources = {"num_cpus": 1, "num_gpus": int(device != "cpu"), **(task_options or {})}
 
     dataset._check_apart(output)
     for source in files_among(model, preprocess, options.get("labels")):
@@ -106,13 +108,19 @@ def predict(
     if not results:
         if not ray.is_initialized():
             ray.init()
-        count = parts or _default_parts(len(dataset), resources["num_cpus"])
+        resources, at_once = _resources(device != "cpu", task_options or {})
+        count = parts or _default_parts(len(dataset), at_once)
         with PartsFolder(output, identity, count, overwrite=overwrite, resume=resume) as folder:
             paths = folder.parts
             shared = ray.put((job, pickle.dumps(dataset), folder.lease))
-            task = ray.remote(_write_part).options(**resources)
-            tasks = [task.remote(shared, i, len(paths), p) for i, p in enumerate(paths)]
-            results = _gather(tasks, folder.lease)
+            # A worker that has used a GPU cannot turn to another, and keeps its memory. So it does
+            # all of that GPU's parts, and then ends.
+            step, ending = (len(paths), {}) if device == "cpu" else (at_once, {"max_calls": 1})
+            task = ray.remote(**resources | ending)(_write_parts)
+            shares = [[*enumerate(paths)][first::step] for first in range(min(step, len(paths)))]
+            tasks = [task.remote(shared, share, len(paths)) for share in shares]
+            done = _gather(tasks, folder.lease)
+            results = [done[index % step][index // step] for index in range(len(paths))]
             dataset._check_unchanged()
             if folder.replaces_results and 0 < len(dataset) == sum(p.failed for p in results):
                 folder.discard()
@@ -141,12 +149,23 @@ class _Part(NamedTuple):
         return _Part(len(column), len(errors), len(column) if resumed is None else resumed, first)
 
 
-def _default_parts(rows: int, cpus_each: float) -> int:
-    at_once = max(ray.cluster_resources().get("CPU", 1) / (cpus_each or 1), 1)
-    return max(min(int(_PARTS_FOR_EACH_TASK_AT_ONCE * at_once), rows // _LEAST_ROWS_IN_A_PART), 1)
+def _resources(uses_gpu: bool, given: Mapping[str, Any]) -> tuple[dict[str, Any], int]:
+    """Those of one task, and how many such tasks the cluster can run at once."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    gpus = given.get("num_gpus", int(uses_gpu))
+    # A GPU's images are decoded on the CPUs beside it.
+    shares = [n.get("CPU", 0) * gpus // n["GPU"] for n in nodes if gpus and n.get("GPU")]
+    resources = {"num_cpus": max(min(shares, default=1), 1), "num_gpus": gpus, **given}
+    needs = {"CPU": resources["num_cpus"] or 1} | ({"GPU": gpus} if gpus else {})
+    at_once = sum(min(n.get(kind, 0) // need for kind, need in needs.items()) for n in nodes)
+    return resources, max(int(at_once), 1)
 
 
-def _gather(tasks: list[Any], lease: Lease) -> list[_Part]:
+def _default_parts(rows: int, at_once: int) -> int:
+    return max(min(_PARTS_FOR_EACH_TASK_AT_ONCE * at_once, rows // _LEAST_ROWS_IN_A_PART), 1)
+
+
+def _gather(tasks: list[Any], lease: Lease) -> list[list[_Part]]:
     """Whatever stops one task stops all, so that none writes once the caller has gone on."""
     try:
         return list(ray.get(tasks))
@@ -176,10 +195,12 @@ def _opened(pickled: bytes, job: str) -> Dataset:
     return dataset
 
 
-def _write_part(
-    shared: tuple[PortableJob, bytes, Lease], index: int, count: int, path: Path
-) -> _Part:
+def _write_parts(shared: _Shared, share: list[tuple[int, Path]], count: int) -> list[_Part]:
     """Ray calls it again if it is lost."""
+    return [_write_part(shared, index, count, path) for index, path in share]
+
+
+def _write_part(shared: _Shared, index: int, count: int, path: Path) -> _Part:
     job, pickled, lease = shared
     lease.check()
     if path.exists():

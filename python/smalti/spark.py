@@ -1,5 +1,7 @@
 """The predict job as a function for Spark's `mapInArrow`."""
 
+import copy
+import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -28,7 +30,7 @@ class Predictor(PortableJob):
     """Gives the columns that `smalti.predict` would: `df.mapInArrow(p, p.schema(df))`.
 
     It takes a model's path or bytes, and the options of `smalti.predict`. Each worker loads the
-    model once, and uses `spark.task.cpus` threads.
+    model once, and uses `spark.task.cpus` threads. The device "cuda" is the task's own GPU.
     """
 
     def schema(self, frame: Any) -> Any:
@@ -38,10 +40,21 @@ class Predictor(PortableJob):
         return from_arrow_schema(_for_spark(imported(stream.no_rows()).schema))
 
     def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        context = TaskContext.get()
+        job, context = self, TaskContext.get()
+        if context and (granted := context.resources().get("gpu")):
+            job = copy.copy(self)  # The next task in this worker may be given another GPU.
+            job._device = _on_gpu(self._device, granted.addresses[0])
         for batch in batches:
-            results = self._apply(batch, context.cpus() if context else 1)
+            results = job._apply(batch, context.cpus() if context else 1)
             yield from results.cast(_for_spark(results.schema)).combine_chunks().to_batches()
+
+
+def _on_gpu(device: str, address: str) -> str:
+    """Spark gives the machine's number for a GPU, but CUDA counts only the visible ones."""
+    name, plus, mode = device.partition("+")
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    number = visible.index(address) if address in visible else address
+    return f"cuda:{number}{plus}{mode}" if name == "cuda" else device
 
 
 def _for_spark(schema: pa.Schema) -> pa.Schema:

@@ -91,8 +91,17 @@ Model sample_model(const std::string& device) {
       b.add("MatMul", {b.add("Softmax", {b.add("MatMul", {tokens, columns})}), tokens});
   const ValueId mean = b.add("ReduceMean", {b.add("Gelu", {attended}), b.list<int64_t>({1})},
                              {{"keepdims", int64_t{0}}});
-  const ValueId scores =
+  const ValueId logits =
       b.add("Gemm", {mean, b.weights({10, 32}), b.weights({10})}, {{"transB", int64_t{1}}});
+
+  // These choose, but continuously, so that a last bit cannot tip the result.
+  const ValueId is_negative = b.add("Less", {logits, b.list<float>({0})});
+  const ValueId bent = b.add("Where", {is_negative, b.add("Sin", {logits}), logits});
+  const ValueId mask = b.add("CastLike", {is_negative, logits});
+  const ValueId place = b.add("ArgMax", {logits}, {{"axis", int64_t{1}}});
+  const ValueId best = b.add("GatherND", {logits, place}, {{"batch_dims", int64_t{1}}});
+  const ValueId scores = b.add("Sum", {bent, b.add("Mul", {mask, logits}),
+                                       b.add("Unsqueeze", {best, b.list<int64_t>({1})})});
   return b.finish({scores, map}, device);
 }
 

@@ -37,7 +37,7 @@ int pitch_of(const Matrices& matrices, int64_t rows, int64_t columns) {
 Blas::Blas(const Stream& stream, void* workspace, bool allows_tf32) {
   cublasHandle_t handle = nullptr;
   check_blas(cublasCreate(&handle), "start");
-  handle_.reset(handle);
+  adopt(handle_, handle);
   // In this order, as setting the stream discards the workspace.
   check_blas(cublasSetStream(handle, stream), "take a stream");
   check_blas(cublasSetWorkspace(handle, workspace, kWorkspaceBytes), "take a workspace");

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/fail.h"
+#include "cuda/lowering.h"
 #include "cuda/queues.h"
 #include "cuda/steps.h"
 #include "cuda/weights.h"
@@ -38,8 +39,8 @@ void check_sizes(const ops::Schedule& schedule) {
   }
 }
 
-/// One queue's part of a plan's arena: the inputs, the outputs, the temporaries and the scratch.
-/// Its pinned memory mirrors the first two.
+/// One queue's part of a plan's arena: the inputs, the outputs, a BadIndex, the temporaries and the
+/// scratch. Its pinned memory mirrors the first three.
 struct Layout {
   explicit Layout(const ops::Schedule& schedule) : offsets(schedule.buffers.size()) {
     const engine::ArenaLayout temporaries(schedule);
@@ -52,7 +53,8 @@ struct Layout {
     for (const ops::View& view : schedule.outputs) {
       outputs.push_back(carver.take(schedule.buffers[view.buffer].bytes));
     }
-    pinned_bytes = carver.size();
+    bad_index = carver.take(sizeof(BadIndex));
+    pinned_bytes = bad_index + sizeof(BadIndex);
 
     const size_t first_temporary = carver.take(temporaries.bytes);
     for (size_t index = 0; index < schedule.buffers.size(); ++index) {
@@ -76,6 +78,7 @@ struct Layout {
   std::vector<size_t> inputs;
   std::vector<size_t> outputs;
   size_t first_output = 0;
+  size_t bad_index = 0;
   size_t pinned_bytes = 0;
   size_t scratch = 0;
   size_t bytes = 0;
@@ -110,7 +113,7 @@ class CudaPlan final : public engine::DevicePlan {
 
     const double began = now();
     const double staging = upload(queue, inputs);
-    graph.launch(queue.stream);
+    graph.launch();
     queue.computed.record(queue.stream);
     queue.stream.copy(pinned_at(queue, layout_.first_output),
                       device_at(queue, layout_.first_output),
@@ -119,6 +122,9 @@ class CudaPlan final : public engine::DevicePlan {
     queue.stream.wait();
 
     const double arrived = now();
+    BadIndex bad;
+    std::memcpy(&bad, pinned_at(queue, layout_.bad_index), sizeof bad);
+    if (bad.is_found != 0) ops::checked_index(bad.index, bad.length);
     for (size_t i = 0; i < outputs.size(); ++i) {
       std::copy_n(pinned_at(queue, layout_.outputs[i]), outputs[i].size_bytes(),
                   static_cast<std::byte*>(outputs[i].data()));
@@ -152,23 +158,26 @@ class CudaPlan final : public engine::DevicePlan {
     return pinned_.at(queue.index * layout_.pinned_bytes + offset);
   }
 
-  void enqueue_steps(const Queue& queue, std::span<const Event> marks = {}) const {
+  void enqueue_steps(const Queue& queue, std::span<const Event> marks = {},
+                     bool is_captured = false) const {
     std::vector<std::byte*> buffers(constants_.size());
     for (size_t i = 0; i < buffers.size(); ++i) {
       buffers[i] = constants_[i] ? constants_[i].get() : device_at(queue, layout_.offsets[i]);
     }
     ops::Call call = {.buffers = buffers.data(), .scratch = device_at(queue, layout_.scratch)};
+    auto* bad_index = reinterpret_cast<BadIndex*>(device_at(queue, layout_.bad_index));
+    queue.stream.fill(bad_index, 0, sizeof(BadIndex));
     for (size_t index = 0; index < schedule_.steps.size(); ++index) {
       const ops::Step& step = schedule_.steps[index];
-      if (!marks.empty()) marks[index].record_in_graph(queue.stream);
+      if (!marks.empty()) marks[index].record(queue.stream, is_captured);
       call.operands = step.operands.data();
       try {
-        enqueue(step, call, queue.stream, queue.blas);
+        enqueue(step, call, queue.stream, queue.blas, bad_index);
       } catch (const Error&) {
         rethrow_at(describe(step.origins[0]));
       }
     }
-    if (!marks.empty()) marks.back().record_in_graph(queue.stream);
+    if (!marks.empty()) marks.back().record(queue.stream, is_captured);
   }
 
   void capture_and_warm(const Queue& queue) {
@@ -177,8 +186,9 @@ class CudaPlan final : public engine::DevicePlan {
     // cuBLAS and the runtime load kernels on first use, which is best kept out of a capture.
     enqueue_steps(queue);
     queue.stream.wait();
-    replays_[queue.index].plain.emplace(queue.stream, [&] { enqueue_steps(queue); });
-    replays_[queue.index].plain->launch(queue.stream);
+    replays_[queue.index].plain.emplace(queue.stream,
+                                        [this, &queue](bool) { enqueue_steps(queue); });
+    replays_[queue.index].plain->launch();
     queue.stream.wait();
   }
 
@@ -186,7 +196,9 @@ class CudaPlan final : public engine::DevicePlan {
     Replay& replay = replays_[queue.index];
     if (replay.timed) return *replay.timed;
     replay.marks.resize(schedule_.steps.size() + 1);
-    return replay.timed.emplace(queue.stream, [&] { enqueue_steps(queue, replay.marks); });
+    return replay.timed.emplace(queue.stream, [this, &queue, &replay](bool is_captured) {
+      enqueue_steps(queue, replay.marks, is_captured);
+    });
   }
 
   /// Returns the time that the CPU spent in copying.
@@ -223,6 +235,19 @@ class CudaPlan final : public engine::DevicePlan {
 class Device final : public engine::Device {
  public:
   explicit Device(const Gpu& gpu) : shared_(std::make_shared<Shared>(gpu)) {}
+
+  bool supports(const ops::Step& step) const override { return cuda::supports(step); }
+  void convolve(ops::Lowering& op, const ops::ConvShape& shape) const override {
+    lower_convolution(op, shape);
+  }
+  void multiply(ops::Lowering& op, ops::MatrixProduct product) const override {
+    lower_product(op, std::move(product));
+  }
+
+  size_t plan_budget() const override {
+    constexpr int kShares = 8;  // other models, and other programs, want the rest
+    return list_gpus()[shared_->gpu.ordinal].memory_bytes / kShares;
+  }
 
   std::unique_ptr<engine::DevicePlan> load(const ops::Schedule& schedule) override {
     check_sizes(schedule);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <mutex>
 
 #include "base/fail.h"
 #include "base/os/process.h"
@@ -14,6 +15,14 @@ void check_allocation(cudaError_t status, size_t bytes, const char* kind) {
   check(status, fmt::format("allocate {:.1f} MB of {} memory", bytes / 1e6, kind).c_str());
 }
 
+bool is_forked() {
+  static const int first_process = process_id();
+  return process_id() != first_process;
+}
+
+/// Recursive, as a capture ends by destroying its description.
+std::recursive_mutex capturing;
+
 }  // namespace
 
 void check(cudaError_t status, const char* action) {
@@ -25,8 +34,7 @@ void check(cudaError_t status, const char* action) {
 }
 
 int gpu_count() {
-  static const int first_process = process_id();
-  if (process_id() != first_process) {
+  if (is_forked()) {
     fail<UnsupportedError>(
         "the device \"cuda\" does not work in a process that was forked after its first use; start "
         "workers with spawn");
@@ -55,16 +63,31 @@ Current::~Current() {
   if (previous_ != ordinal_) cudaSetDevice(previous_);
 }
 
+int current_ordinal() {
+  int ordinal = 0;
+  cudaGetDevice(&ordinal);
+  return ordinal;
+}
+
+void destroy_on(int ordinal, FunctionRef<void()> destroy) {
+  if (is_forked()) return;
+  const std::lock_guard lock(capturing);
+  const int previous = current_ordinal();
+  if (previous != ordinal) cudaSetDevice(ordinal);
+  destroy();
+  if (previous != ordinal) cudaSetDevice(previous);
+}
+
 DeviceMemory::DeviceMemory(size_t bytes) : size_(bytes) {
   void* block = nullptr;
   check_allocation(cudaMalloc(&block, std::max<size_t>(bytes, 1)), bytes, "GPU");
-  block_.reset(block);
+  adopt(block_, block);
 }
 
 PinnedMemory::PinnedMemory(size_t bytes) : size_(bytes) {
   void* block = nullptr;
   check_allocation(cudaMallocHost(&block, std::max<size_t>(bytes, 1)), bytes, "pinned");
-  block_.reset(block);
+  adopt(block_, block);
 }
 
 bool is_on_a_gpu(const void* address) {
@@ -76,7 +99,7 @@ bool is_on_a_gpu(const void* address) {
 Stream::Stream() {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
-  stream_.reset(stream);
+  adopt(stream_, stream);
 }
 
 void Stream::copy(void* to, const void* from, size_t bytes) const {
@@ -87,7 +110,12 @@ void Stream::fill(void* to, uint8_t value, size_t bytes) const {
   if (bytes > 0) check(cudaMemsetAsync(to, value, bytes, *this), "fill memory");
 }
 
-void Stream::wait() const { check(cudaStreamSynchronize(*this), "finish its work"); }
+// cudaStreamSynchronize would spin.
+void Stream::wait() const {
+  const DrainOnError drain(*this);
+  drained_.record(*this);
+  drained_.wait();
+}
 
 DrainOnError::DrainOnError(const Stream& stream)
     : stream_(stream), exceptions_(std::uncaught_exceptions()) {}
@@ -98,16 +126,13 @@ DrainOnError::~DrainOnError() {
 
 Event::Event() {
   cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDefault), "create an event");
-  event_.reset(event);
+  check(cudaEventCreateWithFlags(&event, cudaEventBlockingSync), "create an event");
+  adopt(event_, event);
 }
 
-void Event::record(const Stream& stream) const {
-  check(cudaEventRecordWithFlags(event_.get(), stream, cudaEventRecordDefault), "record an event");
-}
-
-void Event::record_in_graph(const Stream& stream) const {
-  check(cudaEventRecordWithFlags(event_.get(), stream, cudaEventRecordExternal), "record an event");
+void Event::record(cudaStream_t stream, bool is_captured) const {
+  const auto flags = is_captured ? cudaEventRecordExternal : cudaEventRecordDefault;
+  check(cudaEventRecordWithFlags(event_.get(), stream, flags), "record an event");
 }
 
 void Event::wait() const { check(cudaEventSynchronize(event_.get()), "finish its work"); }
@@ -118,30 +143,38 @@ double Event::seconds_since(const Event& earlier) const {
   return milliseconds / 1e3;
 }
 
-Graph::Graph(const Stream& stream, FunctionRef<void()> enqueue) {
+Graph::Graph(const Stream& stream, Enqueue enqueue)
+    : stream_(stream), enqueue_(std::move(enqueue)) {
+  constexpr int kTries = 3;
+  for (int tries = 0; tries < kTries && !graph_; ++tries) capture();
+}
+
+void Graph::capture() {
+  const std::lock_guard lock(capturing);
   // Thread-local, so that other threads may go on allocating.
-  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "begin a capture");
+  check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal), "begin a capture");
   std::exception_ptr failure;
   try {
-    enqueue();
+    enqueue_(/*is_captured=*/true);
   } catch (...) {
     failure = std::current_exception();  // the stream is of no use until the capture has ended
   }
   cudaGraph_t captured = nullptr;
-  const cudaError_t status = cudaStreamEndCapture(stream, &captured);
-  const Owned<cudaGraph_t, cudaGraphDestroy> description(captured);
-  if (failure) {
-    cudaGetLastError();
-    std::rethrow_exception(failure);
-  }
+  const cudaError_t status = cudaStreamEndCapture(stream_, &captured);
+  Owned<cudaGraph_t, cudaGraphDestroy> description;
+  adopt(description, captured);
+  cudaGetLastError();
+  if (status == cudaErrorStreamCaptureInvalidated) return;
+  if (failure) std::rethrow_exception(failure);
   check(status, "capture a graph");
   cudaGraphExec_t graph = nullptr;
   check(cudaGraphInstantiateWithFlags(&graph, captured, 0), "instantiate a graph");
-  graph_.reset(graph);
+  adopt(graph_, graph);
 }
 
-void Graph::launch(const Stream& stream) const {
-  check(cudaGraphLaunch(graph_.get(), stream), "launch a graph");
+void Graph::launch() const {
+  if (!graph_) return enqueue_(/*is_captured=*/false);
+  check(cudaGraphLaunch(graph_.get(), stream_), "launch a graph");
 }
 
 }  // namespace smalti::cuda

@@ -1,11 +1,12 @@
 // Owners for what the CUDA runtime hands out. All need their GPU to be current when they are made
-// and used, and none when they are destroyed.
+// and used, and make it so when they are destroyed.
 #pragma once
 
 #include <cuda_runtime.h>
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "base/function_ref.h"
@@ -33,12 +34,27 @@ class Current {
   int previous_ = 0;
 };
 
+int current_ordinal();
+
+/// Calls `destroy` on that GPU, and while no thread captures a graph, as destroying may wait for
+/// the whole GPU, which spoils a capture. A forked child leaves its parent's handles alone.
+void destroy_on(int ordinal, FunctionRef<void()> destroy);
+
 template <auto kDestroy>
 struct Destroy {
-  void operator()(auto* handle) const { kDestroy(handle); }
+  void operator()(auto* handle) const {
+    destroy_on(ordinal, [&] { kDestroy(handle); });
+  }
+  int ordinal;
 };
 template <class Handle, auto kDestroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<kDestroy>>;
+
+/// Takes a handle that the current GPU has just given.
+template <class Owner>
+void adopt(Owner& owner, typename Owner::pointer handle) {
+  owner = Owner(handle, {current_ordinal()});
+}
 
 class DeviceMemory {
  public:
@@ -89,6 +105,22 @@ class Carver {
 
 bool is_on_a_gpu(const void* address);
 
+/// Whoever waits for one sleeps, since its CPU has images to decode.
+class Event {
+ public:
+  Event();
+
+  /// During a capture, this has the graph record it on each replay.
+  void record(cudaStream_t stream, bool is_captured = false) const;
+  /// Returns at once if it was never recorded.
+  void wait() const;
+  /// Both must have been reached.
+  double seconds_since(const Event& earlier) const;
+
+ private:
+  Owned<cudaEvent_t, cudaEventDestroy> event_;
+};
+
 /// Never waits for the default stream, which a capture could not bear.
 class Stream {
  public:
@@ -102,6 +134,7 @@ class Stream {
 
  private:
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
+  Event drained_;
 };
 
 /// If an exception ends the scope, waits for the stream, whose work may use memory that is about to
@@ -118,30 +151,23 @@ class DrainOnError {
   int exceptions_;
 };
 
-class Event {
- public:
-  Event();
-
-  void record(const Stream& stream) const;
-  /// During a capture: has the graph record it on each replay.
-  void record_in_graph(const Stream& stream) const;
-  /// Returns at once if it was never recorded.
-  void wait() const;
-  /// Both must have been reached.
-  double seconds_since(const Event& earlier) const;
-
- private:
-  Owned<cudaEvent_t, cudaEventDestroy> event_;
-};
-
+/// Work that is launched many times. Other code in the process spoils a capture by waiting for the
+/// whole GPU. If that happens again and again, each launch queues the work anew.
 class Graph {
  public:
-  /// Captures what `enqueue` queues on the stream, which must neither allocate nor wait.
-  Graph(const Stream& stream, FunctionRef<void()> enqueue);
+  /// It queues work on the stream, and must neither allocate nor wait.
+  using Enqueue = std::function<void(bool is_captured)>;
 
-  void launch(const Stream& stream) const;
+  Graph(const Stream& stream, Enqueue enqueue);
+
+  void launch() const;
 
  private:
+  /// Leaves no graph if the capture was spoiled.
+  void capture();
+
+  const Stream& stream_;
+  Enqueue enqueue_;
   Owned<cudaGraphExec_t, cudaGraphExecDestroy> graph_;
 };
 

@@ -7,6 +7,7 @@
 #include "cuda/kernels/elementwise.h"
 #include "cuda/kernels/windows.h"
 #include "ops/framework/loop_nest.h"
+#include "ops/framework/operator.h"
 #include "ops/nn/windows.h"
 
 namespace smalti::cuda {
@@ -30,17 +31,60 @@ struct PatchMatrix {
   int64_t pixels;
 };
 
+/// Which forms of each kind of work have a kernel.
+class Support {
+ public:
+  explicit Support(const ops::Step& step) : operands_(step.operands) {}
+
+  bool operator()(std::monostate /*none*/) const { return false; }
+
+  bool operator()(const work::Copy& /*job*/) const { return has_few_axes(); }
+  bool operator()(const work::Convert& /*job*/) const { return has_few_axes(); }
+  bool operator()(const work::Select& /*job*/) const { return has_few_axes(); }
+  bool operator()(const work::Activate& /*job*/) const { return has_few_axes(); }
+  bool operator()(const work::Combine& /*job*/) const { return has_few_axes(); }
+  bool operator()(const work::Map& job) const {
+    const bool is_of_reals = job.function >= kernels::kFirstOfReals;
+    return has_few_axes() && (is_float(1) || (fits_int64(1) && !is_of_reals));
+  }
+
+  bool operator()(const work::FindBest& /*job*/) const { return is_float(0) || fits_int64(0); }
+  bool operator()(const work::Take& /*job*/) const { return true; }
+  bool operator()(const work::LocateRows& job) const {
+    return job.lengths.size() <= RowLocations::kMostAxes;
+  }
+
+  bool operator()(const auto& /*arithmetic*/) const { return is_float(0); }
+
+ private:
+  bool has_few_axes() const {
+    return ops::LoopNest::joined_axes(operands_).size() <= Strided::kMostAxes;
+  }
+  bool is_float(size_t operand) const { return operands_[operand].dtype == DType::kFloat32; }
+  bool fits_int64(size_t operand) const {
+    const DType dtype = operands_[operand].dtype;
+    return (ops::kInteger | ops::kBool).contains(dtype) && dtype != DType::kUint64;
+  }
+
+  std::span<const View> operands_;
+};
+
 class Enqueuer {
  public:
-  Enqueuer(const ops::Step& step, const ops::Call& call, const Stream& stream, const Blas& blas)
-      : operands_(step.operands), call_(call), stream_(stream), blas_(blas) {}
+  Enqueuer(const ops::Step& step, const ops::Call& call, const Stream& stream, const Blas& blas,
+           BadIndex* bad_index)
+      : operands_(step.operands),
+        call_(call),
+        stream_(stream),
+        blas_(blas),
+        bad_index_(bad_index) {}
 
   void operator()(std::monostate /*none*/) const { fail<Error>("the step has no form for a GPU"); }
 
-  void operator()(const work::Copy& /*copy*/) const {
-    copy_elements(stream_, strided(), size_of(operands_[0].dtype));
-  }
-  void operator()(const work::WidenBytes& /*cast*/) const { widen_bytes(stream_, strided()); }
+  void operator()(const work::Copy& /*job*/) const { copy_elements(stream_, strided()); }
+  void operator()(const work::Convert& /*job*/) const { convert_elements(stream_, strided()); }
+  void operator()(const work::Select& /*job*/) const { select_elements(stream_, strided()); }
+  void operator()(const work::Map& job) const { map_elements(stream_, strided(), job.function); }
   void operator()(const work::Activate& job) const { activate(stream_, strided(), job.activation); }
   void operator()(const work::Combine& job) const {
     combine(stream_, strided(), job.arithmetic, job.activation);
@@ -98,9 +142,23 @@ class Enqueuer {
   void operator()(const work::LayerNorm& job) const {
     layer_norm(stream_, along_rows(job.columns), call_.at(2), call_.at(3), job.epsilon);
   }
+  void operator()(const work::FindBest& job) const {
+    find_best(stream_,
+              {call_.at<void>(0), operands_[0].dtype, call_.at<int64_t>(1),
+               narrow(operands_[1].size()), narrow(job.columns), job.is_largest, job.is_last});
+  }
   void operator()(const work::Take& job) const {
-    blend(stream_,
-          {along(job.sizes, 2), call_.at<int64_t>(1), nullptr, narrow(operands_[1].size()), 1});
+    take(stream_,
+         {call_.at<void>(0), call_.at<int64_t>(1), call_.at<void>(2), bad_index_,
+          narrow(job.sizes.outer), narrow(job.sizes.length), narrow(job.sizes.inner),
+          narrow(operands_[1].size())},
+         size_of(operands_[0].dtype));
+  }
+  void operator()(const work::LocateRows& job) const {
+    RowLocations locations = {call_.at<int64_t>(0), call_.at<int64_t>(1), bad_index_,
+                              narrow(operands_[1].size()), narrow(job.groups_per_batch)};
+    for (const int64_t length : job.lengths) locations.lengths[locations.axes++] = narrow(length);
+    locate_rows(stream_, locations);
   }
   void operator()(const work::Interpolate& job) const {
     blend(stream_, {along(job.sizes, 3), call_.at<int64_t>(1), call_.at(2),
@@ -110,9 +168,11 @@ class Enqueuer {
  private:
   Strided strided() const {
     Strided result;
-    for (size_t i = 0; i < operands_.size(); ++i) result.data[i] = call_.at<void>(i);
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      result.data[i] = call_.at<void>(i);
+      result.dtypes[i] = operands_[i].dtype;
+    }
     for (const ops::LoopNest::Axis& axis : ops::LoopNest::joined_axes(operands_)) {
-      ops::require_support(result.rank < Strided::kMostAxes, "so many axes on a GPU");
       Strided::Axis& to = result.axes[result.rank++];
       result.count *= to.size = narrow(axis.size);
       std::ranges::copy(axis.strides, to.strides);
@@ -150,9 +210,12 @@ class Enqueuer {
   const ops::Call& call_;
   const Stream& stream_;
   const Blas& blas_;
+  BadIndex* bad_index_;
 };
 
 }  // namespace
+
+bool supports(const ops::Step& step) { return std::visit(Support(step), step.work); }
 
 size_t scratch_bytes_for(const ops::Step& step) {
   const auto* conv = std::get_if<work::Convolve>(&step.work);
@@ -164,8 +227,9 @@ size_t scratch_bytes_for(const ops::Step& step) {
   return patches.length * patches.pixels * sizeof(float);
 }
 
-void enqueue(const ops::Step& step, const ops::Call& call, const Stream& stream, const Blas& blas) {
-  std::visit(Enqueuer(step, call, stream, blas), step.work);
+void enqueue(const ops::Step& step, const ops::Call& call, const Stream& stream, const Blas& blas,
+             BadIndex* bad_index) {
+  std::visit(Enqueuer(step, call, stream, blas, bad_index), step.work);
 }
 
 }  // namespace smalti::cuda

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/gpu.h"
+#include "ops/framework/backend.h"
 #include "ops/framework/schedule.h"
 #include "smalti/model.h"
 
@@ -26,11 +27,16 @@ class DevicePlan {
 };
 
 /// One model's share of a GPU.
-class Device {
+class Device : public ops::Backend {
  public:
-  virtual ~Device() = default;
+  bool is_cpu() const final { return false; }
 
-  /// The schedule must outlive the result.
+  /// The one place that says what the device can run.
+  virtual bool supports(const ops::Step& step) const = 0;
+  /// The most that the model's plans should hold together, in bytes.
+  virtual size_t plan_budget() const = 0;
+
+  /// The schedule must outlive the result, and have only steps that are supported.
   virtual std::unique_ptr<DevicePlan> load(const ops::Schedule& schedule) = 0;
 };
 

@@ -112,9 +112,10 @@ struct Model::Impl {
     if (const std::optional<Gpu> gpu = gpu_named(options.device)) {
       require(options.op_threads.empty(), "op_threads applies to the CPU, but the device is \"{}\"",
               options.device);
-      require(options.precision.empty() || options.precision == "float32",
-              "the precision {} is for the CPU, but the device is \"{}\"", options.precision,
-              options.device);
+      if (options.precision == "int8" || options.precision == "bfloat16") {
+        fail<UnsupportedError>("the device \"{}\" lacks the precision {}; it has float32",
+                               options.device, options.precision);
+      }
       device.reset(SMALTI_CUDA_FUNCTION(smalti_cuda_new_device)(*gpu));
     }
     choose_precision();
@@ -183,6 +184,18 @@ struct Model::Impl {
     return *hash = sum;
   }
 
+  /// So that what a device lacks is told at load. Each plan checks again, with its real shapes.
+  std::vector<Shape> likely_shapes() const {
+    constexpr int64_t kLikelySize = 64;
+    std::vector<Shape> shapes;
+    for (const ValueInfo& input : model.inputs) {
+      Shape& shape = shapes.emplace_back();
+      for (const Dimension& axis : input.shape.value_or(std::vector<Dimension>()))
+        shape.push_back(axis.size.value_or(shape.empty() ? 1 : kLikelySize));
+    }
+    return shapes;
+  }
+
   void start() {
     graph::Graph graph = model.graph;
     for (size_t i = 0; i < graph.outputs.size(); ++i) {
@@ -199,9 +212,9 @@ struct Model::Impl {
       for (const std::string& name : calibration->float_layers)
         policy.precision.layers[name] = passes::Precision::kFloat32;
     }
-    passes::simplify(graph, policy.processor());
-    if (device) passes::check_for_device(graph);
-    executor = std::make_unique<engine::Executor>(std::move(graph), std::move(policy));
+    passes::simplify(graph, policy.backend());
+    executor = std::make_unique<engine::Executor>(std::move(graph), policy);
+    if (device) engine::check_for_device(executor->graph(), likely_shapes(), policy);
     for (graph::Value& value : model.graph.values) {
       // Weights that were folded away go back to the file.
       if (value.constant.use_count() != 1) continue;

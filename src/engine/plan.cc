@@ -1,20 +1,44 @@
 #include "engine/plan.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/clock.h"
+#include "base/interruption.h"
 #include "base/shape.h"
 #include "engine/recorder.h"
 #include "ops/framework/lowering.h"
 #include "passes/passes.h"
+#include "threads/float_mode.h"
 #include "threads/pool.h"
 
 namespace smalti::engine {
 namespace {
 
 ops::Schedule fused_and_lowered(graph::Graph& graph, const PlanPolicy& policy) {
-  passes::fuse(graph, policy.processor(), policy.precision);
-  return ops::lower(graph, policy.processor(), policy.max_threads);
+  passes::fuse(graph, policy.backend(), policy.precision);
+  return ops::lower(graph, policy.backend(), policy.max_threads);
+}
+
+void expect_support(const Device& device, const graph::Graph& graph, const ops::Schedule& schedule,
+                    const std::optional<passes::Segment::Remainder>& remainder) {
+  std::set<std::string> lacks;
+  for (const ops::Step& step : schedule.steps) {
+    if (device.supports(step)) continue;
+    const std::vector<graph::Value>& inputs = step.signature->inputs;
+    const bool is_float = inputs.empty() || inputs[0].dtype == DType::kFloat32;
+    lacks.insert(fmt::format("the operator {}{}{}", step.origins[0].op, is_float ? "" : " on ",
+                             is_float ? "" : name_of(inputs[0].dtype)));
+  }
+  for (size_t i = 0; remainder && i < remainder->unplanned.nodes.size(); ++i) {
+    lacks.insert(fmt::format("the operator {}, whose shape or course depends on data",
+                             remainder->unplanned.nodes[i].origins[0].op));
+  }
+  const auto is_sequence = [&](graph::ValueId id) { return graph.values[id].is_sequence; };
+  if (std::ranges::any_of(graph.outputs, is_sequence)) lacks.insert("sequences");
+  if (lacks.empty()) return;
+  fail<UnsupportedError>("the model needs what the device \"cuda\" lacks:\n  {}",
+                         fmt::join(lacks, "\n  "));
 }
 
 ops::Step transfer(const graph::Graph& graph, const char* name,
@@ -61,6 +85,20 @@ uint64_t next_constant_id() { return graph::Constant(Tensor()).id(); }
 
 }  // namespace
 
+void check_for_device(const passes::GraphPtr& graph, std::span<const Shape> shapes,
+                      const PlanPolicy& policy) {
+  const threads::FloatModeScope mode(threads::kKernelFloatMode);
+  passes::Segment segment;
+  ops::Schedule schedule;
+  try {
+    segment = passes::specialize(graph, shapes);
+    schedule = fused_and_lowered(segment.planned, policy);
+  } catch (const Error&) {
+    return;
+  }
+  expect_support(*policy.device, segment.planned, schedule, segment.remainder);
+}
+
 // Braces, as they evaluate in order.
 Plan::Plan(FunctionRef<passes::Segment()> specialize, const PlanPolicy& policy)
     : Plan{next_constant_id(), specialize(), policy} {}
@@ -98,11 +136,7 @@ Plan::Plan(uint64_t first_own_constant, passes::Segment segment, const PlanPolic
 }
 
 void Plan::load_onto(Device& device, const graph::Graph& graph) {
-  if (remainder_) {
-    const std::vector<graph::Node>& unplanned = remainder_->unplanned.nodes;
-    fail<UnsupportedError>("the device \"cuda\" cannot run {}, whose shape depends on data",
-                           unplanned.empty() ? "this model" : describe(unplanned[0].origins[0]));
-  }
+  expect_support(device, graph, schedule_, remainder_);
   on_device_ = device.load(schedule_);
   footprint_ += on_device_->footprint();
   device_steps_.push_back(transfer(graph, "upload", graph.inputs));
@@ -169,6 +203,7 @@ void Plan::run_steps(const ThreadCounts& threads, int max_threads, Workspace& wo
   const bool timed = recorder != nullptr || !step_seconds.empty();
   double start = timed ? now() : 0;
   for (size_t index = 0; index < schedule_.steps.size(); ++index) {
+    Interruption::check();
     const ops::Step& step = schedule_.steps[index];
     call.operands = step.operands.data();
     call.threads = std::min(threads[index], max_threads);
@@ -188,6 +223,7 @@ void Plan::run_steps(const ThreadCounts& threads, int max_threads, Workspace& wo
 
 std::vector<Tensor> Plan::run(std::span<const Tensor> inputs, int max_threads, Workspace& workspace,
                               Recorder* recorder) const {
+  Interruption::check();  // a loop's body may have no steps
   if (on_device_) return run_on_device(inputs, workspace.timing, recorder);
   std::vector<Tensor> outputs = bind(inputs, max_threads, workspace);
   // Times mean little while other callers hold some of the CPUs.

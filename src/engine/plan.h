@@ -27,10 +27,13 @@ struct PlanPolicy {
   std::shared_ptr<Device> device;
   passes::Precision precision;
 
-  ops::Processor processor() const {
-    return device ? ops::Processor::kDevice : ops::Processor::kCpu;
-  }
+  const ops::Backend& backend() const { return device ? *device : ops::cpu_backend(); }
 };
+
+/// Throws UnsupportedError with a list of what the policy's device lacks for inputs of these
+/// shapes. Shapes that do not suit the graph show nothing.
+void check_for_device(const passes::GraphPtr& graph, std::span<const Shape> shapes,
+                      const PlanPolicy& policy);
 
 /// The memory of one run at a time. It grows to fit each plan, and is then used again.
 struct Workspace {
@@ -49,9 +52,9 @@ class Plan : public std::enable_shared_from_this<Plan> {
   /// Constants that `specialize` makes count as the plan's own.
   Plan(FunctionRef<passes::Segment()> specialize, const PlanPolicy& policy);
 
-  /// As a profile lists them.
   /// As Profile::overruled.
   const std::map<std::string, int64_t>& overruled() const { return overruled_; }
+  /// As a profile lists them.
   const std::vector<ops::Step>& steps() const {
     return on_device_ ? device_steps_ : schedule_.steps;
   }

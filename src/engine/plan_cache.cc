@@ -40,12 +40,20 @@ std::shared_ptr<const Plan> PlanCache::find(uint64_t hash, const void* graph,
 }
 
 void PlanCache::insert(Entry entry) {
+  {
+    const BriefLock lock;
+    footprint_ += entry.plan->footprint();
+    by_recency_.push_front(std::move(entry));
+    by_hash_.emplace(by_recency_.front().hash, by_recency_.begin());
+  }
+  // A device's plan holds its arena, and is never one of several segments.
+  policy_.device ? trim(policy_.device->plan_budget(), 1) : trim(kMaxFootprint, kAlwaysKept);
+}
+
+void PlanCache::trim(size_t bytes, size_t plans) {
   std::list<Entry> evicted;  // destroyed once the lock is gone
   const BriefLock lock;
-  footprint_ += entry.plan->footprint();
-  by_recency_.push_front(std::move(entry));
-  by_hash_.emplace(by_recency_.front().hash, by_recency_.begin());
-  while (footprint_ > kMaxFootprint && by_recency_.size() > kAlwaysKept) {
+  while (footprint_ > bytes && by_recency_.size() > plans) {
     const auto oldest = std::prev(by_recency_.end());
     footprint_ -= oldest->plan->footprint();
     const auto [first, last] = by_hash_.equal_range(oldest->hash);
@@ -68,7 +76,14 @@ std::shared_ptr<const Plan> PlanCache::find_or_make(const Pointer& graph,
   shapes.reserve(inputs.size());
   for (const Tensor& input : inputs) shapes.push_back(input.shape());
   const auto specialize = [&] { return passes::specialize(graph, shapes); };
-  auto plan = std::make_shared<const Plan>(specialize, policy_);
+  std::shared_ptr<const Plan> plan;
+  try {
+    plan = std::make_shared<const Plan>(specialize, policy_);
+  } catch (const LimitError&) {
+    if (!policy_.device || footprint_ == 0) throw;
+    trim(0, 0);  // the other plans may hold the memory that this one lacks
+    plan = std::make_shared<const Plan>(specialize, policy_);
+  }
   insert({hash, graph, std::move(shapes), plan});
   return plan;
 }

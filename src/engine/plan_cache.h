@@ -35,6 +35,8 @@ class PlanCache {
   std::shared_ptr<const Plan> find(uint64_t hash, const void* graph,
                                    std::span<const Tensor> inputs);
   void insert(Entry entry);
+  /// Drops the oldest plans until these hold no more bytes, or no more are left.
+  void trim(size_t bytes, size_t plans);
 
   PlanPolicy policy_;
   /// Keeps callers who arrive together from each packing the weights.

@@ -11,7 +11,4 @@ namespace smalti::passes {
 /// with all that the graph needs and Smalti lacks, together with the importer's `lacks`.
 void check(graph::Graph& graph, std::set<std::string> lacks = {});
 
-/// Throws UnsupportedError with a list of what a simplified graph needs and a GPU lacks.
-void check_for_device(const graph::Graph& graph);
-
 }  // namespace smalti::passes

@@ -2,35 +2,34 @@
 
 namespace smalti::passes {
 
-void simplify(graph::Graph& graph, ops::Processor processor) {
+void simplify(graph::Graph& graph, const ops::Backend& backend) {
   for (graph::Node& node : graph.nodes) {
     for (auto& [name, attribute] : node.attributes) {
       auto* subgraph = std::get_if<graph::Subgraph>(&attribute);
       if (subgraph == nullptr) continue;
       graph::Graph inner = *subgraph->graph;
-      simplify(inner, processor);
+      simplify(inner, backend);
       subgraph->graph = std::make_shared<const graph::Graph>(std::move(inner));
     }
   }
   remove_identities(graph);
   remove_dead_nodes(graph);
-  if (processor == ops::Processor::kCpu) {
+  if (backend.is_cpu()) {
     fold_constants(graph, /*dequantizes=*/false);
     keep_quantized_weights(graph);
     remove_dead_nodes(graph);
   }
   fold_constants(graph, /*dequantizes=*/true);
   fold_channel_scaling(graph);
-  if (processor == ops::Processor::kCpu) fold_layer_scale(graph);
+  if (backend.is_cpu()) fold_layer_scale(graph);
   fold_pixel_scaling(graph);
   remove_dead_nodes(graph);
   load_constants(graph);
 }
 
-void fuse(graph::Graph& graph, ops::Processor processor, const Precision& precision) {
-  // Two of these keep data in a core's cache, with kernels that only the CPU has.
-  const bool is_for_cpu = processor == ops::Processor::kCpu;
-  recognize_rounding(graph);
+void fuse(graph::Graph& graph, const ops::Backend& backend, const Precision& precision) {
+  const bool is_for_cpu = backend.is_cpu();
+  if (is_for_cpu) recognize_rounding(graph);
   choose_precisions(graph, precision);
   recognize_activations(graph);
   recognize_layer_norms(graph);

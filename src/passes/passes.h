@@ -7,7 +7,7 @@
 #include <map>
 
 #include "graph/graph.h"
-#include "ops/framework/processor.h"
+#include "ops/framework/backend.h"
 
 namespace smalti::passes {
 
@@ -16,7 +16,7 @@ namespace smalti::passes {
 void widen_halves(graph::Graph& graph);
 
 /// Runs the rewrites that need no shapes, once at load, on a checked graph and its subgraphs.
-void simplify(graph::Graph& graph, ops::Processor processor);
+void simplify(graph::Graph& graph, const ops::Backend& backend);
 
 void remove_identities(graph::Graph& graph);
 void fold_constants(graph::Graph& graph, bool dequantizes);
@@ -38,7 +38,7 @@ struct Precision {
 };
 
 /// Runs the rewrites that need shapes, once for each plan.
-void fuse(graph::Graph& graph, ops::Processor processor, const Precision& precision);
+void fuse(graph::Graph& graph, const ops::Backend& backend, const Precision& precision);
 
 /// Also notes in Node::quantization the grid that each product's input lies on.
 void recognize_rounding(graph::Graph& graph);

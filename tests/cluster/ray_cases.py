@@ -34,6 +34,7 @@ def cluster():
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         os.environ["RAY_TMPDIR"] = folder
         node = {"num_cpus": 1, "object_store_memory": 200 << 20, "node_ip_address": "127.0.0.1"}
+        node["num_gpus"] = 1  # Ray only counts them.
         nodes = Cluster(True, head_node_args={"include_dashboard": False, **node})
         try:
             nodes.add_node(**node)
@@ -222,3 +223,41 @@ def test_the_manuals_examples(tmp_path, monkeypatch):
     blocks = [block for block in manual.blocks_of("clusters.md") if "Ray" in block.heading]
     manual.run_python(blocks, manual.values())
     assert len(rows_in(tmp_path / "predictions")) == 10
+
+
+def test_each_gpu_has_one_worker_which_ends_with_the_job(job, tmp_path):
+    double = Path(smalti.get_library_dir()).resolve().parent / "cuda_double/libsmalti_cuda.so"
+    options = {"runtime_env": {"env_vars": {"LD_PRELOAD": str(double)}}}
+
+    def holders():
+        for maps in Path("/proc").glob("[0-9]*/maps"):
+            with contextlib.suppress(OSError):
+                if "libsmalti_data" in (text := maps.read_text()) and str(double) in text:
+                    yield maps.parent.name
+
+    model, seen = classifier(tmp_path / "model.onnx"), set()
+    arguments = {"preprocess": RECIPE, "device": "cuda", "parts": 12, "task_options": options}
+    with ThreadPoolExecutor() as threads:
+        done = threads.submit(smalti.ray.predict, model, job.dataset, tmp_path / "out", **arguments)
+        while not done.done():
+            seen.update(holders())
+    assert done.result().parts == 12
+    assert len(seen) == 2
+    expected = predicted(model, job.dataset, preprocess=RECIPE)["logits"]
+    actual = smalti.open_dataset(tmp_path / "out")
+    assert len(actual) == len(expected)
+    good = rows_in(tmp_path / "out")["logits"].drop_null().to_pylist()
+    np.testing.assert_allclose(good, expected[~np.isnan(expected[:, 0])], atol=1e-5)
+    deadline = time.monotonic() + 30
+    while any(holders()):
+        assert time.monotonic() < deadline
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"), [({}, (8, 6)), ({"num_gpus": 0.5}, (4, 12)), ({"num_cpus": 20}, (20, 3))]
+)
+def test_a_gpu_gets_its_share_of_the_cpus(given, expected):
+    kinds = [{"CPU": 32, "GPU": 4}, {"CPU": 48, "GPU": 2}, {"CPU": 64}]
+    with mock.patch("ray.nodes", lambda: [{"Alive": True, "Resources": r} for r in kinds]):
+        resources, at_once = smalti.ray._resources(True, given)
+    assert (resources["num_cpus"], at_once) == expected

@@ -14,6 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 import smalti
 import smalti.spark
+from pyspark import TaskContext
+from pyspark.resource import ResourceInformation
 from pyspark.sql import SparkSession, types
 from smalti.compat.petastorm import make_reader
 from smalti.compat.petastorm.codecs import (
@@ -176,3 +178,23 @@ def test_the_manuals_examples(spark, tmp_path, monkeypatch):
         block.code = re.sub('"(?=photos|written)', f'"{tmp_path}/', block.code)
     manual.run_python(blocks, manual.values() | {"spark": spark})
     assert len(smalti.open_dataset("written/")) == 100
+
+
+@pytest.mark.parametrize(
+    ("device", "visible", "expected"),
+    [("cuda", "", "cuda:3"), ("cuda+tf32", "2,3", "cuda:1+tf32"), ("cuda:0", "", "cuda:0")],
+)
+def test_a_task_uses_the_gpu_that_it_was_given(job, device, visible, expected, monkeypatch):
+    """Spark schedules no GPUs in local mode, so the task's context is made by hand."""
+    context, devices = TaskContext._getOrCreate(), []
+    monkeypatch.setattr(TaskContext, "_taskContext", None)
+    monkeypatch.setattr(TaskContext, "get", lambda: context)
+    context._cpus, context._resources = 1, {"gpu": ResourceInformation("gpu", ["3"])}
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    monkeypatch.setattr(
+        "smalti._cluster.load",
+        lambda path, device, **_: devices.append(device) or smalti.load(path),
+    )
+    predictor = smalti.spark.Predictor(job.model, preprocess=job.recipe, device=device)
+    [results] = predictor(pq.read_table(job.dataset).slice(0, 2).to_batches())
+    assert (len(results), devices) == (2, [expected])

@@ -34,7 +34,7 @@ void bench_model(const std::string& path) {
   for (const ValueInfo& input : on_cpu.inputs()) {
     Shape& shape = shapes[input.name];
     for (const Dimension& axis : input.shape.value_or(std::vector<Dimension>())) {
-      shape.push_back(axis.size.value_or(1));
+      shape.push_back(axis.size.value_or(shape.empty() ? 1 : 224));
     }
     inputs.push_back(checkup::noise(input.dtype, shape, 0));
   }

@@ -1,5 +1,6 @@
 """The device "cuda" through Python, the command and MXNet's API. test_cuda.py runs it."""
 
+import ctypes
 import json
 import os
 import resource
@@ -8,9 +9,20 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import smalti
+from onnx import helper
 from PIL import Image
 from support import symbols
-from support.jobs import RECIPE, classifier, identity, images, predicted, report, run, write
+from support.jobs import (
+    RECIPE,
+    classifier,
+    identity,
+    images,
+    predicted,
+    report,
+    run,
+    save_model,
+    write,
+)
 from support.pictures import assert_same_bits, encode, picture
 
 from bench.predict_api import CallError
@@ -57,6 +69,26 @@ def test_the_command_predicts_and_keeps_failed_rows_in_place(batch, dataset, tmp
     assert on_gpu["logits"].null_count == 2
     good = [one["logits"].drop_null().to_pylist() for one in (on_gpu, on_cpu)]
     np.testing.assert_allclose(*good, rtol=0, atol=1e-5)
+
+
+def test_rows_go_in_batches_whatever_the_axes_are_called(dataset, tmp_path):
+    path = save_model(
+        tmp_path / "model.onnx",
+        [helper.make_node("ReduceMean", ["x"], ["y"], axes=[2, 3], keepdims=0)],
+        ["images", 3, 8, 8],
+        {"y": ["unk__1", 3]},
+    )
+    module = ctypes.CDLL(None)
+    if not hasattr(module, "cuda_double_counts"):
+        pytest.skip("only the double counts launches")
+    names = "allocations alive bytes_up bytes_down launches graph_launches loads spins spoiled"
+    fields = {"_fields_": [(name, ctypes.c_int64) for name in names.split()]}
+    module.cuda_double_counts.restype = type("Counts", (ctypes.Structure,), fields)
+    model = smalti.load(path, device="cuda")
+    model.prepare({"x": (16, 3, 8, 8)})
+    before = module.cuda_double_counts().graph_launches
+    assert len(predicted(model, dataset, preprocess=RECIPE)["y"]) == 40
+    assert module.cuda_double_counts().graph_launches - before <= 4
 
 
 def test_a_job_does_not_resume_on_another_device(model, tmp_path):

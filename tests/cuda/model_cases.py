@@ -1,7 +1,7 @@
 """Operators on the device "cuda", against the CPU and ONNX Runtime. test_cuda.py runs it."""
 
+import functools
 import re
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -42,16 +42,22 @@ def outcome(folder, constant_weights):
     return "passed"
 
 
-@pytest.mark.parametrize(("constant_weights", "must_pass"), [(False, 434), (True, 612)])
-def test_each_of_onnxs_cases_is_right_or_refused_at_load(constant_weights, must_pass):
-    outcomes, wrong = Counter(), []
+@functools.cache
+def passing_cases(constant_weights):
+    passed, wrong = [], []
     for folder in CASES:
         try:
-            outcomes[outcome(folder, constant_weights)] += 1
+            if outcome(folder, constant_weights) == "passed":
+                passed.append(folder)
         except (AssertionError, smalti.Error) as error:
             wrong.append(f"{folder.name}: {' '.join(str(error).split())[:300]}")
     assert not wrong, "\n".join(wrong)
-    assert outcomes["passed"] >= must_pass
+    return passed
+
+
+@pytest.mark.parametrize(("constant_weights", "must_pass"), [(False, 987), (True, 1211)])
+def test_each_of_onnxs_cases_is_right_or_refused_at_load(constant_weights, must_pass):
+    assert len(passing_cases(constant_weights)) >= must_pass
 
 
 @pytest.mark.parametrize("first_seed", range(0, 300, 100))
@@ -98,16 +104,30 @@ def test_bytes_are_widened_and_empty_batches_work():
 def test_all_that_is_lacking_is_named_at_load():
     g = Graph()
     x, index = g.input("x", [4, 4]), g.input("index", [2], np.int64)
-    outputs = g.Sin(x), g.NonZero(x), g.Gather(x, index), g.Add(index, index), g.Reshape(x, index)
+    outputs = g.CumSum(x, 0), g.NonZero(x), g.Div(index, index), g.Reshape(x, index), g.Sin(x)
     with pytest.raises(smalti.UnsupportedError) as refusal:
         g.load(*outputs, device="cuda")
     assert re.findall("the operator (.*)", str(refusal.value)) == [
-        "Add on int64",
-        "Gather with input 1 computed from data",
-        "NonZero",
-        "Reshape with input 1 computed from data",
-        "Sin",
+        "CumSum",
+        "Div on int64",
+        "NonZero, whose shape or course depends on data",
+        "Reshape, whose shape or course depends on data",
     ]
+
+
+@pytest.mark.parametrize("precision", ["int8", "bfloat16"])
+def test_a_precision_that_it_lacks_is_named(precision):
+    g = Graph()
+    with pytest.raises(smalti.UnsupportedError, match=f"lacks the precision {precision}"):
+        g.load(g.Relu(g.input("x", [2])), device="cuda", precision=precision)
+
+
+def test_a_model_in_float16_has_the_cpus_answers():
+    g = Graph()
+    y = g.Relu(g.MatMul(g.input("x", ["n", 8], np.float16), g.normal(8, 5).astype(np.float16)))
+    feeds = {"x": g.normal(3, 8).astype(np.float16)}
+    on_gpu, on_cpu = (g.load(y, device=device).run(feeds)[y] for device in ("cuda", "cpu"))
+    np.testing.assert_allclose(on_gpu, on_cpu, rtol=2**-10, strict=True)
 
 
 def test_shapes_and_weights_may_use_any_operator():
@@ -117,11 +137,16 @@ def test_shapes_and_weights_may_use_any_operator():
     check(g, g.Mul(g.Add(x, g.Sin(g.normal(4))), g.Cos(rows)), {"x": g.normal(3, 4)}, device="cuda")
 
 
-def test_a_constant_index_out_of_range_is_refused():
+@pytest.mark.parametrize("operator", ["Gather", "GatherND"])
+def test_an_index_out_of_range_fails_that_run_alone(operator):
     g = Graph()
-    y = g.Gather(g.input("x", [3]), [0, 3])
-    with pytest.raises(smalti.InvalidInputError, match="index 3 is out of range"):
-        g.load(y, device="cuda").run({"x": g.normal(3)})
+    y = getattr(g, operator)(g.input("x", [3]), g.input("index", [2, 1], np.int64))
+    model, x = g.load(y, device="cuda"), g.normal(3)
+    for bad in (3, -4, 1 << 40):
+        with pytest.raises(smalti.InvalidInputError, match=f"index {bad} is out of range.* 3$"):
+            model.run({"x": x, "index": np.array([[0], [bad]])})
+        good = model.run({"x": x, "index": np.array([[-3], [2]])})
+        assert good[y].ravel().tolist() == [x[0], x[2]]
 
 
 def test_an_array_of_too_many_elements_is_refused():
@@ -132,8 +157,7 @@ def test_an_array_of_too_many_elements_is_refused():
 
 
 def test_the_manual_lists_the_operators():
-    source = (Path(__file__).parents[2] / "src/passes/check_for_device.cc").read_text()
-    tables = source[source.index("kMoves") : source.index("bool is_among")]
-    names = re.findall(r'"(\w+)"', tables)
-    assert len(names) > 40
-    assert [name for name in names if not re.search(rf"\b{name}\b", MANUAL)] == []
+    graphs = [onnx.load(folder / "model.onnx").graph for folder in passing_cases(True)]
+    names = {graph.node[0].op_type for graph in graphs if len(graph.node) == 1 and graph.input}
+    listed = re.search(r"^> (Abs, .*?)\n\n", MANUAL, re.M | re.S)
+    assert re.findall(r"\w+", listed[1]) == sorted(names), ", ".join(sorted(names))

@@ -36,6 +36,7 @@ def environment(request):
     [
         "model",
         "front",
+        pytest.param("checkpoint", marks=[pytest.mark.heavy, pytest.mark.gpu_networks]),
         pytest.param("network", marks=[pytest.mark.heavy, pytest.mark.gpu_networks]),
     ],
 )

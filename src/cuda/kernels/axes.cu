@@ -131,9 +131,7 @@ __global__ void blend_kernel(const Blend job) {
   const float* column = x + matrix * length * inner + thread_index() % inner;
   float sum = 0;
   for (uint32_t tap = first_tap; tap < first_tap + job.taps; ++tap) {
-    const int64_t position = job.positions[tap];
-    const float value = column[(position < 0 ? position + length : position) * inner];
-    sum = job.weights != nullptr ? sum + job.weights[tap] * value : value;
+    sum += job.weights[tap] * column[job.positions[tap] * inner];
   }
   y[thread_index()] = sum;
 }

@@ -27,8 +27,7 @@ void softmax(cudaStream_t stream, const AlongAxis& axis);
 void layer_norm(cudaStream_t stream, const AlongAxis& axis, const float* scale, const float* bias,
                 float epsilon);
 
-/// y is [outer, outputs, inner]. Each output mixes `taps` positions, of which negative ones count
-/// from the end. Without weights there is one, which is copied.
+/// y is [outer, outputs, inner]. Each output mixes `taps` positions.
 struct Blend {
   AlongAxis axis;
   const int64_t* positions;

@@ -2,12 +2,14 @@
 
 #include "cuda/kernels/activation.cuh"
 #include "cuda/kernels/launch.cuh"
+#include "cuda/kernels/types.cuh"
 
 namespace smalti::cuda {
 namespace {
 
 using kernels::Activation;
 using kernels::Arithmetic;
+using kernels::Scalar;
 
 /// This thread's element of each of the first operands.
 template <int kOperands>
@@ -28,6 +30,19 @@ class Elements {
     return static_cast<T*>(operands_.data[operand])[offsets_[operand]];
   }
 
+  template <class Use>
+  __device__ void with(int operand, Use use) const {
+    with_element(operands_.data[operand], operands_.dtypes[operand], offsets_[operand], use);
+  }
+  template <class T>
+  __device__ T as(int operand) const {
+    return load_as<T>(operands_.data[operand], operands_.dtypes[operand], offsets_[operand]);
+  }
+  template <class T>
+  __device__ void set_result(T value) const {
+    store_as(operands_.data[0], operands_.dtypes[0], offsets_[0], value);
+  }
+
  private:
   const Strided& operands_;
   int32_t offsets_[kOperands] = {};
@@ -35,20 +50,56 @@ class Elements {
 
 // __grid_constant__ lets a kernel index its argument's arrays without first copying them.
 
-template <class To, class From>
+template <class T>
+__global__ void copy_kernel(const __grid_constant__ Strided operands) {
+  if (thread_index() >= operands.count) return;
+  const Elements<2> elements(operands);
+  elements.at<T>(0) = elements.at<T>(1);
+}
+
 __global__ void convert_kernel(const __grid_constant__ Strided operands) {
   if (thread_index() >= operands.count) return;
   const Elements<2> elements(operands);
-  elements.at<To>(0) = elements.at<From>(1);
+  if (operands.dtypes[1] == DType::kFloat16) {
+    return elements.set_result(ops::FromHalf()(elements.at<uint16_t>(1)));
+  }
+  elements.with(1, [&](auto value) { elements.set_result(value); });
+}
+
+template <class T>
+__global__ void select_kernel(const __grid_constant__ Strided operands) {
+  if (thread_index() >= operands.count) return;
+  const Elements<4> elements(operands);
+  elements.at<T>(0) = elements.at<uint8_t>(1) != 0 ? elements.at<T>(2) : elements.at<T>(3);
 }
 
 struct Formula {
   Activation activation;
   Arithmetic arithmetic;
+  Scalar function;
   // Last, as GCC 12 misplaces the padding that follows a long array, which the tests must pass
   // over.
   Strided operands;
 };
+
+/// Looks for the function from kF on.
+template <class T, int kF = 0>
+__device__ T applied(Scalar function, T a, T b) {
+  constexpr Scalar kEnd = std::is_floating_point_v<T> ? Scalar::kEnd : kernels::kFirstOfReals;
+  if constexpr (kF < static_cast<int>(kEnd)) {
+    if (static_cast<int>(function) != kF) return applied<T, kF + 1>(function, a, b);
+    return kernels::ScalarFunction<static_cast<Scalar>(kF)>()(a, b);
+  } else {
+    return a;
+  }
+}
+
+template <class T>
+__global__ void map_kernel(const __grid_constant__ Formula job) {
+  if (thread_index() >= job.operands.count) return;
+  const Elements<3> elements(job.operands);
+  elements.set_result(applied(job.function, elements.as<T>(1), elements.as<T>(2)));
+}
 
 __global__ void activate_kernel(const __grid_constant__ Formula job) {
   if (thread_index() >= job.operands.count) return;
@@ -82,25 +133,36 @@ __global__ void statistics_kernel(const Statistics job) {
 
 }  // namespace
 
-void copy_elements(cudaStream_t stream, const Strided& operands, size_t element_size) {
-  void (*kernel)(Strided) = convert_kernel<uint8_t, uint8_t>;
-  if (element_size == 2) kernel = convert_kernel<uint16_t, uint16_t>;
-  if (element_size == 4) kernel = convert_kernel<uint32_t, uint32_t>;
-  if (element_size == 8) kernel = convert_kernel<uint64_t, uint64_t>;
+void copy_elements(cudaStream_t stream, const Strided& operands) {
+  const auto kernel = for_size(size_of(operands.dtypes[0]), copy_kernel<uint8_t>,
+                               copy_kernel<uint16_t>, copy_kernel<uint32_t>, copy_kernel<uint64_t>);
   launch_threads(stream, kernel, operands.count, operands);
 }
 
-void widen_bytes(cudaStream_t stream, const Strided& operands) {
-  launch_threads<Strided>(stream, convert_kernel<float, uint8_t>, operands.count, operands);
+void convert_elements(cudaStream_t stream, const Strided& operands) {
+  launch_threads(stream, convert_kernel, operands.count, operands);
+}
+
+void select_elements(cudaStream_t stream, const Strided& operands) {
+  const auto kernel =
+      for_size(size_of(operands.dtypes[0]), select_kernel<uint8_t>, select_kernel<uint16_t>,
+               select_kernel<uint32_t>, select_kernel<uint64_t>);
+  launch_threads(stream, kernel, operands.count, operands);
+}
+
+void map_elements(cudaStream_t stream, const Strided& operands, Scalar function) {
+  const auto kernel =
+      operands.dtypes[1] == DType::kFloat32 ? map_kernel<float> : map_kernel<int64_t>;
+  launch_threads(stream, kernel, operands.count, {{}, {}, function, operands});
 }
 
 void activate(cudaStream_t stream, const Strided& operands, const Activation& activation) {
-  launch_threads(stream, activate_kernel, operands.count, {activation, {}, operands});
+  launch_threads(stream, activate_kernel, operands.count, {activation, {}, {}, operands});
 }
 
 void combine(cudaStream_t stream, const Strided& operands, Arithmetic arithmetic,
              const Activation& activation) {
-  launch_threads(stream, combine_kernel, operands.count, {activation, arithmetic, operands});
+  launch_threads(stream, combine_kernel, operands.count, {activation, arithmetic, {}, operands});
 }
 
 void fold_statistics(cudaStream_t stream, const Statistics& job) {

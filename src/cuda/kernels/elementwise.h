@@ -6,6 +6,8 @@
 #include <cstddef>
 
 #include "kernels/arithmetic.h"
+#include "kernels/scalar.h"
+#include "smalti/tensor.h"
 
 namespace smalti::cuda {
 
@@ -21,17 +23,19 @@ struct Strided {
   };
 
   void* data[kMostOperands] = {};
+  DType dtypes[kMostOperands] = {};
   /// Innermost first.
   Axis axes[kMostAxes];
   int rank = 0;
   uint32_t count = 1;
 };
 
-/// For elements of 1, 2, 4 or 8 bytes.
-void copy_elements(cudaStream_t stream, const Strided& operands, size_t element_size);
-
-/// From uint8 to float32.
-void widen_bytes(cudaStream_t stream, const Strided& operands);
+// As ops::work's Copy, Convert, Select and Map. The last is for float32 and the types that int64
+// holds.
+void copy_elements(cudaStream_t stream, const Strided& operands);
+void convert_elements(cudaStream_t stream, const Strided& operands);
+void select_elements(cudaStream_t stream, const Strided& operands);
+void map_elements(cudaStream_t stream, const Strided& operands, kernels::Scalar function);
 
 void activate(cudaStream_t stream, const Strided& operands, const kernels::Activation& activation);
 

@@ -27,7 +27,7 @@ struct LoweringState {
   };
 
   const Graph& graph;
-  Processor processor = Processor::kCpu;
+  const Backend& backend = cpu_backend();
   int threads = 1;
   Schedule schedule;
   std::unordered_map<ValueId, View> views;
@@ -122,8 +122,13 @@ struct LoweringState {
   }
 };
 
-Schedule lower(const Graph& graph, Processor processor, int threads) {
-  LoweringState state{graph, processor, threads};
+const Backend& cpu_backend() {
+  static const Backend* const cpu = new Backend;  // runs may go on while statics are destroyed
+  return *cpu;
+}
+
+Schedule lower(const Graph& graph, const Backend& backend, int threads) {
+  LoweringState state{graph, backend, threads};
   for (size_t index = 0; index < graph.inputs.size(); ++index) {
     const graph::Value& value = graph.values[graph.inputs[index]];
     state.views[graph.inputs[index]] =
@@ -145,7 +150,7 @@ Schedule lower(const Graph& graph, const Node& node) {
   return std::move(state.schedule);
 }
 
-bool Lowering::is_for_device() const { return state_.processor == Processor::kDevice; }
+const Backend& Lowering::backend() const { return state_.backend; }
 
 int Lowering::packing_threads() const { return state_.threads; }
 
@@ -221,21 +226,12 @@ View Lowering::constant_view(Tensor tensor) {
 
 View Lowering::table_in_file(size_t index) {
   const graph::ConstantPtr& table = value(index).constant;
-  const void* elements = table && !is_for_device() ? table->table_in_file() : nullptr;
+  const void* elements = table && backend().is_cpu() ? table->table_in_file() : nullptr;
   if (elements == nullptr) return {};
   return state_.add_constant({table, elements}, table->dtype(), table->shape());
 }
 
-const void* Lowering::known_elements(const View& view) const {
-  const auto* first =
-      static_cast<const std::byte*>(state_.schedule.buffers[view.buffer].data.get());
-  return first == nullptr ? nullptr : first + view.offset * size_of(view.dtype);
-}
-
 void Lowering::emit(Step step) {
-  if (is_for_device() && std::holds_alternative<std::monostate>(step.work)) {
-    fail<UnsupportedError>("the device \"cuda\" lacks this form of {}", node_.origins[0].op);
-  }
   if (step.cost.bytes == 0) {
     for (const View& operand : step.operands) step.cost.bytes += operand.bytes();
   }

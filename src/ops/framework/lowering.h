@@ -8,13 +8,13 @@
 #include <functional>
 
 #include "ops/framework/args.h"
-#include "ops/framework/processor.h"
+#include "ops/framework/backend.h"
 #include "ops/framework/schedule.h"
 
 namespace smalti::ops {
 
 /// Lowers a whole graph, and may pack its weights on so many threads.
-Schedule lower(const graph::Graph& graph, Processor processor, int threads);
+Schedule lower(const graph::Graph& graph, const Backend& backend, int threads);
 /// Lowers one node, whose inputs are constants. Its absent outputs are left out.
 Schedule lower(const graph::Graph& graph, const graph::Node& node);
 
@@ -26,7 +26,7 @@ class Lowering : public Args {
   Lowering(const graph::Graph& graph, const graph::Node& node, LoweringState& state)
       : Args(graph, node), state_(state) {}
 
-  bool is_for_device() const;
+  const Backend& backend() const;
   int packing_threads() const;
 
   /// For one of the node's stages.
@@ -56,8 +56,6 @@ class Lowering : public Args {
   View constant_view(Tensor tensor);
   /// An input as Constant::table_in_file gives it, or else an absent view.
   View table_in_file(size_t index);
-  /// The first element of a view of a constant, and null for any other.
-  const void* known_elements(const View& view) const;
 
   void emit(Step step);
   /// Emits a copy between views of one shape and type.

@@ -4,9 +4,13 @@
 #include <type_traits>
 
 #include "base/fail.h"
+#include "kernels/scalar.h"
 #include "smalti/tensor.h"
 
 namespace smalti::ops {
+
+using kernels::convert;
+using kernels::Wrapping;
 
 /// Calls `visitor` with a zero of the C++ type for `dtype`. Booleans come as uint8_t, since a
 /// caller's bytes need not be 0 or 1.
@@ -46,10 +50,6 @@ auto visit_bits(DType dtype, Visitor visitor) {
   }
 }
 
-/// The type in which T's sums and products wrap around instead of being undefined.
-template <class T>
-using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-
 template <class T>
 constexpr T highest() {
   using Limits = std::numeric_limits<T>;
@@ -59,20 +59,6 @@ constexpr T highest() {
 template <class T>
 constexpr T lowest() {
   return std::is_floating_point_v<T> ? -highest<T>() : std::numeric_limits<T>::lowest();
-}
-
-/// static_cast, but defined for reals that no integer can hold.
-template <class To, class From>
-To convert(From value) {
-  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
-    if (value >= From{0x1p63} && value < From{0x1p64}) {
-      return static_cast<To>(static_cast<uint64_t>(value));
-    }
-    return static_cast<To>(
-        value > From{-0x1p63} && value < From{0x1p63} ? static_cast<int64_t>(value) : INT64_MIN);
-  } else {
-    return static_cast<To>(value);
-  }
 }
 
 }  // namespace smalti::ops

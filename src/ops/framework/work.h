@@ -7,6 +7,7 @@
 #include "kernels/arithmetic.h"
 #include "kernels/pooling.h"
 #include "kernels/reduction.h"
+#include "kernels/scalar.h"
 #include "ops/framework/view.h"
 
 namespace smalti::ops {
@@ -15,8 +16,16 @@ namespace work {
 /// y and x, of any one type.
 struct Copy {};
 
-/// y, and x as uint8.
-struct WidenBytes {};
+/// y and x, of any two types.
+struct Convert {};
+
+/// y, a and b, of any type. A function of one number has `a` twice.
+struct Map {
+  kernels::Scalar function;
+};
+
+/// y, a boolean, and the two choices, which have y's type.
+struct Select {};
 
 /// y and x.
 struct Activate {
@@ -79,9 +88,24 @@ struct LayerNorm {
   float epsilon;
 };
 
-/// x, int64 positions that have been checked, and y.
+/// Dense rows of any type, and the int64 position of the best in each.
+struct FindBest {
+  int64_t columns;
+  bool is_largest;
+  /// Which of equals is best.
+  bool is_last;
+};
+
+/// x of any type, int64 positions that may be out of range, and y.
 struct Take {
   AroundAxes sizes;
+};
+
+/// int64 positions along axes of these lengths, and the row that each group of them names. A batch
+/// has `groups_per_batch` groups, and rows of its own.
+struct LocateRows {
+  Shape lengths;
+  int64_t groups_per_batch;
 };
 
 /// x, `taps` int64 positions for each output, their weights, and y.
@@ -94,8 +118,9 @@ struct Interpolate {
 
 /// Empty if only the CPU can do it.
 using Work =
-    std::variant<std::monostate, work::Copy, work::WidenBytes, work::Activate, work::Combine,
-                 work::FoldStatistics, work::Pool, work::Convolve, work::Multiply, work::Reduce,
-                 work::Softmax, work::LayerNorm, work::Take, work::Interpolate>;
+    std::variant<std::monostate, work::Copy, work::Convert, work::Map, work::Select, work::Activate,
+                 work::Combine, work::FoldStatistics, work::Pool, work::Convolve, work::Multiply,
+                 work::Reduce, work::Softmax, work::LayerNorm, work::FindBest, work::Take,
+                 work::LocateRows, work::Interpolate>;
 
 }  // namespace smalti::ops

@@ -12,6 +12,10 @@ namespace smalti::ops {
 namespace {
 
 using kernels::Arithmetic;
+using kernels::Scalar;
+
+template <Scalar kFunction>
+constexpr kernels::ScalarFunction<kFunction> kShared;
 
 Shapes infer_broadcast(const Args& args) {
   Shape shape;
@@ -40,7 +44,7 @@ void lower_scalar(Lowering& op) {
     return scalar_loop<F, std::conditional_t<kIsComparison<F>, uint8_t, T>, T, T>;
   });
   fold_inputs(op, [&](const View& a, const View& b, const View& y) {
-    emit_scalar_loop(op, loop, y, a, b);
+    emit_scalar_loop(op, work_of<F>(), loop, y, a, b);
   });
 }
 
@@ -81,9 +85,9 @@ Operator variadic(Operator entry) {
   return entry;
 }
 
-constexpr auto kAdd = []<class T>(T a, T b) { return Wrapping<T>(a) + Wrapping<T>(b); };
-constexpr auto kSub = []<class T>(T a, T b) { return Wrapping<T>(a) - Wrapping<T>(b); };
-constexpr auto kMul = []<class T>(T a, T b) { return Wrapping<T>(a) * Wrapping<T>(b); };
+constexpr auto kAdd = kShared<Scalar::kAdd>;
+constexpr auto kSub = kShared<Scalar::kSub>;
+constexpr auto kMul = kShared<Scalar::kMul>;
 
 constexpr auto kDiv = []<class T>(T a, T b) -> T {
   if constexpr (std::is_integral_v<T>) {
@@ -96,7 +100,7 @@ constexpr auto kDiv = []<class T>(T a, T b) -> T {
 /// Takes the dividend's sign.
 constexpr auto kRemainder = []<class T>(T a, T b) -> T {
   if constexpr (std::is_integral_v<T>) {
-    return kSub(a, T(kMul(kDiv(a, b), b)));
+    return kSub(a, kMul(kDiv(a, b), b));
   } else {
     return std::fmod(a, b);
   }
@@ -114,7 +118,7 @@ void lower_mod(Lowering& op) {
 
 /// A whole power of an integer is exact, where a double would round it beyond 2^53.
 constexpr auto kPower = []<class T>(T base, double exponent) {
-  const double rounded = std::pow(static_cast<double>(base), exponent);
+  const double rounded = kShared<Scalar::kPow>(static_cast<double>(base), exponent);
   if constexpr (std::is_integral_v<T>) {
     if (exponent == std::trunc(exponent) && exponent > 0 && exponent <= 64 && rounded >= -0x1p63 &&
         rounded <= 0x1p64) {
@@ -138,7 +142,7 @@ void lower_pow(Lowering& op) {
   const ScalarLoop loop = visit(x.dtype, []<class T>(T /*zero*/) -> ScalarLoop {
     return scalar_loop<std::remove_const_t<decltype(kPower)>, T, T, double>;
   });
-  emit_scalar_loop(op, loop, y, x, cast(op, op.input(1), DType::kFloat64));
+  emit_scalar_loop(op, work::Map{Scalar::kPow}, loop, y, x, cast(op, op.input(1), DType::kFloat64));
 }
 
 DType check_pow(const Args& args, size_t /*output*/) {
@@ -158,14 +162,15 @@ void lower_where(Lowering& op) {
     using Choose = decltype([](uint8_t condition, T a, T b) { return condition != 0 ? a : b; });
     return scalar_loop<Choose, T, uint8_t, T, T>;
   });
-  emit_scalar_loop(op, loop, elementwise_output(op), op.input(0), op.input(1), op.input(2));
+  emit_scalar_loop(op, work::Select{}, loop, elementwise_output(op), op.input(0), op.input(1),
+                   op.input(2));
 }
 
 template <class F>
 void lower_bitwise(Lowering& op) {
   const ScalarLoop loop = visit_bits(
       op.dtype(0), []<class T>(T /*zero*/) -> ScalarLoop { return scalar_loop<F, T, T, T>; });
-  emit_scalar_loop(op, loop, elementwise_output(op), op.input(0), op.input(1));
+  emit_scalar_loop(op, {}, loop, elementwise_output(op), op.input(0), op.input(1));
 }
 
 template <class F>
@@ -207,18 +212,16 @@ Family binary_operators() {
       arithmetic<Arithmetic::kMul>("Mul", kMul),
       arithmetic<Arithmetic::kDiv>("Div", kDiv),
       variadic(arithmetic<Arithmetic::kAdd>("Sum", kAdd)),
-      variadic(scalar("Min", kNumeric,
-                      [](auto a, auto b) { return std::isnan(b) ? b : std::min(a, b); })),
-      variadic(scalar("Max", kNumeric,
-                      [](auto a, auto b) { return std::isnan(b) ? b : std::max(a, b); })),
-      scalar("Equal", kNumeric | kBool, [](auto a, auto b) { return a == b; }),
-      scalar("Less", kNumeric, [](auto a, auto b) { return a < b; }),
-      scalar("LessOrEqual", kNumeric, [](auto a, auto b) { return a <= b; }),
-      scalar("Greater", kNumeric, [](auto a, auto b) { return a > b; }),
-      scalar("GreaterOrEqual", kNumeric, [](auto a, auto b) { return a >= b; }),
-      scalar("And", kBool, [](auto a, auto b) { return a != 0 && b != 0; }),
-      scalar("Or", kBool, [](auto a, auto b) { return a != 0 || b != 0; }),
-      scalar("Xor", kBool, [](auto a, auto b) { return (a != 0) != (b != 0); }),
+      variadic(scalar("Min", kNumeric, kShared<Scalar::kMin>)),
+      variadic(scalar("Max", kNumeric, kShared<Scalar::kMax>)),
+      scalar("Equal", kNumeric | kBool, kShared<Scalar::kEqual>),
+      scalar("Less", kNumeric, kShared<Scalar::kLess>),
+      scalar("LessOrEqual", kNumeric, kShared<Scalar::kLessOrEqual>),
+      scalar("Greater", kNumeric, kShared<Scalar::kGreater>),
+      scalar("GreaterOrEqual", kNumeric, kShared<Scalar::kGreaterOrEqual>),
+      scalar("And", kBool, kShared<Scalar::kAnd>),
+      scalar("Or", kBool, kShared<Scalar::kOr>),
+      scalar("Xor", kBool, kShared<Scalar::kXor>),
       bitwise<std::bit_and<>>("BitwiseAnd"),
       bitwise<std::bit_or<>>("BitwiseOr"),
       bitwise<std::bit_xor<>>("BitwiseXor"),

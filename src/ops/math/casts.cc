@@ -44,14 +44,10 @@ View cast(Lowering& op, const View& x, DType to) {
   if (x.dtype == to) return x;
   const auto through = [&](ScalarLoop loop, const View& from, DType dtype) {
     View y = op.temporary(dtype, from.shape, from.order());
-    if (y.size() > 0) emit_scalar_loop(op, loop, y, from);
+    if (y.size() > 0) emit_scalar_loop(op, work::Convert{}, loop, y, from);
     return y;
   };
-  if (op.is_for_device() && x.dtype == DType::kUint8 && to == DType::kFloat32) {
-    View y = op.temporary(to, x.shape, x.order());
-    op.emit({.kernel = "cast", .operands = {y, x}, .work = work::WidenBytes{}});
-    return y;
-  }
+
   if (x.dtype == DType::kFloat16) {
     return cast(op, through(scalar_loop<FromHalf, float, uint16_t>, x, DType::kFloat32), to);
   }

@@ -16,7 +16,7 @@ double flops_of(const kernels::Activation& activation, const View& y) {
 /// The view broadcast to y, and first copied if it is not contiguous or constant along y's rows.
 View along_rows(Lowering& op, const View& x, const View& y, bool may_repeat) {
   View wide = x.broadcast_to(y.shape);
-  if (y.size() == 1 || op.is_for_device()) return wide;
+  if (y.size() == 1) return wide;
   const AxisOrder order = y.order();
   const int64_t stride = wide.strides[order.back()];
   if (stride == 1 || (stride == 0 && may_repeat)) return wide;
@@ -82,14 +82,15 @@ void emit_arithmetic(Lowering& op, kernels::Arithmetic arithmetic, View a, View 
            }});
 }
 
-void emit_scalar_loop(Lowering& op, ScalarLoop loop, const View& y, const View& a, const View& b,
-                      const View& c) {
+void emit_scalar_loop(Lowering& op, const Work& work, ScalarLoop loop, const View& y, const View& a,
+                      const View& b, const View& c) {
   const auto wide = [&](const View& x) { return (x.present() ? x : a).broadcast_to(y.shape); };
   const std::vector<View> operands = {y, wide(a), wide(b), wide(c)};
   const LoopNest nest({y, operands[1], operands[2], operands[3]});
   op.emit({.kernel = "scalar loop",
            .operands = operands,
            .cost = {static_cast<double>(y.size()), y.bytes() + a.bytes() + b.bytes() + c.bytes()},
+           .work = work,
            .run = [=](const Call& call) {
              nest.run(call, [&](const LoopNest::Tile& tile) {
                std::array<std::byte*, LoopNest::kMaxOperands> row{};

@@ -22,8 +22,15 @@ void emit_arithmetic(Lowering& op, kernels::Arithmetic arithmetic, View a, View 
 /// and operators that have no vector kernel.
 using ScalarLoop = void (*)(std::byte* const* operands, const int64_t* strides, int64_t count);
 
-void emit_scalar_loop(Lowering& op, ScalarLoop loop, const View& y, const View& a,
+void emit_scalar_loop(Lowering& op, const Work& work, ScalarLoop loop, const View& y, const View& a,
                       const View& b = {}, const View& c = {});
+
+/// Empty unless F is one of the functions that a device shares.
+template <class F>
+Work work_of() {
+  if constexpr (requires { F::kFunction; }) return work::Map{F::kFunction};
+  return {};
+}
 
 /// The loop for y = Function()(inputs...).
 template <class Function, class Out, class... In>

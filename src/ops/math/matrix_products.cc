@@ -1,3 +1,5 @@
+#include "ops/math/matrix_products.h"
+
 #include "base/shape.h"
 #include "kernels/low_precision/product.h"
 #include "ops/framework/expansion.h"
@@ -9,48 +11,8 @@
 #include "threads/pool.h"
 
 namespace smalti::ops {
-namespace {
 
-/// The operands of y = a b, as matrices with the same leading axes.
-struct Product {
-  View a;
-  /// Absent if B is the node's second input, a constant matrix that has these strides.
-  View b;
-  kernels::Strides2d constant_strides;
-  View y;
-  View bias;
-  View residual;
-  kernels::Activation activation;
-};
-
-/// Whether B is a constant that the CPU packs once. BLAS reads it as it lies.
-bool is_prepacked(const Lowering& op) { return op.constant(1) && !op.is_for_device(); }
-
-void emit_product_for_device(Lowering& op, const Product& product) {
-  const int64_t rows = product.y.shape.end()[-2];
-  const int64_t columns = product.y.shape.back();
-  const int64_t count = product.y.size() / (rows * columns);
-  const auto matrices = [&](const View& view) {
-    const Shape shape = {count, view.shape.end()[-2], view.shape.back()};
-    const std::optional<View> flat = view.reshaped(shape);
-    if (flat && (work::lies_by_rows(*flat) || work::lies_by_rows(flat->permuted({0, 2, 1})))) {
-      return *flat;
-    }
-    return op.copy(view, row_major(view.rank())).reshaped(shape).value();
-  };
-  View residual = product.residual;
-  if (residual.present()) {
-    residual = op.with_contiguous_rows(op.reshape(residual, {count * rows, columns}));
-  }
-  op.emit({.kernel = "cublas",
-           .operands = {matrices(product.a), matrices(product.b), matrices(product.y), product.bias,
-                        residual},
-           .cost = {2.0 * static_cast<double>(product.y.size()) * product.a.shape.back()},
-           .work = work::Multiply{product.activation}});
-}
-
-void emit_product(Lowering& op, Product product) {
-  if (op.is_for_device()) return emit_product_for_device(op, product);
+void Backend::multiply(Lowering& op, MatrixProduct product) const {
   const Shape batch(product.y.shape.begin(), product.y.shape.end() - 2);
   const int64_t matrices = element_count(batch);
   const int64_t rows = product.y.shape[batch.size()];
@@ -112,6 +74,8 @@ void emit_product(Lowering& op, Product product) {
        }});
 }
 
+namespace {
+
 /// MatMul takes a vector as one row of A or one column of B. Beyond ONNX, it takes Gemm's transB
 /// where B is a matrix, so that weights in PyTorch's order are packed straight from their file.
 struct MatrixShapes {
@@ -151,14 +115,14 @@ void lower_matmul(Lowering& op) {
   const MatrixShapes shapes(op);
   const int64_t depth = shapes.a.back();
   const int64_t columns = shapes.b.back();
-  Product product = {.bias = op.dense_input(kBias), .activation = op.node().activation};
+  MatrixProduct product = {.bias = op.dense_input(kBias), .activation = op.node().activation};
   Shape result = shapes.result();
 
   if (shapes.b.size() == 2) {  // all rows meet the same B, so they form one matrix
     result = {element_count(result) / columns, columns};
     product.a = op.with_contiguous_rows(op.reshape(op.input(0), {result[0], depth}));
     const bool transposed = op.flag("transB");
-    if (!is_prepacked(op))
+    if (!op.constant(1))
       product.b = transposed ? op.input(1).permuted({1, 0}) : op.reshape(op.input(1), shapes.b);
     product.constant_strides =
         transposed ? kernels::Strides2d{1, depth} : kernels::Strides2d{columns, 1};
@@ -171,7 +135,7 @@ void lower_matmul(Lowering& op) {
   if (op.has(kResidual)) {
     product.residual = op.with_contiguous_rows(op.reshape(op.input(kResidual), result));
   }
-  emit_product(op, product);
+  op.backend().multiply(op, product);
 }
 
 Shapes infer_gemm(const Args& args) {
@@ -194,11 +158,11 @@ void lower_gemm(Lowering& op) {
   };
   const View y = op.output(0, row_major(2));
   const int64_t stride = op.shape(1)[1];
-  Product product = {.a = op.with_contiguous_rows(matrix(0, "transA")),
-                     .b = is_prepacked(op) ? View{} : matrix(1, "transB"),
-                     .constant_strides = op.flag("transB") ? kernels::Strides2d{1, stride}
-                                                           : kernels::Strides2d{stride, 1},
-                     .y = y};
+  MatrixProduct product = {.a = op.with_contiguous_rows(matrix(0, "transA")),
+                           .b = op.constant(1) ? View{} : matrix(1, "transB"),
+                           .constant_strides = op.flag("transB") ? kernels::Strides2d{1, stride}
+                                                                 : kernels::Strides2d{stride, 1},
+                           .y = y};
   const float alpha = op.real("alpha", 1);
   const float beta = op.real("beta", 1);
   const bool has_addend = op.has(kBias) && beta != 0;
@@ -210,10 +174,10 @@ void lower_gemm(Lowering& op) {
     if (is_bias) product.bias = op.dense_input(kBias);
     product.residual = op.with_contiguous_rows(op.input(kResidual));
     product.activation = op.node().activation;
-    return emit_product(op, product);
+    return op.backend().multiply(op, product);
   }
 
-  emit_product(op, product);
+  op.backend().multiply(op, product);
   if (alpha != 1) emit_arithmetic(op, Arithmetic::kMul, y, scalar_view(op, alpha), y);
   if (has_addend) {
     const View addend = op.temporary(DType::kFloat32, y.shape, row_major(2));

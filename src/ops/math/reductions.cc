@@ -117,8 +117,10 @@ void lower_reduce(Lowering& op) {
   for (const int axis : axes) kept[axis] = 1;
   const View y = op.temporary(x.dtype, kept, order);
   const AroundAxes sizes(x.shape, order, axes.front(), axes.back());
-  Step step = {.kernel = "reduce", .operands = {x, y}, .cost = {static_cast<double>(x.size())}};
-  if (x.dtype == DType::kFloat32) step.work = work::Reduce{kReduction, sizes};
+  Step step = {.kernel = "reduce",
+               .operands = {x, y},
+               .cost = {static_cast<double>(x.size())},
+               .work = work::Reduce{kReduction, sizes}};
   if (x.dtype == DType::kFloat32 && kReduction != Reduction::kProduct) {
     step.run = [=](const Call& call) { run_on_vectors(call, sizes, kReduction); };
   } else {

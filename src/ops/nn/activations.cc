@@ -104,7 +104,7 @@ void lower_clip(Lowering& op) {
       return op.constant_view(std::move(limit));
     };
     using Clamp = decltype([](T x, T low, T high) { return std::min(std::max(x, low), high); });
-    emit_scalar_loop(op, scalar_loop<Clamp, T, T, T, T>, elementwise_output(op), op.input(0),
+    emit_scalar_loop(op, {}, scalar_loop<Clamp, T, T, T, T>, elementwise_output(op), op.input(0),
                      bound(1, "min", op.node().op == "Relu" ? T{0} : lowest<T>()),
                      bound(2, "max", highest<T>()));
   });

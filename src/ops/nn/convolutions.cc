@@ -140,49 +140,9 @@ void plan_level_depthwise(const ConvShape& shape, const ConvCall& io, Step& step
   };
 }
 
-/// As work::Convolve has them, which is ONNX's layout with its last two axes swapped.
-View device_weights(Lowering& op, const ConvShape& shape, bool is_depthwise) {
-  const int64_t filters = shape.out_channels;
-  const int64_t channels = shape.in_channels / shape.groups;
-  const int64_t taps = shape.window.taps();
-  if (!op.constant(1)) {
-    const View given = op.reshape(op.input(1), {filters, channels, taps});
-    return op.copy(given, is_depthwise ? AxisOrder{2, 0, 1} : AxisOrder{0, 2, 1});
-  }
-  const std::string key = fmt::format("device conv {}", is_depthwise);
-  return packed_weights(
-      op, key, filters * channels * taps, [=](const void* given, const float* scale, float* to) {
-        const auto* from = static_cast<const std::byte*>(given);
-        for (int64_t filter = 0; filter < filters; ++filter) {
-          for (int64_t i = 0; i < channels * taps; ++i, from += sizeof(float)) {
-            const int64_t tap = i % taps;
-            float& weight = to[is_depthwise ? tap * filters + filter
-                                            : (filter * taps + tap) * channels + i / taps];
-            std::memcpy(&weight, from, sizeof weight);
-            if (scale != nullptr) weight *= scale[filter];
-          }
-        }
-      });
-}
+}  // namespace
 
-void lower_conv_for_device(Lowering& op, const ConvShape& shape) {
-  const AxisOrder order = channels_last(op.rank(0));
-  // BLAS cannot read rows that overlap or run backwards.
-  View x = op.pitched_input(0, order);
-  if (x.pitch(order) < shape.in_channels) x = op.dense_input(0, order);
-  const bool is_depthwise = shape.groups == shape.in_channels && shape.groups == shape.out_channels;
-  op.emit({.kernel = is_depthwise                  ? "depthwise"
-                     : shape.window.is_pointwise() ? "cublas"
-                                                   : "gather and cublas",
-           .operands = {x, op.pitched_output(order), device_weights(op, shape, is_depthwise),
-                        op.dense_input(kBias), op.pitched_input(kResidual, order)},
-           .cost = {shape.flops()},
-           .work = work::Convolve{shape.window, shape.groups, is_depthwise, op.node().activation}});
-}
-
-void lower_conv(Lowering& op) {
-  const ConvShape shape(op);
-  if (op.is_for_device()) return lower_conv_for_device(op, shape);
+void Backend::convolve(Lowering& op, const ConvShape& shape) const {
   const AxisOrder order = channels_last(op.rank(0));
   Step step = {.operands = {convolution_input(op), op.pitched_output(order)},
                .cost = {shape.flops()}};
@@ -192,6 +152,10 @@ void lower_conv(Lowering& op) {
                        : plan_winograd)(shape, io, step);
   op.emit(std::move(step));
 }
+
+namespace {
+
+void lower_conv(Lowering& op) { op.backend().convolve(op, ConvShape(op)); }
 
 /// Beyond two dimensions: a sum over the kernel's planes, with the outermost axis in the batch.
 void expand_by_planes(Expansion& op) {

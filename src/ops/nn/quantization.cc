@@ -65,7 +65,7 @@ void lower_on_grid(Lowering& op) {
     float operator()(Byte x, float step, float zero) const { return (x - kLeast - zero) * step; }
   };
   const kernels::Grid grid = grid_of(op);
-  emit_scalar_loop(op,
+  emit_scalar_loop(op, {},
                    op.dtype(0) == DType::kFloat32 ? scalar_loop<ToByte, Byte, float, float, float>
                                                   : scalar_loop<ToReal, float, Byte, float, float>,
                    elementwise_output(op), op.input(0), scalar_view(op, grid.step),

@@ -32,8 +32,6 @@ void lower_gather(Lowering& op) {
   } else if (op.constant(1) && element_count(op.shape(1)) == 1) {
     const int64_t index = checked_index(op.ints(1)[0], picked.shape[axis]);
     picked = picked.sliced(axis, {index, index + 1});
-  } else if (op.constant(1) && op.is_for_device()) {
-    picked = take(op, picked, axis, op.ints(1));
   } else {
     picked = take(op, picked, axis, cast(op, op.dense_input(1), DType::kInt64));
   }
@@ -63,9 +61,11 @@ void lower_gather_nd(Lowering& op) {
   const Shape lengths(data.begin() + batch, data.begin() + batch + op.shape(1).back());
   const int64_t count = element_count(std::span(op.shape(1)).first(op.rank(1) - 1));
   const View rows = op.temporary(DType::kInt64, {count}, {0});
+  const int64_t each = count / element_count(data.first(batch));
   op.emit({.kernel = "offsets",
            .operands = {cast(op, op.dense_input(1), DType::kInt64), rows},
-           .run = [=, each = count / element_count(data.first(batch))](const Call& call) {
+           .work = work::LocateRows{lengths, each},
+           .run = [=](const Call& call) {
              const int64_t* index = call.at<int64_t>(0);
              for (int64_t i = 0; i < count; ++i) {
                int64_t row = i / each;
@@ -222,17 +222,11 @@ View take(Lowering& op, const View& x, int axis, const View& indices) {
   View y = op.temporary(x.dtype, shape, order);
   const AroundAxes sizes(x.shape, order, axis, axis);
   const int64_t bytes = sizes.inner * static_cast<int64_t>(size_of(x.dtype));
-  // A device cannot report a bad index, so it takes only those that are known now.
-  Work work;
-  const auto* known = static_cast<const int64_t*>(op.known_elements(indices));
-  if (op.is_for_device() && known != nullptr && x.dtype == DType::kFloat32) {
-    for (const int64_t index : std::span(known, count)) checked_index(index, sizes.length);
-    work = work::Take{sizes};
-  }
+
   op.emit({.kernel = "take",
            .operands = {from, indices, y},
            .cost = {0, 2 * y.bytes()},
-           .work = work,
+           .work = work::Take{sizes},
            .run = [=](const Call& call) {
              const auto* source = call.at<std::byte>(0);
              const auto* picks = call.at<int64_t>(1);

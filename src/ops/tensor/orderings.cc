@@ -59,6 +59,7 @@ void lower_ranks(Lowering& op) {
            .operands = {x, op.output(0, order)},
            .cost = {(k == 1 ? 40.0 : 200.0) * static_cast<double>(x.size())},
            .scratch_bytes = checked_bytes(DType::kInt64, {together + 1, length}),
+           .work = k == 1 ? work::FindBest{length, op.flag("largest"), op.flag("last")} : Work(),
            .run = [=, rows = x.size() / length, dtype = x.dtype](const Call& call) {
              const int64_t parts = std::min<int64_t>(rows, call.threads);
              call.for_each(parts, [&](int64_t part, void* scratch) {

@@ -2,6 +2,9 @@
 #include <gmock/gmock.h>
 #include <mxnet-cpp/MxNetCpp.h>
 
+#include <atomic>
+#include <thread>
+
 #include "checkup/specimens.h"
 #include "cuda/double/double.h"
 #include "smalti/index_copy.h"
@@ -25,7 +28,9 @@ CudaDoubleCounts counts_of(FunctionRef<void()> action) {
           b.bytes_down - a.bytes_down,
           b.launches - a.launches,
           b.graph_launches - a.graph_launches,
-          b.loads - a.loads};
+          b.loads - a.loads,
+          b.spins - a.spins,
+          b.spoiled_captures - a.spoiled_captures};
 }
 
 /// Fails each allocation, launch or copy of `action` in turn, and then none. Nothing may leak.
@@ -64,8 +69,9 @@ TEST(Counted, TheFirstRunAfterPrepareIsOneLaunchAndMovesOnlyInputsAndOutputs) {
   EXPECT_EQ(counts.launches, 0);
   EXPECT_EQ(counts.graph_launches, 1);
   EXPECT_EQ(counts.bytes_up, kImage.size_bytes());
-  // The outputs come in one copy, each aligned.
-  EXPECT_EQ(counts.bytes_down, round_up(outputs[0].size_bytes(), 256) + outputs[1].size_bytes());
+  // The outputs come in one copy, each aligned, with a note of any bad index.
+  EXPECT_EQ(counts.bytes_down,
+            round_up(outputs[0].size_bytes(), 256) + round_up(outputs[1].size_bytes(), 256) + 16);
 }
 
 TEST(Counted, WeightsGoUpOnceForAllShapes) {
@@ -116,6 +122,51 @@ TEST(Counted, MxnetsGpuContextRunsThere) {
   std::vector<float> result;
   executor->outputs[0].SyncCopyToCPU(&result);
   EXPECT_THAT(result, testing::ElementsAre(0, 2));
+}
+
+TEST(Counted, NoWaitSpins) {
+  const std::vector images(3, checkup::picture({30, 20}, 3, 0));
+  const auto work = [&] {
+    checkup::preprocessed(Preprocess::parse(R"({"size": 8})"), images, "cuda");
+    scores(sample_model("cuda"));
+  };
+  EXPECT_EQ(counts_of(work).spins, 0);
+}
+
+TEST(Captures, OneThatIsSpoiledIsTriedAgainAndThenDoneWithout) {
+  const Tensor expected = scores(sample_model("cuda"));
+  for (const auto& [spoiled, graph_launches] : {std::pair{2, 1}, {1000, 0}}) {
+    cuda_double_spoil_captures(spoiled);
+    const Model model = sample_model("cuda");
+    model.prepare({{"image", kImage.shape()}});
+    const auto run = [&] { expect_same_bits(expected, scores(model), ""); };
+    EXPECT_EQ(counts_of(run).graph_launches, graph_launches);
+    EXPECT_GT(model.profile({&kImage, 1}, 1).steps.size(), 2);
+  }
+  cuda_double_spoil_captures(0);
+}
+
+TEST(Captures, DroppingAModelSpoilsNone) {
+  const Model model = sample_model("cuda");
+  std::atomic<bool> is_done = false;
+  std::thread dropper([&] {
+    while (!is_done) sample_model("cuda");
+  });
+  const auto plan = [&] {
+    for (int64_t batch = 1; batch < 30; ++batch) model.prepare({{"image", {batch, 3, 4, 4}}});
+  };
+  EXPECT_EQ(counts_of(plan).spoiled_captures, 0);
+  is_done = true;
+  dropper.join();
+}
+
+TEST(Plans, OldOnesGiveWayWhenMemoryRunsOut) {
+  const Model model = sample_model("cuda");
+  model.prepare({{"image", {2, 3, 64, 64}}});
+  cuda_double_limit_memory(cuda_double_bytes_in_use());
+  EXPECT_NO_THROW(model.prepare({{"image", {2, 3, 64, 60}}}));
+  EXPECT_THROW(model.prepare({{"image", {9, 3, 64, 64}}}), LimitError);
+  cuda_double_limit_memory(int64_t{4} << 30);
 }
 
 TEST(Failing, AModelLeaksNothing) {

@@ -12,6 +12,7 @@ struct cublasContext {
   cudaStream_t stream = nullptr;
   void* workspace = nullptr;
   cublasMath_t mode = CUBLAS_DEFAULT_MATH;
+  int gpu = cuda_double::current_gpu;
 };
 
 namespace {
@@ -86,6 +87,8 @@ cublasStatus_t cublasCreate(cublasHandle_t* handle) {
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle) {
   return blas_call([&] {
+    insist(handle->gpu == current_gpu, "a cuBLAS handle is destroyed on another GPU");
+    spoil_captures();
     delete handle;
     --counts.alive;
   });

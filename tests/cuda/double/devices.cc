@@ -24,6 +24,9 @@ cudaError_t call(const Work& body) {
     return cudaSuccess;
   } catch (const OutOfMemory&) {
     return last_error = cudaErrorMemoryAllocation;
+  } catch (const SpoiledCapture&) {
+    last_refusal = "the capture was spoiled";
+    return last_error = cudaErrorStreamCaptureInvalidated;
   } catch (const Refusal& refusal) {
     last_refusal = refusal.what();
     return last_error = cudaErrorUnknown;

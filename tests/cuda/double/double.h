@@ -24,6 +24,9 @@ struct CudaDoubleCounts {
   int64_t graph_launches;
   /// Kernels that were loaded.
   int64_t loads;
+  /// Waits that keep a CPU busy.
+  int64_t spins;
+  int64_t spoiled_captures;
 };
 CudaDoubleCounts cuda_double_counts();
 
@@ -31,6 +34,13 @@ CudaDoubleCounts cuda_double_counts();
 void cuda_double_fail_allocation_after(int64_t count);
 /// The same for launches and copies.
 void cuda_double_fail_work_after(int64_t count);
+
+/// Spoils the next so many captures, as other code does by waiting for the whole GPU.
+void cuda_double_spoil_captures(int64_t count);
+/// An allocation fails if the blocks would together pass this. It is 4 GiB at first.
+void cuda_double_limit_memory(int64_t bytes);
+/// Of the GPU's blocks that are alive.
+int64_t cuda_double_bytes_in_use();
 
 /// There are two at first. Negative for a missing driver.
 void cuda_double_set_gpus(int count);

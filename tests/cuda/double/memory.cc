@@ -22,6 +22,15 @@ struct Allocation {
 auto& allocations = *new std::map<const std::byte*, Allocation>();
 int64_t allocations_until_failure = -1;
 
+size_t memory_limit = size_t{4} << 30;
+
+size_t bytes_in_use() {
+  size_t sum = 0;
+  for (const auto& [first, one] : allocations)
+    sum += one.type == cudaMemoryTypeDevice ? one.bytes : 0;
+  return sum;
+}
+
 const size_t kPage = sysconf(_SC_PAGESIZE);
 
 size_t round_up(size_t bytes, size_t multiple) {
@@ -53,8 +62,8 @@ cudaError_t allocate(void** result, size_t bytes, cudaMemoryType type) {
   return call([&] {
     expect_no_capture();
     count_allocation();
-    constexpr size_t kMostBytes = size_t{4} << 30;
-    if (bytes > kMostBytes) throw OutOfMemory();
+    const size_t beside = type == cudaMemoryTypeDevice ? bytes_in_use() : 0;
+    if (beside + bytes > memory_limit) throw OutOfMemory();
     const size_t mapped_bytes = round_up(bytes, kPage);
     auto* mapping = static_cast<std::byte*>(
         mmap(nullptr, mapped_bytes + kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
@@ -133,6 +142,16 @@ cudaError_t cudaFreeHost(void* block) { return release(block, cudaMemoryTypeHost
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
   return call([&] { attributes->type = type_of(address, 1); });
+}
+
+void cuda_double_limit_memory(int64_t bytes) {
+  call([&] { memory_limit = bytes; });
+}
+
+int64_t cuda_double_bytes_in_use() {
+  size_t bytes = 0;
+  call([&] { bytes = bytes_in_use(); });
+  return static_cast<int64_t>(bytes);
 }
 
 void cuda_double_fail_allocation_after(int64_t count) {

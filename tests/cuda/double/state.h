@@ -3,6 +3,7 @@
 
 #include <cuda_runtime.h>
 
+#include <cstdio>
 #include <deque>
 #include <functional>
 #include <mutex>
@@ -22,9 +23,17 @@ struct Refusal : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 struct OutOfMemory {};
+struct SpoiledCapture {};
 
 inline void expect(bool condition, const char* mistake) {
   if (!condition) throw Refusal(mistake);
+}
+
+/// For mistakes in destructors, whose status nobody reads.
+inline void insist(bool condition, const char* mistake) {
+  if (condition) return;
+  std::fputs(mistake, stderr);
+  std::abort();
 }
 
 /// Runs one of the API's calls, and turns what it throws into a status.
@@ -39,6 +48,8 @@ extern thread_local int current_gpu;
 bool submit(cudaStream_t stream, Work work);
 /// Throws, and spoils the capture, if this thread is capturing.
 void expect_no_capture();
+/// As a call that waits for the whole GPU does, whichever thread is capturing.
+void spoil_captures();
 
 // memory.cc
 

@@ -2,6 +2,7 @@
 #include <chrono>
 #include <cstring>
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "state.h"
@@ -40,7 +41,9 @@ using Clock = std::chrono::steady_clock;
 using Moment = std::optional<Clock::time_point>;
 
 thread_local cudaStream_t capturing = nullptr;
+std::set<cudaStream_t> all_capturing;
 int64_t work_until_failure = -1;
+int64_t captures_to_spoil = 0;
 
 template <class T>
 cudaError_t create(T** handle) {
@@ -79,10 +82,8 @@ namespace cuda_double {
 bool submit(cudaStream_t stream, Work work) {
   expect(stream != nullptr, "the default stream is used");
   expect(stream->gpu == current_gpu, "the stream is not the current GPU's");
-  if (work_until_failure-- == 0) {
-    stream->is_spoiled = stream->captured.has_value();
-    throw Refusal("a failure was injected");
-  }
+  expect(work_until_failure-- != 0, "a failure was injected");
+  if (stream->is_spoiled) throw SpoiledCapture();
   if (stream->captured) {
     expect(capturing == stream, "another thread is capturing this stream");
     stream->captured->push_back(std::move(work));
@@ -98,6 +99,10 @@ void expect_no_capture() {
   throw Refusal("this is forbidden during a capture");
 }
 
+void spoil_captures() {
+  for (cudaStream_t stream : all_capturing) stream->is_spoiled = true;
+}
+
 }  // namespace cuda_double
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, cudaStreamFlags /*flags*/) {
@@ -106,16 +111,14 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, cudaStreamFlags /*fl
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   // Its work goes on after the call, when the memory for it may be gone.
-  if (!stream->queue->waiting.empty()) {
-    std::fputs("a stream is destroyed while it has work\n", stderr);
-    std::abort();
-  }
+  insist(stream->queue->waiting.empty(), "a stream is destroyed while it has work");
   return destroy(stream);
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return call([&] {
     expect_no_capture();
+    counts.spins += stream->queue->waiting.empty() ? 0 : 1;
     stream->queue->run_until(stream->queue->submitted());
   });
 }
@@ -178,7 +181,8 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*
   return call([&] {
     expect(capturing == nullptr && !stream->captured, "a capture is under way");
     stream->captured.emplace();
-    capturing = stream;
+    all_capturing.insert(capturing = stream);
+    if (captures_to_spoil-- > 0) spoil_captures();
   });
 }
 
@@ -187,7 +191,11 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
     expect(std::exchange(capturing, nullptr) == stream, "this thread is not capturing the stream");
     std::vector<Work> work = std::exchange(stream->captured, std::nullopt).value();
     *graph = nullptr;
-    expect(!std::exchange(stream->is_spoiled, false), "the capture was spoiled");
+    all_capturing.erase(stream);
+    if (std::exchange(stream->is_spoiled, false)) {
+      ++counts.spoiled_captures;
+      throw SpoiledCapture();
+    }
     *graph = new CUgraph_st{std::move(work)};
     ++counts.alive;
   });
@@ -213,6 +221,10 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
     });
     ++counts.graph_launches;
   });
+}
+
+void cuda_double_spoil_captures(int64_t count) {
+  call([&] { captures_to_spoil = count; });
 }
 
 void cuda_double_fail_work_after(int64_t count) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <type_traits>
+#include <utility>
 
 #define __host__
 #define __device__
@@ -26,6 +27,7 @@ int __syncthreads_count(int predicate, int line = __builtin_LINE());
 inline void __syncthreads(int line = __builtin_LINE()) { __syncthreads_count(0, line); }
 
 inline int atomicAdd(int* sum, int term) { return (*sum += term) - term; }
+inline unsigned atomicExch(unsigned* word, unsigned value) { return std::exchange(*word, value); }
 inline void atomicMax(unsigned long long* most, unsigned long long value) {
   if (value > *most) *most = value;
 }
@@ -35,6 +37,7 @@ enum cudaError_t {
   cudaErrorMemoryAllocation,
   cudaErrorInsufficientDriver,
   cudaErrorNoDevice,
+  cudaErrorStreamCaptureInvalidated,
   /// Stands for every error by which CUDA would answer a mistake, or for a mistake that it would
   /// miss.
   cudaErrorUnknown,
@@ -74,7 +77,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream);
 
 using cudaEvent_t = struct CUevent_st*;
-enum cudaEventFlags { cudaEventDefault };
+enum cudaEventFlags { cudaEventBlockingSync };
 enum cudaEventRecordFlags { cudaEventRecordDefault, cudaEventRecordExternal };
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, cudaEventFlags flags);
 cudaError_t cudaEventDestroy(cudaEvent_t event);
