@@ -6,6 +6,7 @@ import json
 import queue
 import subprocess
 import sys
+import threading
 import wave
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -267,3 +268,17 @@ def test_onnx_runtimes_blocked_layout_is_refused_with_a_way_out_that_works(tmp_p
     with pytest.raises(smalti.UnsupportedError, match=r"blocked layout.*ORT_ENABLE_EXTENDED"):
         ours.InferenceSession(saved("ORT_ENABLE_ALL"))
     assert ours.InferenceSession(saved("ORT_ENABLE_EXTENDED")).get_inputs()[0].name == "x"
+
+
+def test_terminate_ends_a_run_that_is_under_way():
+    endless = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17]>
+        g (float[1] x, bool go) => (float[1] y) {
+            y = Loop<body = turn (int64 i, bool on, float[1] v) => (bool still, float[1] w) {
+                still = Identity(on)
+                w = Neg(v)
+            }>("", go, x)
+        }""")
+    session, options = ours.InferenceSession(endless.SerializeToString()), ours.RunOptions()
+    threading.Timer(0.1, setattr, [options, "terminate", True]).start()
+    with pytest.raises(Exception, match="terminate"):
+        session.run(None, {"x": np.ones(1, "f"), "go": np.array(True)}, options)

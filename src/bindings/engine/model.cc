@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/interruption.h"
 #include "bindings/common/arrays.h"
 #include "bindings/common/gil.h"
 #include "import/checkpoint/checkpoint.h"
@@ -194,6 +195,11 @@ void bind_model(nb::module_& module) {
       .def("threads", &Model::threads)
       .def("prepare", &Model::prepare, Unlocked())
       .def("run", [](const Model& model, const nb::dict& arrays) { return run(model, arrays); })
+      .def("run_unless",
+           [](const Model& model, const nb::dict& arrays, std::function<bool()> is_stopped) {
+             const Interruption interruption(std::move(is_stopped));
+             return run(model, arrays);
+           })
       .def("run_profiled", run_profiled)
       .def("profile", profile)
       .def("submit",

@@ -114,8 +114,9 @@ class InferenceSession:
         """Returns the named outputs, or with no names all. Inner values may be named too."""
         _check_not_terminated(run_options)
         try:
-            outputs = self._run(output_names or self._outputs, input_feed)
+            outputs = self._run(output_names or self._outputs, input_feed, run_options)
         except Error as error:
+            _check_not_terminated(run_options)
             raise _errors.translated(error, _errors.AT_RUN) from None
         _check_not_terminated(run_options)
         return outputs
@@ -139,7 +140,9 @@ class InferenceSession:
 
         threading.Thread(target=run, args=[dict(input_feed)]).start()
 
-    def _run(self, names: Sequence[str], input_feed: Mapping[str, Any]) -> list[Any]:
+    def _run(
+        self, names: Sequence[str], input_feed: Mapping[str, Any], options: RunOptions | None
+    ) -> list[Any]:
         whole = set(names) == set(self._outputs)
         model = self._model if whole else self._model.with_outputs(list(dict.fromkeys(names)))
         feed = {name: _as_input(x, self._inputs.get(name)) for name, x in input_feed.items()}
@@ -147,6 +150,8 @@ class InferenceSession:
             start = profiler.now()
             results, profile = model._native.run_profiled(feed)
             profiler.record("model_run", start, profile)
+        elif options is not None:
+            results = model._native.run_unless(feed, lambda: bool(options.terminate))
         else:
             results = model.run(feed)
         return [results[name] for name in names]
