@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(smalti VERSION 0.1.0 LANGUAGES CXX)
+project(smalti VERSION 0.2.0 LANGUAGES CXX)
 
 option(SMALTI_DATA "Build the data library and the command (needs Arrow and image libraries)" ON)
 option(SMALTI_CUDA "Build the CUDA module, if nvcc is found" ON)

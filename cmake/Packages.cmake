@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 
 install(EXPORT smalti NAMESPACE smalti:: FILE smaltiConfig.cmake DESTINATION lib/cmake/smalti)
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/smaltiConfigVersion.cmake
-  COMPATIBILITY SameMinorVersion)
+  COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/smaltiConfigVersion.cmake DESTINATION lib/cmake/smalti)
 
 function(smalti_pkg_config name description requires)

@@ -34,7 +34,7 @@ typedef enum smalti_status {
   SMALTI_INTERNAL_ERROR = 6
 } smalti_status;
 
-/* Such as "0.1.0". */
+/* Such as "0.2.0". */
 const char* smalti_version(void);
 /* The message of this thread's last failure, which is good until its next. */
 const char* smalti_last_error(void);

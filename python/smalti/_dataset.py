@@ -97,7 +97,7 @@ class Dataset(data.Dataset):
         return rest, part
 
     def shard(self, index: int, count: int) -> Dataset:
-        """Run `index`, from 0, of `count` runs of rows whose lengths differ by at most one."""
+        """Contiguous shard `index`, from 0, of `count`. Their lengths differ by at most one."""
         return self._derived(self._shard(index, count), (Dataset.shard, (self, index, count)))
 
     def _reading(self, batch_size: int | None, drop_last: bool, options: ReadOptions) -> Reading:

@@ -182,11 +182,11 @@ class Parser {
 
   void add_precision() {
     text("--precision", "NAME",
-         "float32, or bfloat16 or int8, which a job checks on its own dataset [float32]",
+         "float32, bfloat16 or int8; a job checks the last two on its own images [float32]",
          arguments_.precision)
         ->check(CLI::IsMember({"float32", "bfloat16", "int8"}).description(""))
         ->group(kModelGroup);
-    text("--calibration", "FILE", "Run as `smalti calibrate` found, with no new check",
+    text("--calibration", "FILE", "Use the result of `smalti calibrate`, and skip the check",
          arguments_.calibration)
         ->group(kModelGroup);
   }
@@ -251,7 +251,7 @@ class Parser {
     text("--split", "NAME", "The split to read, such as test", arguments_.dataset_options.split)
         ->group(group);
     add_format()->group(group);
-    text("--image-root", "FOLDER", "Where a column of paths may lead, besides the dataset's folder",
+    text("--image-root", "FOLDER", "Allow image paths in a table to point into this folder",
          arguments_.dataset_options.image_root)
         ->group(group);
   }
@@ -264,7 +264,7 @@ class Parser {
     text("--image", "COLUMN", "The column of images, if there are several",
          arguments_.predict.image);
     option("--memory-budget", "SIZE",
-           "For images and results in flight [128MiB a thread, and 512MiB at least]",
+           "The memory for images and results in progress [128MiB a thread, and 512MiB at least]",
            [this](const std::string& given) {
              arguments_.predict.memory_budget = byte_size("--memory-budget", given);
            });
@@ -280,7 +280,8 @@ class Parser {
                  predict.inputs.insert(assignment("--inputs", one));
              })
         ->group(kDatasetGroup);
-    option("--outputs", "A,B", "Outputs or inner values to write; by default the outputs",
+    option("--outputs", "A,B",
+           "The outputs or intermediate values to write; by default all outputs",
            [&predict](const std::string& given) { predict.outputs = split(given, ','); });
     text("--task", "NAME",
          "classify, embed, zero-shot, detect, segment or raw; by default the model's own",
@@ -322,7 +323,7 @@ class Parser {
       predict.limit = whole_number<int64_t>("--limit", given, 1);
     });
     current_->add_flag("--geometry", predict.geometry, "Add each image's size, scale and offset");
-    option("--on-error", "record|fail", "What a null or damaged image does [record]",
+    option("--on-error", "record|fail", "What to do about a missing or damaged image [record]",
            [&predict](const std::string& given) {
              predict.on_error = given == "fail" ? OnError::kFail : OnError::kRecord;
            })
@@ -351,10 +352,10 @@ class Parser {
     add_precision();
     add_threads(/*sweep=*/false);
     add_loading();
-    option("--shard", "I/N", "Take run I, from 0, of N equal runs of rows",
+    option("--shard", "I/N", "Process only contiguous shard I of N, counted from 0",
            [this](const std::string& given) { arguments_.shard = shard_of(given); });
     add_results(".parquet, .jsonl or .csv; by default, standard output");
-    current_->add_flag("--resume", arguments_.output.resume, "Go on with a job that was stopped")
+    current_->add_flag("--resume", arguments_.output.resume, "Continue a job that was stopped")
         ->needs("--output");
     current_
         ->add_flag("--update", arguments_.output.update,
@@ -365,8 +366,7 @@ class Parser {
 
   void add_calibrate() {
     add_command("calibrate",
-                "Check int8 or bfloat16 against float32 on a dataset, and save what was found",
-                [this] {
+                "Check int8 or bfloat16 against float32 on a dataset, and save the result", [this] {
                   locate_model();
                   if (arguments_.precision.empty()) arguments_.precision = "int8";
                   return run_calibrate;
@@ -402,7 +402,7 @@ class Parser {
     current_
         ->add_option_function<double>(
             "--threshold", [this](double given) { arguments_.query.threshold = given; },
-            "The least cosine of two copies; by default 0.9 to 0.98, as suits the vectors")
+            "The cosine at which two rows count as copies; by default 0.9 to 0.98, by the data")
         ->type_name("C")
         ->check(CLI::Range(0.0, 1.0).description(""));
   }
@@ -465,15 +465,15 @@ class Parser {
                              ->check(CLI::IsMember({"png", "jpeg", "webp"}).description(""));
     count("--quality", "From 1 to 100, for images that are converted [90]", pack.quality)
         ->needs(codec);
-    CLI::Option* shuffle = current_->add_flag("--shuffle", pack.shuffle, "Mix the rows");
-    option("--seed", "N", "For the shuffle [0]", [&pack](const std::string& given) {
+    CLI::Option* shuffle = current_->add_flag("--shuffle", pack.shuffle, "Shuffle the rows");
+    option("--seed", "N", "The seed of the shuffle [0]", [&pack](const std::string& given) {
       pack.seed = whole_number<uint64_t>("--seed", given, 0);
     })->needs(shuffle);
     option("--row-group-size", "SIZE", "The bytes in a row group [128MiB]",
            [&pack](const std::string& given) {
              pack.write.row_group_bytes = byte_size("--row-group-size", given);
            });
-    option("--on-error", "fail|skip", "What a damaged image or array does [fail]",
+    option("--on-error", "fail|skip", "What to do about a damaged image or array [fail]",
            [&pack](const std::string& given) { pack.skip_bad_rows = given == "skip"; })
         ->check(CLI::IsMember({"fail", "skip"}).description(""));
     add_max_failed(pack.max_failed);

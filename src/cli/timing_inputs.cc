@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/fail.h"
 #include "cli/report.h"
+#include "smalti/predict.h"
 
 namespace smalti::cli {
 namespace {
@@ -19,14 +20,23 @@ constexpr double kMostRuns = 1000;
 constexpr double kWarmUpSeconds = 0.3;
 constexpr int kLeastWarmUpRuns = 2;
 
-Shape shape_for(const ValueInfo& input, const std::map<std::string, Shape>& given) {
+Shape shape_for(const Model& model, const ValueInfo& input,
+                const std::map<std::string, Shape>& given) {
   if (const auto found = given.find(input.name); found != given.end()) return found->second;
   // A free first axis is taken for the batch.
   const auto is_fixed = [](const Dimension& axis) { return axis.size.has_value(); };
-  require(input.shape && (input.shape->empty() ||
-                          std::all_of(input.shape->begin() + 1, input.shape->end(), is_fixed)),
-          "input \"{0}\" is {1}; give its sizes, as in --shape {0}=1x3x224x224", input.name,
-          describe(input));
+  const bool is_known =
+      input.shape &&
+      (input.shape->empty() || std::all_of(input.shape->begin() + 1, input.shape->end(), is_fixed));
+  if (!is_known && model.info().card && input.name == "pixel_values") {
+    if (const Preprocess recipe = recipe_for(model); recipe.has_one_size()) {
+      Shape shape = recipe.shape();
+      shape.insert(shape.begin(), 1);
+      return shape;
+    }
+  }
+  require(is_known, "input \"{0}\" is {1}; give its sizes, as in --shape {0}=1x3x224x224",
+          input.name, describe(input));
   Shape shape;
   for (const Dimension& axis : *input.shape) shape.push_back(axis.size.value_or(1));
   return shape;
@@ -59,7 +69,7 @@ TimingInputs::TimingInputs(const Model& model, const std::map<std::string, Shape
             "--shape names \"{}\", but the model has no such input; see `smalti inspect`", name);
   }
   for (const ValueInfo& input : model.inputs()) {
-    const Shape& shape = shapes[input.name] = shape_for(input, given);
+    const Shape& shape = shapes[input.name] = shape_for(model, input, given);
     tensors.push_back(make_input(input.dtype, shape));
     text += fmt::format("{}{} {}", text.empty() ? "" : ", ", shown(input.name),
                         describe(input.dtype, shape));

@@ -22,7 +22,6 @@ ELSEWHERE = {
     ("install.md", "From a checkout", "sh"): "examples/test_demo.py",
     ("install.md", "With pip", "sh"): "packaging/test_install.py",
     ("install.md", "From C and C++", "sh"): "packaging/test_install.py",
-    ("install.md", "For ARM", "sh"): "arm/test_arm.py",
     ("install.md", "Benchmarks", "sh"): "docs/test_manual.py",
     ("mosaic.md", "The studio", "sh"): "mosaic/test_studio.py",
     ("operators.md", "Conformance", "sh"): "ops/test_conformance.py",

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import smalti
 from support.checkpoints import assert_near, seeded
+from support.jobs import run
 from support.pictures import assert_same_bits, picture
 
 pytestmark = pytest.mark.heavy
@@ -94,3 +95,8 @@ def test_what_timm_would_build_otherwise_is_refused(tmp_path):
     save_file(kept, tmp_path / "model.safetensors")
     with pytest.raises(smalti.InvalidInputError, match="but the checkpoint has"):
         smalti.load(tmp_path)
+
+
+def test_timing_takes_its_shape_from_the_recipe(tmp_path):
+    saved("resnet10t", tmp_path)
+    assert "float32[1,3,176,176]" in run("bench", tmp_path, "--runs", 1).stdout

@@ -86,4 +86,6 @@ def test_the_tests_pass_beside_an_older_one(version, tmp_path):
     script = "import pyarrow; print(pyarrow.__version__)"
     assert python("-c", script, PYTHONPATH=path).strip() == version
     options = ["-q", "-p", "no:cacheprovider", "-m", "not heavy or isolated"]
+    if version < "21":  # It cannot write the files of these tests.
+        options += ["-k", "not binary_view and not of_every_type and not of_two_writers"]
     python("-m", "pytest", *options, *(TESTS / name for name in CROSSING), PYTHONPATH=path)

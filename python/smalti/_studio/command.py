@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import importlib.util
+import os
 import signal
 import sys
 import tempfile
@@ -44,7 +45,9 @@ def studio(words: list[str]) -> int:
                 session.set_target(arguments.target, target)
             server, address = listen(session, arguments.port)
         except (Error, OSError) as error:
-            print(f"smalti: {error}", file=sys.stderr)
+            name = getattr(error, "filename", None)
+            reason = f"cannot open {name}: {os.strerror(error.args[0])}" if name else error
+            print(f"smalti: {reason}", file=sys.stderr)
             return 1
         print(address, flush=True)
         print("The studio is open at that address. Ctrl-C closes it.", file=sys.stderr)
