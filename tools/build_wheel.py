@@ -37,7 +37,7 @@ def for_arm(root: Path, scratch: Path) -> dict[str, str]:
         f"-DPython_INCLUDE_DIR={headers}",
         "-DSMALTI_CUDA=OFF",
     ]
-    return {"SKBUILD_CMAKE_ARGS": ";".join(options), "_PYTHON_HOST_PLATFORM": "linux-aarch64"}
+    return {"SKBUILD_CMAKE_ARGS": ";".join(options)}
 
 
 def package_with(library: Path, root: Path) -> str:
@@ -71,6 +71,7 @@ def main() -> None:
         run("pyproject-build", "--wheel", "--outdir", scratch, SOURCE, **variables)
         options = [f"--exclude={library}" for library in LEFT_OUT]
         if arguments.arm:
+            run("wheel", "tags", "--remove", "--platform-tag=linux_aarch64", *scratch.glob("*.whl"))
             options.append(f"--ldpaths={root}/usr/lib/aarch64-linux-gnu")
         repaired = scratch / "repaired"
         run("auditwheel", "repair", "-z0", *options, "-w", repaired, *scratch.glob("*.whl"))

@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from support.checkpoints import photos, save_checkpoint, tiny_vit
-from support.jobs import classifier
+from support.graphs import Graph
 from support.pictures import assert_same_bits, picture
 from support.platforms import ARM, ROOT, marks_for, output_of
 
@@ -28,7 +29,11 @@ def tours(tmp_path_factory):
     for seed, ending in enumerate(["jpg", "webp", "gif", "tiff"] * 3):
         picture(90 + seed, 70, seed).save(folder / f"photos/more{seed}.{ending}")
     save_checkpoint(folder / "checkpoint", *tiny_vit())
-    classifier(folder / "model.onnx", side=32, channels=32)
+    g = Graph()  # Only its second layer is deep enough for int8.
+    x = g.Relu(g.conv(g.input("image", ["n", 3, 32, 32]), 3, 128, 4, 4, strides=[4, 4]))
+    g.Flatten(g.GlobalAveragePool(g.conv(x, 128, 128, 1, 1)))
+    g.nodes[-1].output[0] = "logits"
+    onnx.save(g.model("logits"), folder / "model.onnx")
 
     output_of(sys.executable, TOUR, "here.pickle", cwd=folder)
     python = ["qemu-aarch64", "-L", ARM / "root", ARM / "root/usr/bin/python3"]

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import smalti
 
-RECIPE = {"size": [32, 32], "fit": "stretch"}
+RECIPE = smalti.Preprocess(size=32, fit="stretch")
 FILES = sorted(Path("photos").iterdir())
 
 
