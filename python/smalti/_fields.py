@@ -69,11 +69,6 @@ class Field:
         """Whether Smalti decodes it, and not Arrow."""
         return self.codec is not None or (self.dtype == "bytes" and self.shape == ())
 
-    @property
-    def _is_fixed(self) -> bool:
-        has_one_shape = self.shape is not None and None not in self.shape
-        return self._is_number and has_one_shape and self.codec != "images"
-
 
 def to_json(fields: Mapping[str, Field]) -> str:
     for name, field in fields.items():

@@ -95,7 +95,7 @@ std::string calibration_line(const Calibration& found, double seconds) {
   const std::string time = seconds > 0 ? "; the check took " + duration(seconds) : "";
   if (found.precision == "float32")
     return fmt::format(
-        "precision: too far from float32 to gain anything, so all runs in float32{}\n", time);
+        "precision: the results were too far from float32's, so the job runs in float32{}\n", time);
   const bool is_halved = !found.bfloat16_layers.empty();
   return fmt::format(
       "{}: least cosine {:.4f} with float32 on {}{}, with {} kept in {}{}\n", found.precision,

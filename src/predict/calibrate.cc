@@ -126,9 +126,9 @@ class Calibrator {
   /// first decides their order.
   Calibration retreat(std::vector<Example>& tuning, std::vector<Example>& held_out) const {
     const std::vector<LayerGroup> groups = by_harm(tuning);
-    // With AMX, even a few layers in float32 take longer than all of them in bfloat16.
+    // Where bfloat16 is fast, it is the next step up.
     const kernels::Tile* tile = kernels::fastest_tile(kernels::WeightKind::kBfloat16);
-    if (blank_.precision == "int8" && tile != nullptr && tile->is_amx()) {
+    if (blank_.precision == "int8" && tile != nullptr && tile->speed > 1) {
       Calibration whole = blank_;
       whole.precision = "bfloat16";
       const Model halved = apart_.with_calibration(whole);
@@ -208,7 +208,7 @@ Calibration calibrate(const Model& model, const Feeds& feeds, int64_t batch, int
   const Calibrator calibrator(model, threads, poll);
   std::vector<Example> checked = calibrator.examples_of(feeds.sample(batch, 0));
   if (checked.empty()) checked = calibrator.examples_of(feeds.sample(batch, 1));
-  require(!checked.empty(), "{} is checked on the dataset's rows, but no good one was found",
+  require(!checked.empty(), "{} is checked on the dataset's rows, but every sampled row failed",
           model.precision());
   Calibration result = calibrator.blank();
   if (!calibrator.agrees(model, checked)) {

@@ -170,7 +170,7 @@ void Journal::open_or_start(const std::optional<Calibration>& calibration) {
         "cannot {0} {1}: the {2} changed since the job stopped; {3}to start again, pass the option "
         "overwrite in place of the option {0}",
         option, output_.path.native(), change,
-        change == "dataset" ? "to keep the rows that still hold, pass the option update; " : "");
+        change == "dataset" ? "to keep the unchanged rows, pass the option update; " : "");
   }
   if (has_rows_ && !output_.overwrite) {
     fail<FileError>(

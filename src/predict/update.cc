@@ -183,7 +183,7 @@ Update::Update(Job& job, EarlierOutput earlier, Journal& journal) : job_(job), j
   const std::string dataset = job.schema()->metadata()->Get(kDatasetKey).ValueOr("");
   if (good > 0 && dropped_ == good &&
       locations_in(dataset) != locations_in(earlier.metadata(kDatasetKey)))
-    earlier.refuse("it is of another dataset, and none of its images is in this one");
+    earlier.refuse("it was made from another dataset, and none of its images is in this one");
 
   const auto contents = std::make_shared<dataset::Contents>();
   contents->schema = job.result_schema();

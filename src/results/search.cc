@@ -121,7 +121,7 @@ Json search(const Query& query) {
   require(std::ssize(wanted) == vectors.length(),
           "the model gives {} numbers, but column \"{}\" has {}", wanted.size(), vectors.column(),
           vectors.length());
-  require(normalize(wanted, wanted.data()), "what is searched for has no vector");
+  require(normalize(wanted, wanted.data()), "the query's embedding is missing or all zeros");
 
   std::vector<Least> nearest(vectors.threads(), Least(query.top_k));
   std::vector<int64_t> skipped(vectors.threads());

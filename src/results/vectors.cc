@@ -92,7 +92,7 @@ Vectors::Vectors(const Results& results, std::string column, int threads)
       column_(column.empty() ? only_column_of_vectors(results) : std::move(column)),
       threads_(threads::resolve_threads(threads)) {
   const arrow::DataType& type = results.type_of(column_);
-  require(holds_reals(type), "column \"{}\" should hold lists of reals, but is {}", column_,
+  require(holds_reals(type), "column \"{}\" should hold lists of floats, but is {}", column_,
           type.ToString());
   const auto cursor = results.source().read_columns({{column_}});
   for (int64_t row = 0; row < rows() && length_ == 0; ++row)

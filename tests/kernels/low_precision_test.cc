@@ -180,7 +180,7 @@ TEST_P(LowPrecision, NarrowStorageGivesTheNumbersOfFloat32) {
       const bool in_levels =
           tile.weights != WeightKind::kBfloat16 && (!has_bfloat16 || tile.bytes() == 2 || coin());
       const auto grid = [&] { return in_levels ? random_grid() : Grid(); };
-      const Matrix a = random(pick(1, 100), pick(1, 200));
+      const Matrix a = random(pick(1, 100), coin() ? 8 * pick(1, 25) : pick(1, 200));
       const Matrix b = random(a.columns, pick(1, 150));
       const Quantization quantization = {
           tile.weights == WeightKind::kBfloat16 ? tile.weights : WeightKind::kQuads, true, grid(),

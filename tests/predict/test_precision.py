@@ -107,25 +107,26 @@ def test_the_layer_that_does_the_harm_returns_to_float32(folder, tmp_path):
 def test_with_no_gain_left_the_command_says_so_and_runs_in_float32(folder, tmp_path):
     path, record = network(tmp_path / "m.onnx", delicate=range(6)), tmp_path / "int8.json"
     (folder / "0.png").write_bytes(b"damaged")
-    assert "all runs in float32" in command("calibrate", path, folder, "-o", record).stderr
+    assert "runs in float32" in command("calibrate", path, folder, "-o", record).stderr
     exact = command("predict", path, folder).stdout
     assert exact
     for options in [("--precision", "int8"), ("--calibration", record)]:
         done = command("predict", path, folder, *options)
         assert done.stdout == exact
-        assert "all runs in float32" in done.stderr
+        assert "runs in float32" in done.stderr
 
 
 @pytest.mark.parametrize("without", ["", "amx", "amx,bf16,vnni"])
-def test_where_int8_is_too_coarse_amx_takes_bfloat16(without, folder, tmp_path):
+def test_where_int8_is_too_coarse_a_fast_bfloat16_comes_next(without, folder, tmp_path):
     path, file = network(tmp_path / "m.onnx", outlier=[2]), tmp_path / "record.json"
     command("calibrate", path, folder, "-o", file, without=without).check_returncode()
     record = json.loads(file.read_text())
-    has_amx = "amx_bf16" in FLAGS and not without
+    on_amd = "avx512_bf16" in FLAGS and "AuthenticAMD" in FLAGS and "bf16" not in without
+    is_fast = on_amd or ("amx_bf16" in FLAGS and not without)
     raised = record["bfloat16_layers"], record["float_layers"]
     assert (record["precision"], raised) == (
         "int8",
-        (["layer2"], []) if has_amx else ([], ["layer2"]),
+        (["layer2"], []) if is_fast else ([], ["layer2"]),
     )
     assert record["least_cosine"] >= 0.99
 

@@ -18,15 +18,21 @@ HWY_INLINE Vec whole(Vec x) { return (x + splat(12582912)) - splat(12582912); }
 
 HWY_INLINE Ints as_ints(Vec x) { return hn::BitCast(kInts, x); }
 
+/// GCC unrolls a loop too late to keep an array in registers across branches.
+template <int kCount, class Step>
+HWY_INLINE void unrolled(const Step& step) {
+  if constexpr (kCount > 1) unrolled<kCount - 1>(step);
+  step(kCount - 1);
+}
+
 /// Some rows of a tile, in registers. Only the last vector of each may lie partly outside C.
 template <int kRows, int kVectors>
 struct Registers {
   /// Replaces each vector x by compute(x, row, place in the row).
   template <class Compute>
   HWY_INLINE void map(const Compute& compute) {
-    SMALTI_UNROLL
-    for (int at = 0; at < kRows * kVectors; ++at)
-      y[at] = compute(y[at], at / kVectors, at % kVectors);
+    unrolled<kRows * kVectors>(
+        [&](int at) HWY_ATTR { y[at] = compute(y[at], at / kVectors, at % kVectors); });
   }
 
   HWY_INLINE int64_t count(int j) const { return j + 1 < kVectors ? kLanes : columns - j * kLanes; }
@@ -55,23 +61,22 @@ struct Registers {
   /// Levels are counted from `zero`.
   template <int64_t kSize>
   HWY_INLINE void store_as(StoredRows<float> c, int64_t offset, int64_t ahead, Words zero) const {
-    std::byte* to = c.data + offset * kSize;
-    prefetch<kSize>(to + ahead * kSize, c.stride);
-    SMALTI_UNROLL
-    for (int i = 0; i < kRows; ++i, to += c.stride * kSize) {
-      const auto at = [&](int j) HWY_ATTR { return y[i * kVectors + std::min(j, kVectors - 1)]; };
-      const auto level = [&](int j) HWY_ATTR { return nearest(at(j)); };
-      if (kSize == 1)
-        store_bytes(narrow_to_bytes(level(0), level(1), level(2), level(3), zero), to, columns);
-      SMALTI_UNROLL
-      for (int j = 0; kSize > 1 && j < kVectors; j += 4 / kSize) {
-        if (kSize == 4) store_first(at(j), reinterpret_cast<float*>(to) + j * kLanes, count(j));
-        if (kSize == 2) {
-          store_bytes(narrow_to_bfloat16(at(j), at(j + 1)), to + 2 * j * kLanes,
-                      j + 2 < kVectors ? kVectorBytes : 2 * (columns - j * kLanes));
-        }
-      }
-    }
+    prefetch<kSize>(c.data + (offset + ahead) * kSize, c.stride);
+    // Each store takes as many vectors of numbers as fill one of bytes.
+    constexpr int kEach = 4 / kSize;
+    constexpr int kStores = (kVectors + kEach - 1) / kEach;
+    unrolled<kRows * kStores>([&](int index) HWY_ATTR {
+      const int i = index / kStores;
+      const int j = index % kStores * kEach;
+      const auto at = [&](int k)
+                          HWY_ATTR { return y[i * kVectors + (j + k < kVectors ? j + k : j)]; };
+      const auto level = [&](int k) HWY_ATTR { return nearest(at(k)); };
+      std::byte* to = c.data + (offset + i * c.stride + j * kLanes) * kSize;
+      if (kSize == 4) return store_first(at(0), reinterpret_cast<float*>(to), count(j));
+      store_bytes(kSize == 1 ? narrow_to_bytes(level(0), level(1), level(2), level(3), zero)
+                             : narrow_to_bfloat16(at(0), at(1)),
+                  to, j + kEach < kVectors ? kVectorBytes : kSize * (columns - j * kLanes));
+    });
   }
 
   HWY_INLINE void store_in(const Finish& how, const Sums& sums, int64_t row, float zero) const {
@@ -100,11 +105,19 @@ HWY_INLINE Vec quick_gelu(Vec x, const float* terms) {
 }
 
 /// Takes rows kRows at a time, so that each choice below is made once for many vectors.
-template <int kRows, int kVectors>
-HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& how, Sums& sums, int64_t rows) {
+template <int kRows, int kVectors, bool kBetweenLevels>
+HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& given, Sums& left, int64_t rows) {
   constexpr int64_t kWidth = kVectors * kLanes;
-  const bool has_rest = !how.rest.is_identity();
-  const bool centres = !how.is_by_row && how.input.zero != 0;
+  // Stores cannot alias these copies, and what is known of them removes choices.
+  Finish how = given;
+  const Sums sums = left;
+  if (kBetweenLevels) {
+    how.has_float_sums = how.is_by_row = false;
+    how.gelu = nullptr;
+    how.c.size = how.residual.size = 1;
+  }
+  const bool has_rest = !kBetweenLevels && !given.rest.is_identity();
+  const bool centres = kBetweenLevels || (!how.is_by_row && how.input.zero != 0);
   Registers<kRows, kVectors> some = {sums.columns};
   Vec steps[kVectors];
   Vec totals[kVectors];
@@ -174,10 +187,10 @@ HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& how, Sums& sums, int64_t
   }
 
   if (has_rest && how.c.size == 4) {
-    activate(how.rest, {sums.data, kWidth}, how.c.floats().from(sums.row, sums.column), end,
+    activate(given.rest, {sums.data, kWidth}, how.c.floats().from(sums.row, sums.column), end,
              sums.columns);
   } else if (has_rest) {
-    activate(how.rest, {sums.data, kWidth}, {sums.data, kWidth}, end, kWidth);
+    activate(given.rest, {sums.data, kWidth}, {sums.data, kWidth}, end, kWidth);
     const Vec unit = splat(how.c.size == 1 ? 1 / how.rest.after.step : 1);
     for (int64_t first = 0; first < end; first += kRows) {
       some.map([&](Vec, int i, int j)
@@ -186,20 +199,25 @@ HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& how, Sums& sums, int64_t
     }
   }
 
-  sums.data += end * kWidth;
-  sums.grids += end;
-  sums.row += end;
-  sums.rows -= end;
+  left.data += end * kWidth;
+  left.grids += end;
+  left.row += end;
+  left.rows -= end;
   if constexpr (kRows > 1) {
-    if (end < rows) finish_rows<1, kVectors>(how, sums, rows - end);
+    if (end < rows) finish_rows<1, kVectors, kBetweenLevels>(given, left, rows - end);
   }
 }
 
-const Finisher::Function* finishing_functions() {
-  static constexpr Finisher::Function kFunctions[] = {finish_rows<8, 1>, finish_rows<4, 2>,
-                                                      finish_rows<2, 3>, finish_rows < 2,
-                                                      kRegisters == 32 ? 4 : 3 > };
-  return kFunctions;
+template <bool kBetweenLevels>
+constexpr Finisher::Function kFinishers[] = {
+    finish_rows<8, 1, kBetweenLevels>, finish_rows<4, 2, kBetweenLevels>,
+    finish_rows<2, 3, kBetweenLevels>, finish_rows<2, (kRegisters == 32 ? 4 : 3), kBetweenLevels>};
+
+const Finisher::Function* finishing_functions(const Finish& how) {
+  const bool is_between_levels = !how.has_float_sums && !how.is_by_row && how.c.size == 1 &&
+                                 how.gelu == nullptr && how.rest.is_identity() &&
+                                 (how.residual.data == nullptr || how.residual.size == 1);
+  return is_between_levels ? kFinishers<true> : kFinishers<false>;
 }
 
 }  // namespace
@@ -262,7 +280,7 @@ Finish::Finish(const Gemm& product, const Quantization& quantization, const Tile
 Finisher::Finisher(const Gemm& product, const Quantization& quantization, const Tile& tile,
                    int64_t width, int64_t pitch)
     : finish_(product, quantization, tile),
-      functions_(SMALTI_DISPATCH(finishing_functions)()),
+      functions_(SMALTI_DISPATCH(finishing_functions)(finish_)),
       width_(width),
       pitch_(pitch) {}
 

@@ -1,5 +1,6 @@
 #include "kernels/low_precision/level_depthwise.h"
 
+#include <array>
 #include <memory>
 
 #include "base/os/memory.h"
@@ -50,77 +51,148 @@ namespace smalti::kernels::HWY_NAMESPACE {
 namespace {
 
 #ifdef SMALTI_VNNI
-/// The rows under four taps, in input columns `span`. Each column takes `apart` numbers.
-HWY_INLINE void interleave_rows(const LevelBlock& block, int64_t image, int64_t out_y,
-                                int64_t first_tap, Range span, int32_t* to, int64_t apart) {
-  const auto& [y, x] = block.window;
-  const Bytes padding = hn::Set(kBytes, static_cast<uint8_t>(block.zero));
-  const int64_t channels = block.channels;
-  const int64_t stride = block.input.stride;
-  const std::byte* lines[4];
-  for (int64_t i = 0; i < 4; ++i) {
-    const int64_t in_y = y.position(out_y, first_tap + i);
-    const bool is_read = in_y >= 0 && in_y < y.input && first_tap + i < y.kernel;
-    lines[i] = is_read ? block.input.row((image * y.input + in_y) * x.input) : nullptr;
+/// A number for each of a block's channels, in the order of the sums.
+using Pixel = std::array<Ints, 4>;
+
+/// Each lane gets one channel's levels in four rows.
+HWY_INLINE Pixel interleave(Bytes a, Bytes b, Bytes c, Bytes d) {
+  const auto words = [](Bytes x) HWY_ATTR { return hn::BitCast(kWords, x); };
+  const auto ints = [](Words x) HWY_ATTR { return hn::BitCast(kInts, x); };
+  const Words low[] = {words(hn::InterleaveLower(kBytes, a, b)),
+                       words(hn::InterleaveLower(kBytes, c, d))};
+  const Words high[] = {words(hn::InterleaveUpper(kBytes, a, b)),
+                        words(hn::InterleaveUpper(kBytes, c, d))};
+  return {ints(hn::InterleaveLower(kWords, low[0], low[1])),
+          ints(hn::InterleaveUpper(kWords, low[0], low[1])),
+          ints(hn::InterleaveLower(kWords, high[0], high[1])),
+          ints(hn::InterleaveUpper(kWords, high[0], high[1]))};
+}
+
+HWY_INLINE void multiply_add(Pixel& sums, const Pixel& levels, const Pixel& weights) {
+  SMALTI_UNROLL
+  for (int j = 0; j < 4; ++j) {
+    auto sum = sums[j].raw;
+    SMALTI_VNNI("vpdpbusd", sum, levels[j].raw, weights[j].raw);
+    sums[j].raw = sum;
   }
-  for (int64_t column = span.begin; column < span.end; ++column, to += apart) {
-    Bytes in[4] = {padding, padding, padding, padding};
+}
+
+HWY_INLINE Pixel load_pixel(const int32_t* from) {
+  return {hn::Load(kInts, from), hn::Load(kInts, from + kLanes), hn::Load(kInts, from + 2 * kLanes),
+          hn::Load(kInts, from + 3 * kLanes)};
+}
+
+HWY_INLINE void store_levels(const LevelBlock& block, const Pixel& sums, std::byte* to) {
+  const auto level = [&](int j) HWY_ATTR {
+    const Vec y = hn::MulAdd(hn::ConvertTo(kFloats, sums[j]), load(block.steps + j * kLanes),
+                             load(block.bias + j * kLanes));
+    return nearest(
+        at_most(splat(block.high), block.low == -kInfinity ? y : at_least(splat(block.low), y)));
+  };
+  const Words zero = hn::Set(kWords, static_cast<int16_t>(block.result_zero));
+  store_bytes(narrow_in_blocks(level(0), level(1), level(2), level(3), zero), to, block.channels);
+}
+
+/// The rows of the image that lie under kRows of the kernel's.
+template <int kRows>
+class Lines {
+ public:
+  HWY_INLINE Lines(const LevelBlock& block, int64_t image, int64_t out_y, int64_t first_tap)
+      : block_(block) {
+    const auto& [y, x] = block.window;
     SMALTI_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      if (lines[i] != nullptr && static_cast<uint64_t>(column) < static_cast<uint64_t>(x.input))
-        in[i] = load_bytes(lines[i] + column * stride, channels);
+    for (int i = 0; i < kRows; ++i) {
+      const int64_t in_y = y.position(out_y, first_tap + i);
+      const bool is_read = in_y >= 0 && in_y < y.input && first_tap + i < y.kernel;
+      starts_[i] = is_read ? block.input.row((image * y.input + in_y) * x.input) : nullptr;
     }
-    const Words pairs[2][2] = {{hn::BitCast(kWords, hn::InterleaveLower(kBytes, in[0], in[1])),
-                                hn::BitCast(kWords, hn::InterleaveLower(kBytes, in[2], in[3]))},
-                               {hn::BitCast(kWords, hn::InterleaveUpper(kBytes, in[0], in[1])),
-                                hn::BitCast(kWords, hn::InterleaveUpper(kBytes, in[2], in[3]))}};
-    SMALTI_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      const auto [upper_rows, lower_rows] = pairs[half];
-      hn::Store(hn::BitCast(kInts, hn::InterleaveLower(kWords, upper_rows, lower_rows)), kInts,
-                to + 2 * half * kLanes);
-      hn::Store(hn::BitCast(kInts, hn::InterleaveUpper(kWords, upper_rows, lower_rows)), kInts,
-                to + (2 * half + 1) * kLanes);
-    }
+  }
+
+  HWY_INLINE Pixel column(int64_t x) const {
+    const bool is_inside = static_cast<uint64_t>(x) < static_cast<uint64_t>(block_.window.x.input);
+    const auto row = [&](int i) HWY_ATTR {
+      return HWY_LIKELY(is_inside && starts_[i] != nullptr)
+                 ? load_bytes(starts_[i] + x * block_.input.stride, block_.channels)
+                 : hn::Set(kBytes, static_cast<uint8_t>(block_.zero));
+    };
+    return interleave(row(0), row(1), row(2), row(kRows - 1));  // A spare row's weights are zero.
+  }
+
+ private:
+  const LevelBlock& block_;
+  const std::byte* starts_[kRows];
+};
+
+/// A 3x3 kernel and the columns under it fit in registers.
+template <int kStride>
+HWY_INLINE void slide_3x3(const LevelBlock& block, const Pixel& start, const Lines<3>& lines,
+                          std::byte* to) {
+  const Pixel weights[] = {load_pixel(block.weights + 4 * kLanes),
+                           load_pixel(block.weights + 8 * kLanes),
+                           load_pixel(block.weights + 12 * kLanes)};
+  int64_t x = -block.window.x.pad_before;
+  Pixel left = lines.column(x);
+  Pixel middle = lines.column(x + 1);
+  for (int64_t out = 0; out < block.window.x.output; ++out, x += kStride) {
+    Pixel sums = start;
+    multiply_add(sums, left, weights[0]);
+    multiply_add(sums, middle, weights[1]);
+    const Pixel right = lines.column(x + 2);
+    multiply_add(sums, right, weights[2]);
+    store_levels(block, sums, to + out * block.output.stride);
+    left = kStride == 1 ? middle : right;
+    middle = kStride == 1 ? right : lines.column(x + 3);
   }
 }
 
 /// Neighbouring outputs, from `first` of the interleaved columns on.
 template <int kPixels>
-HWY_INLINE void sum_pixels(const LevelBlock& block, const Ints (&start)[4], int64_t quads,
+HWY_INLINE void sum_pixels(const LevelBlock& block, const Pixel& start, int64_t apart,
                            const int32_t* first, std::byte* to) {
   const WindowAxis& x = block.window.x;
-  const int64_t apart = quads * 4 * kLanes;
-  decltype(Ints::raw) sums[kPixels][4];
+  Pixel sums[kPixels];
   SMALTI_UNROLL
-  for (int at = 0; at < 4 * kPixels; ++at) sums[at / 4][at % 4] = start[at % 4].raw;
+  for (int i = 0; i < kPixels; ++i) sums[i] = start;
   const int32_t* weights = block.weights + 4 * kLanes;
   for (int64_t tap = 0; tap < x.kernel; ++tap, first += x.dilation * apart) {
     for (int64_t at = 0; at < apart; at += 4 * kLanes, weights += 4 * kLanes) {
       SMALTI_UNROLL
-      for (int j = 0; j < 4; ++j) {
-        const Ints four = hn::Load(kInts, weights + j * kLanes);
-        SMALTI_UNROLL
-        for (int i = 0; i < kPixels; ++i)
-          SMALTI_VNNI("vpdpbusd", sums[i][j],
-                      hn::Load(kInts, first + i * x.stride * apart + at + j * kLanes).raw,
-                      four.raw);
-      }
+      for (int i = 0; i < kPixels; ++i)
+        multiply_add(sums[i], load_pixel(first + i * x.stride * apart + at), load_pixel(weights));
     }
   }
   SMALTI_UNROLL
-  for (int i = 0; i < kPixels; ++i) {
-    Ints levels[4];
-    SMALTI_UNROLL
-    for (int j = 0; j < 4; ++j) {
-      const Vec y = hn::MulAdd(hn::ConvertTo(kFloats, Ints{sums[i][j]}),
-                               load(block.steps + j * kLanes), load(block.bias + j * kLanes));
-      levels[j] = nearest(
-          at_most(splat(block.high), block.low == -kInfinity ? y : at_least(splat(block.low), y)));
+  for (int i = 0; i < kPixels; ++i) store_levels(block, sums[i], to + i * block.output.stride);
+}
+
+/// Any other kernel's columns are interleaved into memory, a stretch at a time.
+HWY_INLINE void sum_line(const LevelBlock& block, const Pixel& start, int64_t image, int64_t out_y,
+                         std::byte* to) {
+  constexpr int kPixels = kRegisters / 8;
+  const WindowAxis& x = block.window.x;
+  const int64_t quads = ceil_div(block.window.y.kernel, 4);
+  const int64_t apart = quads * 4 * kLanes;
+  for (int64_t first = 0; first < x.output; first += LevelBlock::kStretch) {
+    const int64_t count = std::min(LevelBlock::kStretch, x.output - first);
+    const Range span = {x.position(first, 0), x.position(first + count - 1, x.kernel - 1) + 1};
+    for (int64_t quad = 0; quad < quads; ++quad) {
+      const Lines<4> lines(block, image, out_y, 4 * quad);
+      int32_t* into = block.interleaved + quad * 4 * kLanes;
+      for (int64_t at = span.begin; at < span.end; ++at, into += apart) {
+        const Pixel column = lines.column(at);
+        SMALTI_UNROLL
+        for (int j = 0; j < 4; ++j) hn::Store(column[j], kInts, into + j * kLanes);
+      }
     }
-    store_bytes(narrow_in_blocks(levels[0], levels[1], levels[2], levels[3],
-                                 hn::Set(kWords, static_cast<int16_t>(block.result_zero))),
-                to + i * block.output.stride, block.channels);
+    const auto sum = [&](auto pixels, int64_t out) HWY_ATTR {
+      sum_pixels<pixels>(block, start, apart, block.interleaved + out * x.stride * apart,
+                         to + (first + out) * block.output.stride);
+    };
+    // The last few overlap those before.
+    for (int64_t out = 0; count >= kPixels && out < count; out += kPixels)
+      sum(std::integral_constant<int, kPixels>(), std::min(out, count - kPixels));
+    for (int64_t out = 0; count < kPixels && out < count; ++out)
+      sum(std::integral_constant<int, 1>(), out);
   }
 }
 #endif
@@ -128,32 +200,21 @@ HWY_INLINE void sum_pixels(const LevelBlock& block, const Ints (&start)[4], int6
 HWY_FLATTEN void run_level_block([[maybe_unused]] const LevelBlock& given,
                                  [[maybe_unused]] Range rows) {
 #ifdef SMALTI_VNNI
-  constexpr int kPixels = kRegisters / 8;
   const LevelBlock block = given;
-  const auto& y = block.window.y;
-  const auto& x = block.window.x;
-  const int64_t quads = ceil_div(y.kernel, 4);
-  const int64_t apart = quads * 4 * kLanes;
-  Ints start[4];
-  for (int j = 0; j < 4; ++j)
-    start[j] = hn::Load(kInts, block.weights + j * kLanes) * hn::Set(kInts, -block.zero);
+  const auto& [y, x] = block.window;
+  const bool is_3x3 = y.kernel == 3 && x.kernel == 3 && x.dilation == 1 && x.stride <= 2;
+  Pixel start = load_pixel(block.weights);
+  SMALTI_UNROLL
+  for (int j = 0; j < 4; ++j) start[j] *= hn::Set(kInts, -block.zero);
   for (int64_t row = rows.begin, image = row / y.output, out_y = row % y.output; row < rows.end;
        ++row) {
-    for (int64_t first = 0; first < x.output; first += LevelBlock::kStretch) {
-      const int64_t count = std::min(LevelBlock::kStretch, x.output - first);
-      const Range span = {x.position(first, 0), x.position(first + count - 1, x.kernel - 1) + 1};
-      for (int64_t quad = 0; quad < quads; ++quad)
-        interleave_rows(block, image, out_y, 4 * quad, span, block.interleaved + quad * 4 * kLanes,
-                        apart);
-      const auto sum = [&](auto pixels, int64_t out) HWY_ATTR {
-        sum_pixels<pixels>(block, start, quads, block.interleaved + out * x.stride * apart,
-                           block.output.row(row * x.output + first + out));
-      };
-      // The last few overlap those before.
-      for (int64_t out = 0; count >= kPixels && out < count; out += kPixels)
-        sum(std::integral_constant<int, kPixels>(), std::min(out, count - kPixels));
-      for (int64_t out = 0; count < kPixels && out < count; ++out)
-        sum(std::integral_constant<int, 1>(), out);
+    std::byte* to = block.output.row(row * x.output);
+    if (!is_3x3) {
+      sum_line(block, start, image, out_y, to);
+    } else if (x.stride == 1) {
+      slide_3x3<1>(block, start, {block, image, out_y, 0}, to);
+    } else {
+      slide_3x3<2>(block, start, {block, image, out_y, 0}, to);
     }
     if (++out_y == y.output) out_y = 0, ++image;
   }

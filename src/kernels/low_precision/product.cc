@@ -20,6 +20,15 @@ int64_t staged_stride(int64_t bytes) {
   return round_up(bytes + kStagingSlack - 1, kCacheLine) | kCacheLine;
 }
 
+/// Has a call read from `row` on, of a matrix with `rows` rows.
+void aim(TileCall& call, const LeftMatrix& a, int64_t rows, int64_t row) {
+  call.a = a.gathered == nullptr ? a.plain.row(row) : nullptr;
+  call.gathered = a.gathered == nullptr ? nullptr : a.gathered + row;
+  call.stride = a.gathered == nullptr ? a.plain.stride * a.plain.size : rows;
+  call.offset = a.offset * a.plain.size;
+  call.parts = a.runs;
+}
+
 }  // namespace
 
 Shifts::Shifts(const Window& window) : width(window.x.output) {
@@ -148,6 +157,16 @@ size_t LowPrecisionGemm::scratch_bytes() const {
          2 * block_ * sizeof(Grid);
 }
 
+int64_t LowPrecisionGemm::rows_in_place(const Gemm& product) const {
+  const int64_t size = product.a.plain.size;
+  const bool is_ready = size == (quantization_.is_bfloat16() ? 2 : 1) && size == tile_->bytes() &&
+                        !tile_->is_signed && !tile_->is_amx();
+  const int64_t run_bytes = layout_.depth() / product.a.runs * size;
+  if (!is_ready || run_bytes % tile_->step != 0) return 0;
+  // The last call may compute more rows than there are.
+  return product.rows - (product.rows % tile_->rows == 0 ? 0 : product.rows % tile_->most_rows);
+}
+
 void LowPrecisionGemm::run(const Gemm& product, void* scratch, int64_t x) const {
   const Tile& tile = *tile_;
   size_t room = kCacheLine;
@@ -163,10 +182,12 @@ void LowPrecisionGemm::run(const Gemm& product, void* scratch, int64_t x) const 
   const TileScope scope(tile);
   const int64_t width = shifts_ ? shifts_->width : INT64_MAX;
   Finisher finisher(product, quantization_, tile, width, shifts_ ? shifts_->pitch : INT64_MAX);
-  TileCall call = {.stride = stride_, .taps = taps_, .row_bytes = row_bytes_, .earlier = &finisher};
+  TileCall call = {.taps = taps_, .row_bytes = row_bytes_, .earlier = &finisher};
+  const int64_t in_place = rows_in_place(product);
   const auto run_group = [&](Range rows, Range panels) {
     for (int64_t row = rows.begin; row < rows.end; row += tile.most_rows) {
-      call.a = staged.row(row - rows.begin);
+      row < in_place ? aim(call, product.a, product.rows, row)
+                     : aim(call, {{staged.data, stride_, 1}}, 0, row - rows.begin);
       call.rows = std::min(tile.most_rows, rows.end - row);
       const int64_t in_line = shifts_ ? (x + row) % shifts_->pitch : 0;
       const int64_t row_of_c =
@@ -193,9 +214,11 @@ void LowPrecisionGemm::run(const Gemm& product, void* scratch, int64_t x) const 
   for (int64_t first = 0; first < all_rows; first += step) {
     const Range rows = {first, std::min(first + step, all_rows)};
     std::swap(grids, earlier_grids);
-    stage_rows(
-        {product.a, product.rows, {first, rows.end + (shifts_ ? shifts_->halo : 0)}, staged_depth_},
-        quantization_.input, tile, staged, grids);
+    const Range copied = {std::max(first, in_place), rows.end + (shifts_ ? shifts_->halo : 0)};
+    if (copied.size() > 0) {
+      stage_rows({product.a, product.rows, copied, staged_depth_}, quantization_.input, tile,
+                 staged.from(copied.begin - first, 0), grids);
+    }
     // AMX takes a step for two vectors of 32 rows, and others for a panel.
     const int64_t passes = ceil_div(rows.size(), tile.is_amx() ? tile.most_rows : tile.rows);
     const int64_t step_bytes = tile.step * (tile.is_amx() ? 32 : layout_.width_of(0));

@@ -16,8 +16,8 @@ HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE {
 namespace {
 
-// Each of these adds to a lane the products of its bytes, or its words, in a0 and b0, and in a1 and
-// b1.
+// Each of these adds to a lane the products of its bytes, or its words, in a and b. Those that take
+// Operands do so for two pairs.
 using Raw = decltype(Ints::raw);
 struct Operands {
   Raw a0, b0, a1, b1;
@@ -45,21 +45,18 @@ HWY_INLINE Raw quads(Raw sum, Operands x) {
   return add_words(sum, four, SMALTI_X86(set1_epi16)(1));
 }
 #ifdef SMALTI_VNNI
-HWY_INLINE Raw vnni_bytes(Raw sum, Operands x) {
-  SMALTI_VNNI("vpdpbusd", sum, x.a0, x.b0);
-  SMALTI_VNNI("vpdpbusd", sum, x.a1, x.b1);
+HWY_INLINE Raw vnni_bytes(Raw sum, Raw a, Raw b) {
+  SMALTI_VNNI("vpdpbusd", sum, a, b);
   return sum;
 }
-HWY_INLINE Raw vnni_words(Raw sum, Operands x) {
-  SMALTI_VNNI("vpdpwssd", sum, x.a0, x.b0);
-  SMALTI_VNNI("vpdpwssd", sum, x.a1, x.b1);
+HWY_INLINE Raw vnni_words(Raw sum, Raw a, Raw b) {
+  SMALTI_VNNI("vpdpwssd", sum, a, b);
   return sum;
 }
 #endif
 #if HWY_TARGET == HWY_AVX3
-HWY_INLINE Raw bfloat16_pairs(Raw sum, Operands x) {
-  SMALTI_VNNI("vdpbf16ps", sum, x.a0, x.b0);
-  SMALTI_VNNI("vdpbf16ps", sum, x.a1, x.b1);
+HWY_INLINE Raw bfloat16_pairs(Raw sum, Raw a, Raw b) {
+  SMALTI_VNNI("vdpbf16ps", sum, a, b);
   return sum;
 }
 #endif
@@ -80,27 +77,54 @@ HWY_INLINE Raw repeated(const std::byte* four) {
 
 constexpr int64_t kTileStep = 8;
 
-template <Raw (*kAdd)(Raw, Operands), int kRows, int kVectors>
+template <auto kAdd, int kRows, int kVectors>
+HWY_INLINE void add_step(Raw (&sums)[kRows][kVectors], const std::byte* const* a, int64_t at,
+                         const int32_t* b) {
+  constexpr bool kTakesTwo = requires(Raw sum, Operands x) { kAdd(sum, x); };
+  // One half after the other, as all of B's vectors would not fit beside the sums.
+  SMALTI_UNROLL
+  for (int pass = 0; pass < (kTakesTwo ? 1 : 2) * kRows; ++pass) {
+    const int i = pass % kRows;
+    const auto of_a = [&](int half) HWY_ATTR { return repeated(a[i] + at + 4 * half); };
+    SMALTI_UNROLL
+    for (int j = 0; j < kVectors; ++j) {
+      const auto of_b = [&](int half) HWY_ATTR {
+        return hn::LoadU(kInts, b + (half * kVectors + j) * kLanes).raw;
+      };
+      if constexpr (kTakesTwo) {
+        sums[i][j] = kAdd(sums[i][j], {of_a(0), of_b(0), of_a(1), of_b(1)});
+      } else {
+        sums[i][j] = kAdd(sums[i][j], of_a(pass / kRows), of_b(pass / kRows));
+      }
+    }
+  }
+}
+
+template <auto kAdd, int kRows, int kVectors>
 void run_tile(TileCall& given) {
   TileCall call = given;
-  for (; call.rows > 0; call.rows -= kRows, call.a += kRows * call.stride) {
+  const int64_t end =
+      call.offset + (call.parts == 1 ? call.row_bytes : call.row_bytes / call.parts);
+  for (int64_t row = 0; row < call.rows; row += kRows) {
     Raw sums[kRows][kVectors] = {};
     const auto* b = reinterpret_cast<const int32_t*>(call.b);
-    for (const std::byte* a = call.a; a < call.a + call.row_bytes; a += kTileStep) {
-      __builtin_prefetch(call.ahead, 0, 2);
-      call.ahead += call.ahead_step;
+    int64_t part = 0;
+    do {
+      const std::byte* a[kRows];
       SMALTI_UNROLL
       for (int i = 0; i < kRows; ++i) {
-        const Raw a0 = repeated(a + i * call.stride);
-        const Raw a1 = repeated(a + i * call.stride + 4);
-        SMALTI_UNROLL
-        for (int j = 0; j < kVectors; ++j) {
-          sums[i][j] = kAdd(sums[i][j], {a0, hn::LoadU(kInts, b + j * kLanes).raw, a1,
-                                         hn::LoadU(kInts, b + (kVectors + j) * kLanes).raw});
-        }
+        a[i] = call.gathered == nullptr
+                   ? call.a + (row + i) * call.stride
+                   : static_cast<const std::byte*>(call.gathered[part * call.stride + row + i]);
       }
-      b += 2 * kVectors * kLanes;
-    }
+      int64_t at = call.offset;
+      do {
+        __builtin_prefetch(call.ahead, 0, 2);
+        call.ahead += call.ahead_step;
+        add_step<kAdd>(sums, a, at, b);
+        b += 2 * kVectors * kLanes;
+      } while ((at += kTileStep) < end);
+    } while (++part < call.parts);
     SMALTI_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i, call.sums += kLanes)
       store(hn::BitCast(kFloats, Ints{sums[i / kVectors][i % kVectors]}), call.sums);
@@ -108,13 +132,13 @@ void run_tile(TileCall& given) {
   given.ahead = call.ahead;
 }
 
-template <Raw (*kAdd)(Raw, Operands), int kRows>
+template <auto kAdd, int kRows>
 Tile tile_of(std::string_view name, WeightKind weights, double speed) {
   return {name,
           weights,
           speed,
           kRows,
-          (kLanes == 16 ? 12 : 24) / kRows * kRows,
+          24 / kRows * kRows,
           kTileStep,
           {run_tile<kAdd, kRows, 1>, run_tile<kAdd, kRows, 2>, run_tile<kAdd, kRows, 3>,
            run_tile < kAdd, kRows, kRegisters == 32 ? 4 : 3 > },

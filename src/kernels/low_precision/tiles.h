@@ -19,6 +19,10 @@ constexpr int64_t kMostTileVectors = 4;
 struct TileCall {
   const std::byte* a;
   int64_t stride;
+  /// If set, there is no `a`, and part p of row i starts at gathered[p * stride + i] + offset.
+  const void* const* gathered;
+  int64_t offset;
+  int64_t parts;
   /// For AMX, a row is in equal parts that start these many bytes from its own start.
   std::span<const int64_t> taps;
   int64_t row_bytes;
