@@ -32,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--turns", type=int, metavar="N", help="more turns give steadier medians")
     add("--smoke", action="store_true", help="only show that the suites run")
     add("--json", type=Path, default=CACHE / "results.json", metavar="FILE", help="the results")
-    add("--chart", type=Path, metavar="FILE", help="draw the main speed ratios as an SVG")
+    add("--chart", type=Path, metavar="FILE", help="draw the jobs suite's ratios as an SVG")
     arguments = parser.parse_args()
 
     if unknown := set(arguments.suites) - set(SUITES):
@@ -65,7 +65,7 @@ def main() -> None:
     if arguments.chart:
         bars = {label: ratio for table in tables for label, ratio in table.bars.items()}
         if not bars:
-            sys.exit("The chart shows the models and end-to-end suites, and neither ran")
+            sys.exit("The chart shows the jobs suite, which did not run")
         arguments.chart.write_text(report.chart(bars))
 
 

@@ -12,7 +12,7 @@ class Table:
     title: str
     columns: list[str]
     rows: list[list[Cell]] = field(default_factory=list)
-    # For the chart: how many times faster than the best peer Smalti is, by workload.
+    # For the chart: how many times as fast as OpenVINO Smalti is, by workload.
     bars: dict[str, float] = field(default_factory=dict)
 
 
@@ -40,14 +40,15 @@ def markdown(table: Table) -> str:
 
 def chart(bars: dict[str, float]) -> str:
     """An SVG bar chart of speed ratios, with a line where Smalti and its peer are level."""
-    left, span, top, pitch = 230, 360, 34, 20
+    left, span, top, pitch = 170, 420, 34, 20
     unit = span / math.ceil(max(1.0, *bars.values()))
     width, bottom = left + span + 50, top + pitch * len(bars)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{bottom + 24}"'
         ' font-family="sans-serif" font-size="12" fill="#222">',
         '<rect width="100%" height="100%" fill="#fff"/>',
-        f'<text x="{left}" y="20" font-weight="bold">Speed relative to the fastest peer</text>',
+        '<text x="12" y="20" font-weight="bold">'
+        "From photos to answers: Smalti's speed-up over OpenVINO at the same precision</text>",
     ]
     for row, (label, ratio) in enumerate(bars.items()):
         y, colour = top + row * pitch, "#2a7f9e" if ratio >= 1 else "#c4622d"
@@ -58,7 +59,7 @@ def chart(bars: dict[str, float]) -> str:
         ]
     parts += [
         f'<path d="M{left + unit:.1f} {top - 4}V{bottom + 2}" stroke="#222" stroke-dasharray="3"/>',
-        f'<text x="{left + unit:.1f}" y="{bottom + 16}" text-anchor="middle">peer</text>',
+        f'<text x="{left + unit:.1f}" y="{bottom + 16}" text-anchor="middle">level</text>',
         "</svg>\n",
     ]
     return "\n".join(parts)

@@ -130,10 +130,6 @@ def reading(options: Options) -> Table:
             }
             ratios = [rates[SMALTI] / rates[p] if p in rates else None for p in (OPENCV, PETASTORM)]
             table.rows.append([kind, cpus, *map(rates.get, names), *ratios])
-            best_peer = max(rates.get(OPENCV, 0), rates[PETASTORM])
-            for way in ways if kind == "frames" else []:
-                label = f"Frames, {cpus} worker{'s' * (cpus > 1)}" + f", {way}" * (way != SMALTI)
-                table.bars[label] = rates[way] / best_peer
     return table
 
 
@@ -248,7 +244,8 @@ def _ready_frames(way: str, path: Path, rows: int) -> Task:
         return mock.Mock(next=partial(next, items, None))
 
     for name in ("Reader", "ListedRows"):
-        mock.patch.object(native, name, partial(replay, getattr(native, name))).start()
+        real = getattr(native, name)
+        mock.patch.object(native, name, wraps=real, side_effect=partial(replay, real)).start()
     frames = _frame_reader(way, path)
     return Task(lambda: sum(1 for _ in frames()))
 

@@ -73,8 +73,6 @@ def _against_peers(
             ratios = {peer: theirs / ours for peer, theirs in times.items()}
             row = [workload, count, ours, *map(times.get, peers), *map(ratios.get, peers)]
             table.rows.append(row)
-            if ratios:
-                table.bars[f"{workload}, {count} thread{'s' * (count > 1)}"] = min(ratios.values())
     return table
 
 
@@ -88,7 +86,7 @@ def models(options: Options) -> Table:
 def families(options: Options) -> Table:
     """other kinds of network, odd sizes and batch 8, against ONNX Runtime"""
     table = _against_peers(FAMILIES, [ONNX_RUNTIME], options, turns=4)
-    table.title, table.bars = "Families: milliseconds a run", {}
+    table.title = "Families: milliseconds a run"
     return table
 
 

@@ -22,6 +22,7 @@ from bench.report import Table
 
 
 class Checkpoint(NamedTuple):
+    title: str
     name: str
     # In transformers: the class, the field that is compared, and the pipeline.
     kind: str = "AutoModelForImageClassification"
@@ -32,28 +33,33 @@ class Checkpoint(NamedTuple):
 
 _EMBEDS = ("AutoModel", "pooler_output", "image-feature-extraction")
 CHECKPOINTS = {
-    "resnet50": Checkpoint("timm/resnet50.a1_in1k", rows_a_cpu=32),
-    "dinov2": Checkpoint("facebook/dinov2-small", *_EMBEDS),
-    "vit": Checkpoint("google/vit-base-patch16-224"),
-    "siglip": Checkpoint(
-        "", *_EMBEDS
-    ),  # google/siglip-base-patch16-224's size, with seeded weights
+    "resnet50": Checkpoint("ResNet-50", "timm/resnet50.a1_in1k", rows_a_cpu=32),
+    "dinov2": Checkpoint("DINOv2-Small", "facebook/dinov2-small", *_EMBEDS),
+    "vit": Checkpoint("ViT-Base", "google/vit-base-patch16-224"),
+    "siglip": Checkpoint("SigLIP-Base", "google/siglip-base-patch16-224", *_EMBEDS),
     "detr": Checkpoint(
-        "facebook/detr-resnet-50", "AutoModelForObjectDetection", "logits", "object-detection", 2
+        "DETR",
+        "facebook/detr-resnet-50",
+        "AutoModelForObjectDetection",
+        "logits",
+        "object-detection",
+        2,
     ),
 }
 
 
-def _seeded_siglip(folder: Path) -> None:
+def _save_image_tower(name: str, folder: Path) -> None:
     import transformers
 
-    transformers.set_seed(0)
-    transformers.SiglipVisionModel(transformers.SiglipVisionConfig()).save_pretrained(folder)
-    transformers.SiglipImageProcessor().save_pretrained(folder)
+    transformers.SiglipVisionModel.from_pretrained(name).save_pretrained(folder)
+    transformers.AutoImageProcessor.from_pretrained(name).save_pretrained(folder)
 
 
 def _source(checkpoint: Checkpoint) -> str:
-    return checkpoint.name or str(cached("pretrained/siglip", _seeded_siglip))
+    if "siglip" not in checkpoint.name:
+        return checkpoint.name
+    # transformers' pipeline would ask the whole model for a text too.
+    return str(cached("pretrained/siglip-tower", partial(_save_image_tower, checkpoint.name)))
 
 
 def _processor(checkpoint: Checkpoint) -> Any:
@@ -97,7 +103,7 @@ def _smalti(checkpoint: Checkpoint, export: Path | None, rows: int, precision: A
     )
 
 
-def _openvino(checkpoint: Checkpoint, file: Path, rows: int, cpus: int, bfloat16: bool) -> Task:
+def _openvino(checkpoint: Checkpoint, rows: int, cpus: int, file: Path, bfloat16: bool) -> Task:
     import torch
 
     torch.set_num_threads(1)
@@ -122,12 +128,13 @@ def _pipeline(checkpoint: Checkpoint, rows: int) -> Task:
 def _least_cosine(actual: Array, expected: Array) -> str:
     mean = expected.reshape(len(expected), -1).mean(1, keepdims=True)
     a, b = (rows.reshape(len(rows), -1) - mean for rows in (actual, expected))
-    return f"{min((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)):.4f}"
+    return f"{min((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)):.3f}"
 
 
 def jobs(options: Options) -> Table:
     """checkpoints' jobs in each precision, against transformers' pipeline, OpenVINO and NNCF"""
-    columns = ["Model", "Way", "Images/s", "Smalti / this", "Smalti's int8 / this", "Least cosine"]
+    columns = ["Model", "Precision", "Smalti, images/s", OPENVINO, "Ratio", "Smalti's least cosine"]
+    columns += ["OpenVINO's", "Smalti on the export", "Pipeline"]
     table = Table(f"A checkpoint's job on {options.cpus} CPUs", columns)
     has_bfloat16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
     has_bfloat16 &= "bf16" not in os.environ.get("SMALTI_DISABLE", "")
@@ -139,29 +146,33 @@ def jobs(options: Options) -> Table:
             return cached(f"pretrained/{name}", lambda path: in_new_process(partial(write, path)))
 
         export = made(f"{key}.job.onnx", partial(_export, checkpoint))
-        ways = {
-            SMALTI: partial(_smalti, checkpoint, None, rows),
-            "Smalti, ONNX export": partial(_smalti, checkpoint, export, rows),
-            OPENVINO: partial(_openvino, checkpoint, export, rows, options.cpus, False),
-            "Pipeline": partial(_pipeline, checkpoint, rows),
-        }
+        smalti = partial(_smalti, checkpoint, None, rows)
+        openvino = partial(_openvino, checkpoint, rows, options.cpus)
+        pairs = {"float32": (smalti, partial(openvino, export, False))}
         if has_bfloat16:
-            ways["Smalti, bfloat16"] = partial(_smalti, checkpoint, None, rows, "bfloat16")
-            ways["OpenVINO, bfloat16"] = partial(
-                _openvino, checkpoint, export, rows, options.cpus, True
-            )
+            pairs["bfloat16"] = (partial(smalti, "bfloat16"), partial(openvino, export, True))
         if key != "detr":  # Its check finds int8 too coarse.
             nncf = made(f"{key}.nncf", partial(_quantize, checkpoint, export)) / "model.xml"
-            ways["Smalti, int8"] = partial(_smalti, checkpoint, None, rows, "int8")
-            ways["OpenVINO, NNCF"] = partial(
-                _openvino, checkpoint, nncf, rows, options.cpus, has_bfloat16
-            )
+            pairs["int8"] = (partial(smalti, "int8"), partial(openvino, nncf, has_bfloat16))
+        ways = {
+            "export": partial(_smalti, checkpoint, export, rows),
+            "pipeline": partial(_pipeline, checkpoint, rows),
+        }
+        for precision, pair in pairs.items():
+            ways |= {f"{SMALTI} {precision}": pair[0], f"{OPENVINO} {precision}": pair[1]}
         contestants = [Contestant(who, set_up, tolerance=math.inf) for who, set_up in ways.items()]
         results = {r.contestant.name: r for r in race(contestants, options.cpus, options.pace(3))}
-        exact, int8 = results[SMALTI], results.get("Smalti, int8")
-        for who in ways:
-            seconds, output = results[who].median, results[who].output
-            ratios = [seconds / exact.median, seconds / int8.median if int8 else None]
-            cosine = _least_cosine(output, exact.output) if output.size else None
-            table.rows.append([key, who, rows / seconds, *ratios, cosine])
+        rates = {who: rows / result.median for who, result in results.items()}
+        exact = results[f"{SMALTI} float32"].output
+        for precision in pairs:
+            both = [f"{who} {precision}" for who in (SMALTI, OPENVINO)]
+            ours, theirs = (rates[who] for who in both)
+            cosines = [_least_cosine(results[who].output, exact) for who in both]
+            others = [
+                rates[who] if precision == "float32" else None for who in ("export", "pipeline")
+            ]
+            table.rows.append(
+                [checkpoint.title, precision, ours, theirs, ours / theirs, *cosines, *others]
+            )
+            table.bars[f"{checkpoint.title}, {precision}"] = ours / theirs
     return table

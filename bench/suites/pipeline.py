@@ -110,7 +110,6 @@ def end_to_end(options: Options) -> Table:
         ours, theirs = rows / results[SMALTI].median, rows / results[GLUE].median
         variant = results[GLUE].contestant.variant
         table.rows.append([workload, rows, ours, theirs, ours / theirs, variant])
-        table.bars[f"{kind} through {network}"] = ours / theirs
     return table
 
 

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 import smalti
@@ -13,12 +14,12 @@ from support import manual
 from support.hub import needs_hub
 from support.manual import PAGES, ROOT, blocks_of
 
+from bench import report
+
 # Examples that install things or need a cluster, and the test that does the same.
 ELSEWHERE = {
     ("README.md", "Smalti", "sh"): "examples/test_demo.py",
     ("README.md", "Smalti", "console"): "examples/test_demo.py",
-    ("checkpoints.md", "Checkpoints and tasks", "sh"): "predict/test_hub_models.py",
-    ("results.md", "Search, duplicates and reports", "console"): "results/test_search.py",
     ("install.md", "From a checkout", "sh"): "examples/test_demo.py",
     ("install.md", "With pip", "sh"): "packaging/test_install.py",
     ("install.md", "From C and C++", "sh"): "packaging/test_install.py",
@@ -37,7 +38,7 @@ PYTHON = """if True:
     import os, sys
     sys.modules["triton"] = None
     from support import manual
-    names = manual.values()
+    names = {} if sys.argv[1].startswith("guides/") else manual.values()
     blocks = [manual.Block(*fields) for fields in eval(sys.stdin.read())]
     if any("keras_model" in block.code for block in blocks):
         import keras
@@ -68,12 +69,16 @@ def run_native(block, folder):
 @pytest.mark.heavy
 @pytest.mark.parametrize("page", [page for page in PAGES if any(blocks_of(page))])
 def test_examples_run(page, tmp_path, monkeypatch):
-    manual.furnish(tmp_path, split="train" if page == "writing-datasets.md" else "test")
+    if page.startswith("guides/"):
+        manual.furnish_with_photos(tmp_path)
+    else:
+        manual.furnish(tmp_path, split="train" if page == "writing-datasets.md" else "test")
     paths = [Path(smalti.__file__).parents[1], ROOT, ROOT / "tests"]
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, paths)))
-    if page == "checkpoints.md":
+    code = "".join(block.code for block in blocks_of(page) if block.language in ("sh", "python"))
+    for name in set(re.findall(r"(?:timm|facebook|google)/[\w.-]+", code)):
         with needs_hub():
-            smalti.load("timm/resnet18.a1_in1k")
+            smalti.Preprocess(name)
     if page == "gpu.md":
         build = Path(smalti.get_library_dir()).resolve().parent
         monkeypatch.setenv("LD_PRELOAD", str(build / "cuda_double/libsmalti_cuda.so"))
@@ -93,15 +98,20 @@ def test_examples_run(page, tmp_path, monkeypatch):
             run_native(block, tmp_path)
     for output in tmp_path.glob("out.parquet"):
         output.unlink()
-    run([sys.executable, "-c", PYTHON], tmp_path, input=repr(scripts))
+    run([sys.executable, "-c", PYTHON, page], tmp_path, input=repr(scripts))
 
 
 @pytest.mark.heavy
 def test_the_benchmark_runs(tmp_path):
     arguments = ["models", "--only", "resnet18", "--threads", "1", "--peers", "onnxruntime"]
-    outputs = ["--json", tmp_path / "results.json", "--chart", tmp_path / "ratios.svg"]
-    run([sys.executable, "-m", "bench", *arguments, "--smoke", *outputs], ROOT)
-    assert "resnet18" in (tmp_path / "ratios.svg").read_text().lower().replace("-", "")
+    results = tmp_path / "results.json"
+    run([sys.executable, "-m", "bench", *arguments, "--smoke", "--json", results], ROOT)
+    assert "resnet18" in results.read_text()
+
+
+def test_the_charts_bars_are_to_scale():
+    bars = ElementTree.fromstring(report.chart({"a & b": 1.0, "c": 1.5})).findall("{*}rect")[1:]
+    assert float(bars[1].get("width")) == 1.5 * float(bars[0].get("width"))
 
 
 def anchors_of(path):
