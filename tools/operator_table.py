@@ -16,7 +16,7 @@ MICROSOFT = "com.microsoft."
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 REALS = ["float16", "float32", "float64"]
-GROUPS = {"all": ["bool", *INTEGERS, *REALS], "integers": INTEGERS, "reals": REALS}
+GROUPS = {"all": ["bool", *INTEGERS, *REALS], "integers": INTEGERS, "floating point": REALS}
 
 
 def describe(types: list[str]) -> str:

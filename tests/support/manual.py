@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,9 @@ from support.jobs import images, write
 from support.pictures import encode, picture
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {"README.md": ROOT / "README.md"} | {
+    str(path.relative_to(ROOT / "docs")): path for path in sorted(ROOT.glob("docs/**/*.md"))
+}
 
 
 @dataclass
@@ -93,6 +96,22 @@ def furnish(folder, split="test"):
     (folder / "det2-symbol.json").write_bytes(s.json())
     (folder / "det2-0001.params").write_bytes(s.params())
     (folder / "examples").symlink_to(ROOT / "examples")
+
+
+def furnish_with_photos(folder):
+    """For the guides, which run pretrained models."""
+    save_classifier(folder / "resnet18.onnx")
+    (folder / "labels.txt").write_text("\n".join(f"class {index}" for index in range(1000)))
+    (folder / "my_script.py").write_text(
+        "import onnxruntime as ort\nassert 'smalti' in ort.__file__"
+    )
+    places = {"rocket.jpg": ["holiday.jpg", "photos/rocket.jpg"]}
+    for name, label in [("chelsea.png", "tabby"), ("coffee.png", "espresso")]:
+        places[name] = [f"photos/{name}", *(f"sorted/{label}/{index}.png" for index in range(3))]
+    for name, paths in places.items():
+        for path in paths:
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes((resources.files("skimage") / "data" / name).read_bytes())
 
 
 def values():
