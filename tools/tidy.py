@@ -67,7 +67,9 @@ def read_sources(build: Path) -> dict[Path, Source]:
         # The CUDA module is checked as the tests compile it, against their double.
         is_cuda = "nvcc" in compiler or "smalti_cuda.dir" in entry["command"]
         if path.is_relative_to(ROOT) and path.suffix in SOURCES and not is_cuda:
-            flags = [word for word in words[: words.index("-o")] if word != "-Werror"]
+            # nanobind defines a package's name, whose hyphen clang-tidy takes for a minus.
+            unwanted = ("-Werror", "-DNB_BACKEND_PYPI=nanobind-backend")
+            flags = [word for word in words[: words.index("-o")] if word not in unwanted]
             sources[path] = Source(path, compiler, flags)
     return by_member(sources.values())
 

@@ -114,7 +114,7 @@ std::string headline(const Outcome& summary) {
     text += calibration_line(*summary.calibration, summary.calibration_seconds);
   if (summary.resumed > 0) text += fmt::format("resumed: {}\n", counted(summary.resumed, "row"));
   if (summary.dropped > 0)
-    text += fmt::format("dropped: {} whose images are gone or changed\n",
+    text += fmt::format("dropped: {}, for images that are gone or changed\n",
                         counted(summary.dropped, "earlier row"));
   if (summary.bottleneck() == "memory budget") {
     text += fmt::format(

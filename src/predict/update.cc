@@ -126,7 +126,7 @@ EarlierOutput::EarlierOutput(PredictOutput output) : output_(std::move(output)) 
 }
 
 void EarlierOutput::refuse(const std::string& reason) {
-  require(output_.overwrite, "cannot update {}: {}; pass the option overwrite to start again",
+  require(output_.overwrite, "cannot update {}: {}; to start again, pass the option overwrite",
           output_.path.native(), reason);
   rows_.reset();
   keys_.clear();
@@ -149,7 +149,8 @@ void EarlierOutput::check(const Job& job, const Identity& identity) {
   const bool is_same_version =
       std::exchange(other[kVersion], identity.at(kVersion)) == identity.at(kVersion);
   if (const std::string change = change_in_results(identity, other); !change.empty())
-    return refuse(fmt::format("the {} changed since it was written", change));
+    return refuse(fmt::format(
+        "the {0} changed since it was written. Give the same {0} to update it", change));
   if (job.options().limit == job.dataset().size() && job.dataset().size() < rows_->rows())
     return refuse(fmt::format("the option limit would cut its {} rows short", rows_->rows()));
   // Another version's last bits may differ, and one file should not mix the two.

@@ -134,12 +134,13 @@ std::map<std::string, int64_t, std::less<>> match_truths(const Results& results,
       if (found < 0) unmatched.push_back(name.substr(0, 60));
     }
   });
-  require(unmatched.empty(),
-          "the classes of column \"{}\" do not match the model's: it has no \"{}\", and calls one "
-          "of its own \"{}\"; {} with the option labels",
-          column, fmt::join(unmatched, "\", \""), names.known().begin()->second,
-          names.are_all_known() ? "if they are the same, give their names in the model's order"
-                                : "give all of its names");
+  require(
+      unmatched.empty(),
+      "the classes of column \"{}\" do not match the model's: it has no \"{}\". Its classes have "
+      "names such as \"{}\"; {} with the option labels",
+      column, fmt::join(unmatched, "\", \""), names.known().begin()->second,
+      names.are_all_known() ? "if they are the same, give their names in the model's order"
+                            : "give all of its names");
   return classes;
 }
 

@@ -258,6 +258,6 @@ def test_each_gpu_has_one_worker_which_ends_with_the_job(job, tmp_path):
 )
 def test_a_gpu_gets_its_share_of_the_cpus(given, expected):
     kinds = [{"CPU": 32, "GPU": 4}, {"CPU": 48, "GPU": 2}, {"CPU": 64}]
-    with mock.patch("ray.nodes", lambda: [{"Alive": True, "Resources": r} for r in kinds]):
+    with mock.patch("ray.nodes", return_value=[{"Alive": True, "Resources": r} for r in kinds]):
         resources, at_once = smalti.ray._resources(True, given)
     assert (resources["num_cpus"], at_once) == expected

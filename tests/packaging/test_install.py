@@ -177,7 +177,8 @@ def test_the_wheel_serves_later_pythons(wheel, mean_colour_model, tmp_path):
         photos(venv / "photos")
         script = f"""if True:
             import smalti
-            [batch] = smalti.predict_batches({str(mean_colour_model)!r}, "photos", preprocess={RECIPE!r})
+            model = {str(mean_colour_model)!r}
+            [batch] = smalti.predict_batches(model, "photos", preprocess={RECIPE!r})
             print(batch["colour"].shape)"""
         assert run(venv / "bin/python", "-c", script, cwd=venv) == "(3, 3)\n"
 

@@ -1,7 +1,8 @@
 /* usage: run_model SIZE...
  * Runs a model on the float32 input of those sizes in x.bin, and writes its first output to y.bin.
  * The model's path comes on standard input, since Windows gives no UTF-8 in arguments. With
- * CONV_THREADS set, it gives those to Conv, and prints each step's operators and threads. */
+ * CONV_THREADS set, it gives those to Conv and two to the rest, and prints each step's operators
+ * and threads. */
 
 #include <smalti/smalti.h>
 #include <stdio.h>
@@ -34,7 +35,10 @@ int main(int argc, char** argv) {
   smalti_outputs* outputs;
   const char* threads = getenv("CONV_THREADS");
   check(smalti_options_create(&options));
-  if (threads != NULL) check(smalti_options_set_op_threads(options, "Conv", atoi(threads)));
+  if (threads != NULL) {
+    check(smalti_options_set_op_threads(options, "Conv", atoi(threads)));
+    check(smalti_options_set_op_threads(options, "*", 2));
+  }
   check(smalti_model_load(path, options, &model));
   check(smalti_model_run(model, &input, 1, &outputs));
   const smalti_tensor* output = smalti_outputs_tensors(outputs, NULL);

@@ -1,4 +1,4 @@
-"""Models on the other platforms, through the C API: on ARM under qemu, and on Windows under wine."""
+"""Models on other platforms, through the C API: on ARM under qemu, and on Windows under wine."""
 
 import numpy as np
 import onnx
@@ -74,7 +74,7 @@ def test_an_operator_gets_the_threads_that_it_is_given(run, tmp_path):
     onnx.save(g.model(y), tmp_path / "model.onnx")
     arguments = run, tmp_path / "model.onnx", g.normal(1, 4, 6, 6), "x"
     printed = assert_matches_onnx_runtime(*arguments, CONV_THREADS="3", SMALTI_THREADS="4")
-    assert set(printed.splitlines()) == {"Conv 3", "Softmax 1"}
+    assert set(printed.splitlines()) == {"Conv 3", "Softmax 2"}
 
 
 def test_a_quantised_model_is_as_near_to_its_original_as_in_onnx_runtime(run):

@@ -111,7 +111,7 @@ def test_refusals_leave_the_output_as_it_was(model, dataset, tmp_path):
         ({"top_k": 3}, "the top-k or softmax option changed"),
         ({"geometry": True}, "outputs changed"),
         ({"limit": 3}, "would cut its 11 rows short"),
-        ({"dataset": write(tmp_path / "b.parquet", {"image": LARGE})}, "of another dataset"),
+        ({"dataset": write(tmp_path / "b.parquet", {"image": LARGE})}, "made from another dataset"),
         ({"output": tmp_path / "out.csv"}, "needs a .parquet output"),
         ({"output": write(tmp_path / "c.parquet", pq.read_table(output))}, "does not record"),
         ({"resume": True}, "not both"),

@@ -120,7 +120,7 @@ def test_an_image_goes_through_the_jobs_own_model(embedded, photos, checkpoint, 
         ({"text": "a cat", "model": moved}, "reads only images"),
         ({"like": b"junk", "model": moved}, "expected an image"),
         ({"like": "nothing.png"}, "no row of vectors.parquet has that path"),
-        ({"like": "house/99.png"}, "has no vector"),
+        ({"like": "house/99.png"}, "embedding is missing"),
         ({}, "expected either"),
     ]:
         with pytest.raises(smalti.Error, match=message):
