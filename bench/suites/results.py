@@ -122,8 +122,7 @@ def queries(options: Options) -> Table:
     return table
 
 
-def _report_cost(task: str, rows: int) -> tuple[float, float]:
-    """Seconds and megabytes. A few photos stand for all rows, so that the job is short."""
+def _write_vectors(output: Path, rows: int, task: str) -> None:
     import onnx.parser
     import smalti
 
@@ -132,10 +131,32 @@ def _report_cost(task: str, rows: int) -> tuple[float, float]:
     g (float[N,1,1,{length}] x) => (float[N,{length}] y) {{ y = Flatten(x) }}"""
     model = smalti.load(onnx.parser.parse_model(graph).SerializeToString())
     noise = np.random.default_rng(0).integers(0, 256, (rows, 1, length), np.uint8)
+    recipe = smalti.Preprocess(size=(1, length), channels="gray", mean=0.5)
+    smalti.predict(model, noise, output, preprocess=recipe, task=task)  # type: ignore[arg-type]
+
+
+def _write_masks(output: Path, rows: int, task: str) -> None:
+    """Of 500x375, with a class for each colour of a photo that is shrunk to 16x12."""
+    import onnx.parser
+    import smalti
+
+    colours = ",".join(map(str, np.random.default_rng(0).standard_normal(21 * 3).round(3)))
+    graph = f"""<ir_version: 9, opset_import: ["": 17]>
+    g (float[N,3,12,16] x) => (float[N,21,12,16] y) <float[21,3,1,1] w = {{{colours}}}>
+    {{ y = Conv(x, w) }}"""
+    model = smalti.load(onnx.parser.parse_model(graph).SerializeToString())
+    recipe = smalti.Preprocess(size=(12, 16), fit="stretch", mean=0.45)
+    smalti.predict(model, data.images("photos", 100), output, preprocess=recipe, task=task)  # type: ignore[arg-type]
+    pq.write_table(pa.concat_tables([pq.read_table(output)] * (rows // 100)), output, 5000)
+
+
+def _report_cost(task: str, rows: int) -> tuple[float, float]:
+    """Seconds and megabytes. A few photos stand for all rows, so that the job is short."""
+    import smalti
+
     with tempfile.TemporaryDirectory() as folder:
         output, page = Path(folder, "out.parquet"), Path(folder, "page.html")
-        recipe = smalti.Preprocess(size=(1, length), channels="gray", mean=0.5)
-        smalti.predict(model, noise, output, preprocess=recipe, task=task)  # type: ignore[arg-type]
+        (_write_masks if task == "segment" else _write_vectors)(output, rows, task)
         # Rewriting drops the checksums, so that the photos are taken for the rows' own.
         pq.write_table(
             pq.read_table(output), output, 5000, use_dictionary=False, compression="none"
@@ -151,7 +172,7 @@ def reports(options: Options) -> Table:
     """The time and size of a report on a million rows"""
     table = Table(f"Reports, on {options.cpus} CPUs", ["Task", "Rows", "Seconds", "MB"])
     rows = options.size(1_000_000, 200)
-    for task in options.chosen(["classify", "embed"]):
+    for task in options.chosen(["classify", "embed", "segment"]):
         table.rows.append([task, rows, *in_new_process(partial(_report_cost, task, rows))])
     return table
 

@@ -4,10 +4,12 @@
 #include <atomic>
 #include <cmath>
 #include <map>
+#include <numeric>
 
 #include "base/fail.h"
 #include "base/interruption.h"
 #include "base/limits.h"
+#include "dataset/storage/checksum.h"
 #include "results/least.h"
 #include "threads/pool.h"
 
@@ -39,6 +41,20 @@ class Groups {
       int64_t expected = last;
       is_joined = first == last || parents_[last].compare_exchange_strong(expected, first);
     }
+  }
+
+  /// Those of several rows, the largest first.
+  std::vector<std::vector<int64_t>> listed() {
+    std::map<int64_t, std::vector<int64_t>> by_root;
+    for (int64_t row = 0; row < std::ssize(parents_); ++row) {
+      if (const int64_t root = root_of(row); root != row)
+        by_root.try_emplace(root, 1, root).first->second.push_back(row);
+    }
+    std::vector<std::vector<int64_t>> groups;
+    groups.reserve(by_root.size());
+    for (auto& [root, members] : by_root) groups.push_back(std::move(members));
+    std::ranges::stable_sort(groups, std::greater(), &std::vector<int64_t>::size);
+    return groups;
   }
 
  private:
@@ -102,9 +118,39 @@ double usual_threshold(const Vectors& vectors) {
 
 /// Rows that are in memory together.
 struct Stripe {
-  int64_t first;
+  std::vector<int64_t> rows;
   Matrix vectors;
   Matrix starts;
+};
+
+/// Loads stripes, all with starts of the length that suits the first.
+class Stripes {
+ public:
+  Stripes(const Vectors& vectors, float threshold, int64_t rows_each)
+      : vectors_(vectors), threshold_(threshold), rows_each_(rows_each) {}
+
+  int64_t count() const { return ceil_div(vectors_.rows(), rows_each_); }
+
+  Stripe load(int64_t index) {
+    const Range range = {index * rows_each_, std::min((index + 1) * rows_each_, vectors_.rows())};
+    std::vector<int64_t> rows(range.size());
+    std::iota(rows.begin(), rows.end(), range.begin);
+    return with_starts({std::move(rows), vectors_.load(range)});
+  }
+
+  Stripe pick(const std::vector<int64_t>& rows) { return with_starts({rows, vectors_.pick(rows)}); }
+
+ private:
+  Stripe with_starts(Stripe stripe) {
+    if (!start_) start_ = best_start(stripe.vectors, threshold_);
+    stripe.starts = starts_of(stripe.vectors, *start_);
+    return stripe;
+  }
+
+  const Vectors& vectors_;
+  float threshold_;
+  int64_t rows_each_;
+  std::optional<int64_t> start_;
 };
 
 /// Whether any reaches the limit. Few do, so this is what most bounds meet.
@@ -117,7 +163,7 @@ bool any_reaches(std::span<const float> bounds, float limit) {
   return count > 0 || !bounds.empty();
 }
 
-/// Joins each row of `later` with the rows before it in `earlier`, which may be the same stripe.
+/// Joins each row of `later` with its copies in `earlier`, which may be the same stripe.
 void compare(const Stripe& earlier, const Stripe& later, float threshold, int threads,
              Groups& groups) {
   constexpr int64_t kSetRows = 384;
@@ -127,14 +173,12 @@ void compare(const Stripe& earlier, const Stripe& later, float threshold, int th
     Interruption::check();
     const int64_t first = index * kSetRows;
     const int64_t count = std::min(kSetRows, later.vectors.rows() - first);
-    const int64_t before =
-        std::min(earlier.vectors.rows(), later.first + first + count - earlier.first);
+    const int64_t before = &earlier == &later ? first + count : earlier.vectors.rows();
     const auto check = [&](int64_t row, std::span<const float> bounds) {
       if (!any_reaches(bounds, threshold - kSlack) || earlier.vectors.has[row] == 0) return;
       for (int64_t at = first; at < first + count; ++at) {
-        const int64_t one = earlier.first + row, other = later.first + at;
-        if (bounds[at - first] < threshold - kSlack || one >= other || later.vectors.has[at] == 0)
-          continue;
+        if (bounds[at - first] < threshold - kSlack || later.vectors.has[at] == 0) continue;
+        const int64_t one = earlier.rows[row], other = later.rows[at];
         if (groups.root_of(one) == groups.root_of(other)) continue;
         const std::span<const float> a = earlier.vectors[row], b = later.vectors[at];
         // Rounding may leave a vector's cosine with itself below 1.
@@ -146,36 +190,41 @@ void compare(const Stripe& earlier, const Stripe& later, float threshold, int th
   });
 }
 
-struct Found {
-  std::vector<std::vector<int64_t>> groups;
+/// Each of these returns how many rows have no vector.
+int64_t join_all(Stripes& stripes, float threshold, int threads, Groups& groups) {
   int64_t without_vector = 0;
-};
+  for (int64_t index = 0; index < stripes.count(); ++index) {
+    const Stripe earlier = stripes.load(index);
+    without_vector += std::ranges::count(earlier.vectors.has, 0);
+    compare(earlier, earlier, threshold, threads, groups);
+    for (int64_t next = index + 1; next < stripes.count(); ++next)
+      compare(earlier, stripes.load(next), threshold, threads, groups);
+  }
+  return without_vector;
+}
 
-Found find_groups(const Vectors& vectors, int64_t rows, float threshold, int64_t stripe_rows) {
-  Found found;
-  Groups groups(rows);
-  std::optional<int64_t> start;
-  const auto load = [&](int64_t first) {
-    Stripe stripe = {first, vectors.load({first, std::min(first + stripe_rows, rows)})};
-    if (!start) start = best_start(stripe.vectors, threshold);
-    stripe.starts = starts_of(stripe.vectors, *start);
-    return stripe;
-  };
-  for (int64_t first = 0; first < rows; first += stripe_rows) {
-    const Stripe earlier = load(first);
-    found.without_vector += std::ranges::count(earlier.vectors.has, 0);
-    compare(earlier, earlier, threshold, vectors.threads(), groups);
-    for (int64_t next = first + stripe_rows; next < rows; next += stripe_rows)
-      compare(earlier, load(next), threshold, vectors.threads(), groups);
+int64_t join_equal_and_sampled(Stripes& stripes, const Stripe& sample, float threshold, int threads,
+                               Groups& groups) {
+  int64_t without_vector = 0;
+  std::vector<std::pair<uint64_t, int64_t>> checksums;
+  for (int64_t index = 0; index < stripes.count(); ++index) {
+    const Stripe stripe = stripes.load(index);
+    without_vector += std::ranges::count(stripe.vectors.has, 0);
+    compare(sample, stripe, threshold, threads, groups);
+    for (int64_t at = 0; at < stripe.vectors.rows(); ++at) {
+      const std::span<const float> vector = stripe.vectors[at];
+      const std::string_view bytes(reinterpret_cast<const char*>(vector.data()),
+                                   vector.size_bytes());
+      if (stripe.vectors.has[at] != 0)
+        checksums.emplace_back(dataset::checksum_of(bytes), stripe.rows[at]);
+    }
   }
-  std::map<int64_t, std::vector<int64_t>> by_root;
-  for (int64_t row = 0; row < rows; ++row) {
-    if (const int64_t root = groups.root_of(row); root != row)
-      by_root.try_emplace(root, 1, root).first->second.push_back(row);
+  std::ranges::sort(checksums);
+  for (size_t at = 1; at < checksums.size(); ++at) {
+    if (checksums[at].first == checksums[at - 1].first)
+      groups.join(checksums[at].second, checksums[at - 1].second);
   }
-  for (auto& [root, members] : by_root) found.groups.push_back(std::move(members));
-  std::ranges::stable_sort(found.groups, std::greater(), &std::vector<int64_t>::size);
-  return found;
+  return without_vector;
 }
 
 /// Takes a stripe's worth of groups at a time, whose first vectors are held while the rest go by.
@@ -214,22 +263,41 @@ Json with_scores(const std::vector<std::vector<int64_t>>& groups, const Vectors&
 
 }  // namespace
 
-Json find_copies(const Vectors& vectors, int64_t rows, std::optional<double> chosen) {
+Json find_copies(const Vectors& vectors, std::optional<double> chosen, double most_pairs) {
   const double threshold = chosen ? *chosen : usual_threshold(vectors);
   require(threshold > 0 && threshold <= 1,
           "the threshold must be a cosine above 0 and up to 1, but is {}", threshold);
   const int64_t stripe_bytes = std::min<int64_t>(64 << 20, limit_of(Limit::kTensorBytes));
   const int64_t stripe_rows = std::max<int64_t>(stripe_bytes / vectors.length() / 4, 1);
-  const auto [groups, without_vector] =
-      find_groups(vectors, rows, static_cast<float>(threshold), stripe_rows);
-  size_t members = 0;
-  for (const std::vector<int64_t>& group : groups) members += group.size();
-  return {{"rows", rows},
-          {"without_vector", without_vector},
-          {"threshold", threshold},
-          {"group_count", groups.size()},
-          {"rows_in_groups", members},
-          {"groups", with_scores(groups, vectors, stripe_rows)}};
+  const auto least = static_cast<float>(threshold);
+  const auto rows = static_cast<double>(vectors.rows());
+  Stripes stripes(vectors, least, stripe_rows);
+  Groups sets(vectors.rows());
+  const std::vector<int64_t> sample =
+      rows * rows / 2 > most_pairs
+          ? Least::sample_of(vectors.rows(), std::llround(std::ceil(most_pairs / rows))).rows()
+          : std::vector<int64_t>();
+  const int64_t without_vector =
+      sample.empty()
+          ? join_all(stripes, least, vectors.threads(), sets)
+          : join_equal_and_sampled(stripes, stripes.pick(sample), least, vectors.threads(), sets);
+
+  const std::vector<std::vector<int64_t>> groups = sets.listed();
+  int64_t members = 0, sampled_members = 0;
+  for (const std::vector<int64_t>& group : groups) {
+    members += std::ssize(group);
+    for (const int64_t row : group)
+      sampled_members += std::ranges::binary_search(sample, row) ? 1 : 0;
+  }
+  Json figures = {{"rows", vectors.rows()},
+                  {"without_vector", without_vector},
+                  {"threshold", threshold},
+                  {"group_count", groups.size()},
+                  {"rows_in_groups", members}};
+  if (!sample.empty())
+    figures["sample"] = {{"rows", sample.size()}, {"with_copies", sampled_members}};
+  figures["groups"] = with_scores(groups, vectors, stripe_rows);
+  return figures;
 }
 
 Json largest_groups(const Json& copies, size_t pictures) {

@@ -8,7 +8,7 @@ Json duplicates(const Query& query) {
   const Results results(query.results);
   Page page(results, query);
   const Vectors vectors(results, query.column, query.threads);
-  Json figures = find_copies(vectors, vectors.rows(), query.threshold);
+  Json figures = find_copies(vectors, query.threshold);
   results.add_paths(figures);
   if (page.is_wanted())
     figures["pictures"] =

@@ -10,8 +10,7 @@ namespace smalti::results {
 Json embedding_figures(const Vectors& vectors, std::optional<double> threshold) {
   // Comparing all pairs is quadratic. These keep the multiplications to about half a minute's
   // worth.
-  const int64_t most_compared =
-      std::llround(std::sqrt(4e12 / static_cast<double>(vectors.length())));
+  const double most_pairs = 2e12 / static_cast<double>(vectors.length());
   const int64_t landmark_count =
       std::clamp<int64_t>((int64_t{400} << 30) / vectors.length() / vectors.rows(), 64, 20'000);
   constexpr int64_t kOutliers = 48, kCentres = 12, kNeighbours = 6, kPicturesOfCopies = 600;
@@ -63,8 +62,7 @@ Json embedding_figures(const Vectors& vectors, std::optional<double> threshold) 
   }
   return {{"length", vectors.length()},
           {"duplicates",
-           largest_groups(find_copies(vectors, std::min(vectors.rows(), most_compared), threshold),
-                          kPicturesOfCopies)},
+           largest_groups(find_copies(vectors, threshold, most_pairs), kPicturesOfCopies)},
           {"outliers_among", rows.size()},
           {"outliers", std::move(outliers)},
           {"neighbours", std::move(neighbours)}};

@@ -1,5 +1,5 @@
 // Boxes and masks.
-#include <cmath>
+#include <cstring>
 
 #include "base/fail.h"
 #include "base/interruption.h"
@@ -13,6 +13,38 @@ namespace smalti::results {
 namespace {
 
 constexpr int64_t kDrawn = 48;
+
+/// How often each index occurs. The few words of a row that have an edge are listed first, with no
+/// branch to mispredict, and what lies between them is one run.
+template <class Index>
+std::vector<int64_t> histogram_of(const image::Pixels& mask) {
+  constexpr int64_t kInWord = sizeof(uint64_t) / sizeof(Index);
+  const auto [width, height] = mask.size;
+  std::vector<int64_t> counts(size_t{1} << 8 * sizeof(Index));
+  std::vector<int32_t> edges(width / kInWord + 1);
+  for (int64_t y = 0; y < height; ++y) {
+    const auto load = [row = mask.at(0, y)](int64_t x, auto value) {
+      std::memcpy(&value, row + x * sizeof(Index), sizeof value);
+      return value;
+    };
+    int64_t x = 0, found = 0;
+#pragma GCC unroll 4
+    for (; x + kInWord < width; x += kInWord) {
+      edges[found] = static_cast<int32_t>(x);
+      found += load(x, uint64_t{}) != load(x + 1, uint64_t{}) ? 1 : 0;
+    }
+    int64_t start = 0;
+    for (const int64_t edge : std::span(edges).first(found)) {
+      counts[load(start, Index{})] += edge - start;
+#pragma GCC unroll 8
+      for (int64_t at = 0; at < kInWord; ++at) ++counts[load(edge + at, Index{})];
+      start = edge + kInWord;
+    }
+    counts[load(start, Index{})] += x - start;
+    for (; x < width; ++x) ++counts[load(x, Index{})];
+  }
+  return counts;
+}
 
 /// A mask's class indices.
 class Mask {
@@ -32,14 +64,13 @@ class Mask {
 
   /// Of the picture, for each class that it has.
   std::map<int64_t, double> shares() const {
+    const auto [width, height] = size();
+    const std::vector<int64_t> counts =
+        (pixels_.channels == 1 ? histogram_of<uint8_t> : histogram_of<uint16_t>)(pixels_);
     std::map<int64_t, double> found;
-    for (int64_t y = 0; y < size().height; ++y) {
-      for (int64_t x = 0, start = 0; x < size().width; start = x) {
-        while (x < size().width && at(x, y) == at(start, y)) ++x;
-        found[at(start, y)] += static_cast<double>(x - start);
-      }
+    for (int64_t index = 0; index < std::ssize(counts); ++index) {
+      if (counts[index] > 0) found[index] = static_cast<double>(counts[index]) / (width * height);
     }
-    for (auto& [index, count] : found) count /= static_cast<double>(size().width * size().height);
     return found;
   }
 
@@ -120,51 +151,41 @@ Json box_figures(const Results& results, const ClassNames& names) {
 }
 
 Json mask_figures(const Results& results, const ClassNames& names, int threads) {
-  const auto cursor = [&] {
-    return results.source().read_blobs({"mask"}, arrow::system_memory_pool());
-  };
+  threads = threads::resolve_threads(threads);
+  const auto masks = results.source().read_blobs({"mask"}, arrow::system_memory_pool());
   Json sample = Json::array();
-  int64_t pixels = 1;
-  auto masks = cursor();
-  for (const int64_t row : good_sample(results, kDrawn)) {
-    const Mask mask(masks->at(row).text());
-    pixels += mask.size().width * mask.size().height;
-    sample.emplace_back(drawn_mask(mask, names))["row"] = row;
-  }
+  for (const int64_t row : good_sample(results, kDrawn))
+    sample.emplace_back(drawn_mask(Mask(masks->at(row).text()), names))["row"] = row;
 
-  // Every mask must be decoded. This keeps that to about half a minute on two cores.
-  constexpr double kMostPixels = 3e10, kPixelsToOpenOne = 2e4;
-  const double each =
-      static_cast<double>(pixels) / std::max<double>(sample.size(), 1) + kPixelsToOpenOne;
-  const std::vector<int64_t> rows = good_sample(
-      results,
-      std::min(results.rows(), std::max(static_cast<int64_t>(kMostPixels / each), kDrawn)));
+  int64_t rows = 0;
   std::map<int64_t, std::pair<int64_t, double>> totals;
-  masks = cursor();
-  constexpr size_t kAtOnce = 256;
-  for (size_t first = 0; first < rows.size(); first += kAtOnce) {
-    Interruption::check();
-    std::vector<dataset::Blob> files;
-    for (size_t at = first; at < std::min(first + kAtOnce, rows.size()); ++at)
-      files.push_back(masks->at(rows[at]));
-    std::vector<std::map<int64_t, double>> found(files.size());
-    threads::parallel_for(
-        std::ssize(files), threads::resolve_threads(threads),
-        [&](int64_t at, int /*slot*/) { found[at] = Mask(files[at].text()).shares(); });
-    for (const auto& shares : found) {
-      for (const auto& [index, share] : shares)
-        ++totals[index].first, totals[index].second += share;
+  results.scan({"error"}, [&](int64_t first, const Columns& read) {
+    constexpr int64_t kAtOnce = 256;
+    for (int64_t row = 0; row < read.rows;) {
+      Interruption::check();
+      std::vector<dataset::Blob> files;
+      for (; row < read.rows && files.size() < kAtOnce; ++row) {
+        if (read.arrays[0]->IsNull(row)) files.push_back(masks->at(first + row));
+      }
+      rows += std::ssize(files);
+      std::vector<std::map<int64_t, double>> found(files.size());
+      threads::parallel_for(std::ssize(files), threads, [&](int64_t at, int /*slot*/) {
+        found[at] = Mask(files[at].text()).shares();
+      });
+      for (const auto& shares : found) {
+        for (const auto& [index, share] : shares)
+          ++totals[index].first, totals[index].second += share;
+      }
     }
-  }
+  });
   Json classes = Json::array();
   for (const auto& [index, total] : totals) {
     classes.push_back({{"index", index},
                        {"name", names[index]},
                        {"count", total.first},
-                       {"share", total.second / static_cast<double>(rows.size())}});
+                       {"share", total.second / static_cast<double>(rows)}});
   }
-  return {{"rows", rows.size()},
-          {"classes", most_frequent(std::move(classes), kMostClasses, "share")},
+  return {{"classes", most_frequent(std::move(classes), kMostClasses, "share")},
           {"sample", std::move(sample)}};
 }
 

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import smalti
 from PIL import Image
@@ -121,3 +122,21 @@ def test_embeddings_duplicates_and_search(embedded, photos, tmp_path, show):
     for like in (photos / "Ant/00.png", "Ant/00.png"):
         smalti.search(embedded, like=like, top_k=5, **options)
         assert [show().locator(f"#{name} img").count() for name in ("query", "nearest")] == [1, 5]
+
+
+def test_with_too_many_pairs_copies_are_still_sought_among_all_rows(tmp_path, show):
+    rows, random = 110_000, np.random.default_rng(0)
+    vectors = random.random((rows, 384), np.float32) - 0.5
+    vectors[-20:] = vectors[:20]
+    vectors[-5020:-20] = vectors[20:5020] + 0.01 * vectors[-5020:-20]
+    lists = pa.FixedSizeListArray.from_arrays(vectors.ravel(), 384)
+    table = pa.table({"embedding": lists, "error": pa.nulls(rows)})
+    pq.write_table(table, path := tmp_path / "a.parquet", use_dictionary=False, compression="none")
+    copies = smalti.report(path, tmp_path / "a.html", threshold=0.99)["embeddings"]["duplicates"]
+    groups = [[one["row"] for one in group["members"]] for group in copies["groups"]]
+    assert groups[:20] == [[row, rows - 20 + row] for row in range(20)]
+    assert {second - first for first, second in groups[20:]} == {rows - 5040}
+    sampled = copies["sample"]["rows"] / rows
+    assert copies["group_count"] == pytest.approx(5000 * (1 - (1 - sampled) ** 2), rel=0.05)
+    assert copies["sample"]["with_copies"] == pytest.approx(10_040 * sampled, rel=0.05)
+    assert "every exact copy among all 110,000 rows" in show().inner_text("#duplicates")

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import smalti
+from PIL import Image
 from support.jobs import report, run, write
-from support.pictures import picture, upright
+from support.pictures import encode, picture, upright
 
 
 def ranked(path, truths, scores, labels, **metadata):
@@ -164,3 +165,19 @@ def test_outliers_and_neighbours(embedded):
     for one in figures["neighbours"]:
         found = cosines[one["row"], [near["row"] for near in one["nearest"]]]
         np.testing.assert_allclose(found, np.sort(cosines[one["row"]])[:-7:-1], atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.uint16])
+def test_the_shares_of_masks_are_those_of_all_rows(tmp_path, kind):
+    random = np.random.default_rng(0)
+    classes = np.array([0, 1, 7, 256, 257]).astype(kind)
+    runs = random.choice(classes, 60_000).repeat(random.integers(1, 50, 60_000))
+    masks = runs[: 600 * 9 * 77].reshape(600, 9, 77)
+    files = [None, *(encode(Image.fromarray(mask), "PNG") for mask in masks)]
+    table = pa.table({"mask": files, "error": ["damaged", *[None] * 600]})
+    path = write(tmp_path / "a.parquet", table.replace_schema_metadata({"smalti.task": "segment"}))
+    found = smalti.report(path)["masks"]["classes"]
+    assert {one["index"]: (one["count"], one["share"]) for one in found} == {
+        index: ((masks == index).any((1, 2)).sum(), pytest.approx((masks == index).mean()))
+        for index in classes.tolist()
+    }

@@ -69,7 +69,7 @@ std::string encode(const Tensor& pixels, const EncodeOptions& options) {
   switch (options.encoding) {
     case Encoding::kJpeg: return encode_jpeg(view, options.quality);
     case Encoding::kWebp: return encode_webp(view, options.quality);
-    default: return encode_png(view, sample_bytes);
+    default: return encode_png(view, sample_bytes, options.is_flat);
   }
 }
 

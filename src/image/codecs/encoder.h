@@ -18,6 +18,9 @@ struct EncodeOptions {
   Encoding encoding = Encoding::kPng;
   /// From 1 to 100, for JPEG and WebP. WebP is lossless at 100.
   int quality = 90;
+  /// For PNG: most pixels equal the one above, as in a mask. Both encoding and decoding then have a
+  /// faster way.
+  bool is_flat = false;
 };
 
 /// Throws unless the format can hold an image of this size, at this quality.
@@ -47,7 +50,7 @@ std::unique_ptr<StripEncoder> png_strips(Size size, int dpi, int channels = 3);
 std::unique_ptr<StripEncoder> jpeg_strips(Size size, int dpi, int quality);
 
 // The formats behind `encode`, which has checked their arguments.
-std::string encode_png(const Pixels& pixels, int sample_bytes);
+std::string encode_png(const Pixels& pixels, int sample_bytes, bool is_flat = false);
 std::string encode_jpeg(const Pixels& pixels, int quality);
 std::string encode_webp(const Pixels& pixels, int quality);
 

@@ -1,4 +1,4 @@
-// Every row gets the Paeth filter, which suits photos and costs little beside compressing. A whole
+// Most images get the Paeth filter, which suits photos and costs little beside compressing. A whole
 // image goes through libdeflate. That can only write a complete stream, so strips go through zlib.
 #define ZLIB_CONST
 #include <hwy/highway.h>
@@ -30,9 +30,10 @@ constexpr size_t kLongestChunk = size_t{1} << 30;
 /// Filters the rows of an image, or of a strip as if nothing lay above it.
 class RowFilter {
  public:
-  explicit RowFilter(const Pixels& pixels, int sample_bytes = 1)
+  explicit RowFilter(const Pixels& pixels, int sample_bytes = 1, bool is_flat = false)
       : pixels_(pixels),
         sample_bytes_(sample_bytes),
+        is_flat_(is_flat),
         bytes_(pixels.size.width * pixels.x_step),
         row_(bytes_ + 2 * kMargin),
         above_(row_) {}
@@ -47,6 +48,12 @@ class RowFilter {
     std::copy_n(pixels_.at(0, y), bytes_, row);
     for (int64_t x = 0; sample_bytes_ == 2 && x < bytes_; x += 2) std::swap(row[x], row[x + 1]);
 
+    if (is_flat_) {
+      *out++ = kPngUp;
+      for (int64_t x = 0, end = bytes_; x < end; x += kLanes)
+        hn::StoreU(hn::LoadU(kNarrow, row + x) - hn::LoadU(kNarrow, above + x), kNarrow, out + x);
+      return;
+    }
     // Below zeros the two filters agree, and Sub does not look at the strip above.
     *out++ = y == 0 ? kPngSub : kPngPaeth;
     const auto load = [](const uint8_t* at)
@@ -68,6 +75,7 @@ class RowFilter {
  private:
   Pixels pixels_;
   int sample_bytes_;
+  bool is_flat_;
   int64_t bytes_;
   std::vector<uint8_t> row_;
   std::vector<uint8_t> above_;
@@ -168,12 +176,12 @@ std::unique_ptr<StripEncoder> png_strips(Size size, int dpi, int channels) {
   return std::make_unique<PngStrips>(size, dpi, channels);
 }
 
-std::string encode_png(const Pixels& pixels, int sample_bytes) {
+std::string encode_png(const Pixels& pixels, int sample_bytes, bool is_flat) {
   thread_local const std::unique_ptr<libdeflate_compressor, void (*)(libdeflate_compressor*)>
       compressor(libdeflate_alloc_compressor(/*compression_level=*/1), libdeflate_free_compressor);
   if (!compressor) throw std::bad_alloc();
 
-  RowFilter rows(pixels, sample_bytes);
+  RowFilter rows(pixels, sample_bytes, is_flat);
   const size_t bytes = rows.filtered_bytes() * pixels.size.height;
   const size_t room = libdeflate_zlib_compress_bound(compressor.get(), bytes);
   const auto buffer = std::make_unique_for_overwrite<uint8_t[]>(bytes + kMargin + room);

@@ -115,7 +115,7 @@ Task segment(const TaskInputs& inputs) {
       (has_scores ? best_classes<uint8_t> : nearest_classes)(map, rows, columns,
                                                              mask.values<uint8_t>().data());
     }
-    const std::string png = image::encode(mask);
+    const std::string png = image::encode(mask, {.is_flat = true});
     return std::vector{Tensor(DType::kUint8, {std::ssize(png)}, png.data()).clone()};
   };
   return {{{"mask", DType::kUint8, Shape{-1}, Form::kBytes}}, finish};

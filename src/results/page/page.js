@@ -160,7 +160,7 @@ function painted({ url, classes }) {
   return canvas;
 }
 
-function showMasks({ rows, classes, sample }) {
+function showMasks({ classes, sample }) {
   const move = (opacity) => {
     document.body.style.setProperty("--opacity", opacity / 100);
     return `${opacity}%`;
@@ -170,21 +170,22 @@ function showMasks({ rows, classes, sample }) {
   section("Masks", `A random sample of ${counted(sample.length, "row")}, with the largest classes of each.`,
     slider("Opacity", 55, move),
     el("div.gallery.large", null, sample.map((one) => figure(one, one.classes.slice(0, 4).map(legend), () => painted(one)))));
-  const among = rows < figures.rows - figures.failed ? `a random ${counted(rows, "row")}` : "all rows";
-  section("Classes", `The pictures that have each class, and its mean share of a picture, over ${among}.`,
+  section("Classes", "The pictures that have each class, and its mean share of a picture, over all rows.",
     table(["Class", "#Pictures", "#Share", ""], classes.map((c) => [c.name, number(c.count), percent(c.share), c.share / classes[0].share])));
 }
 
-function showDuplicates({ rows, without_vector, threshold, group_count, rows_in_groups, groups }) {
-  tile(number(group_count), group_count === 1 ? "group of copies" : "groups of copies");
+function showDuplicates({ rows, without_vector, threshold, group_count, rows_in_groups, sample, groups }) {
+  const found = sample ? " found" : "";
+  tile(number(group_count), `${group_count === 1 ? "group" : "groups"} of copies${found}`);
   tile(number(rows_in_groups), "rows in those");
   const notes = [
     `Rows that are linked by cosines of ${threshold} or more. Each score is the cosine with the first of its group.`,
     group_count && "Different photos can be this alike, so look before you delete any.",
-    rows < figures.rows && `Only the first ${number(rows)} rows were compared; “smalti duplicates” compares them all.`,
+    sample && `The groups hold every exact copy among all ${number(rows)} rows, and every near-copy of a random ` +
+      `${number(sample.rows)}, of which ${percent(sample.with_copies / sample.rows)} have one. “smalti duplicates” finds the rest.`,
     without_vector && `Left out: ${counted(without_vector, "row")} with no vector.`,
     groups.length < group_count && `These are the ${number(groups.length)} largest groups.`,
-    !group_count && "There are none.",
+    !group_count && (sample ? "None was found." : "There are none."),
   ];
   section("Duplicates", notes.filter(Boolean).join(" "), el("div.groups", null, groups.map(({ size, members }) =>
     group(counted(size, "image"), members.length < size && `(the first ${members.length})`, members.map(scored)))));
