@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import shutil
+import statistics
 import subprocess
 import tarfile
 import tempfile
@@ -83,8 +84,8 @@ def _job(dataset: Path, **options: Any) -> Callable[..., "smalti.PredictSummary"
     return run
 
 
-def _busiest_other_thread(dataset: Path) -> float:
-    run, spent, done = _job(dataset), dict[str, int](), threading.Event()
+def _busiest_other_thread(run: Callable[[], "smalti.PredictSummary"]) -> float:
+    spent, done = dict[str, int](), threading.Event()
 
     def look() -> None:
         for task in Path("/proc/self/task").iterdir():
@@ -107,18 +108,25 @@ def _busiest_other_thread(dataset: Path) -> float:
     return max(total - before.get(task, 0) for task, total in spent.items()) / 1000 / rows
 
 
-def _rate(dataset: Path) -> float:
+def _serial_cost(dataset: Path) -> float:
     run = _job(dataset)
-    return max(run().rows_per_second for _ in range(2))
+    return statistics.median(_busiest_other_thread(run) for _ in range(3))
+
+
+def _rate(dataset: Path) -> float:
+    return _job(dataset)().rows_per_second
 
 
 def _share_kept_on_slow_storage(dataset: Path) -> float:
     source = Path(__file__).parents[1] / "slow_files.c"
     compile_to = ["cc", "-O1", "-shared", "-fPIC", str(source), "-o"]
     shim = cached("slow_files.so", lambda at: subprocess.run([*compile_to, str(at)], check=True))
-    with mock.patch.dict(os.environ, LD_PRELOAD=str(shim)):
-        slow = in_new_process(partial(_rate, dataset))
-    return 100 * slow / in_new_process(partial(_rate, dataset))
+    shares = []
+    for _ in range(9):  # Other users of a server move one run's speed by more than the delay does.
+        with mock.patch.dict(os.environ, LD_PRELOAD=str(shim)):
+            slow = in_new_process(partial(_rate, dataset))
+        shares.append(100 * slow / in_new_process(partial(_rate, dataset)))
+    return statistics.median(shares)
 
 
 def _threads_admitted(dataset: Path) -> float:
@@ -174,7 +182,7 @@ def scaling(options: Options) -> Table:
     layouts = ("parquet", "snappy", "zstd", "zstd-100", "files", "tar", "zip")
     for name in options.chosen(f"serial/{layout}" for layout in layouts):
         photos = _photos(name.split("/")[1], rows)
-        value = in_new_process(partial(_busiest_other_thread, photos))
+        value = in_new_process(partial(_serial_cost, photos))
         table.rows.append([name, value, "µs an image on the busiest thread but the workers"])
     for name in options.chosen(["latency"]):
         value = _share_kept_on_slow_storage(_photos("files", rows))

@@ -227,15 +227,25 @@ def test_dictionary_index_out_of_range_is_refused(model, tmp_path):
 
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
 @pytest.mark.parametrize("use_dictionary", [False, True])
-def test_large_values_under_snappy_in_any_order(tmp_path, version, use_dictionary):
+@pytest.mark.parametrize("codec", ["snappy", "zstd"])
+def test_large_compressed_values_in_any_order(tmp_path, version, use_dictionary, codec):
     rng = np.random.default_rng(0)
     sizes = np.exp(rng.uniform(0, 13, 150)).astype(int)
     # The repeats give Snappy something to copy, around the values' lengths too.
     cells = [b"abcd" * 9 + rng.bytes(size) + b"abcd" * (size // 99) for size in sizes]
     cells[7:9] = [None, cells[-1]]
-    options = {"data_page_version": version, "use_dictionary": use_dictionary}
+    options = {"data_page_version": version, "use_dictionary": use_dictionary, "compression": codec}
     dataset = smalti.open_dataset(
         write(tmp_path / "a.parquet", {"id": range(150), "x": cells}, **options)
     )
     for options in [{}, {"shuffle": True}, {"shuffle": True, "memory_budget": 1 << 20}]:
         assert {row["id"]: row["x"] for row in dataset.rows(**options)} == dict(enumerate(cells))
+
+
+@pytest.mark.parametrize("header", [b"\6\0\x10", b"\1\0\x10"], ids=["unknown", "last"])
+def test_a_large_zstandard_page_with_a_damaged_block(tmp_path, header):
+    cells = [np.random.default_rng(row).bytes(100_000) for row in range(40)]
+    path = write(tmp_path / "a.parquet", {"x": cells}, compression="zstd")
+    path.write_bytes(path.read_bytes().replace(b"\0\0\x10", header, 1))  # Of 128 KiB, stored.
+    with pytest.raises(smalti.InvalidInputError, match=r"a\.parquet.*Zstandard data is damaged"):
+        list(smalti.open_dataset(path).rows())

@@ -213,11 +213,11 @@ def parquet_seeds():
         yield file.getvalue()
 
 
-def snappy_seeds():
+def page_seeds():
     """The bodies of pages, which a Parquet file has only where its values are large."""
     noise = np.random.default_rng(0).bytes(300)
     for page in (noise, noise + noise[:20] + bytes(9), bytes(9) + noise):
-        yield pa.compress(page, "snappy").to_pybytes()
+        yield from (pa.compress(page, codec).to_pybytes() for codec in ("snappy", "zstd"))
 
 
 TARGETS = [name.removesuffix("_seeds") for name in globals() if name.endswith("_seeds")]

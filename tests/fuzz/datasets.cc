@@ -103,12 +103,16 @@ void csv(std::string_view bytes) {
 
 void mil(std::string_view bytes) { dataset::read_mil(bytes); }
 
-void snappy(std::string_view bytes) {
-  const auto stored = arrow::Buffer::FromString(std::string(bytes));
-  const auto page =
-      dataset::snappy_page(dataset::page_in_memory(stored), 0, arrow::system_memory_pool());
-  for (int64_t end = 1; page && end <= page->size(); end += 1 + end / 3)
-    dataset::loaded(page->locate(end / 2, end - end / 2));
+void page(std::string_view bytes) {
+  constexpr int64_t kZstdSize = 300;
+  auto stored = dataset::page_in_memory(arrow::Buffer::FromString(std::string(bytes)));
+  arrow::MemoryPool* pool = arrow::system_memory_pool();
+  const auto body = bytes.starts_with("\x28\xB5")
+                        ? dataset::zstd_page(std::move(stored), 0, kZstdSize, pool)
+                        : dataset::snappy_page(std::move(stored), 0, pool);
+  for (int64_t end = 1; body && end <= body->size(); end += 1 + end / 3)
+    dataset::loaded(body->locate(end / 2, end - end / 2));
+  if (body) body->view(0, 1);
 }
 
 void parquet(std::string_view bytes) { read_all(dataset::open_parquet, bytes); }

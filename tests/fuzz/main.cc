@@ -23,7 +23,7 @@ extern "C" int LLVMFuzzerInitialize(int* count, char*** words) {
       {"png", png},       {"image", image},         {"exif", exif},
       {"mcs", mcs},       {"pickle", pickle},       {"npy", npy},
       {"tar", tar},       {"parquet", parquet},     {"checkpoint", checkpoint},
-      {"raster", raster}, {"snappy", snappy},       {"zip", zip},
+      {"raster", raster}, {"page", page},           {"zip", zip},
       {"csv", csv},       {"tar_index", tar_index}, {"mil", mil}};
   constexpr std::string_view kOption = "--target=";
   for (const std::string_view word : std::span(*words, *count)) {

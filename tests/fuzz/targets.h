@@ -33,7 +33,7 @@ void zip(std::string_view bytes);
 /// A table of paths.
 void csv(std::string_view bytes);
 void mil(std::string_view bytes);
-void snappy(std::string_view bytes);
+void page(std::string_view bytes);
 void parquet(std::string_view bytes);
 
 }  // namespace smalti::fuzz

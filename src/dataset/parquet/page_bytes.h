@@ -65,4 +65,9 @@ std::unique_ptr<PageBytes> page_in_pieces(Input& input, const DataFile& file, Ra
 std::unique_ptr<PageBytes> snappy_page(std::unique_ptr<PageBytes> stored, int64_t plain_size,
                                        arrow::MemoryPool* pool);
 
+/// The same for Zstandard, where the page has `size` bytes in all. It is best read in order, and is
+/// null if the stored bytes end with a checksum.
+std::unique_ptr<PageBytes> zstd_page(std::unique_ptr<PageBytes> stored, int64_t plain_size,
+                                     int64_t size, arrow::MemoryPool* pool);
+
 }  // namespace smalti::dataset

@@ -10,6 +10,7 @@
 
 #include "base/fail.h"
 #include "dataset/storage/arrow_errors.h"
+#include "dataset/storage/varint.h"
 
 namespace smalti::dataset {
 namespace {
@@ -75,16 +76,16 @@ int64_t values_in(const parquet::Page& page) {
              : static_cast<const parquet::DataPage&>(page).num_values();
 }
 
-/// Parquet's Page does not tell. In Thrift's compact form, a header starts with three integers,
-/// each a tag and a varint, and a checksum is the fourth.
-bool has_checksum(std::string_view header) {
+/// Parquet's Page does not tell them all. In Thrift's compact form, a header starts with integers,
+/// each a tag and a varint of twice its value: a type, two sizes, and perhaps a checksum.
+std::vector<int64_t> leading_integers(std::string_view header) {
   constexpr char kNextInteger = 0x15;
-  for (int field = 0; field < 3 && header.starts_with(kNextInteger); ++field) {
-    size_t last = 1;
-    while (last < header.size() && (header[last] & 0x80) != 0) ++last;
-    header.remove_prefix(std::min(last + 1, header.size()));
+  std::vector<int64_t> integers;
+  while (header.starts_with(kNextInteger)) {
+    header.remove_prefix(1);
+    integers.push_back(take_varint(header) / 2);
   }
-  return header.starts_with(kNextInteger);
+  return integers;
 }
 
 int64_t start_of(const parquet::ColumnChunkMetaData& chunk, const ParquetFile& file) {
@@ -116,7 +117,7 @@ PageStream::PageStream(const ParquetFile& file, int row_group, int leaf, arrow::
 PageStream::~PageStream() = default;
 
 RawPage PageStream::next() {
-  RawPage page = read_at(position_);
+  RawPage page = read_page(position_, /*unpack=*/false);
   position_ = page.body.end;
   return page;
 }
@@ -132,7 +133,7 @@ int64_t PageStream::jump_towards(int64_t row, int64_t next_row) {
   return next_row;
 }
 
-std::shared_ptr<parquet::Page> PageStream::read_page(int64_t& position, bool unpack) {
+RawPage PageStream::read_page(int64_t position, bool unpack) {
   const bool always_compressed = file_.metadata()->writer_version().VersionLt(
       parquet::ApplicationVersion::PARQUET_CPP_10353_FIXED_VERSION());
   const auto input =
@@ -146,23 +147,21 @@ std::shared_ptr<parquet::Page> PageStream::read_page(int64_t& position, bool unp
                                 properties, column_, always_compressed)
           ->NextPage();
   require(page != nullptr, "the column has fewer values than its row group has rows");
-  position = value_of(input->Tell());
-  last_has_checksum_ = has_checksum(input->peeked());
-  return page;
-}
-
-RawPage PageStream::read_at(int64_t position) {
-  int64_t end = position;
-  const std::shared_ptr<parquet::Page> page = read_page(end, /*unpack=*/false);
-  return {page, position, {end - page->size(), end}, last_has_checksum_};
+  const int64_t end = value_of(input->Tell());
+  const std::vector<int64_t> integers = leading_integers(input->peeked());
+  return {.header = page,
+          .start = position,
+          .body = {end - page->size(), end},
+          .unpacked_size = integers.size() > 1 ? integers[1] : 0,
+          .has_checksum = integers.size() > 3};
 }
 
 std::unique_ptr<PageBytes> PageStream::body_of(const RawPage& page) {
   // A dictionary's values may each be used many times, so a small one is kept.
-  constexpr int64_t kSmallDictionary = 2 << 20;
+  constexpr int64_t kSmallPage = 2 << 20;
   const arrow::Compression::type codec = chunk_->compression();
-  const bool is_small_dictionary = page.header->type() == parquet::PageType::DICTIONARY_PAGE &&
-                                   page.body.size() < kSmallDictionary;
+  const bool is_small_dictionary =
+      page.header->type() == parquet::PageType::DICTIONARY_PAGE && page.body.size() < kSmallPage;
   const auto stored = [&](bool is_kept) {
     require(page.body.end <= file_.size(), "the file ends before byte {}", page.body.end);
     return is_kept ? kept_page(input_, page.body, pool_)
@@ -172,14 +171,17 @@ std::unique_ptr<PageBytes> PageStream::body_of(const RawPage& page) {
   if (!page.has_checksum && codec == arrow::Compression::UNCOMPRESSED)
     return stored(is_small_dictionary);
   const bool has_large_values = page.body.size() >= values_in(*page.header) * Blob::kLeastDeferred;
-  if (!page.has_checksum && codec == arrow::Compression::SNAPPY && has_large_values &&
-      !is_small_dictionary) {
+  std::unique_ptr<PageBytes> bytes;
+  if (!page.has_checksum && has_large_values && !is_small_dictionary) {
+    const int64_t plain_size = plain_size_of(*page.header);
     // Going back a block would cost a request.
-    if (auto bytes = snappy_page(stored(file_.is_remote()), plain_size_of(*page.header), pool_))
-      return bytes;
+    if (codec == arrow::Compression::SNAPPY)
+      bytes = snappy_page(stored(file_.is_remote()), plain_size, pool_);
+    if (codec == arrow::Compression::ZSTD && page.unpacked_size > kSmallPage)
+      bytes = zstd_page(stored(false), plain_size, page.unpacked_size, pool_);
   }
-  int64_t position = page.start;
-  return page_in_memory(read_page(position, /*unpack=*/true)->buffer());
+  if (bytes) return bytes;
+  return page_in_memory(read_page(page.start, /*unpack=*/true).header->buffer());
 }
 
 }  // namespace smalti::dataset

@@ -20,6 +20,7 @@ struct RawPage {
   std::shared_ptr<parquet::Page> header;
   int64_t start = 0;
   Range body;
+  int64_t unpacked_size = 0;
   bool has_checksum = false;
 };
 
@@ -34,7 +35,7 @@ class PageStream {
   /// Throws at the end.
   RawPage next();
   /// The first page once more.
-  RawPage first() { return read_at(start_); }
+  RawPage first() { return read_page(start_, /*unpack=*/false); }
   /// It must not outlive the stream, though its views may.
   std::unique_ptr<PageBytes> body_of(const RawPage& page);
 
@@ -43,8 +44,8 @@ class PageStream {
   int64_t jump_towards(int64_t row, int64_t next_row);
 
  private:
-  RawPage read_at(int64_t position);
-  std::shared_ptr<parquet::Page> read_page(int64_t& position, bool unpack);
+  /// If it is to `unpack`, the header has the body too.
+  RawPage read_page(int64_t position, bool unpack);
 
   const ParquetFile& file_;
   const int row_group_;
@@ -55,7 +56,6 @@ class PageStream {
   int64_t start_;
   int64_t position_;
   Input input_;
-  bool last_has_checksum_ = false;
   std::optional<std::vector<PagePlace>> index_;
 };
 
