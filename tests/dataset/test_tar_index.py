@@ -3,6 +3,7 @@
 import hashlib
 import os
 import random
+from pathlib import Path
 
 import pytest
 import smalti
@@ -14,7 +15,7 @@ ROWS = 700
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    return tmp_path / "cache/smalti/tar-index-1"
+    return tmp_path / "cache/smalti/tar-index-2"
 
 
 def members_of(keys):
@@ -27,7 +28,7 @@ def members_of(keys):
 @pytest.mark.parametrize("ending", [".tar", ".tar.gz"])
 @pytest.mark.parametrize("length", [0, 64, 128])
 @pytest.mark.parametrize("is_scattered", [False, True])
-def test_keys_of_any_length_and_files_in_any_order(tmp_path, cache, ending, length, is_scattered):
+def test_keys_of_any_length_and_files_in_any_order(tmp_path, ending, length, is_scattered):
     keys = [f"a/{hashlib.sha512(bytes(row)).hexdigest()[:length]}{row}" for row in range(ROWS)]
     members = [*members_of(keys).items(), ("README.md", b""), ("no ending", b"")]
     if is_scattered:
@@ -37,9 +38,21 @@ def test_keys_of_any_length_and_files_in_any_order(tmp_path, cache, ending, leng
         dataset = smalti.open_dataset(path)
         assert (column(dataset, "__key__"), numbers(dataset)) == (keys, [*range(ROWS)])
         assert sum(kind.files for kind in dataset.left_out) == 2
-    if ending == ".tar" and length < 100:
-        (entry,) = cache.iterdir()
-        assert entry.stat().st_size < 24 * ROWS
+
+
+@pytest.mark.parametrize(("length", "has_room"), [(0, True), (64, True), (64, False)])
+def test_only_long_keys_go_to_a_temporary_file(tmp_path, monkeypatch, length, has_room):
+    keys = [f"{hashlib.sha512(bytes(row)).hexdigest()[:length]}{row}" for row in range(ROWS)]
+    for half in (0, 1):
+        archive(tmp_path / f"{half}.tar.gz", members_of(keys[half::2]))
+    monkeypatch.setenv("TMPDIR", str(folder := tmp_path / "temporary"))
+    if has_room:
+        folder.mkdir()
+    dataset = smalti.open_dataset(tmp_path / "*.tar.gz")
+    held = [file for file in Path("/proc/self/fd").iterdir() if folder in file.resolve().parents]
+    assert len(held) == (length > 0 and has_room)
+    assert not list(folder.glob("*"))
+    assert column(dataset, "__key__") == keys[::2] + keys[1::2]
 
 
 def test_the_cache_is_used_only_while_it_is_whole_and_current(tmp_path, cache):

@@ -177,9 +177,8 @@ def tar_seeds():
 
 
 def tar_index_seeds():
-    for holds_keys in (b"\1", b"\0"):
-        record = b"\0\1" + (b"\2ab" if holds_keys == b"\1" else b"") + b"\2\x09\2\1"
-        yield holds_keys + b"\1\2.a\3" + b"\1\2\3png\3cls" + record * 20
+    records = b"\0\0\2ab\2\x09\2\1" + b"\0\1\1c\2\x09\2\1" * 15
+    yield b"\1\2.a\3" + b"\1\2\3png\3cls" + records * 2
 
 
 def zip_seeds():

@@ -52,6 +52,8 @@ class File {
 
   explicit File(const std::filesystem::path& path, Mode mode = Mode::kRead);
   static File standard_output();
+  /// One for appending that has no name, in the folder for temporary files.
+  static File temporary();
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File();

@@ -131,12 +131,6 @@ std::string TarFile::read_text(Range bytes) {
   return text;
 }
 
-std::string TarFile::name_of(Range bytes) {
-  Header header;
-  read({bytes.begin - kBlock, bytes.begin}, header.data());
-  return header.name();
-}
-
 void TarFile::walk(int64_t end, FunctionRef<void(const Entry&)> visit) {
   Extension extension;
   for (int64_t at = 0; at < end;) {
@@ -156,7 +150,6 @@ void TarFile::walk(int64_t end, FunctionRef<void(const Entry&)> visit) {
       visit({.name = extension.name ? *extension.name : header.name(),
              .bytes = bytes,
              .is_file = type == '0' || type == '\0',
-             .is_named_in_header = !extension.name || extension.name == header.name(),
              .link = type == '1' ? extension.link.value_or(header.link()) : ""});
     }
     if (!extends) extension = {};
@@ -164,16 +157,14 @@ void TarFile::walk(int64_t end, FunctionRef<void(const Entry&)> visit) {
   }
 }
 
-bool TarFile::list(FunctionRef<void(const std::string&, std::optional<Range>)> visit) {
+void TarFile::list(FunctionRef<void(const std::string&, std::optional<Range>)> visit) {
   // Few archives have links, so the files before are gone through again at the first.
   std::optional<std::unordered_map<std::string, Range>> targets;
   const auto note = [&](const Entry& entry) {
     if (targets && entry.is_file) (*targets)[entry.name] = entry.bytes;
   };
-  bool has_names_in_headers = true;
   walk(INT64_MAX, [&](const Entry& entry) {
     note(entry);
-    has_names_in_headers &= entry.is_named_in_header && entry.link.empty();
     if (entry.link.empty())
       return visit(entry.name, entry.is_file ? std::optional(entry.bytes) : std::nullopt);
     if (!targets) {
@@ -183,7 +174,6 @@ bool TarFile::list(FunctionRef<void(const std::string&, std::optional<Range>)> v
     const auto target = targets->find(entry.link);
     visit(entry.name, target != targets->end() ? std::optional(target->second) : std::nullopt);
   });
-  return has_names_in_headers;
 }
 
 }  // namespace smalti::dataset

@@ -27,11 +27,8 @@ class TarFile {
   static constexpr int64_t kBlock = 512;
 
   /// Gives the name of each entry but folders, and the place of a regular file's bytes, which a
-  /// hard link shares. Throws if it is damaged or cut off. Returns whether `name_of` gives them
-  /// all.
-  bool list(FunctionRef<void(const std::string& name, std::optional<Range> bytes)> visit);
-  /// What the header just before a file's bytes calls it.
-  std::string name_of(Range bytes);
+  /// hard link shares. Throws if it is damaged or cut off.
+  void list(FunctionRef<void(const std::string& name, std::optional<Range> bytes)> visit);
   /// Going back in a gzipped archive starts it again.
   void read(Range bytes, void* out);
 
@@ -40,7 +37,6 @@ class TarFile {
     std::string name;
     Range bytes;
     bool is_file;
-    bool is_named_in_header;
     /// What a hard link names.
     std::string link;
   };

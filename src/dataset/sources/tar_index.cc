@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dataset/sources/tar_file.h"
 #include "dataset/storage/varint.h"
 
 namespace smalti::dataset {
@@ -42,18 +43,13 @@ void TarIndex::add(const std::string& key, const Files& files) {
   }
   sample.layout = known_layouts_.try_emplace(columns, layouts.size()).first->second;
   if (sample.layout == layouts.size()) layouts.push_back({std::move(columns)});
-  append(sample);
-}
 
-void TarIndex::append(const Sample& sample) {
   if (size_ % kRestartEvery == 0) last_ = {};
-  note_added(sample, records_.size());
+  note_added(sample, std::ssize(records_));
   append_varint(sample.layout, records_);
-  const size_t kept = holds_keys_
-                          ? std::ranges::mismatch(sample.key, last_.key).in1 - sample.key.begin()
-                          : sample.key.size();
+  const size_t kept = std::ranges::mismatch(sample.key, last_.key).in1 - sample.key.begin();
   append_varint(kept, records_);
-  if (holds_keys_) append_text(std::string_view(sample.key).substr(kept), records_);
+  append_text(std::string_view(sample.key).substr(kept), records_);
   int64_t block = end_of(last_);
   for (const Range bytes : sample.files) {
     const int64_t distance = bytes.begin / TarFile::kBlock - block;
@@ -61,15 +57,15 @@ void TarIndex::append(const Sample& sample) {
     append_varint(bytes.size(), records_);
     block = ceil_div(bytes.end, TarFile::kBlock);
   }
-  last_ = sample;
+  last_ = std::move(sample);
 }
 
 void TarIndex::advance(Sample& sample, int64_t index, std::string_view& records) const {
-  constexpr int64_t kLongestKey = 1 << 20, kLargestFile = int64_t{1} << 56;
+  constexpr int64_t kLargestFile = int64_t{1} << 56;
   if (index % kRestartEvery == 0) sample = {};
   sample.layout = take_at_most(std::ssize(layouts) - 1, records);
-  sample.key.resize(take_at_most(kLongestKey, records));
-  if (holds_keys_) sample.key += take_text(records);
+  sample.key.resize(take_at_most(std::ssize(sample.key), records));
+  sample.key += take_text(records);
   int64_t block = end_of(sample);
   sample.files.resize(layouts[sample.layout].columns.size());
   for (Range& bytes : sample.files) {
@@ -82,7 +78,7 @@ void TarIndex::advance(Sample& sample, int64_t index, std::string_view& records)
   }
 }
 
-void TarIndex::note_added(const Sample& sample, size_t offset) {
+void TarIndex::note_added(const Sample& sample, int64_t offset) {
   if (size_++ % kRestartEvery == 0) restarts_.push_back(offset);
   Layout& layout = layouts[sample.layout];
   ++layout.samples;
@@ -91,48 +87,48 @@ void TarIndex::note_added(const Sample& sample, size_t offset) {
             "it claims too many bytes");
 }
 
-void TarIndex::finish(bool can_read_keys) {
-  constexpr int64_t kRoomForARecord = 24;
-  if (can_read_keys && std::ssize(records_) > kRoomForARecord * size_) {
-    TarIndex lean;
-    lean.holds_keys_ = false;
-    lean.skipped = std::move(skipped);
-    for (const Layout& layout : layouts) lean.layouts.push_back({layout.columns});
-    for_each({}, [&](const Sample& sample) { lean.append(sample); });
-    *this = std::move(lean);
+void TarIndex::finish(const std::shared_ptr<Spill>& spill) {
+  constexpr int64_t kRoomForARecord = 24, kLeastSpilled = 1 << 10;
+  if (std::ssize(records_) > std::max(kRoomForARecord * size_, kLeastSpilled)) {
+    if (const std::optional<Range> place = spill->add(records_)) {
+      spill_ = spill;
+      spilled_ = *place;
+      records_.clear();
+    }
   }
   known_layouts_.clear();
   records_.shrink_to_fit();
   restarts_.shrink_to_fit();
 }
 
+std::string TarIndex::run_of_records(int64_t restart) const {
+  const int64_t all = spill_ ? spilled_.size() : std::ssize(records_);
+  const int64_t begin = restarts_[restart];
+  const int64_t end = restart + 1 < std::ssize(restarts_) ? restarts_[restart + 1] : all;
+  return spill_ ? spill_->read({spilled_.begin + begin, spilled_.begin + end})
+                : records_.substr(begin, end - begin);
+}
+
 Sample TarIndex::at(int64_t index) const {
   Sample sample;
-  std::string_view records = std::string_view(records_).substr(restarts_[index / kRestartEvery]);
+  const std::string run = run_of_records(index / kRestartEvery);
+  std::string_view records = run;
   for (int64_t next = index - index % kRestartEvery; next <= index; ++next)
     advance(sample, next, records);
   return sample;
 }
 
-void TarIndex::restore_key(Sample& sample, TarFile& archive) const {
-  if (!holds_keys_) sample.key = archive.name_of(sample.files.front()).substr(0, sample.key.size());
-}
-
-void TarIndex::for_each(const DataFile& archive, FunctionRef<void(const Sample&)> visit) const {
-  std::optional<TarFile> file;
-  if (!holds_keys_) file.emplace(archive);
+void TarIndex::for_each(FunctionRef<void(const Sample&)> visit) const {
   Sample sample;
-  std::string_view records = records_;
-  for (int64_t index = 0; index < size_; ++index) {
-    advance(sample, index, records);
-    if (file) restore_key(sample, *file);
-    visit(sample);
+  for (int64_t index = 0; index < size_;) {
+    const std::string run = run_of_records(index / kRestartEvery);
+    for (std::string_view records = run; !records.empty(); visit(sample))
+      advance(sample, index++, records);
   }
 }
 
 std::string TarIndex::serialized() const {
   std::string bytes;
-  append_varint(holds_keys_ ? 1 : 0, bytes);
   append_varint(skipped.size(), bytes);
   for (const auto& [ending, count] : skipped) {
     append_text(ending, bytes);
@@ -148,7 +144,6 @@ std::string TarIndex::serialized() const {
 
 TarIndex TarIndex::parse(std::string_view bytes) {
   TarIndex index;
-  index.holds_keys_ = take_varint(bytes) != 0;
   for (int64_t left = take_varint(bytes); left > 0; --left) {
     const std::string ending(take_text(bytes));
     index.skipped[ending] = take_varint(bytes);
@@ -161,11 +156,10 @@ TarIndex TarIndex::parse(std::string_view bytes) {
   }
   index.records_ = bytes;
   for (Sample sample; !bytes.empty();) {
-    const size_t offset = index.records_.size() - bytes.size();
+    const int64_t offset = std::ssize(index.records_) - std::ssize(bytes);
     index.advance(sample, index.size_, bytes);
     index.note_added(sample, offset);
   }
-  index.finish(/*can_read_keys=*/false);
   return index;
 }
 

@@ -2,19 +2,19 @@
 //
 // A sample is a record of varints: the number of its layout, its key as a change of the one before,
 // and for each file its distance from the one before and its size. Every sixteenth starts afresh,
-// so any can be found. Keys that would take too much room are left in the archive's headers.
+// so any can be found. Records that long keys make too large go to a temporary file.
 #pragma once
 
 #include <map>
 #include <string>
 #include <vector>
 
-#include "dataset/sources/tar_file.h"
+#include "base/function_ref.h"
+#include "dataset/storage/spill.h"
 
 namespace smalti::dataset {
 
 struct Sample {
-  /// If the index does not hold keys, this has only the right length until it is restored.
   std::string key;
   size_t layout = 0;
   /// For each column of the layout, its bytes in the archive.
@@ -37,31 +37,33 @@ class TarIndex {
   std::map<std::string, int64_t> skipped;
 
   void add(const std::string& key, const Files& files);
-  /// Ends the adding. `can_read_keys` says that TarFile::name_of is right, and cheap.
-  void finish(bool can_read_keys);
+  /// Ends the adding. Several indexes may share a spill.
+  void finish(const std::shared_ptr<Spill>& spill);
 
   int64_t size() const { return size_; }
   Sample at(int64_t index) const;
-  bool holds_keys() const { return holds_keys_; }
-  void restore_key(Sample& sample, TarFile& archive) const;
-  /// In order, and with their keys.
-  void for_each(const DataFile& archive, FunctionRef<void(const Sample&)> visit) const;
+  /// In order.
+  void for_each(FunctionRef<void(const Sample&)> visit) const;
 
+  /// Before it is finished.
   std::string serialized() const;
   /// Throws if the bytes are damaged.
   static TarIndex parse(std::string_view bytes);
 
  private:
-  void append(const Sample& sample);
+  /// Those from one restart up to the next.
+  std::string run_of_records(int64_t restart) const;
   /// Turns a sample into the next one, which is the one at `index`.
   void advance(Sample& sample, int64_t index, std::string_view& records) const;
-  void note_added(const Sample& sample, size_t offset);
+  void note_added(const Sample& sample, int64_t offset);
 
+  /// It is empty once they lie in the spill.
   std::string records_;
+  std::shared_ptr<const Spill> spill_;
+  Range spilled_;
   /// Where the records that start afresh lie.
-  std::vector<size_t> restarts_;
+  std::vector<int64_t> restarts_;
   int64_t size_ = 0;
-  bool holds_keys_ = true;
   // For adding.
   Sample last_;
   std::map<std::vector<std::string>, size_t> known_layouts_;

@@ -12,6 +12,7 @@
 #include "base/interruption.h"
 #include "dataset/opening/formats.h"
 #include "dataset/opening/listing.h"
+#include "dataset/sources/tar_file.h"
 #include "dataset/storage/arrow_errors.h"
 #include "dataset/storage/cache.h"
 #include "dataset/storage/checksum.h"
@@ -31,10 +32,10 @@ bool has_image(const Layout& layout) {
 }
 
 /// The same files, as samples whose keys end at `dot_in` each name, wherever their files lie.
-TarIndex regrouped(const TarIndex& index, const DataFile& file, bool by_place,
+TarIndex regrouped(const TarIndex& index, bool by_place,
                    FunctionRef<size_t(const std::string& name)> dot_in) {
   TarIndex::Files files;
-  index.for_each(file, [&](const Sample& sample) {
+  index.for_each([&](const Sample& sample) {
     for (size_t at = 0; at < sample.files.size(); ++at)
       files.emplace_back(sample.key + '.' + index.layouts[sample.layout].columns[at],
                          sample.files[at]);
@@ -77,27 +78,25 @@ TarIndex by_first_dot(const DataFile& file) {
     index.add(key, std::exchange(files, {}));
     keys.push_back(checksum_of(key));
   };
-  const bool has_names_in_headers =
-      TarFile(file).list([&](const std::string& name, std::optional<Range> bytes) {
-        Interruption::check();
-        if (!bytes || is_of_no_sample(name)) return void(++index.skipped[ending_of(name)]);
-        const size_t dot = first_dot_in(name);
-        if (name.compare(0, dot, key) != 0) end_sample();
-        key.assign(name, 0, dot);
-        files.emplace_back(name.substr(dot + 1), *bytes);
-      });
+  TarFile(file).list([&](const std::string& name, std::optional<Range> bytes) {
+    Interruption::check();
+    if (!bytes || is_of_no_sample(name)) return void(++index.skipped[ending_of(name)]);
+    const size_t dot = first_dot_in(name);
+    if (name.compare(0, dot, key) != 0) end_sample();
+    key.assign(name, 0, dot);
+    files.emplace_back(name.substr(dot + 1), *bytes);
+  });
   end_sample();
   std::ranges::sort(keys);
   if (std::ranges::adjacent_find(keys) != keys.end())
-    index = regrouped(index, file, /*by_place=*/false,
-                      [](const auto& name) { return first_dot_in(name); });
-  index.finish(has_names_in_headers && file.is_local() && !is_gzipped(file));
+    index =
+        regrouped(index, /*by_place=*/false, [](const auto& name) { return first_dot_in(name); });
   return index;
 }
 
 /// The shards of a job open the same archives at the same time, so each indexes those that no other
 /// has claimed, and takes the rest from the cache.
-Archives index_all(const std::vector<DataFile>& files) {
+Archives index_all(const std::vector<DataFile>& files, const std::shared_ptr<Spill>& spill) {
   constexpr int64_t kLeastCached = 1 << 20;
   constexpr double kPatienceSeconds = 300;
   Archives archives(files.size());
@@ -107,7 +106,7 @@ Archives index_all(const std::vector<DataFile>& files) {
       archives[number] = by_first_dot(file);
       return true;
     }
-    CacheEntry entry("tar-index-1", file);
+    CacheEntry entry("tar-index-2", file);
     const bool is_claimed = entry.try_claim();
     if (const auto saved = entry.read()) {
       archives[number] = TarIndex::parse(*saved);
@@ -124,8 +123,10 @@ Archives index_all(const std::vector<DataFile>& files) {
         std::ssize(files), std::max(kRemoteRequests, threads::pool_size()), [&](int64_t number) {
           Interruption::check();
           try {
-            if (is_done[number] == 0)
-              is_done[number] = try_index(number, deadline > 0 && now() > deadline) ? 1 : 0;
+            if (is_done[number] != 0 || !try_index(number, deadline > 0 && now() > deadline))
+              return;
+            archives[number].finish(spill);
+            is_done[number] = 1;
           } catch (...) {
             rethrow_as_error(files[number].path.native());
           }
@@ -167,22 +168,20 @@ bool dots_are_in_names(const Archives& archives) {
 }
 
 /// Each image is a sample, with the files whose names begin as its own does.
-TarIndex by_images(const TarIndex& index, const DataFile& file) {
+TarIndex by_images(const TarIndex& index) {
   std::unordered_set<std::string> stems;
-  index.for_each(file, [&](const Sample& sample) {
+  index.for_each([&](const Sample& sample) {
     for (const std::string& column : index.layouts[sample.layout].columns) {
       const std::string name = sample.key + '.' + column;
       if (is_image_column(column)) stems.insert(name.substr(0, name.rfind('.')));
     }
   });
-  TarIndex result = regrouped(index, file, /*by_place=*/true, [&](const std::string& name) {
+  return regrouped(index, /*by_place=*/true, [&](const std::string& name) {
     size_t dot = name.rfind('.');
     while (dot > first_dot_in(name) && !stems.contains(name.substr(0, dot)))
       dot = name.rfind('.', dot - 1);
     return dot;
   });
-  result.finish(/*can_read_keys=*/!index.holds_keys());
-  return result;
 }
 
 /// Gives the columns their final names.
@@ -196,7 +195,7 @@ void name_columns(Archives& archives, const std::vector<DataFile>& files) {
       for (std::string& column : layout.columns) {
         column = to_utf8(lower_case(column));
         if (!columns.insert(column).second) {
-          archives[index].for_each(files[index], [&](const Sample& sample) {
+          archives[index].for_each([&](const Sample& sample) {
             require(&archives[index].layouts[sample.layout] != &layout,
                     "{}: sample \"{}\" has two files for \"{}\"", files[index].path.native(),
                     sample.key, column);
@@ -231,7 +230,7 @@ void check_no_sample_is_divided(const Archives& archives, const std::vector<Data
       for (const Layout& layout : archives[index].layouts)
         is_wanted.push_back(has_image(layout) == with_image);
       if (std::ranges::count(is_wanted, true) == 0) continue;
-      archives[index].for_each(files[index], [&](const Sample& sample) {
+      archives[index].for_each([&](const Sample& sample) {
         if (is_wanted[sample.layout]) visit(sample.key, index);
       });
     }
@@ -250,7 +249,8 @@ void check_no_sample_is_divided(const Archives& archives, const std::vector<Data
 
 /// A sample with no image is a row with a null, unless it is a note such as README.txt, which has
 /// none of the others' columns, or is half of a sample in another archive.
-void drop_notes(Archives& archives, const std::vector<DataFile>& files, Omissions& left_out) {
+void drop_notes(Archives& archives, const std::vector<DataFile>& files,
+                const std::shared_ptr<Spill>& spill, Omissions& left_out) {
   std::set<std::string> columns;
   for_each_layout(archives, [&](const Layout& layout) {
     if (has_image(layout)) columns.insert(layout.columns.begin(), layout.columns.end());
@@ -265,7 +265,7 @@ void drop_notes(Archives& archives, const std::vector<DataFile>& files, Omission
     const TarIndex& all = archives[index];
     if (std::ranges::none_of(all.layouts, is_note)) continue;
     TarIndex kept;
-    all.for_each(files[index], [&](const Sample& sample) {
+    all.for_each([&](const Sample& sample) {
       const Layout& layout = all.layouts[sample.layout];
       TarIndex::Files own;
       for (const std::string& column : layout.columns)
@@ -274,7 +274,7 @@ void drop_notes(Archives& archives, const std::vector<DataFile>& files, Omission
       for (const std::string& column : layout.columns)
         left_out.add("a." + column, "in an archive, with no image");
     });
-    kept.finish(/*can_read_keys=*/!all.holds_keys());
+    kept.finish(spill);
     archives[index] = std::move(kept);
   }
 }
@@ -286,17 +286,20 @@ bool is_image_column(const std::string& column) {
 }
 
 Archives read_samples(const std::vector<DataFile>& archives, Omissions& left_out) {
-  Archives found = index_all(archives);
+  const auto spill = std::make_shared<Spill>();
+  Archives found = index_all(archives, spill);
   for (const TarIndex& index : found) {
     for (const auto& [ending, count] : index.skipped)
       left_out.add("a" + ending, "in an archive, but a link or no sample's", count);
   }
   if (dots_are_in_names(found)) {
-    for (size_t index = 0; index < found.size(); ++index)
-      found[index] = by_images(found[index], archives[index]);
+    for (TarIndex& index : found) {
+      index = by_images(index);
+      index.finish(spill);
+    }
   }
   name_columns(found, archives);
-  drop_notes(found, archives, left_out);
+  drop_notes(found, archives, spill, left_out);
   return found;
 }
 

@@ -86,12 +86,8 @@ class TarSource final : public Source {
   std::string place_of(int64_t row) const override {
     const int64_t block = contents().block_of(row);
     row -= contents().blocks[block].begin;
-    Sample sample = indexes_[block].at(row);
-    if (!indexes_[block].holds_keys()) {
-      TarFile file(files()[block]);
-      indexes_[block].restore_key(sample, file);
-    }
-    return fmt::format("{}, row {} (\"{}\")", files()[block].as_given(), row, sample.key);
+    return fmt::format("{}, row {} (\"{}\")", files()[block].as_given(), row,
+                       indexes_[block].at(row).key);
   }
 
   std::unique_ptr<BlobCursor> read_blobs(const ColumnPath& column,
@@ -113,15 +109,9 @@ Blob TarBlobs::locate(int64_t row) {
   const int64_t block = source_.contents().block_of(row);
   const DataFile& listed = source_.files()[block];
   const TarIndex& index = source_.index_of(block);
-  Sample sample = index.at(row - source_.contents().blocks[block].begin);
-  const auto file = [&]() -> TarFile& {
-    if (block != block_ || !file_) file_.emplace(listed);
-    block_ = block;
-    return *file_;
-  };
+  const Sample sample = index.at(row - source_.contents().blocks[block].begin);
   try {
     if (column_ == kKey) {
-      if (!index.holds_keys()) index.restore_key(sample, file());
       const std::string key = name_to_utf8(sample.key);
       return copy_to_blob(std::as_bytes(std::span(key)), pool_);
     }
@@ -133,7 +123,9 @@ Blob TarBlobs::locate(int64_t row) {
     if (bytes.size() >= Blob::kLeastDeferred && listed.is_local() && !is_gzipped(listed))
       return part_blob(listed, bytes, pool_);
     const auto [blob, out] = new_blob(bytes.size(), pool_);
-    file().read(bytes, out);
+    if (block != block_ || !file_) file_.emplace(listed);
+    block_ = block;
+    file_->read(bytes, out);
     return blob;
   } catch (...) {
     rethrow_as_error(fmt::format("{}, column \"{}\"", source_.place_of(row), column_));

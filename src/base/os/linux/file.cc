@@ -111,6 +111,14 @@ File File::standard_output() {
   return {fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "standard output"};
 }
 
+File File::temporary() {
+  std::string name = std::filesystem::temp_directory_path() / "smalti-XXXXXX";
+  const int descriptor = mkostemp(name.data(), O_APPEND | O_CLOEXEC);
+  if (descriptor < 0) fail_with_errno("create", name);
+  unlink(name.c_str());
+  return {descriptor, name};
+}
+
 File::~File() {
   if (descriptor_ >= 0) close(descriptor_);
 }
