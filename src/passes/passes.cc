@@ -33,12 +33,12 @@ void fuse(graph::Graph& graph, const ops::Backend& backend, const Precision& pre
   choose_precisions(graph, precision);
   recognize_activations(graph);
   recognize_layer_norms(graph);
+  drop_unused_rows(graph);
   if (is_for_cpu) fuse_attention(graph, precision);
   fuse_padding(graph);
   fuse_cropping(graph);
   fuse_additions(graph);
   fuse_activations(graph);
-  drop_unused_rows(graph);
   narrow_storage(graph);
   if (is_for_cpu) chain_convolutions(graph);
 }

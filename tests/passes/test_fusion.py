@@ -249,6 +249,30 @@ def test_rows_that_nothing_reads_are_not_computed(take, rows):
     assert [step.outputs[0].shape for step in steps if "gemm" in step.kernel] == [(2, rows, 7)] * 2
 
 
+@pytest.mark.parametrize("tokens", [3, 10, 50])
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_queries_that_nothing_reads_are_not_computed(tokens, is_masked):
+    g = Graph()
+    x = g.input("x", [2, tokens, 30])
+
+    def heads(*order):
+        split = g.Reshape(g.MatMul(x, g.normal(30, 30, scale=0.2)), [0, tokens, 3, 10])
+        return g.Transpose(split, perm=order)
+
+    scores = g.Mul(g.MatMul(heads(0, 2, 1, 3), heads(0, 2, 3, 1)), 0.3)
+    weights = g.Softmax(g.Add(scores, g.normal(tokens, tokens)) if is_masked else scores)
+    mixed = g.Transpose(g.MatMul(weights, heads(0, 2, 1, 3)), perm=[0, 2, 1, 3])
+    y = g.Slice(g.Reshape(mixed, [0, 0, -1]), [0], [2], [1])
+    feeds = {"x": g.normal(2, tokens, 30)}
+    cut = check(g, y, feeds, op_threads={"MatMul": 0})
+    rows = sorted((one.kernel, one.outputs[0].shape[-2]) for one in cut.profile(feeds).steps)
+    assert [row for row in rows if row[0] != "copy"] == [
+        ("attention", 2),
+        *(("gemm", count) for count in (2, tokens, tokens)),
+    ]
+    np.testing.assert_array_equal(cut.run(feeds)[y], g.load(y, weights).run(feeds)[y])
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_layer_scale_joins_its_product_and_lets_the_residual_follow(order):
     g = Graph()
