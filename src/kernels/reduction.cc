@@ -121,16 +121,16 @@ struct RowsTogether {
     });
   }
 
-  static HWY_FLATTEN void softmax(Rows<const float> x, Rows<float> y, int64_t columns) {
+  static HWY_FLATTEN void softmax(Rows<const float> x, Rows<float> y, int64_t columns, Vec scale) {
     Vec most[kRows];
     Vec sum[kRows];
     each([&](int row) HWY_ATTR { most[row] = splat(-kInfinity), sum[row] = splat(0); });
     sweep(columns, [&](int row, int64_t i, int64_t count) HWY_ATTR {
       most[row] = hn::Max(most[row], first_or(load_first(x.row(row) + i, count), count, most[row]));
     });
-    each([&](int row) HWY_ATTR { most[row] = hn::MaxOfLanes(kFloats, most[row]); });
+    each([&](int row) HWY_ATTR { most[row] = hn::MaxOfLanes(kFloats, most[row]) * scale; });
     sweep(columns, [&](int row, int64_t i, int64_t count) HWY_ATTR {
-      const Vec power = bounded_exp(load_first(x.row(row) + i, count) - most[row]);
+      const Vec power = bounded_exp(load_first(x.row(row) + i, count) * scale - most[row]);
       store_first(power, y.row(row) + i, count);
       sum[row] += first_or(power, count, splat(0));
     });
@@ -166,11 +166,12 @@ struct RowsTogether {
   }
 };
 
-void softmax(Rows<const float> x, Rows<float> y, int64_t rows, int64_t columns) {
+void softmax(Rows<const float> x, Rows<float> y, int64_t rows, int64_t columns, float scale) {
   int64_t row = 0;
   for (; row + 4 <= rows; row += 4)
-    RowsTogether<4>::softmax(x.from(row, 0), y.from(row, 0), columns);
-  for (; row < rows; ++row) RowsTogether<1>::softmax(x.from(row, 0), y.from(row, 0), columns);
+    RowsTogether<4>::softmax(x.from(row, 0), y.from(row, 0), columns, splat(scale));
+  for (; row < rows; ++row)
+    RowsTogether<1>::softmax(x.from(row, 0), y.from(row, 0), columns, splat(scale));
 }
 
 void layer_norm(Rows<const float> x, const float* scale, const float* bias, float epsilon,
@@ -222,8 +223,8 @@ void extreme_of_columns(bool is_max, Rows<const float> x, int64_t rows, int64_t 
   SMALTI_DISPATCH(extreme_of_columns)(is_max, x, rows, columns, y);
 }
 
-void softmax(Rows<const float> x, Rows<float> y, int64_t rows, int64_t columns) {
-  SMALTI_DISPATCH(softmax)(x, y, rows, columns);
+void softmax(Rows<const float> x, Rows<float> y, int64_t rows, int64_t columns, float scale) {
+  SMALTI_DISPATCH(softmax)(x, y, rows, columns, scale);
 }
 
 void layer_norm(Rows<const float> x, const float* scale, const float* bias, float epsilon,

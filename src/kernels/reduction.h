@@ -19,8 +19,8 @@ void sum_columns(Rows<const float> x, int64_t rows, int64_t columns, float divis
 void extreme_of_rows(bool is_max, Rows<const float> x, int64_t rows, int64_t columns, float* y);
 void extreme_of_columns(bool is_max, Rows<const float> x, int64_t rows, int64_t columns, float* y);
 
-/// Along each row. y may be x.
-void softmax(Rows<const float> x, Rows<float> y, int64_t rows, int64_t columns);
+/// Along each row, of `scale` times x. The scale is above 0, and y may be x.
+void softmax(Rows<const float> x, Rows<float> y, int64_t rows, int64_t columns, float scale = 1);
 
 /// Gives each row a mean of 0 and a variance of 1, then applies `scale` and, if any, `bias`.
 void layer_norm(Rows<const float> x, const float* scale, const float* bias, float epsilon,

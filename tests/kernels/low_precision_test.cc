@@ -1,9 +1,11 @@
 #include "kernels/low_precision/product.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "base/os/processor.h"
+#include "kernels/low_precision/attention_weights.h"
 #include "kernels/narrow.h"
 #include "kernels/pooling.h"
 
@@ -124,6 +126,29 @@ TEST_P(LowPrecision, FloatWeightsAreNearAndTheSameOnEveryTile) {
       }
       ASSERT_NEAR((*first)(at / b.columns, at % b.columns), sum,
                   0.025 * std::sqrt(squares[0] * squares[1]));
+    }
+  });
+}
+
+TEST_P(LowPrecision, AttentionWeightsAreASoftmaxInBfloat16) {
+  if (fastest_tile(WeightKind::kBfloat16) == nullptr) return;
+  for_seeds(100, [&] {
+    const int64_t columns = pick(2, 100);
+    const Matrix x = random(pick(1, 9), round_up(columns, lanes()));
+    const float scale = static_cast<float>(pick(1, 80)) / 8;
+    x(0, pick(0, columns - 1)) = -kInfinity;  // as under a mask
+    const Matrix y = blank(x.rows, x.columns);
+    for (int64_t row = 0; row < x.rows; ++row) std::copy_n(&x(row, 0), columns, &y(row, 0));
+    weights_in_bfloat16(y.view(), x.rows, columns, scale);
+    for (int64_t row = 0; row < x.rows; ++row) {
+      const auto power = [&](int64_t j) { return std::exp(double{x(row, j)} * scale); };
+      double total = 0;
+      for (int64_t j = 0; j < columns; ++j) total += power(j);
+      for (int64_t j = 0; j < columns; ++j) {
+        const auto pair = std::bit_cast<uint32_t>(y(row, j / 2));
+        const auto weight = std::bit_cast<float>(pair >> j % 2 * 16 << 16);
+        ASSERT_NEAR(weight, power(j) / total, power(j) / total / 240 + 1e-37);
+      }
     }
   });
 }

@@ -36,11 +36,12 @@ TEST_P(Reduction, Softmax) {
     x(0, pick(0, x.columns - 1)) = -kInfinity;  // as under a mask
 
     const Matrix y = blank(x.rows, x.columns);
-    softmax(x.view(), y.view(), x.rows, x.columns);
+    const float scale = coin() ? 1 : 0.25F;
+    softmax(x.view(), y.view(), x.rows, x.columns, scale);
     expect_close(y, 20, [&](int64_t row, int64_t column) {
       double total = 0;
-      for (int64_t j = 0; j < x.columns; ++j) total += std::exp(double{x(row, j)});
-      const double share = std::exp(double{x(row, column)}) / total;
+      for (int64_t j = 0; j < x.columns; ++j) total += std::exp(double{x(row, j)} * scale);
+      const double share = std::exp(double{x(row, column)} * scale) / total;
       return Expected{share, share};
     });
   });

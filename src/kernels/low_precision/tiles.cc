@@ -101,11 +101,19 @@ HWY_INLINE void add_step(Raw (&sums)[kRows][kVectors], const std::byte* const* a
 }
 
 template <auto kAdd, int kRows, int kVectors>
-void run_tile(TileCall& given) {
+void run_rows(TileCall& given, int64_t first) {
   TileCall call = given;
+  call.sums += first * kVectors * kLanes;
   const int64_t end =
       call.offset + (call.parts == 1 ? call.row_bytes : call.row_bytes / call.parts);
-  for (int64_t row = 0; row < call.rows; row += kRows) {
+  for (int64_t row = first; row < call.rows; row += kRows) {
+    // Of the 49 pixels of a network's last stage, a tenth would otherwise be wasted.
+    if constexpr (kRows == 6 && kVectors == 4) {
+      if (call.rows - row <= 3) {
+        given.ahead = call.ahead;
+        return run_rows<kAdd, 3, kVectors>(given, row);
+      }
+    }
     Raw sums[kRows][kVectors] = {};
     const auto* b = reinterpret_cast<const int32_t*>(call.b);
     int64_t part = 0;
@@ -130,6 +138,11 @@ void run_tile(TileCall& given) {
       store(hn::BitCast(kFloats, Ints{sums[i / kVectors][i % kVectors]}), call.sums);
   }
   given.ahead = call.ahead;
+}
+
+template <auto kAdd, int kRows, int kVectors>
+void run_tile(TileCall& call) {
+  run_rows<kAdd, kRows, kVectors>(call, 0);
 }
 
 template <auto kAdd, int kRows>

@@ -2,8 +2,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/os/memory.h"
 #include "base/shape.h"
 #include "kernels/arithmetic.h"
+#include "kernels/low_precision/attention_weights.h"
 #include "kernels/low_precision/product.h"
 #include "kernels/reduction.h"
 #include "ops/framework/families.h"
@@ -19,11 +21,16 @@ enum AttentionOperand : size_t { kQueries, kKeys, kValues, kResult, kFirstAdjust
 /// A product with a head's keys or values, which are packed for it.
 class HeadProduct {
  public:
+  /// If C `has_padding` to whole vectors, that is written too, which is faster.
   HeadProduct(const kernels::Panels& layout,
-              const std::optional<kernels::Quantization>& quantization)
-      : layout_(layout) {
+              const std::optional<kernels::Quantization>& quantization, bool has_padding)
+      : layout_(layout),
+        written_(layout.depth(), has_padding ? layout.padded_columns() : layout.columns()) {
     if (quantization) low_.emplace(layout, *quantization);
   }
+
+  bool is_bfloat16() const { return low_.has_value(); }
+  int64_t rows_at_once() const { return low_ ? low_->tile().most_rows : 24; }
 
   const kernels::Panels& layout() const { return layout_; }
   int64_t packed_size() const { return low_ ? low_->packed_size() : layout_.size(); }
@@ -40,25 +47,28 @@ class HeadProduct {
 
   void run(kernels::StoredRows<float> a, int64_t rows, const float* packed,
            kernels::StoredRows<float> c, void* scratch) const {
-    const kernels::Gemm product = {{a},           rows, layout_, packed,
-                                   layout_.all(), c,    {},      low_ ? packed : nullptr};
+    const kernels::Gemm product = {{a},           rows, written_, packed,
+                                   layout_.all(), c,    {},       low_ ? packed : nullptr};
     low_ ? low_->run(product, scratch) : kernels::gemm(product);
   }
 
  private:
   kernels::Panels layout_;
+  kernels::Panels written_;
   std::optional<kernels::LowPrecisionGemm> low_;
 };
 
 struct FusedAttention {
   int64_t heads;
   int64_t queries;
-  /// The queries whose scores are made together.
-  int64_t block;
   HeadProduct keys;
   HeadProduct values;
+  /// The queries whose scores are made together.
+  int64_t block = keys.rows_at_once();
   /// What is done to the scores with each operand from kFirstAdjustment on.
   std::vector<Arithmetic> adjustments;
+  /// What they are multiplied by after that. It is above 0.
+  float scale = 1;
   bool zeroes_masked_rows = false;
 
   int64_t scratch_floats() const {
@@ -98,12 +108,39 @@ struct FusedAttention {
                          {block_of(kFirstAdjustment + i).floats(), repeats}, nullptr, {}, scores,
                          count, columns);
       }
-      kernels::softmax(scores, scores, count, columns);
-      for (int64_t row = 0; zeroes_masked_rows && row < count; ++row) {
-        // A softmax is NaN throughout its row or nowhere in it.
-        if (std::isnan(*scores.row(row))) std::fill_n(scores.row(row), columns, 0.0F);
+      if (head + 1 < heads) fetch(call, head + 1, {first, first + count});
+      values.run(weights_of(scores, count), count, packed_values, block_of(kResult), scratch);
+    }
+  }
+
+  /// In place of the scores.
+  kernels::StoredRows<float> weights_of(kernels::Rows<float> scores, int64_t rows) const {
+    const int64_t columns = keys.layout().columns();
+    if (values.is_bfloat16() && !zeroes_masked_rows) {
+      kernels::weights_in_bfloat16(scores, rows, columns, scale);
+      return {reinterpret_cast<std::byte*>(scores.data), 2 * scores.stride, 2};
+    }
+    kernels::softmax(scores, scores, rows, columns, scale);
+    for (int64_t row = 0; zeroes_masked_rows && row < rows; ++row) {
+      // A softmax is NaN throughout its row or nowhere in it.
+      if (std::isnan(*scores.row(row))) std::fill_n(scores.row(row), columns, 0.0F);
+    }
+    return scores;
+  }
+
+  /// A head's part of each token is too short for the hardware to see a stream in it.
+  void fetch(const Call& call, int64_t head, Range tokens) const {
+    for (const AttentionOperand operand : {kQueries, kKeys, kValues}) {
+      const std::span<const int64_t> shape = call.operands[operand].shape;
+      const std::span<const int64_t> strides = call.operands[operand].strides;
+      const size_t axis = shape.size() - (operand == kKeys ? 1 : 2);
+      const kernels::StoredRows<float> first = call.stored_matrix(operand, head);
+      const int64_t bytes =
+          (operand == kValues ? shape.back() : keys.layout().depth()) * first.size;
+      for (int64_t token = tokens.begin; token < std::min(tokens.end, shape[axis]); ++token) {
+        for (int64_t at = 0; at < bytes; at += int64_t{kCacheLine})
+          __builtin_prefetch(first.data + token * strides[axis] * first.size + at, 0, 2);
       }
-      values.run(scores, count, packed_values, block_of(kResult), scratch);
     }
   }
 };
@@ -128,12 +165,17 @@ void lower_attention(Lowering& op) {
                .operands = {op.with_contiguous_rows(first.input(0)), keys, values, result}};
   FusedAttention attention = {.heads = element_count(std::span(scores).first(scores.size() - 2)),
                               .queries = scores.end()[-2],
-                              .block = low ? 32 : 24,
-                              .keys = {{first.shape(0).back(), scores.back()}, low},
-                              .values = {{scores.back(), values.shape.back()}, low}};
+                              .keys = {{first.shape(0).back(), scores.back()}, low, true},
+                              .values = {{scores.back(), values.shape.back()}, low, false}};
   attention.zeroes_masked_rows = stages.end()[-2].op == "Where";
   for (size_t index = 1; stages[index].op != "Softmax"; ++index) {
     const std::string& name = stages[index].op;
+    const Lowering stage = op.stage(index);
+    if (name == "Mul" && stages[index + 1].op == "Softmax" && stage.constant(1) &&
+        element_count(stage.shape(1)) == 1 && stage.scalar(1) > 0) {
+      attention.scale = static_cast<float>(stage.scalar(1));
+      break;
+    }
     attention.adjustments.push_back(name == "Add"   ? Arithmetic::kAdd
                                     : name == "Mul" ? Arithmetic::kMul
                                                     : Arithmetic::kDiv);
