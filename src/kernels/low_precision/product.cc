@@ -211,6 +211,9 @@ void LowPrecisionGemm::run(const Gemm& product, void* scratch, int64_t x) const 
   const int64_t all_rows = shifts_ ? shifts_->span(x, product.rows) : product.rows;
   const int64_t step = round_up(ceil_div(all_rows, ceil_div(product.rows, block_)), tile.most_rows);
   const Range all = product.panels;
+  // Once the first rows have brought a small B into L2, it is A that comes from afar.
+  const bool streams_a = !tile.is_amx() && product.a.gathered == nullptr &&
+                         product.a.plain.stride == layout_.depth() && packed_size() <= 160 << 10;
   for (int64_t first = 0; first < all_rows; first += step) {
     const Range rows = {first, std::min(first + step, all_rows)};
     std::swap(grids, earlier_grids);
@@ -233,6 +236,12 @@ void LowPrecisionGemm::run(const Gemm& product, void* scratch, int64_t x) const 
       call.ahead = reinterpret_cast<const std::byte*>(next);
       const bool is_at_hand = next == weights_of(panel) || packed_size() <= 8 << 10;
       call.ahead_step = is_at_hand ? 0 : std::min<int64_t>(ceil_div(step_bytes, passes), 1024);
+      if (streams_a && first > 0 && rows.end < all_rows) {
+        const int64_t a_bytes = product.a.plain.stride * product.a.plain.size;
+        const int64_t share = rows.size() * a_bytes / all.size();
+        call.ahead = product.a.plain.row(rows.end) + (panel - all.begin) * share;
+        call.ahead_step = std::min<int64_t>(share * tile.step / (passes * row_bytes_), kCacheLine);
+      }
       run_group(rows, panels);
     }
   }
