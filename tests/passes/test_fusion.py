@@ -243,10 +243,33 @@ def test_rows_that_nothing_reads_are_not_computed(take, rows):
     g = Graph()
     x = g.Add(g.input("x", [2, 7, 7]), g.normal(1, 7, 7))
     y = g.Relu(g.MatMul(g.LayerNormalization(x, g.normal(7)), g.normal(7, 7)))
-    y = g.Add(g.Mul(g.MatMul(y, x), g.normal(7)), x)
+    y = g.Add(g.Mul(g.Add(g.normal(7), g.MatMul(y, x)), g.normal(7)), x)
     feeds = {"x": g.normal(2, 7, 7)}
     steps = check(g, take(g, y), feeds).profile(feeds, runs=1).steps
     assert [step.outputs[0].shape for step in steps if "gemm" in step.kernel] == [(2, rows, 7)] * 2
+
+
+def test_dropping_rows_changes_no_bit_of_a_random_chain():
+    for seed in range(300):
+        random, g = np.random.default_rng(seed), Graph()
+        y = g.input("x", [4] * 4)
+        for kind in random.integers(0, 7, 5):
+            other = g.normal(*random.choice([1, 4], random.integers(1, 5)))
+            if kind == 0:
+                y = g.Transpose(y, perm=random.permutation(4).tolist())
+            elif kind == 1:
+                y = g.Reshape(g.Reshape(y, random.permutation([4, 8, 8]).tolist()), [4] * 4)
+            elif kind == 2:
+                y = g.MatMul(*random.permutation([y, g.Relu(y)]).tolist())
+            elif kind == 3:
+                y = g.Softmax(y, axis=int(random.integers(0, 4)))
+            elif kind == 4:
+                y = g.LayerNormalization(y, g.normal(4), axis=int(random.integers(1, 4)))
+            else:
+                y = g.Sub(other, y) if kind == 5 else g.Max(y, other)
+        rows, feeds = g.Slice(y, [0], [2], [2]), {"x": g.normal(4, 4, 4, 4)}
+        expected = g.load(y).run(feeds)[y][:, :, :2]
+        np.testing.assert_array_equal(g.load(rows).run(feeds)[rows], expected, f"seed {seed}")
 
 
 @pytest.mark.parametrize("tokens", [3, 10, 50])

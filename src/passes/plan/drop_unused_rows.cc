@@ -72,13 +72,14 @@ int64_t axis_in(const ops::Args& args, size_t input, int64_t axis) {
   return found >= 0 && from[found] == to[axis] ? found : kNoAxis;
 }
 
-/// Whether every input that has such rows passes them on, as the first must.
+/// Whether every input that has such rows passes them on. Only a broadcast may be without them.
 bool works_by_row(const ops::Args& args, int64_t axis) {
-  if (args.node().outputs.size() != 1 || !args.has(0) || axis_in(args, 0, axis) == kNoAxis)
-    return false;
-  if (args.node().op == "Reshape") return true;
-  for (size_t input = 1; input < args.count(); ++input) {
-    if (!args.has(input) || (args.node().op == "MatMul" && input == 1)) continue;
+  const Node& node = args.node();
+  if (node.outputs.size() != 1 || !args.has(0)) return false;
+  if (!ops::operator_of(node).is_elementwise && axis_in(args, 0, axis) == kNoAxis) return false;
+  if (node.op == "Reshape" || node.op == "Transpose") return true;
+  for (size_t input = 0; input < args.count(); ++input) {
+    if (!args.has(input) || (node.op == "MatMul" && input == 1)) continue;
     const int64_t own = axis + args.rank(input) - std::ssize(args.output_shape());
     if (own >= 0 && args.shape(input)[own] > 1 && axis_in(args, input, axis) == kNoAxis)
       return false;
