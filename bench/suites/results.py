@@ -122,7 +122,7 @@ def queries(options: Options) -> Table:
     return table
 
 
-def _write_vectors(output: Path, rows: int, task: str) -> None:
+def _write_answers(output: Path, rows: int, task: str) -> None:
     import onnx.parser
     import smalti
 
@@ -156,7 +156,7 @@ def _report_cost(task: str, rows: int) -> tuple[float, float]:
 
     with tempfile.TemporaryDirectory() as folder:
         output, page = Path(folder, "out.parquet"), Path(folder, "page.html")
-        (_write_masks if task == "segment" else _write_vectors)(output, rows, task)
+        (_write_masks if task == "segment" else _write_answers)(output, rows, task)
         # Rewriting drops the checksums, so that the photos are taken for the rows' own.
         pq.write_table(
             pq.read_table(output), output, 5000, use_dictionary=False, compression="none"
