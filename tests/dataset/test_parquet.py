@@ -249,3 +249,22 @@ def test_a_large_zstandard_page_with_a_damaged_block(tmp_path, header):
     path.write_bytes(path.read_bytes().replace(b"\0\0\x10", header, 1))  # Of 128 KiB, stored.
     with pytest.raises(smalti.InvalidInputError, match=r"a\.parquet.*Zstandard data is damaged"):
         list(smalti.open_dataset(path).rows())
+
+
+@pytest.mark.parametrize("use_dictionary", [False, True])
+def test_a_hole_in_a_large_zstandard_page_is_refused_as_pyarrow_does(tmp_path, use_dictionary):
+    """Zeros are a length too, and some runs of them are valid Zstandard."""
+    cells = [np.random.default_rng(row).bytes(100_000) for row in range(40)]
+    options, refusals = {"compression": "zstd", "use_dictionary": use_dictionary}, 0
+    for size in range(200_000, 200_012):
+        path = write(tmp_path / f"{size}.parquet", {"x": cells}, **options)
+        with path.open("r+b") as file:
+            file.seek(2_000_000)
+            file.write(bytes(size))
+        try:
+            pq.read_table(path)
+        except OSError:
+            refusals += 1
+            with pytest.raises(smalti.InvalidInputError, match="Zstandard data is damaged"):
+                list(smalti.open_dataset(path).rows())
+    assert refusals > 0

@@ -82,7 +82,9 @@ class BlobReader::Dictionary {
   Blob at(int32_t index) {
     if (index != at_offset_) offset_ = start_of_value(*bytes_, all_starts_[place_], 0, index);
     at_offset_ = index + 1;
-    return take_sized(*bytes_, offset_);
+    Blob value = take_sized(*bytes_, offset_);
+    if (at_offset_ == size_) bytes_->check_rest();
+    return value;
   }
 
  private:
@@ -217,7 +219,9 @@ Blob BlobReader::plain_value(int64_t index) {
 Blob BlobReader::at(int64_t row) {
   if (!page_ || row >= page_->end_row) find_page(row);
   while (row_ < row) take_value(/*wanted=*/false);
-  return take_value(/*wanted=*/true);
+  Blob value = take_value(/*wanted=*/true);
+  if (row_ == page_->end_row) page_->bytes->check_rest();
+  return value;
 }
 
 }  // namespace smalti::dataset

@@ -28,6 +28,9 @@ class PageBytes {
     return count < Blob::kLeastDeferred ? view(offset, count) : defer(checked(offset, count));
   }
 
+  /// Follows the last value. A damaged length can end the values early, and so hide other damage.
+  virtual void check_rest() {}
+
  protected:
   explicit PageBytes(int64_t size) : size_(size) {}
 

@@ -20,6 +20,8 @@ class ZstdPage final : public PageBytes {
     restart();
   }
 
+  void check_rest() override { read({size() - 1, size()}); }
+
  private:
   /// Small enough to stay in cache.
   static constexpr int64_t kStep = 128 << 10;
