@@ -255,7 +255,9 @@ def test_a_large_zstandard_page_with_a_damaged_block(tmp_path, header):
 def test_a_hole_in_a_large_zstandard_page_is_refused_as_pyarrow_does(tmp_path, use_dictionary):
     """Zeros are a length too, and some runs of them are valid Zstandard."""
     cells = [np.random.default_rng(row).bytes(100_000) for row in range(40)]
-    options, refusals = {"compression": "zstd", "use_dictionary": use_dictionary}, 0
+    # A page of the second version that would not shrink is stored as it is.
+    options = {"compression": "zstd", "use_dictionary": use_dictionary, "data_page_version": "1.0"}
+    refusals = 0
     for size in range(200_000, 200_012):
         path = write(tmp_path / f"{size}.parquet", {"x": cells}, **options)
         with path.open("r+b") as file:
