@@ -57,6 +57,10 @@ def _photos(layout: str, rows: int) -> Path:
     def write(path: Path) -> None:
         if layout in ("tar", "zip"):
             Path(shutil.make_archive(str(path), layout, files)).rename(path)
+        elif layout == "polars":
+            import polars
+
+            polars.DataFrame({"image": [*_distinct("photos", rows)]}).write_parquet(path)
         else:
             table, (codec, _, group) = (
                 pa.table({"image": [*_distinct("photos", rows)]}),
@@ -179,7 +183,7 @@ def scaling(options: Options) -> Table:
     """Serial work, slow storage, the memory budget, tar indexes and updates"""
     table = Table("What limits scaling", ["Measure", "Value", "Unit"])
     rows = options.size(2048, 16)
-    layouts = ("parquet", "snappy", "zstd", "zstd-100", "files", "tar", "zip")
+    layouts = ("parquet", "snappy", "zstd", "zstd-100", "polars", "files", "tar", "zip")
     for name in options.chosen(f"serial/{layout}" for layout in layouts):
         photos = _photos(name.split("/")[1], rows)
         value = in_new_process(partial(_serial_cost, photos))

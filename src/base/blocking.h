@@ -18,10 +18,11 @@ inline int threads_to_wait_for(int64_t calls) {
 /// Calls body(index) for each index in [0, count), on the caller and up to `threads` - 1 new
 /// threads. It is for calls that wait on a network, which must not occupy the pool.
 inline void for_each_blocking(int64_t count, int threads, FunctionRef<void(int64_t)> body) {
-  std::atomic<int64_t> next{0};
-  const auto work = [&] {
+  // Each has an index of its own first, or on a busy machine the caller would do them all.
+  std::atomic<int64_t> next{std::max(threads, 1)};
+  const auto work = [&](int64_t first) {
     try {
-      for (int64_t index = next++; index < count; index = next++) body(index);
+      for (int64_t index = first; index < count; index = next++) body(index);
     } catch (...) {
       next = count;
       throw;
@@ -29,9 +30,9 @@ inline void for_each_blocking(int64_t count, int threads, FunctionRef<void(int64
   };
   std::vector<std::future<void>> helpers;
   for (int helper = 1; helper < std::min<int64_t>(threads, count); ++helper) {
-    helpers.push_back(std::async(std::launch::async, work));
+    helpers.push_back(std::async(std::launch::async, work, helper));
   }
-  work();
+  work(0);
   for (std::future<void>& helper : helpers) helper.get();
 }
 

@@ -270,3 +270,21 @@ def test_a_hole_in_a_large_zstandard_page_is_refused_as_pyarrow_does(tmp_path, u
             with pytest.raises(smalti.InvalidInputError, match="Zstandard data is damaged"):
                 list(smalti.open_dataset(path).rows())
     assert refusals > 0
+
+
+@pytest.mark.parametrize("codec", ["zstd", "gzip"])
+def test_pages_that_are_unpacked_ahead_tell_of_damage_in_their_turn(tmp_path, codec):
+    cells = [np.random.default_rng(row).bytes(40_000) * 2 for row in range(200)]
+    options = {"use_dictionary": False, "write_batch_size": 4, "data_page_size": 1}
+    path = write(tmp_path / "a.parquet", {"x": cells}, compression=codec, **options)
+    assert [row["x"] for row in smalti.open_dataset(path).rows()] == cells
+
+    options |= {"write_page_checksum": True, "write_statistics": False}
+    path = write(tmp_path / "b.parquet", {"x": cells}, compression=codec, **options)
+    damaged = bytearray(path.read_bytes())
+    damaged[len(damaged) * 150 // 200] ^= 1
+    path.write_bytes(damaged)
+    rows = smalti.open_dataset(path).rows()
+    assert [next(rows)["x"] for _ in range(148)] == cells[:148]
+    with pytest.raises(smalti.InvalidInputError, match="checksum"):
+        next(rows)

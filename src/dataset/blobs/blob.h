@@ -23,6 +23,8 @@ struct Blob {
   bool is_null = false;
   /// Whether the owner holds little but these bytes.
   bool is_alone = false;
+  /// Or else, whether it is small and holds little but those of the neighbouring rows.
+  bool is_among_neighbours = false;
 
   /// Set if the bytes are an array's elements, and not a file.
   struct Array {

@@ -84,7 +84,8 @@ class PageInPieces final : public PageBytes {
 Blob PageBytes::Piece::view(Range part) const {
   return {.bytes = buffer->span_as<std::byte>().subspan(part.begin - bytes.begin, part.size()),
           .owner = buffer,
-          .is_alone = part.size() >= buffer->size() / 4 * 3};
+          .is_alone = part.size() >= buffer->size() / 4 * 3,
+          .is_among_neighbours = buffer->size() <= kSmallPage};
 }
 
 Range PageBytes::checked(int64_t offset, int64_t count) const {

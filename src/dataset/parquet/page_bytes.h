@@ -12,6 +12,7 @@
 
 namespace smalti::dataset {
 
+constexpr int64_t kSmallPage = 2 << 20;
 /// The body of a Parquet page, which is read only where it is asked for. A page may hold hundreds
 /// of megabytes of images: work on the first can start at once, and other threads can read them.
 ///

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "base/blocking.h"
 #include "base/fail.h"
 #include "dataset/storage/arrow_errors.h"
 #include "dataset/storage/varint.h"
@@ -158,7 +159,6 @@ RawPage PageStream::read_page(int64_t position, bool unpack) {
 
 std::unique_ptr<PageBytes> PageStream::body_of(const RawPage& page) {
   // A dictionary's values may each be used many times, so a small one is kept.
-  constexpr int64_t kSmallPage = 2 << 20;
   const arrow::Compression::type codec = chunk_->compression();
   const bool is_small_dictionary =
       page.header->type() == parquet::PageType::DICTIONARY_PAGE && page.body.size() < kSmallPage;
@@ -181,7 +181,42 @@ std::unique_ptr<PageBytes> PageStream::body_of(const RawPage& page) {
       bytes = zstd_page(stored(false), plain_size, page.unpacked_size, pool_);
   }
   if (bytes) return bytes;
-  return page_in_memory(read_page(page.start, /*unpack=*/true).header->buffer());
+  return page_in_memory(unpacked(page));
+}
+
+std::shared_ptr<arrow::Buffer> PageStream::unpacked(const RawPage& page) {
+  if (std::exchange(unpacked_end_, page.body.end) != page.start) bytes_in_order_ = 0;
+  if (!unpacked_ahead_.contains(page.start)) unpack_from(page);
+  bytes_in_order_ += page.body.size();
+  const auto found = unpacked_ahead_.extract(page.start);
+  return found ? found.mapped() : read_page(page.start, /*unpack=*/true).header->buffer();
+}
+
+/// Small pages that are read in order are unpacked several at once.
+void PageStream::unpack_from(const RawPage& page) {
+  unpacked_ahead_.clear();
+  if (file_.is_remote() || bytes_in_order_ < kSmallPage || page.unpacked_size > kSmallPage) return;
+  constexpr int kPageThreads = 4;
+  constexpr int64_t kLeastCharge = 16 << 10;
+  std::vector<int64_t> starts;
+  try {
+    int64_t room = kPageThreads * kSmallPage / 2;
+    for (RawPage next = page; room > 0 && next.unpacked_size <= kSmallPage;
+         next = read_page(next.body.end, /*unpack=*/false)) {
+      starts.push_back(next.start);
+      unpacked_ahead_[next.start] = nullptr;
+      room -= std::max(next.unpacked_size, kLeastCharge);
+      if (next.body.end - start_ >= chunk_->total_compressed_size()) break;
+    }
+    for_each_blocking(kPageThreads, kPageThreads, [&](int64_t thread) {
+      const Range own = share(std::ssize(starts), kPageThreads, thread);
+      for (const int64_t start : std::span(starts).subspan(own.begin, own.size()))
+        unpacked_ahead_.at(start) = read_page(start, /*unpack=*/true).header->buffer();
+    });
+  } catch (const std::exception&) {
+    // The damage is told when its own page is wanted.
+    std::erase_if(unpacked_ahead_, [](const auto& entry) { return !entry.second; });
+  }
 }
 
 }  // namespace smalti::dataset

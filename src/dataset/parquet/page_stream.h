@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -46,6 +47,8 @@ class PageStream {
  private:
   /// If it is to `unpack`, the header has the body too.
   RawPage read_page(int64_t position, bool unpack);
+  std::shared_ptr<arrow::Buffer> unpacked(const RawPage& page);
+  void unpack_from(const RawPage& page);
 
   const ParquetFile& file_;
   const int row_group_;
@@ -57,6 +60,11 @@ class PageStream {
   int64_t position_;
   Input input_;
   std::optional<std::vector<PagePlace>> index_;
+  /// Where the last page that was unpacked ends, and how many bytes led up to there without a gap.
+  int64_t unpacked_end_ = 0;
+  int64_t bytes_in_order_ = 0;
+  /// By their starts.
+  std::map<int64_t, std::shared_ptr<arrow::Buffer>> unpacked_ahead_;
 };
 
 }  // namespace smalti::dataset

@@ -52,6 +52,9 @@ class Gather::Fetch {
     }
     is_in_order_ = std::ranges::is_sorted(wanted_, {}, &Wanted::row);
     if (!is_in_order_) std::ranges::sort(wanted_, {}, &Wanted::row);
+    const Source& source = gather.source_;
+    has_neighbours_ = is_in_order_ &&
+                      source.origin(wanted_.back().row) - source.origin(wanted_.front().row) < rows;
     chunk_.blobs.resize(rows * columns_);
   }
 
@@ -121,7 +124,9 @@ class Gather::Fetch {
             cursors.blobs.push_back(
                 gather_.source_.read_blobs(gather_.options_.blobs[column], &gather_.buffers_));
           }
-          blobs[column] = by_itself(cursors.blobs[column]->locate(row), &gather_.buffers_);
+          Blob& blob = blobs[column] = cursors.blobs[column]->locate(row);
+          if (!has_neighbours_ || !blob.is_among_neighbours)
+            blob = by_itself(std::move(blob), &gather_.buffers_);
         }
         keep(place, blobs);
       } catch (...) {
@@ -204,6 +209,8 @@ class Gather::Fetch {
   /// In their stored order.
   std::vector<Wanted> wanted_;
   bool is_in_order_;
+  /// Whether no stored row is passed over, so that a page which the rows share wastes nothing.
+  bool has_neighbours_;
 
   std::mutex mutex_;
   Chunk chunk_;
