@@ -1,8 +1,9 @@
-// The kernels that slide a window: the three convolutions, and pooling.
+// The kernels that slide a window: the convolutions, and pooling.
 #include <cmath>
 
 #include "kernels/conv/convolution.h"
 #include "kernels/conv/depthwise.h"
+#include "kernels/conv/whole_winograd.h"
 #include "kernels/conv/winograd.h"
 #include "kernels/low_precision/level_depthwise.h"
 #include "kernels/narrow.h"
@@ -114,7 +115,12 @@ class Windows : public Differential {
   }
 
   Matrix run_winograd(const Case& conv, int tile, bool is_compact) {
-    const Winograd kernel(tile, is_compact, conv.window, conv.input.columns, conv.filters.rows);
+    return run_tiles(
+        conv, conv.input.view(),
+        Winograd(tile, is_compact, conv.window, conv.input.columns, conv.filters.rows));
+  }
+
+  Matrix run_tiles(const Case& conv, auto input, const auto& kernel) {
     const Guarded packed(kernel.packed_size());
     kernel.pack(conv.filters.floats.data(), conv.factors(), kernel.layout().all(), packed.data());
     const Guarded scratch(static_cast<int64_t>(kernel.scratch_bytes()) / 4);
@@ -122,7 +128,7 @@ class Windows : public Differential {
     return run_whole_and_cut(conv, all_tiles, [&](const Matrix& y, Range tiles, bool in_pieces) {
       const int64_t parts = in_pieces ? pick(1, kernel.layout().most_wide_shares()) : 1;
       for (int64_t part = 0; part < parts; ++part) {
-        kernel.run(conv.input.view(), packed.data(), conv.end.epilogue, y.view(), tiles,
+        kernel.run(input, packed.data(), conv.end.epilogue, y.view(), tiles,
                    kernel.layout().wide_share(parts, part), scratch.data());
       }
     });
@@ -168,6 +174,30 @@ TEST_P(Windows, DirectInLowPrecision) {
     });
     EXPECT_EQ(std::exchange(shifted_, 0) > 4, fastest_tile(weights)->is_amx());
   }
+}
+
+TEST_P(Windows, WholeWinogradHasTheBitsOfDirect) {
+  if (fastest_tile(WeightKind::kNineBits) == nullptr) return;
+  for_seeds(40, [&] {
+    const bool is_deep = pick(0, 2) == 0;
+    const Window window = {random_axis(3, 1, 1, is_deep ? 8 : 24), random_axis(3, 1, 1, 40)};
+    const int64_t channels = is_deep ? 224 * pick(1, 2) + 4 * pick(0, 1) : 4 * pick(8, 20);
+    Case conv = random_case(window, 1, channels, pick(16, is_deep ? 20 : 140));
+    make_exact(conv);
+    // The largest sums, or else the largest transforms.
+    const bool is_flat = coin();
+    for (int64_t at = 0; is_deep && at < conv.filters.floats.size(); ++at)
+      conv.filters.floats[at] = -128;
+    for (int64_t at = 0; is_deep && at < conv.input.rows * channels; ++at)
+      conv.input(at / channels, at % channels) = is_flat || coin() ? -9 : 9;
+    const Quantization quantization = {WeightKind::kBytes, false,
+                                       Grid{1.0F / 32, static_cast<float>(pick(0, 255))}};
+    const Narrow input(conv.input, quantization.input);
+    ASSERT_TRUE(WholeWinograd::can_run(window, channels, conv.filters.rows, quantization));
+    expect_same_bits(run_direct(conv, input.view(), quantization),
+                     run_tiles(conv, input.view(),
+                               WholeWinograd(window, channels, conv.filters.rows, quantization)));
+  });
 }
 
 TEST_P(Windows, DepthwiseOnLevels) {

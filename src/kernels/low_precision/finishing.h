@@ -37,6 +37,11 @@ struct Finish {
   Activation rest;
 };
 
+/// For one row, in multiply-adds of float32.
+inline double cost_to_finish(const Panels& layout) {
+  return 9.6 * static_cast<double>(layout.padded_columns()) + 64;
+}
+
 /// What is left of a tile.
 struct Sums {
   float* data;

@@ -95,10 +95,9 @@ double LowPrecisionGemm::cost(int64_t rows, int64_t runs) const {
   const double to_round = quantization_.is_bfloat16() || quantization_.input
                               ? 0.4 * staged_depth_ + 12 * runs
                               : 1.2 * staged_depth_ + 16 * runs + 30;
-  const double to_finish = 1.2 * layout_.padded_columns() + 8;
   return static_cast<double>(row_bytes_ * layout_.padded_columns() * computed) / tile_->bytes() /
              tile_->speed +
-         8 * (to_round * staged + to_finish * rows);
+         8 * to_round * staged + cost_to_finish(layout_) * rows;
 }
 
 template <class Visit>

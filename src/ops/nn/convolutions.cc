@@ -47,6 +47,7 @@ View packed_filters(Lowering& op, const ConvShape& shape) {
         });
   };
   if (shape.is_direct()) return pack_for(shape.direct());
+  if (shape.quantization && !shape.is_depthwise) return pack_for(shape.whole_winograd());
   if (shape.quantization) {
     const kernels::LevelDepthwise conv = shape.level_depthwise();
     return packed_weights(op, key, conv.packed_size(),
@@ -90,13 +91,21 @@ void plan_direct(const ConvShape& shape, const ConvCall& io, Step& step) {
   };
 }
 
-void plan_winograd(const ConvShape& shape, const ConvCall& io, Step& step) {
-  const kernels::Winograd conv = shape.winograd();
+template <class Kernel>
+void plan_tiles(const Kernel& conv, const ConvShape& shape, const ConvCall& io, Step& step) {
   const int64_t tiles = shape.batch * conv.tiles_per_image();
   const int64_t blocks = ceil_div(tiles, conv.block());
 
   step.kernel = fmt::format("winograd {0}x{0}", shape.winograd_tile);
+  if (shape.quantization) step.kernel += " int8";
   step.scratch_bytes = conv.scratch_bytes();
+  const auto rows_of = [](const Images& images, const Call& call) {
+    if constexpr (std::is_same_v<Kernel, kernels::Winograd>) {
+      return images.in(call);
+    } else {
+      return images.stored(call);
+    }
+  };
   step.run = [=](const Call& call) {
     // Threads that share tiles each transform them, so they do that only when tiles are few.
     int64_t by_tiles = call.threads == 1 ? 1 : std::min(tiles, round_up(blocks, call.threads));
@@ -105,10 +114,15 @@ void plan_winograd(const ConvShape& shape, const ConvCall& io, Step& step) {
         std::clamp<int64_t>(call.threads / by_tiles, 1, conv.layout().most_wide_shares());
     call.for_each(by_tiles * by_panels, [&](int64_t index, void* scratch) {
       const Range part = conv.layout().wide_share(by_panels, index % by_panels);
-      conv.run(io.input.in(call), io.fused.weights(call), io.fused.epilogue(call),
-               io.output.in(call), share(tiles, by_tiles, index / by_panels), part, scratch);
+      conv.run(rows_of(io.input, call), io.fused.weights(call), io.fused.epilogue(call),
+               rows_of(io.output, call), share(tiles, by_tiles, index / by_panels), part, scratch);
     });
   };
+}
+
+void plan_winograd(const ConvShape& shape, const ConvCall& io, Step& step) {
+  shape.quantization ? plan_tiles(shape.whole_winograd(), shape, io, step)
+                     : plan_tiles(shape.winograd(), shape, io, step);
 }
 
 void plan_depthwise(const ConvShape& shape, const ConvCall& io, Step& step) {
@@ -216,7 +230,9 @@ ConvShape::ConvShape(const Args& args)
   // A fused Slice may have cut the output short.
   window.x.output = args.output_shape().back();
   if (args.rank(0) == 4) window.y.output = args.output_shape()[2];
-  // Products of whole numbers stay exact only on the direct path.
+  if (quantization && !is_depthwise && cost_of_whole_winograd() < direct().cost())
+    winograd_tile = 4;
+  // In float32, products of whole numbers stay exact only on the direct path.
   if (groups == 1 && args.constant(1) && !args.flag("exact") && !quantization) {
     winograd_tile = kernels::Winograd::best_tile(window, in_channels, out_channels);
     is_compact = winograd_tile == 4 &&
@@ -229,11 +245,18 @@ double ConvShape::flops() const {
   return 2.0 * static_cast<double>(batch * out_channels * window.output_pixels()) * depth;
 }
 
+double ConvShape::cost_of_whole_winograd() const {
+  return groups == 1 &&
+                 kernels::WholeWinograd::can_run(window, in_channels, out_channels, *quantization)
+             ? whole_winograd().cost()
+             : kernels::kInfinity;
+}
+
 double ConvShape::cost_in(const kernels::Quantization& wanted) const {
   if (is_depthwise) return kernels::kInfinity;
   ConvShape lowered = *this;
   lowered.quantization = wanted;
-  return lowered.direct().cost() /
+  return std::min(lowered.direct().cost(), lowered.cost_of_whole_winograd()) /
          (winograd_tile > 0
               ? kernels::Winograd::cost(winograd_tile, window, in_channels, out_channels)
               : direct().cost());
@@ -246,7 +269,7 @@ View convolution_input(Lowering& op) {
   const bool is_read_often =
       shape.window.taps() * shape.window.output_pixels() >= 2 * shape.window.input_pixels();
   if (!low || !(low->input || low->is_bfloat16()) || op.dtype(0) != DType::kFloat32 ||
-      !is_read_often || shape.direct().low_precision()->shifts())
+      (shape.is_direct() && (!is_read_often || shape.direct().low_precision()->shifts())))
     return op.pitched_input(0, order);
   View rounded = op.temporary(low->input ? DType::kUint8 : DType::kUint16, op.shape(0), order);
   op.emit({.kernel = "round",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/conv/convolution.h"
+#include "kernels/conv/whole_winograd.h"
 #include "kernels/conv/winograd.h"
 #include "kernels/low_precision/level_depthwise.h"
 #include "ops/framework/lowering.h"
@@ -21,6 +22,11 @@ struct ConvShape {
   kernels::Winograd winograd(int64_t ring_rows = 0) const {
     return {winograd_tile, is_compact, window, in_channels, out_channels, ring_rows};
   }
+  kernels::WholeWinograd whole_winograd() const {
+    return {window, in_channels, out_channels, *quantization};
+  }
+  /// For one image in low precision. It is infinite where that cannot run.
+  double cost_of_whole_winograd() const;
   kernels::LevelDepthwise level_depthwise() const {
     return {window, out_channels, quantization->input};
   }
