@@ -97,7 +97,8 @@ def _smalti(checkpoint: Checkpoint, export: Path | None, rows: int, precision: A
     record = precision and smalti.calibrate(
         _source(checkpoint), dataset, precision=precision, **job
     )
-    model = smalti.load(export or _source(checkpoint), calibration=record)
+    # With the job's output, or each short job would plan anew, which the peer does only at load.
+    model = smalti.load(export or _source(checkpoint), calibration=record, outputs=[name])
     return Task(
         lambda: np.concatenate([one[name] for one in smalti.predict_batches(model, dataset, **job)])
     )
