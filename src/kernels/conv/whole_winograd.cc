@@ -284,7 +284,8 @@ void WholeWinograd::multiply(const Scratch& scratch, int64_t tiles, const float*
 void WholeWinograd::run(StoredRows<const float> input, const float* packed,
                         const Epilogue& epilogue, StoredRows<float> output, Range tiles,
                         Range panels, void* memory) const {
-  const auto& [y, x] = window_;
+  const WindowAxis& y = window_.y;
+  const WindowAxis& x = window_.x;
   const int64_t depth = layout_.depth();
   const int64_t across = ceil_div(x.output, 4);
   const int64_t lines = ceil_div(y.output, 4);

@@ -27,7 +27,7 @@ class WholeWinograd {
   int64_t block() const { return block_; }
   size_t scratch_bytes() const;
   void run(StoredRows<const float> input, const float* packed, const Epilogue& epilogue,
-           StoredRows<float> output, Range tiles, Range panels, void* scratch) const;
+           StoredRows<float> output, Range tiles, Range panels, void* memory) const;
 
  private:
   struct Scratch;
