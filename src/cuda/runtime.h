@@ -89,7 +89,7 @@ class PinnedMemory {
 /// Gives offsets to blocks that will share one allocation.
 class Carver {
  public:
-  /// What cudaMalloc gives.
+  /// What cudaMalloc gives, and cuBLAS wants for its workspace.
   static constexpr size_t kAlignment = 256;
 
   size_t take(size_t bytes) {

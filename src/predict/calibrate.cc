@@ -75,7 +75,7 @@ std::vector<LayerGroup> groups_of(const Model& model, const Tensors& inputs, int
   Profile profile;
   model.run(inputs, {.threads = 1, .profile = &profile});
   std::erase_if(profile.steps, [](const StepProfile& step) {
-    return !step.kernel.ends_with("int8") && !step.kernel.ends_with("float16");
+    return !step.kernel.ends_with("int8") && !step.kernel.ends_with("bfloat16");
   });
   const int64_t steps = std::ssize(profile.steps);
   std::vector<LayerGroup> groups(std::min(steps, most));
@@ -98,7 +98,7 @@ class Calibrator {
       : model_(model),
         blank_{.model = fmt::format("{:016x}", model.fingerprint()),
                .precision = model.precision(),
-               .instructions = Calibration::instructions_of(model.device())},
+               .instructions = Calibration::instructions_here()},
         threads_(threads),
         poll_(poll),
         apart_(with_own_weights(model)) {}

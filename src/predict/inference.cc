@@ -24,8 +24,8 @@ constexpr int64_t kTinySampleBytes = 16 << 10;
 constexpr int64_t kTinySampleBatch = 16;
 constexpr int64_t kLargestTinyResults = 1 << 20;
 constexpr int64_t kLeastTasksPerThread = 8;
-/// A GPU's last bits depend on the batch, so it must not depend on the threads or the dataset.
-const int64_t kDeviceBatch = getenv("X_BATCH") ? atoi(getenv("X_BATCH")) : 16;
+/// cuBLAS's last bits depend on the batch, so it must not depend on the threads or the dataset.
+constexpr int64_t kDeviceBatch = 16;
 
 /// With the chosen outputs, and only the inputs that they need or that the user names.
 Model model_for_job(const Model& model, const PredictOptions& options) {

@@ -3,12 +3,11 @@
 namespace smalti::ops {
 
 class Lowering;
-struct AttentionParts;
 struct ConvShape;
 struct MatrixProduct;
 
 /// What a schedule is made for. This class is the CPU, which calls each step's `run`. A device
-/// derives from it, reads each step's `work`, and lowers products for its own kernels.
+/// derives from it, reads each step's `work`, and lowers products for its own library.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -19,7 +18,6 @@ class Backend {
   /// Emits the steps of a Conv node.
   virtual void convolve(Lowering& op, const ConvShape& shape) const;
   virtual void multiply(Lowering& op, MatrixProduct product) const;
-  virtual void attend(Lowering& op, AttentionParts parts) const;
 };
 
 const Backend& cpu_backend();

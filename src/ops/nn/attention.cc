@@ -1,6 +1,4 @@
 // Attention as one step, which a pass makes from its parts. Heads are read and written by stride.
-#include "ops/nn/attention.h"
-
 #include <algorithm>
 #include <cmath>
 
@@ -65,9 +63,13 @@ struct FusedAttention {
   int64_t queries;
   HeadProduct keys;
   HeadProduct values;
-  work::Attend work;
   /// The queries whose scores are made together.
   int64_t block = keys.rows_at_once();
+  /// What is done to the scores with each operand from kFirstAdjustment on.
+  std::vector<Arithmetic> adjustments;
+  /// What they are multiplied by after that. It is above 0.
+  float scale = 1;
+  bool zeroes_masked_rows = false;
 
   int64_t scratch_floats() const {
     return keys.packed_size() + values.packed_size() + block * keys.layout().padded_columns();
@@ -100,9 +102,9 @@ struct FusedAttention {
         return call.stored_matrix(operand, head).from(first, 0);
       };
       keys.run(block_of(kQueries), count, packed_keys, scores, scratch);
-      for (size_t i = 0; i < work.adjustments.size(); ++i) {
+      for (size_t i = 0; i < adjustments.size(); ++i) {
         const bool repeats = call.operands[kFirstAdjustment + i].strides.back() == 0;
-        kernels::combine(work.adjustments[i], {scores},
+        kernels::combine(adjustments[i], {scores},
                          {block_of(kFirstAdjustment + i).floats(), repeats}, nullptr, {}, scores,
                          count, columns);
       }
@@ -114,12 +116,12 @@ struct FusedAttention {
   /// In place of the scores.
   kernels::StoredRows<float> weights_of(kernels::Rows<float> scores, int64_t rows) const {
     const int64_t columns = keys.layout().columns();
-    if (values.is_bfloat16() && !work.zeroes_masked_rows) {
-      kernels::weights_in_bfloat16(scores, rows, columns, work.scale);
+    if (values.is_bfloat16() && !zeroes_masked_rows) {
+      kernels::weights_in_bfloat16(scores, rows, columns, scale);
       return {reinterpret_cast<std::byte*>(scores.data), 2 * scores.stride, 2};
     }
-    kernels::softmax(scores, scores, rows, columns, work.scale);
-    for (int64_t row = 0; work.zeroes_masked_rows && row < rows; ++row) {
+    kernels::softmax(scores, scores, rows, columns, scale);
+    for (int64_t row = 0; zeroes_masked_rows && row < rows; ++row) {
       // A softmax is NaN throughout its row or nowhere in it.
       if (std::isnan(*scores.row(row))) std::fill_n(scores.row(row), columns, 0.0F);
     }
@@ -147,56 +149,47 @@ void lower_attention(Lowering& op) {
   const std::vector<graph::Node>& stages = op.node().stages;
   Lowering first = op.stage(0);
   const Shape& scores = first.output_shape();
-  AttentionParts parts = {.queries = first.input(0),
-                          .keys = first.input(1),
-                          .values = op.stage(stages.size() - 1).input(1),
-                          .work = {.zeroes_masked_rows = stages.end()[-2].op == "Where"}};
+  const std::optional<kernels::Quantization>& low = op.node().quantization;
+  View keys = first.input(1);
+  View values = op.stage(stages.size() - 1).input(1);
+  if (low) {
+    AxisOrder swapped = row_major(keys.rank());
+    std::swap(swapped.end()[-1], swapped.end()[-2]);
+    keys = op.with_contiguous_rows(keys.permuted(swapped)).permuted(swapped);
+    values = op.with_contiguous_rows(values);
+  }
   // Values have their heads inside their tokens, which is how the result is wanted next.
-  parts.result =
-      op.output(0, with_innermost(parts.values.order(), static_cast<int>(scores.size()) - 1));
+  const View result =
+      op.output(0, with_innermost(values.order(), static_cast<int>(values.rank()) - 1));
+  Step step = {.kernel = low ? fmt::format("attention {}", low->name()) : "attention",
+               .operands = {op.with_contiguous_rows(first.input(0)), keys, values, result}};
+  FusedAttention attention = {.heads = element_count(std::span(scores).first(scores.size() - 2)),
+                              .queries = scores.end()[-2],
+                              .keys = {{first.shape(0).back(), scores.back()}, low, true},
+                              .values = {{scores.back(), values.shape.back()}, low, false}};
+  attention.zeroes_masked_rows = stages.end()[-2].op == "Where";
   for (size_t index = 1; stages[index].op != "Softmax"; ++index) {
     const std::string& name = stages[index].op;
-    Lowering stage = op.stage(index);
+    const Lowering stage = op.stage(index);
     if (name == "Mul" && stages[index + 1].op == "Softmax" && stage.constant(1) &&
         element_count(stage.shape(1)) == 1 && stage.scalar(1) > 0) {
-      parts.work.scale = static_cast<float>(stage.scalar(1));
+      attention.scale = static_cast<float>(stage.scalar(1));
       break;
     }
-    parts.work.adjustments.push_back(name == "Add"   ? Arithmetic::kAdd
-                                     : name == "Mul" ? Arithmetic::kMul
-                                                     : Arithmetic::kDiv);
-    parts.operands.push_back(op.with_contiguous_rows(stage.input(1)).broadcast_to(scores));
+    attention.adjustments.push_back(name == "Add"   ? Arithmetic::kAdd
+                                    : name == "Mul" ? Arithmetic::kMul
+                                                    : Arithmetic::kDiv);
+    step.operands.push_back(op.with_contiguous_rows(op.stage(index).input(1)).broadcast_to(scores));
   }
-  parts.flops = 2.0 * static_cast<double>(element_count(scores)) *
-                (parts.queries.shape.back() + parts.values.shape.back());
-  op.backend().attend(op, std::move(parts));
+  step.cost.flops = 2.0 * static_cast<double>(element_count(scores)) *
+                    (first.shape(0).back() + values.shape.back());
+  step.scratch_bytes = checked_bytes(DType::kFloat32, {attention.scratch_floats()}) +
+                       std::max(attention.keys.scratch_bytes(), attention.values.scratch_bytes());
+  step.run = std::move(attention);
+  op.emit(std::move(step));
 }
 
 }  // namespace
-
-void Backend::attend(Lowering& op, AttentionParts parts) const {
-  auto& [queries, keys, values, result, operands, work, flops] = parts;
-  const std::optional<kernels::Quantization>& low = op.node().quantization;
-  if (low) {
-    keys = op.with_contiguous_rows(keys.transposed()).transposed();
-    values = op.with_contiguous_rows(values);
-  }
-  const int64_t tokens = keys.shape.back();
-  const FusedAttention attention = {
-      .heads = element_count(std::span(queries.shape).first(queries.rank() - 2)),
-      .queries = queries.shape.end()[-2],
-      .keys = {{queries.shape.back(), tokens}, low, true},
-      .values = {{tokens, values.shape.back()}, low, false},
-      .work = work};
-  operands.insert(operands.begin(), {op.with_contiguous_rows(queries), keys, values, result});
-  op.emit(
-      {.kernel = low ? fmt::format("attention {}", low->name()) : "attention",
-       .operands = operands,
-       .cost = {flops},
-       .scratch_bytes = checked_bytes(DType::kFloat32, {attention.scratch_floats()}) +
-                        std::max(attention.keys.scratch_bytes(), attention.values.scratch_bytes()),
-       .run = attention});
-}
 
 Family attention() {
   return {{.name = "FusedAttention", .lower = lower_attention, .internal = true}};

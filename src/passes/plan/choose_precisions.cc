@@ -62,8 +62,7 @@ Precision::Least Precision::least_for(const graph::Node& node) const {
   return result;
 }
 
-void choose_precisions(graph::Graph& graph, const ops::Backend& backend,
-                       const Precision& precision) {
+void choose_precisions(graph::Graph& graph, const Precision& precision) {
   bool is_last = true;
   for (auto next = graph.nodes.rbegin(); next != graph.nodes.rend(); ++next) {
     graph::Node& node = *next;
@@ -75,10 +74,6 @@ void choose_precisions(graph::Graph& graph, const ops::Backend& backend,
     if (!args.constant(1) || args.flag("exact")) continue;
     const bool is_in_file = args.has(ops::kWeightZero) && (input || args.flag("dynamic"));
     const bool is_asked = precision.least_for(node) != Precision::kFloat32;
-    if (!backend.is_cpu()) {
-      if (is_asked) node.quantization = {.weights = precision.halves};
-      continue;
-    }
 
     std::optional<Quantization> best;
     // With a dot product of bytes, even a thin layer is better than a detour through floats.

@@ -1,12 +1,11 @@
 // Finds attention by what it does, however its heads are arranged: a MatMul, any scaling and
-// masking of its scores, a Softmax along their rows and a second MatMul. On the CPU, the same
-// kernels then run on a few rows at a time, so no bit changes and the scores stay in cache.
+// masking of its scores, a Softmax along their rows and a second MatMul. The same kernels then run
+// on a few rows at a time, so no bit changes and the scores stay in cache.
 #include <algorithm>
 
 #include "base/shape.h"
 #include "kernels/low_precision/tiles.h"
 #include "ops/framework/args.h"
-#include "ops/framework/work.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
 
@@ -19,9 +18,8 @@ using graph::Node;
 bool is_batched_product(const ops::Args& args) {
   const Shape& a = args.shape(0);
   const Shape& b = args.shape(1);
-  return !args.constant(1) && a.size() >= 2 && a.size() <= ops::work::Attend::kMostAxes &&
-         a.size() == b.size() && std::equal(a.begin(), a.end() - 2, b.begin()) &&
-         element_count(a) > 0;
+  return !args.constant(1) && a.size() >= 2 && a.size() == b.size() &&
+         std::equal(a.begin(), a.end() - 2, b.begin()) && element_count(a) > 0;
 }
 
 bool is_along_rows(const ops::Args& softmax) {
@@ -49,13 +47,12 @@ std::vector<Node*> match(const graph::Graph& graph, const Editor& editor, Node& 
     return {};
   }
   nodes.push_back(softmax);
-  const size_t most_nodes = nodes.size() + ops::work::Attend::kMostAdjustments;
   while (Node* node = editor.private_producer(nodes.back()->inputs[0])) {
     nodes.push_back(node);
     const ops::Args args(graph, *node);
     if (node->op == "MatMul") return is_batched_product(args) ? nodes : std::vector<Node*>();
     const bool adjusts_scores = node->op == "Add" || node->op == "Mul" || node->op == "Div";
-    if (!adjusts_scores || args.shape(0) != args.output_shape() || nodes.size() > most_nodes) break;
+    if (!adjusts_scores || args.shape(0) != args.output_shape()) break;
   }
   return {};
 }
@@ -68,7 +65,7 @@ bool pays_in_bfloat16(const Shape& scores) {
 
 }  // namespace
 
-void fuse_attention(graph::Graph& graph, const ops::Backend& backend, const Precision& precision) {
+void fuse_attention(graph::Graph& graph, const Precision& precision) {
   const Editor editor(graph);
   for (Node& node : graph.nodes) {
     if (node.op != "MatMul") continue;
@@ -82,8 +79,8 @@ void fuse_attention(graph::Graph& graph, const ops::Backend& backend, const Prec
       Editor::absorb(fused, *stage);
     }
     if (precision.least_for(fused) != Precision::kFloat32 &&
-        (!backend.is_cpu() || pays_in_bfloat16(graph.values[fused.stages[0].outputs[0]].shape)))
-      fused.quantization = {.weights = precision.halves};
+        pays_in_bfloat16(graph.values[fused.stages[0].outputs[0]].shape))
+      fused.quantization = {.weights = kernels::WeightKind::kBfloat16};
     node = std::move(fused);
   }
 }

@@ -1,5 +1,5 @@
-// Between products of low precision, a value is stored as levels if it lies on a grid, and else in
-// 16 bits if the user has allowed that. It then takes a quarter or half of the cache and
+// Between products of low precision, a value is stored as levels if it lies on a grid, and else as
+// bfloat16 if the user has allowed that. It then takes a quarter or half of the cache and
 // bandwidth.
 //
 // A node that only moves or picks numbers stores them as it finds them, so the values that such
@@ -45,8 +45,7 @@ bool only_moves(const Node& node) { return node.op == "Concat" || only_selects(n
 
 /// A file's own rounding is kept as it is.
 bool is_users_choice(const kernels::Quantization& quantization) {
-  if (quantization.is_bfloat16() || quantization.is_float16()) return true;
-  return quantization.rounds_weights && !quantization.input &&
+  return (quantization.is_bfloat16() || quantization.rounds_weights) && !quantization.input &&
          kernels::fastest_tile(kernels::WeightKind::kBfloat16) != nullptr;
 }
 
@@ -165,15 +164,13 @@ Choices choices_for(graph::Graph& graph) {
 
 }  // namespace
 
-void narrow_storage(graph::Graph& graph, const ops::Backend& backend, const Precision& precision) {
+void narrow_storage(graph::Graph& graph) {
   if (std::ranges::none_of(graph.nodes,
                            [](const Node& node) { return node.quantization.has_value(); }))
     return;
-  Choices choices = backend.is_cpu() ? choices_for(graph) : Choices(graph);
-  const bool has_float16 = precision.halves == kernels::WeightKind::kFloat16;
+  Choices choices = choices_for(graph);
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
-    const DType dtype = choices.of(id).dtype();
-    if (dtype != DType::kFloat32) graph.values[id].dtype = has_float16 ? DType::kFloat16 : dtype;
+    if (choices.of(id).dtype() != DType::kFloat32) graph.values[id].dtype = choices.of(id).dtype();
   }
   for (Node& node : graph.nodes) {
     if (node.quantization && is_product(node) && node.input(ops::kResidual) != graph::kAbsent)

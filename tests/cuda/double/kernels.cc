@@ -31,8 +31,7 @@ struct Fiber {
 
 class Block {
  public:
-  void run(unsigned threads, size_t shared_bytes, const Work& body) {
-    memory.assign(shared_bytes, 0xFF);
+  void run(unsigned threads, const Work& body) {
     std::memset(__start_smalti_shared, 0xFF, __stop_smalti_shared - __start_smalti_shared);
     body_ = &body;
     if (order_.size() != threads || ++blocks_since_shuffle_ == kBlocksPerShuffle) {
@@ -67,7 +66,6 @@ class Block {
   }
 
   std::minstd_rand random;
-  std::vector<uint8_t> memory;
 
  private:
   static constexpr int kBlocksPerShuffle = 16;
@@ -143,17 +141,15 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const v
     const unsigned threads = config.blockDim.x;
     expect(blocks >= 1 && blocks <= INT32_MAX && threads >= 1 && threads <= 1024,
            "the launch has too few or too many threads");
-    const size_t shared_bytes = config.dynamicSmemBytes;
-    expect(shared_bytes <= kMostSharedBytes, "the launch wants too much shared memory");
     if (argument != nullptr) expect_no_host_pointer(argument, argument_bytes);
     load_once(kernel);
-    const auto run_grid = [blocks, threads, shared_bytes, thread = std::move(thread)] {
+    const auto run_grid = [blocks, threads, thread = std::move(thread)] {
       std::vector<unsigned> order(blocks);
       std::iota(order.begin(), order.end(), 0);
       std::ranges::shuffle(order, block.random);
       for (const unsigned index : order) {
         blockIdx.x = index;
-        block.run(threads, shared_bytes, thread);
+        block.run(threads, thread);
       }
     };
     if (submit(config.stream, run_grid)) ++counts.launches;
@@ -165,14 +161,3 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const v
 int __syncthreads_count(int predicate, int line) {
   return cuda_double::block.barrier(predicate, line);
 }
-
-float __shfl_xor_sync(unsigned /*lanes*/, float value, int flipped, int line) {
-  static float values[1024];
-  values[threadIdx.x] = value;
-  __syncthreads(line);
-  value = values[threadIdx.x ^ flipped];
-  __syncthreads(line);
-  return value;
-}
-
-void* block_memory() { return cuda_double::block.memory.data(); }
