@@ -47,18 +47,17 @@ void Panels::scale_columns(const float* scale, int64_t panel, float* packed_pane
 
 void Panels::pack(const void* b, Strides2d strides, Range panels, float* packed,
                   const float* scale) const {
-  for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-    pack_panel(b, strides, panel, packed + offset_of(panel));
-    scale_columns(scale, panel, packed + offset_of(panel));
-  }
+  for (int64_t panel = panels.begin; panel < panels.end; ++panel)
+    pack_panel(b, strides, panel, packed + offset_of(panel), scale);
 }
 
-void Panels::pack_panel(const void* b, Strides2d strides, int64_t panel,
-                        float* packed_panel) const {
+void Panels::pack_panel(const void* b, Strides2d strides, int64_t panel, float* packed_panel,
+                        const float* scale) const {
   const Range columns = columns_of(panel);
   clear_padding(panel, packed_panel);
   copy_matrix(4, static_cast<const std::byte*>(b) + columns.begin * strides.column * 4, strides,
               packed_panel, {width_of(panel), 1}, depth_, columns.size());
+  scale_columns(scale, panel, packed_panel);
 }
 
 void Panels::pack_filters(const void* filters, int64_t taps, const float* scale, int64_t panel,

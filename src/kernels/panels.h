@@ -53,7 +53,8 @@ class Panels {
   void pack(const void* b, Strides2d strides, Range panels, float* packed,
             const float* scale = nullptr) const;
 
-  void pack_panel(const void* b, Strides2d strides, int64_t panel, float* packed_panel) const;
+  void pack_panel(const void* b, Strides2d strides, int64_t panel, float* packed_panel,
+                  const float* scale = nullptr) const;
 
   /// Packs one panel from convolution filters laid out as [column][channel][tap], so that its
   /// rows run over taps and then channels. If there is a `scale`, it multiplies each filter.

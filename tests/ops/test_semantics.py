@@ -123,6 +123,34 @@ def test_matmul_broadcasts_as_numpy_does(a, b, constant):
     np.testing.assert_allclose(g.load(y).run(feeds)[y], expected, atol=1e-5, strict=True)
 
 
+def test_large_products_of_bytes_and_selections_are_exact():
+    g = Graph()
+    weights = g.random.integers(0, 256, (300, 160), np.uint8)
+    image = g.random.integers(0, 256, (1, 300, 6, 6), np.uint8)
+    rows = image.reshape(300, 36).T
+    spread = g.normal(36, 300) * np.float32(10) ** g.random.integers(-9, 9, 300, np.int8)
+    outputs = [
+        g.MatMulInteger(g.input("rows", rows.shape, np.uint8), weights),
+        g.ConvInteger(g.input("image", image.shape, np.uint8), weights.T[..., None, None]),
+        g.MatMul(g.input("spread", spread.shape), np.eye(300, 160, dtype=np.float32)),
+    ]
+    feeds = {"rows": rows, "image": image, "spread": spread}
+    product, convolved, selected = g.load(*outputs).run(feeds).values()
+    np.testing.assert_array_equal(product, rows.astype(np.int32) @ weights)
+    np.testing.assert_array_equal(convolved.reshape(160, 36).T, product)
+    np.testing.assert_array_equal(selected, spread[:, :160])
+
+
+def test_large_products_have_the_same_bits_in_any_batch_on_any_threads():
+    g = Graph()
+    x = g.conv(g.input("x", ["n", 40, 13, 13]), 40, 200, 3, 3, strides=[2, 2])
+    x = g.Relu(g.Add(g.conv(g.Relu(x), 200, 200, 1, 1), x))
+    y = g.MatMul(g.Transpose(x, perm=[0, 2, 3, 1]), g.normal(200, 130))
+    images = g.normal(7, 40, 13, 13)
+    together = check(g, y, {"x": images}, threads=2).run({"x": images})[y]
+    np.testing.assert_array_equal(g.load(y, threads=1).run({"x": images[3:4]})[y], together[3:4])
+
+
 def test_shapes_that_depend_on_data():
     g = Graph()
     x = g.Relu(g.input("x", ["n"]))

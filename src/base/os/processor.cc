@@ -20,7 +20,8 @@ namespace smalti {
 namespace {
 
 /// In the order of Feature.
-constexpr std::array<std::string_view, 5> kFeatureNames = {"vnni", "vnni", "bf16", "amx", "dot"};
+constexpr std::array<std::string_view, 6> kFeatureNames = {"vnni", "vnni", "bf16",
+                                                           "amx",  "dot",  "adders"};
 
 bool is_disabled(Feature feature) {
   const char* set = std::getenv("SMALTI_DISABLE");
@@ -28,7 +29,8 @@ bool is_disabled(Feature feature) {
   bool is_named = false;
   for (std::string name; std::getline(names, name, ',');) {
     require(std::ranges::count(kFeatureNames, name) > 0,
-            "SMALTI_DISABLE names \"{}\", but the choices are amx, bf16, vnni and dot", name);
+            "SMALTI_DISABLE names \"{}\", but the choices are adders, amx, bf16, vnni and dot",
+            name);
     is_named |= name == kFeatureNames[static_cast<size_t>(feature)];
   }
   return is_named;
@@ -44,6 +46,12 @@ bool may_use_amx() {
   constexpr unsigned kBfloat16TilesAndInt8 = 1U << 22 | 1U << 24 | 1U << 25;
   return (Cpuid(7, 0).edx & kBfloat16TilesAndInt8) == kBfloat16TilesAndInt8 && request_amx();
 }
+
+bool is_zen_5_or_later() {
+  const unsigned version = Cpuid(1, 0).eax;
+  const unsigned family = (version >> 8 & 0xF) + (version >> 20 & 0xFF);
+  return Cpuid(0, 0).ebx == signature_AMD_ebx && family >= 0x1A;
+}
 #endif
 
 }  // namespace
@@ -56,6 +64,7 @@ bool has_feature(Feature feature) {
     case Feature::kAvx512Vnni: return (Cpuid(7, 0).ecx & bit_AVX512VNNI) != 0;
     case Feature::kAvx512Bfloat16: return (Cpuid(7, 1).eax & bit_AVX512BF16) != 0;
     case Feature::kAmx: return may_use_amx();
+    case Feature::kSeparateAdders: return is_zen_5_or_later();
     default: return false;
   }
 #else

@@ -5,7 +5,15 @@
 
 namespace smalti {
 
-enum class Feature { kAvxVnni, kAvx512Vnni, kAvx512Bfloat16, kAmx, kNeonDot };
+enum class Feature {
+  kAvxVnni,
+  kAvx512Vnni,
+  kAvx512Bfloat16,
+  kAmx,
+  kNeonDot,
+  /// Two additions of 512 bits in each cycle, beside two multiply-adds, as from AMD's Zen 5 on.
+  kSeparateAdders,
+};
 
 /// For a processor that is known to run the target which the feature extends. It is false for those
 /// that SMALTI_DISABLE names.

@@ -42,7 +42,7 @@ int64_t groups_to_merge(const Window& window, int64_t groups, int64_t in_channel
 
 Convolution::Convolution(const Window& window, int64_t groups, int64_t in_channels,
                          int64_t out_channels, int64_t ring_rows,
-                         const std::optional<Quantization>& quantization)
+                         const std::optional<Quantization>& quantization, bool may_pair)
     : window_(window),
       ring_rows_(ring_rows),
       merged_(groups_to_merge(window, groups, in_channels, out_channels, quantization)),
@@ -51,14 +51,17 @@ Convolution::Convolution(const Window& window, int64_t groups, int64_t in_channe
       layout_(window.taps() * in_channels_, out_channels * merged_),
       joins_taps_(groups_ == 1 && window.x.kernel > 1 && window.x.dilation == 1 &&
                   in_channels_ < 32),
-      block_(row_block(layout_)) {
+      // With few pixels, it is the weights' traffic that sets the pace.
+      is_paired_(may_pair && !quantization && window.output_pixels() >= 24 &&
+                 pairing_pays(layout_)),
+      block_(is_paired_ ? kPairedRows : row_block(layout_)) {
   if (!quantization) return;
   low_ = product_for(window, layout_, *quantization, ring_rows > 0);
   block_ = low_->shifts() ? low_->block() : round_up(160, low_->block());
 }
 
 double Convolution::cost() const {
-  if (!low_) return static_cast<double>(packed_size()) * window_.output_pixels();
+  if (!low_) return static_cast<double>(groups_ * layout_.size()) * window_.output_pixels();
   return groups_ * low_->cost(window_.output_pixels(), runs());
 }
 
@@ -83,8 +86,8 @@ void Convolution::pack(const void* filters, const float* scale, Range panels, fl
                            window_.taps(), low_ ? nullptr : factors, panel, floats);
     };
     float* to = packed + group * group_size();
-    if (low_) {
-      low_->pack(fill, factors, panels, to);
+    if (low_ || is_paired_) {
+      low_ ? low_->pack(fill, factors, panels, to) : pack_paired(layout_, fill, panels, to);
       continue;
     }
     for (int64_t panel = panels.begin; panel < panels.end; ++panel)
@@ -105,7 +108,9 @@ size_t Convolution::gathering_bytes() const {
 }
 
 size_t Convolution::scratch_bytes() const {
-  return gathering_bytes() + (low_ ? low_->scratch_bytes() : 0);
+  return gathering_bytes() + (low_         ? low_->scratch_bytes()
+                              : is_paired_ ? paired_scratch_bytes()
+                                           : 0);
 }
 
 LeftMatrix Convolution::gather(StoredRows<const float> input, Range pixels, void* scratch) const {
@@ -189,7 +194,7 @@ void Convolution::run(StoredRows<const float> input, const float* packed, const 
                       StoredRows<float> output, Range pixels, Range groups, Range panels,
                       void* scratch) const {
   const bool plain = window_.is_pointwise() && ring_rows_ == 0;
-  const int64_t tile_rows = low_ ? low_->tile().most_rows : 6;
+  const int64_t tile_rows = low_ ? low_->tile().most_rows : is_paired_ ? 5 : 6;
   for (Range block = {pixels.begin, pixels.begin}; block.end < pixels.end;) {
     const int64_t first = block.end;
     // Shifted rows are those of one image.
@@ -221,8 +226,9 @@ void Convolution::run(StoredRows<const float> input, const float* packed, const 
       const int64_t next_group = group + 1 < groups.end ? group + 1 : groups.begin;
       const bool is_last = group + 1 == groups.end && block.end == pixels.end;
       const int64_t next_panel = is_last ? panels.end % layout_.count() : panels.begin;
-      product.next_b = packed + next_group * layout_.size() + layout_.offset_of(next_panel);
-      gemm(product);
+      product.next_b = packed + next_group * group_size() + layout_.offset_of(next_panel);
+      is_paired_ ? paired_gemm(product, static_cast<std::byte*>(scratch) + gathering_bytes())
+                 : gemm(product);
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "kernels/low_precision/product.h"
+#include "kernels/paired_gemm.h"
 #include "kernels/window.h"
 
 namespace smalti::kernels {
@@ -12,14 +13,17 @@ namespace smalti::kernels {
 class Convolution {
  public:
   /// The channel counts are those of one group. With `ring_rows`, the input holds only that many
-  /// rows, and row i of the batch lies at i % ring_rows.
+  /// rows, and row i of the batch lies at i % ring_rows. Unless it `may_pair`, sums of whole
+  /// numbers are exact in float32.
   Convolution(const Window& window, int64_t groups, int64_t in_channels, int64_t out_channels,
-              int64_t ring_rows = 0, const std::optional<Quantization>& quantization = {});
+              int64_t ring_rows = 0, const std::optional<Quantization>& quantization = {},
+              bool may_pair = false);
 
   /// For one image, in multiply-adds of float32.
   double cost() const;
   /// Absent in float32.
   const std::optional<LowPrecisionGemm>& low_precision() const { return low_; }
+  bool is_paired() const { return is_paired_; }
 
   /// Groups of a few filters are merged until they fill a vector, with zeros between them.
   int64_t groups() const { return groups_; }
@@ -38,7 +42,9 @@ class Convolution {
            StoredRows<float> output, Range pixels, Range groups, Range panels, void* scratch) const;
 
  private:
-  int64_t group_size() const { return low_ ? low_->packed_size() : layout_.size(); }
+  int64_t group_size() const {
+    return low_ ? low_->packed_size() : is_paired_ ? paired_size(layout_) : layout_.size();
+  }
   int64_t runs() const { return window_.y.kernel * (joins_taps_ ? 1 : window_.x.kernel); }
   int64_t table_size() const;
   size_t gathering_bytes() const;
@@ -52,6 +58,7 @@ class Convolution {
   Panels layout_;
   /// Whether the taps of a kernel row are read as one run, as few channels make runs too short.
   bool joins_taps_;
+  bool is_paired_;
   int64_t block_;
   std::optional<LowPrecisionGemm> low_;
 };

@@ -2,6 +2,7 @@
 
 #include "base/shape.h"
 #include "kernels/low_precision/product.h"
+#include "kernels/paired_gemm.h"
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
 #include "ops/framework/partition.h"
@@ -20,29 +21,37 @@ void Backend::multiply(Lowering& op, MatrixProduct product) const {
   const bool prepacked = !product.b.present();
   std::optional<kernels::LowPrecisionGemm> low;
   if (const auto& quantization = op.node().quantization) low.emplace(layout, *quantization);
+  const bool paired = prepacked && !low && !op.flag("exact") && kernels::pairing_pays(layout);
   if (prepacked) {
     const kernels::Strides2d strides = product.constant_strides;
     const PackingShares shares(op, layout, layout.size());
     const auto pack = [=](const void* b, const float* scale, float* to) {
       const auto fill = [&](int64_t panel, float* floats) {
-        layout.pack_panel(b, strides, panel, floats);
+        layout.pack_panel(b, strides, panel, floats, low ? nullptr : scale);
       };
       shares.for_each([&](Range panels) {
-        low ? low->pack(fill, scale, panels, to) : layout.pack(b, strides, panels, to, scale);
+        low      ? low->pack(fill, scale, panels, to)
+        : paired ? kernels::pack_paired(layout, fill, panels, to)
+                 : layout.pack(b, strides, panels, to, scale);
       });
     };
     product.b = packed_weights(
-        op, fmt::format("matrix {} {} {}", layout.depth(), strides.row, strides.column),
-        low ? low->packed_size() : layout.size(), pack);
+        op, fmt::format("matrix {} {} {} {}", layout.depth(), strides.row, strides.column, paired),
+        low      ? low->packed_size()
+        : paired ? kernels::paired_size(layout)
+                 : layout.size(),
+        pack);
   }
   enum : size_t { kA, kB, kY, kRowBias, kAddend };
   op.emit(
       {.kernel = low         ? fmt::format("gemm {}", low->quantization().name())
+                 : paired    ? "gemm paired"
                  : prepacked ? "gemm"
                              : "pack and gemm",
        .operands = {product.a, product.b, product.y, product.bias, product.residual},
        .cost = {2.0 * static_cast<double>(product.y.size()) * layout.depth()},
        .scratch_bytes = low         ? low->scratch_bytes()
+                        : paired    ? kernels::paired_scratch_bytes()
                         : prepacked ? 0
                                     : checked_bytes(DType::kFloat32, {layout.size()}),
        .run = [=, activation = product.activation](const Call& call) {
@@ -68,7 +77,9 @@ void Backend::multiply(Lowering& op, MatrixProduct product) const {
                  .panels = piece.panels,
                  .c = matrix(kY, i).from(first, 0),
                  .epilogue = {call.at(kRowBias), matrix(kAddend, i).from(first, 0), activation}};
-             low ? low->run(part, scratch) : kernels::gemm(part);
+             low      ? low->run(part, scratch)
+             : paired ? kernels::paired_gemm(part, scratch)
+                      : kernels::gemm(part);
            }
          });
        }});

@@ -37,8 +37,9 @@ Shapes infer_conv(const Args& args) {
 View packed_filters(Lowering& op, const ConvShape& shape) {
   // How many groups are merged may depend on the image's size.
   const std::string key =
-      fmt::format("conv {} {} {} {}", shape.winograd_tile, shape.is_strided_winograd(),
-                  shape.is_compact, shape.is_direct() ? shape.direct().groups() : 0);
+      fmt::format("conv {} {} {} {} {}", shape.is_direct() && shape.direct().is_paired(),
+                  shape.winograd_tile, shape.is_strided_winograd(), shape.is_compact,
+                  shape.is_direct() ? shape.direct().groups() : 0);
   const auto pack_for = [&](auto conv) {
     const PackingShares shares(op, conv.layout(), conv.packed_size() / shape.groups);
     return packed_weights(
@@ -75,6 +76,7 @@ void plan_direct(const ConvShape& shape, const ConvCall& io, Step& step) {
   const int64_t pixels = shape.batch * shape.window.output_pixels();
   step.kernel = shape.window.is_pointwise() ? "pointwise" : "direct";
   if (shape.quantization) step.kernel += fmt::format(" {}", shape.quantization->name());
+  if (conv.is_paired()) step.kernel += " paired";
   step.scratch_bytes = conv.scratch_bytes();
   step.run = [=, groups = conv.groups()](const Call& call) {
     // Pieces of pixels share one table of pointers among all groups, so prefer them.
@@ -225,6 +227,7 @@ ConvShape::ConvShape(const Args& args)
       groups(args.integer("group", 1)),
       in_channels(args.shape(0)[1]),
       out_channels(args.shape(1)[0]),
+      may_rearrange(args.constant(1) && !args.flag("exact")),
       is_depthwise(groups == in_channels && groups == out_channels && groups >= kernels::lanes()),
       quantization(args.node().quantization) {
   // A fused Slice may have cut the output short.
@@ -232,8 +235,7 @@ ConvShape::ConvShape(const Args& args)
   if (args.rank(0) == 4) window.y.output = args.output_shape()[2];
   if (quantization && !is_depthwise && cost_of_whole_winograd() < direct().cost())
     winograd_tile = 4;
-  // In float32, products of whole numbers stay exact only on the direct path.
-  if (groups == 1 && args.constant(1) && !args.flag("exact") && !quantization) {
+  if (groups == 1 && may_rearrange && !quantization) {
     winograd_tile = kernels::Winograd::best_tile(window, in_channels, out_channels);
     is_compact = winograd_tile == 4 &&
                  kernels::Winograd::suits_compact(window, batch, in_channels, out_channels);

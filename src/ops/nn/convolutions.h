@@ -17,7 +17,8 @@ struct ConvShape {
   bool is_direct() const { return !is_depthwise && winograd_tile == 0; }
   bool is_strided_winograd() const { return winograd_tile > 0 && window.x.stride > 1; }
   kernels::Convolution direct(int64_t ring_rows = 0) const {
-    return {window, groups, in_channels / groups, out_channels / groups, ring_rows, quantization};
+    return {window,    groups,       in_channels / groups, out_channels / groups,
+            ring_rows, quantization, may_rearrange};
   }
   kernels::Winograd winograd(int64_t ring_rows = 0) const {
     return {winograd_tile, is_compact, window, in_channels, out_channels, ring_rows};
@@ -39,6 +40,8 @@ struct ConvShape {
   int64_t groups;
   int64_t in_channels;
   int64_t out_channels;
+  /// In float32, products of whole numbers stay exact only as plain multiply-adds.
+  bool may_rearrange;
   /// The algorithm, chosen by the shape of one image.
   bool is_depthwise;
   int winograd_tile = 0;

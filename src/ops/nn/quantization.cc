@@ -178,8 +178,9 @@ Term integer_matmul(Expansion& op, const Term& a, const Term& a_zero, const Term
                     const Term& b_zero) {
   require_bytes({a, b});
   const Term right = centred(op, b, b_zero, -1);
-  return exact_product(centred(op, a, a_zero, -2), a.size(-1),
-                       [&](const Term& left) { return left.apply("MatMul", {right}); });
+  return exact_product(centred(op, a, a_zero, -2), a.size(-1), [&](const Term& left) {
+    return left.apply("MatMul", {right}, {{"exact", 1}});
+  });
 }
 
 Term integer_conv(Expansion& op, const Term& x_zero, const Term& w, const Term& w_zero) {
