@@ -23,12 +23,16 @@ endif()
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # With a base directory, checkouts in different places share their results.
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+  # With a base directory, checkouts in different places share their results. Going by the
+  # compiler's own list of headers saves preprocessing each file twice.
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+    ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_DEPEND=1 ${CCACHE})
 endif()
 
 # Results must not depend on where the compiler chooses to fuse a multiply and an add.
 add_compile_options(-ffp-contract=off -fno-semantic-interposition)
+# GCC would spend a seventh of its time collecting garbage. This is in kilobytes.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=800000>)
 if(SMALTI_SANITIZE)
   # Optimising instrumented code takes far longer than running the tests without it.
   add_compile_options(-fsanitize=${SMALTI_SANITIZE} -fno-sanitize-recover=all -g1 -O0)
@@ -42,7 +46,9 @@ if(MINGW)
   add_link_options(-static)
 endif()
 if(SMALTI_FUZZ)
-  add_compile_options(-fsanitize=fuzzer-no-link)
+  set(ignores ${CMAKE_CURRENT_LIST_DIR}/sanitizer_ignores.txt)
+  add_compile_options(-fsanitize=fuzzer-no-link
+    -fsanitize-ignorelist=${ignores} -fsanitize-coverage-ignorelist=${ignores})
 endif()
 
 find_package(Threads REQUIRED)

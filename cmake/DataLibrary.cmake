@@ -15,6 +15,10 @@ target_link_libraries(smalti_data
   PRIVATE PkgConfig::codecs GIF::GIF nlohmann_json::nlohmann_json CLI11::CLI11)
 smalti_link_arrow(smalti_data)
 set_property(TARGET smalti_data PROPERTY EXPORT_NAME data)
+# The command only parses options and prints, and is the slowest folder to optimise.
+if(NOT SMALTI_SANITIZE)
+  set_property(SOURCE ${PROJECT_BINARY_DIR}/units/smalti_data/src_cli.cxx PROPERTY COMPILE_OPTIONS -O1)
+endif()
 
 file(GLOB page_files ${PROJECT_SOURCE_DIR}/src/results/page/* ${PROJECT_SOURCE_DIR}/src/mosaic/page/*)
 foreach(path IN LISTS page_files)

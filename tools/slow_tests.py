@@ -29,7 +29,8 @@ GROUPS = {
     "tests/compat/test_packages.py tests/compat/package_programs.py",
     "other_pyarrows": "cmake/Arrow.cmake python/smalti/_arrays.py python/smalti/_tables.py "
     "src/bindings/data/capsules.cc tests/packaging/test_any_pyarrow.py",
-    "tensorflow": "*tensorflow.py *tf_utils.py",
+    "tensorflow": "*tensorflow.py *tf_utils.py cmake/Arrow.cmake cmake/Exports.cmake "
+    "tests/packaging/test_import_order.py",
     "installs": "CMakeLists.txt cmake tools/build_wheel.py tests/packaging",
     "gpu_networks": "src/cuda src/ops/framework/work.h tests/cuda",
 }

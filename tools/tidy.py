@@ -26,6 +26,7 @@ PROGRAM = os.environ.get("CLANG_TIDY", "clang-tidy")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "smalti" / "clang-tidy"
 
 
+@functools.cache
 def output_of(*command: str | Path) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
@@ -50,7 +51,7 @@ class Source:
         """The file whose existence says that this source, as it now is, was clean."""
         parts = [
             output_of(PROGRAM, "--version"),
-            output_of(PROGRAM, "--dump-config", self.path, "--"),
+            output_of(PROGRAM, "--dump-config", self.path.with_name("any.cc"), "--"),
             *self.flags,
             *(f"{path} {digest(path)}" for path in files_read),
         ]
@@ -69,7 +70,8 @@ def read_sources(build: Path) -> dict[Path, Source]:
         if path.is_relative_to(ROOT) and path.suffix in SOURCES and not is_cuda:
             # nanobind defines a package's name, whose hyphen clang-tidy takes for a minus.
             unwanted = ("-Werror", "-DNB_BACKEND_PYPI=nanobind-backend")
-            flags = [word for word in words[: words.index("-o")] if word not in unwanted]
+            flags = words[: words.index("-o")]
+            flags = [word for word in flags if word not in unwanted and "--param" not in word]
             sources[path] = Source(path, compiler, flags)
     return by_member(sources.values())
 
@@ -104,11 +106,10 @@ def check(source: Source, wanted: set[Path]) -> bool:
     receipt = source.receipt(files_read)
     if receipt.exists():
         return True
-    command = [PROGRAM, "--quiet", str(source.path), "--", *source.flags]
+    command = [PROGRAM, "--quiet", str(source.path), "--", *source.flags, "-w"]
     if source.target:
         command.append(f"--target={source.target}")
     result = subprocess.run(command, capture_output=True, text=True)
-    print(f"clang-tidy {source.path.relative_to(ROOT)}", flush=True)
     if result.returncode != 0:
         print(result.stdout, result.stderr, sep="", flush=True)
         return False

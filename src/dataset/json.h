@@ -9,6 +9,6 @@ namespace smalti::dataset {
 
 using Json = nlohmann::ordered_json;
 
-inline Json parse_json(std::string_view text) { return parse_json_as<Json>(text); }
+Json parse_json(std::string_view text);
 
 }  // namespace smalti::dataset

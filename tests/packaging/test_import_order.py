@@ -20,9 +20,10 @@ assert batch["error"].tolist() == [None] * 3
 """
 
 
-@pytest.mark.parametrize(
-    "peer", [*list(USES)[:3], *(pytest.param(p, marks=pytest.mark.heavy) for p in list(USES)[3:])]
-)
+MARKS = {"torch": [pytest.mark.heavy], "tensorflow": [pytest.mark.heavy, pytest.mark.tensorflow]}
+
+
+@pytest.mark.parametrize("peer", [pytest.param(peer, marks=MARKS.get(peer, [])) for peer in USES])
 @pytest.mark.parametrize("smalti_first", [True, False])
 def test_both_work_in_either_order(peer, smalti_first, tmp_path):
     model = classifier(tmp_path / "model.onnx")
