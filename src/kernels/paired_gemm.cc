@@ -81,9 +81,7 @@ std::vector<float> depth_factors(Rows<const float> panel, int64_t depth) {
     Vec sum = splat(0);
     for (int64_t j = 0; j < panel.stride; j += kLanes) sum = sum + hn::Abs(load(panel.row(k) + j));
     const float mean = hn::GetLane(nearest_power(splat(sum_of(sum) / panel.stride)));
-    const float factor = mean > 0x1p-40F && mean < 0x1p40F ? mean
-                         : mean <= 0x1p-40F                ? 0x1p-40F
-                                                           : 0x1p40F;
+    const float factor = mean > 0 ? std::clamp(mean, 0x1p-50F, 0x1p40F) : 1;
     factors[k] = std::popcount(static_cast<uint64_t>(k)) % 2 == 0 ? factor : -factor;
   }
   return factors;

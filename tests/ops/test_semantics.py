@@ -129,6 +129,7 @@ def test_large_products_of_bytes_and_selections_are_exact():
     image = g.random.integers(0, 256, (1, 300, 6, 6), np.uint8)
     rows = image.reshape(300, 36).T
     spread = g.normal(36, 300) * np.float32(10) ** g.random.integers(-9, 9, 300, np.int8)
+    spread[0] *= np.float32(1e-24)
     outputs = [
         g.MatMulInteger(g.input("rows", rows.shape, np.uint8), weights),
         g.ConvInteger(g.input("image", image.shape, np.uint8), weights.T[..., None, None]),
