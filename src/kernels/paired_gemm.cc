@@ -96,6 +96,7 @@ ColumnTerms scale_block(Rows<float> b, int64_t depth, const float* factors) {
   const int64_t third = third_of(depth);
   ColumnTerms terms = {};
   bool is_paired = true;
+  int64_t scaled_columns = 0;
   for (int64_t j = 0; j < b.stride; j += kLanes) {
     Vec squares = splat(0);
     Vec largest = splat(0);
@@ -122,10 +123,11 @@ ColumnTerms scale_block(Rows<float> b, int64_t depth, const float* factors) {
     }
     is_paired &= hn::AllTrue(kFloats, hn::Or(is_scaled, is_zero)) &&
                  hn::AllTrue(kFloats, negligible_in_column <= splat(depth) / splat(kSparse));
+    scaled_columns += hn::CountTrue(kFloats, is_scaled);
     store(paired, terms.paired + j);
     store(hn::IfThenZeroElse(is_zero, scale), terms.scale + j);
   }
-  terms.is_paired[0] = is_paired && std::ranges::max(negligible_in_row) <= b.stride / kSparse;
+  terms.is_paired[0] = is_paired && std::ranges::max(negligible_in_row) <= scaled_columns / kSparse;
   return terms;
 }
 

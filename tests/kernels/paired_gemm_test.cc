@@ -44,7 +44,7 @@ class PairedProduct : public Differential {
   void check(FunctionRef<void(const Matrix& a, const Matrix& b)> change, double roundings = 10) {
     for_seeds(10, [&] {
       const Matrix a = random(pick(1, 12), pick(128, 1200));
-      const Matrix b = random(a.columns, pick(128, 150));
+      const Matrix b = random(a.columns, coin() ? 129 : pick(128, 150));
       change(a, b);
       const Matrix c = blank(a.rows, b.columns);
       multiply(a, b, c);
