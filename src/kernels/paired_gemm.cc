@@ -19,7 +19,6 @@ HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kTileRows = 5;
 constexpr int64_t kPanelWidth = 64;
 constexpr int64_t kBlockDepth = 528;
 /// Of the scaled rows of A. An odd number of lines spreads them over the cache's sets.
@@ -60,6 +59,8 @@ struct Blocks {
 };
 
 #if HWY_TARGET == HWY_AVX3
+
+constexpr int64_t kTileRows = 5;
 
 /// The steps of a block's first third are paired with those of its second.
 int64_t third_of(int64_t depth) { return depth / (3 * kLanes) * kLanes; }
