@@ -102,7 +102,7 @@ class Keys {
   bool is_numeral_ = false;
 };
 
-bool is_null(const Key& key) { return key.kind == Key::kNull; }
+bool is_null_key(const Key& key) { return key.kind == Key::kNull; }
 bool is_nan(const Key& key) { return std::isnan(key.fraction); }
 
 class Test {
@@ -126,14 +126,14 @@ class Test {
       if (!is_nan(key)) values_.push_back(key);
     }
     std::ranges::sort(values_);
-    require(takes_list_ || (values_.size() == 1 && !is_null(values_.front())),
+    require(takes_list_ || (values_.size() == 1 && !is_null_key(values_.front())),
             "{} takes one value, other than None or NaN, which only a list can match", sign);
   }
 
   const ColumnPath& column() const { return column_; }
 
   bool passes(const Key& key) const {
-    if (is_null(key) && !takes_list_) return false;
+    if (is_null_key(key) && !takes_list_) return false;
     if (is_nan(key)) return has_nan_ != negated_;
     if (!less_ && !greater_) return std::ranges::binary_search(values_, key) != negated_;
     return key == values_.front() ? equal_ : (key < values_.front()) == less_;

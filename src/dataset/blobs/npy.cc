@@ -22,7 +22,7 @@ constexpr std::string_view kNpyMagic = "\x93NUMPY";
 constexpr std::string_view kZipMagic = "PK\3\4";
 constexpr std::string_view kMemberName = "arr.npy";
 constexpr size_t kZipHeaderBytes = 30;
-constexpr uint32_t kDeflated = 8;
+constexpr uint32_t kDeflateMethod = 8;
 
 std::string_view part(std::string_view file, size_t at, size_t bytes) {
   require(at <= file.size() && bytes <= file.size() - at,
@@ -39,7 +39,7 @@ void append_number(std::string& out, uint64_t value, int bytes) {
 }
 
 /// The header is a Python dict. Returns the text from a key's value on.
-std::string_view value_of(std::string_view header, std::string_view key) {
+std::string_view header_value(std::string_view header, std::string_view key) {
   const size_t colon = header.find(':', std::min(header.find(key), header.size()));
   require(colon != header.npos, "the array's header has no {}", key);
   return trimmed(header.substr(colon + 1));
@@ -129,9 +129,9 @@ NpyArray::NpyArray(std::string_view file) {
   require(is_npy(file), "expected an .npy file, but got {} other bytes", file.size());
   const size_t length_bytes = number_at(file, 6, 1) == 1 ? 2 : 4;
   const std::string_view header = part(file, 8 + length_bytes, number_at(file, 8, length_bytes));
-  read_type(value_of(header, "descr"), *this);
-  is_fortran = value_of(header, "fortran_order").starts_with("True");
-  shape = read_shape(value_of(header, "shape"));
+  read_type(header_value(header, "descr"), *this);
+  is_fortran = header_value(header, "fortran_order").starts_with("True");
+  shape = read_shape(header_value(header, "shape"));
   size_t bytes = 0;
   require(!__builtin_mul_overflow(element_count(shape), element_bytes, &bytes),
           "the array's shape is too large");
@@ -174,7 +174,7 @@ int64_t unpacked_size(std::string_view npz) { return ZipMember(npz).size; }
 std::string from_npz(std::string_view file) {
   const ZipMember member(file);
   std::string npy;
-  if (member.method == kDeflated) {
+  if (member.method == kDeflateMethod) {
     const std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)> inflater(
         libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
     if (!inflater) throw std::bad_alloc();
@@ -205,7 +205,7 @@ std::string to_npz(std::string_view npy) {
 
   // What the member's own header and the directory's entry both say.
   std::string facts;
-  for (const int value : {kVersion, 0, int{kDeflated}, 0, kFirstOfJanuary1980}) {
+  for (const int value : {kVersion, 0, int{kDeflateMethod}, 0, kFirstOfJanuary1980}) {
     append_number(facts, value, 2);
   }
   append_number(facts, libdeflate_crc32(0, npy.data(), npy.size()), 4);

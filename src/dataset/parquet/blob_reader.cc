@@ -15,7 +15,6 @@ namespace smalti::dataset {
 namespace {
 
 using parquet::ByteArrayType;
-using parquet::Encoding;
 using parquet::Int32Type;
 using parquet::PageType;
 
@@ -53,7 +52,7 @@ int64_t start_of_value(PageBytes& page, std::vector<uint32_t>& starts, int64_t f
 std::unique_ptr<parquet::TypedDecoder<Int32Type>> index_decoder(int count) {
   std::vector<int32_t> identity(count);
   std::iota(identity.begin(), identity.end(), 0);
-  const auto plain = parquet::MakeTypedDecoder<Int32Type>(Encoding::PLAIN);
+  const auto plain = parquet::MakeTypedDecoder<Int32Type>(parquet::Encoding::PLAIN);
   plain->SetData(count, reinterpret_cast<const uint8_t*>(identity.data()),
                  count * static_cast<int>(sizeof(int32_t)));
   auto decoder = parquet::MakeDictDecoder<Int32Type>(nullptr, arrow::system_memory_pool());
@@ -102,9 +101,9 @@ struct BlobReader::DataPage {
     if (header.type() == PageType::DATA_PAGE) {
       if (max_level == 0) return;
       const auto& v1 = static_cast<const parquet::DataPageV1&>(header);
-      const Encoding::type encoding = v1.definition_level_encoding();
-      int64_t end = encoding == Encoding::RLE ? 0 : bytes->size();
-      if (encoding == Encoding::RLE) pass_sized(*bytes, end);
+      const parquet::Encoding::type encoding = v1.definition_level_encoding();
+      int64_t end = encoding == parquet::Encoding::RLE ? 0 : bytes->size();
+      if (encoding == parquet::Encoding::RLE) pass_sized(*bytes, end);
       level_bytes = bytes->view(0, end);
       offset = levels.SetData(encoding, max_level, v1.num_values(), data_of(level_bytes),
                               static_cast<int32_t>(end));
@@ -165,9 +164,9 @@ void BlobReader::find_page(int64_t row) {
 
 void BlobReader::load_page(const RawPage& raw) {
   const auto& header = static_cast<const parquet::DataPage&>(*raw.header);
-  const Encoding::type encoding = header.encoding();
-  const bool has_indices =
-      encoding == Encoding::RLE_DICTIONARY || encoding == Encoding::PLAIN_DICTIONARY;
+  const parquet::Encoding::type encoding = header.encoding();
+  const bool has_indices = encoding == parquet::Encoding::RLE_DICTIONARY ||
+                           encoding == parquet::Encoding::PLAIN_DICTIONARY;
   if (!has_indices) dictionary_.reset();
 
   auto page = std::make_unique<DataPage>();
@@ -180,7 +179,7 @@ void BlobReader::load_page(const RawPage& raw) {
     if (!dictionary_) dictionary_ = std::make_unique<Dictionary>(pages_, starts_);
     page->indices = index_decoder(dictionary_->size());
     page->start(*page->indices, header.num_values());
-  } else if (encoding != Encoding::PLAIN) {
+  } else if (encoding != parquet::Encoding::PLAIN) {
     page->deltas = parquet::MakeTypedDecoder<ByteArrayType>(encoding, &pages_.column(), pool_);
     page->start(*page->deltas, header.num_values());
   }

@@ -109,7 +109,7 @@ class SnappyPage final : public PageBytes {
 
   /// A tag has the element's kind in its low two bits, and its length in the others.
   void step() {
-    enum Kind { kLiteral, kShortCopy, kCopy, kFarCopy };
+    enum Tag { kLiteral, kShortCopy, kCopy, kFarCopy };
     const auto take = [&](int64_t count) {
       int64_t number = 0;
       std::memcpy(&number, stored_->view(std::exchange(tag_, tag_ + count), count).bytes.data(),

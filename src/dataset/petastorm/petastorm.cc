@@ -196,14 +196,14 @@ class Pickler {
 
 /// Petastorm's rows are named tuples.
 bool is_attribute_name(const std::string& name) {
-  constexpr std::string_view kKeywords =
+  constexpr std::string_view kPythonKeywords =
       " False None True and as assert async await break class continue def del elif else except "
       "finally for from global if import in is lambda nonlocal not or pass raise return try while "
       "with yield ";
   const auto is_letter = [](char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; };
   const auto fits = [&](char c) { return is_letter(c) || (c >= '0' && c <= '9') || c == '_'; };
   return !name.empty() && is_letter(name.front()) && std::ranges::all_of(name, fits) &&
-         kKeywords.find(' ' + name + ' ') == std::string_view::npos;
+         kPythonKeywords.find(' ' + name + ' ') == std::string_view::npos;
 }
 
 void pickle_field(const Field& field, Pickler& out) {

@@ -17,13 +17,13 @@ namespace {
 /// One part in so many of the budget is for blocks that wait to be reused.
 constexpr int64_t kSpareShare = 6;
 
-bool is_plain(const Output& output) {
+bool is_plain_output(const Output& output) {
   return !output.recipe && output.field.kind() == Field::Kind::kPlain;
 }
 
 std::vector<Output> those(const std::vector<Output>& outputs, bool plain) {
   std::vector<Output> chosen = outputs;
-  std::erase_if(chosen, [&](const Output& output) { return is_plain(output) != plain; });
+  std::erase_if(chosen, [&](const Output& output) { return is_plain_output(output) != plain; });
   return chosen;
 }
 

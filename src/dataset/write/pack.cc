@@ -22,9 +22,9 @@ namespace {
 
 using Kind = Field::Kind;
 
-class Encoding final : public RowProcessor {
+class RowEncoder final : public RowProcessor {
  public:
-  Encoding(std::vector<Field> fields, bool converts)
+  RowEncoder(std::vector<Field> fields, bool converts)
       : fields_(std::move(fields)), converts_(converts) {}
 
   int64_t batch() const override { return fields_.empty() ? 1024 : 1; }
@@ -133,7 +133,7 @@ PackSummary pack_in_one_pass(const Source& source, const std::filesystem::path& 
   const Order order(source.rows(), {.shuffle = options.shuffle,
                                     .seed = options.seed,
                                     .window = std::max<int64_t>(source.rows(), 1)});
-  const Encoding processor(packed.blob_fields, !options.codec.empty());
+  const RowEncoder processor(packed.blob_fields, !options.codec.empty());
   StageClock clock;
   Pipeline pipeline(
       source, processor, clock,

@@ -21,8 +21,8 @@ namespace {
 using arrow::Type;
 
 /// One value, beneath any dictionary or extension.
-struct Value {
-  Value(const arrow::Array& outer, int64_t outer_row) : array(&outer), row(outer_row) {
+struct Item {
+  Item(const arrow::Array& outer, int64_t outer_row) : array(&outer), row(outer_row) {
     while (!is_null()) {
       if (id() == Type::EXTENSION) {
         array = as<arrow::ExtensionArray>().storage().get();
@@ -67,7 +67,7 @@ Written append_digits(T number, std::string& out) {
 }
 
 /// Appends a number or a boolean, and nothing for any other type.
-Written append_number(const Value& value, std::string& out) {
+Written append_number(const Item& value, std::string& out) {
   switch (value.id()) {
     case Type::BOOL:
       out += value.as<arrow::BooleanArray>().Value(value.row) ? "true" : "false";
@@ -89,7 +89,7 @@ Written append_number(const Value& value, std::string& out) {
 }
 
 /// For a value that is neither a number nor nested.
-std::string text_of(const Value& value) {
+std::string text_of(const Item& value) {
   const auto scalar = value_of(value.array->GetScalar(value.row));
   const auto* bytes = dynamic_cast<const arrow::BaseBinaryScalar*>(scalar.get());
   if (bytes == nullptr) return scalar->ToString();
@@ -97,7 +97,7 @@ std::string text_of(const Value& value) {
   return is_text ? std::string(bytes->view()) : arrow::util::base64_encode(bytes->view());
 }
 
-void append_nested(const Value& value, std::string& out) {
+void append_nested(const Item& value, std::string& out) {
   if (value.id() == Type::STRUCT) {
     const auto& parent = value.as<arrow::StructArray>();
     out += '{';
@@ -135,7 +135,7 @@ bool could_be_formula(std::string_view text) {
 void append_json(std::string_view text, std::string& out) { out += json_string(to_utf8(text)); }
 
 void append_json(const arrow::Array& array, int64_t row, std::string& out) {
-  const Value value(array, row);
+  const Item value(array, row);
   const size_t start = out.size();
   const Written written = value.is_null() ? Written::kNonFinite : append_number(value, out);
   if (written == Written::kNumber) return;
@@ -157,7 +157,7 @@ void append_csv(std::string_view text, std::string& out) {
 }
 
 void append_csv(const arrow::Array& array, int64_t row, std::string& out) {
-  const Value value(array, row);
+  const Item value(array, row);
   if (value.is_null()) return;
   std::string text;
   const Written written = append_number(value, text);

@@ -72,7 +72,7 @@ void read_function(Message message, Functions& functions) {
       case bytes(7): function.nodes.push_back(message.get_message()); break;
       case bytes(9): read_opset(message.get_message(), function.opset); break;
       case bytes(10): domain = read_text(message); break;
-      case bytes(11): bind(message.get_message(), {}, function.defaults); break;
+      case bytes(11): bind_attribute(message.get_message(), {}, function.defaults); break;
       case bytes(13): overload = read_text(message); break;
       default: message.skip();
     }
@@ -90,7 +90,7 @@ int64_t inlined_nodes(const Function& function, const Functions& functions, int6
   return function.inlined_nodes.emplace(count);
 }
 
-void bind(Message attribute, const Bindings& enclosing, Bindings& bindings) {
+void bind_attribute(Message attribute, const Bindings& enclosing, Bindings& bindings) {
   std::string name;
   std::string referred;
   for (Message fields = attribute; fields.next();) {

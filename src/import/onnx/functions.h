@@ -39,6 +39,6 @@ int64_t inlined_nodes(const Function& function, const Functions& functions, int6
 
 /// Adds an AttributeProto. One that refers to an attribute of the enclosing function stands for
 /// what that is bound to, or is left out.
-void bind(Message attribute, const Bindings& enclosing, Bindings& bindings);
+void bind_attribute(Message attribute, const Bindings& enclosing, Bindings& bindings);
 
 }  // namespace smalti::import::onnx

@@ -101,7 +101,9 @@ GraphReader::PendingNode GraphReader::read_node(Message message, size_t index) {
       }
       case bytes(3): name = read_text(message); break;
       case bytes(4): node.op = read_text(message); break;
-      case bytes(5): bind(message.get_message(), scope_.attributes, pending.arguments); break;
+      case bytes(5):
+        bind_attribute(message.get_message(), scope_.attributes, pending.arguments);
+        break;
       case bytes(7): domain = read_text(message); break;
       case bytes(8): overload = read_text(message); break;
       default: message.skip();

@@ -4,7 +4,7 @@
 namespace smalti::ops {
 namespace {
 
-enum Reduction : size_t { kMean, kSum, kNone };
+enum LossReduction : size_t { kMean, kSum, kNone };
 
 Term likelihood_loss(Expansion& op, const Term& logarithms) {
   Term targets = op.in(1).cast(DType::kInt64);

@@ -22,7 +22,7 @@ enum Cell : int64_t { kPlain = 1, kGru = 3, kLstm = 4 };
 enum Direction : size_t { kForward, kReverse, kBoth };
 
 /// The inputs of a Recurrence, then its output and its working memory.
-enum Operand : size_t {
+enum RecurrentInput : size_t {
   kProjected,  // [time, batch, gates * hidden]
   kWeights,    // [hidden, gates * hidden], but for a GRU's last gate
   kLastWeights,
@@ -98,7 +98,7 @@ class Recurrence {
       clip_ = {Function::kClip, -*clip, *clip};
   }
 
-  const kernels::Panels& layout(Operand weights) const {
+  const kernels::Panels& layout(RecurrentInput weights) const {
     return weights == kWeights ? layout_ : last_layout_;
   }
 
@@ -146,7 +146,7 @@ class Recurrence {
       return call.at(kStates) + (time * batch_ + row) * hidden_;
     };
     const kernels::Rows<float> gates = {call.at(kGates), width};
-    const auto multiply = [&](kernels::Rows<const float> a, Operand weights, int64_t column,
+    const auto multiply = [&](kernels::Rows<const float> a, RecurrentInput weights, int64_t column,
                               const float* bias) {
       kernels::gemm({.a = {a},
                      .rows = rows.size(),
@@ -232,7 +232,7 @@ void lower_recurrence(Lowering& op) {
   Step step = {.kernel = "recurrence"};
   for (size_t input = 0; input < kStates; ++input) {
     if ((input == kWeights || input == kLastWeights) && op.has(input)) {
-      const kernels::Panels layout = recurrence.layout(static_cast<Operand>(input));
+      const kernels::Panels layout = recurrence.layout(static_cast<RecurrentInput>(input));
       step.operands.push_back(
           op.packed_input(input, "recurrent", layout.size(), [=](const void* b, float* to) {
             layout.pack(b, {layout.columns(), 1}, layout.all(), to);
