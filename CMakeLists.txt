@@ -6,7 +6,7 @@ option(SMALTI_CUDA "Build the CUDA module, if nvcc is found" ON)
 option(SMALTI_PYTHON "Build the Python package" OFF)
 option(SMALTI_TESTS "Build the C++ tests" OFF)
 option(SMALTI_FUZZ "Build the fuzzers too, and instrument everything for them (needs Clang)" OFF)
-option(SMALTI_UNITY "Compile each folder as one unit, which is much faster for a whole build" ON)
+option(SMALTI_UNITY "Compile each top folder as one unit, which is much faster for a whole build" ON)
 option(SMALTI_WERROR "Treat warnings as errors" OFF)
 set(SMALTI_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 

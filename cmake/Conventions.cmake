@@ -101,8 +101,13 @@ function(smalti_sources result)
   set(${result} ${found} PARENT_SCOPE)
 endfunction()
 
-# Compiles a target's sources a folder at a time, as most of the compiler's time would otherwise go
-# to the same headers and templates. So a file's own names must be unique in its folder.
+# These leave their inner loops to other folders and libraries, so -O2 would only make them a third
+# slower to compile.
+set(steering_folders checkup cli dataset import passes predict)
+
+# Compiles a target's sources in one unit for each top folder, such as src/ops, as most of the
+# compiler's time would otherwise go to the same headers and templates. So a file's own names must be
+# unique under that folder. A source's UNITY_GROUP names another unit for it.
 # CMake's own unity files hold absolute paths, which keep ccache from serving another checkout.
 function(smalti_compile_by_folder target)
   get_target_property(sources ${target} SOURCES)
@@ -117,10 +122,11 @@ function(smalti_compile_by_folder target)
     if(per_target OR stands_alone OR NOT SMALTI_UNITY)
       list(APPEND compiled ${source})
     else()
-      cmake_path(GET source PARENT_PATH folder)
-      cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
-      string(MAKE_C_IDENTIFIER ${folder} unit)
       file(RELATIVE_PATH member ${PROJECT_SOURCE_DIR} ${source})
+      get_property(unit SOURCE ${source} PROPERTY UNITY_GROUP)
+      if(NOT unit)
+        string(REGEX REPLACE "^[a-z]+/([a-z]+).*" "\\1" unit ${member})
+      endif()
       string(APPEND text_of_${unit} "#include \"${member}\"\n")
       list(APPEND names ${unit})
     endif()
@@ -129,6 +135,9 @@ function(smalti_compile_by_folder target)
   foreach(unit IN LISTS names)
     file(CONFIGURE OUTPUT ${units}/${unit}.cxx CONTENT ${text_of_${unit}})
     list(APPEND compiled ${units}/${unit}.cxx)
+    if(unit IN_LIST steering_folders AND CMAKE_BUILD_TYPE STREQUAL Release AND NOT SMALTI_SANITIZE)
+      set_property(SOURCE ${units}/${unit}.cxx PROPERTY COMPILE_OPTIONS -O1)
+    endif()
   endforeach()
   set_property(TARGET ${target} PROPERTY SOURCES ${compiled})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})

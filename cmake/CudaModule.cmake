@@ -24,8 +24,11 @@ set(CMAKE_CUDA_EXTENSIONS OFF)
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # CMake knows it only from 3.25.2 on.
 set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 
-file(GLOB cuda_kernels CONFIGURE_DEPENDS src/cuda/kernels/*.cu)
-add_library(smalti_cuda_kernels OBJECT ${cuda_kernels})
+# As one unit, since nvcc reads its own headers again for each file and each generation.
+file(GLOB cuda_kernels CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src src/cuda/kernels/*.cu)
+list(JOIN cuda_kernels "\"\n#include \"" includes)
+file(CONFIGURE OUTPUT units/kernels.cu CONTENT "#include \"${includes}\"\n")
+add_library(smalti_cuda_kernels OBJECT ${PROJECT_BINARY_DIR}/units/kernels.cu)
 target_include_directories(smalti_cuda_kernels PRIVATE include src)
 # Without the options that are meant for the host's compiler.
 set_target_properties(smalti_cuda_kernels PROPERTIES COMPILE_OPTIONS "")

@@ -6,8 +6,11 @@ pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libjpeg libdeflate spng libweb
 find_package(GIF 5.1 REQUIRED)
 
 # The GPU's tests link these without Arrow, which their neighbours need.
-set_source_files_properties(src/mosaic/generate.cc src/mosaic/library/tile.cc
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+smalti_sources(matching src/mosaic/grid src/mosaic/search)
+set_property(SOURCE ${matching} src/mosaic/generate.cc src/mosaic/library/tile.cc PROPERTY UNITY_GROUP matching)
+# The tasks loop over pixels and classes, so they go with a folder that is fully optimised.
+smalti_sources(tasks src/predict/tasks)
+set_property(SOURCE ${tasks} PROPERTY UNITY_GROUP results)
 smalti_shared_library(smalti_data src/image src/dataset src/predict src/results src/mosaic src/checkup src/cli
   EXCEPT "/main[.]cc$|/modules/[a-z]+[.]cc$")
 target_link_libraries(smalti_data
@@ -15,10 +18,6 @@ target_link_libraries(smalti_data
   PRIVATE PkgConfig::codecs GIF::GIF nlohmann_json::nlohmann_json CLI11::CLI11)
 smalti_link_arrow(smalti_data)
 set_property(TARGET smalti_data PROPERTY EXPORT_NAME data)
-# The command only parses options and prints, and is the slowest folder to optimise.
-if(NOT SMALTI_SANITIZE)
-  set_property(SOURCE ${PROJECT_BINARY_DIR}/units/smalti_data/src_cli.cxx PROPERTY COMPILE_OPTIONS -O1)
-endif()
 
 file(GLOB page_files ${PROJECT_SOURCE_DIR}/src/results/page/* ${PROJECT_SOURCE_DIR}/src/mosaic/page/*)
 foreach(path IN LISTS page_files)
