@@ -11,6 +11,7 @@ from bench.engines import NCNN, ONNX_RUNTIME, OPENVINO
 from bench.harness import CPUS
 from bench.options import Options
 from bench.paths import CACHE
+from bench.preloading import pose_as
 from bench.suites import SUITES
 
 PEERS = {"onnxruntime": ONNX_RUNTIME, "openvino": OPENVINO, "ncnn": NCNN}
@@ -30,6 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", nargs="+", type=int, metavar="N", help="CPU counts (default: one, and all)")
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="for the models suite")
     add("--turns", type=int, metavar="N", help="more turns give steadier medians")
+    add("--cpu", choices=["avx2", "avx512"], help="hide newer instructions from all contestants")
     add("--smoke", action="store_true", help="only show that the suites run")
     add("--json", type=Path, default=CACHE / "results.json", metavar="FILE", help="the results")
     add("--chart", type=Path, metavar="FILE", help="draw the jobs suite's ratios as an SVG")
@@ -48,6 +50,8 @@ def main() -> None:
     peers = [PEERS[name] for name in arguments.peers]
     options = Options(arguments.threads, arguments.only, peers, arguments.turns, arguments.smoke)
     arguments.json.parent.mkdir(parents=True, exist_ok=True)
+    if arguments.cpu:
+        pose_as(arguments.cpu)
 
     tables = [machine.describe()]
     print(report.markdown(tables[0]), flush=True)

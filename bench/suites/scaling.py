@@ -5,7 +5,6 @@ import io
 import os
 import shutil
 import statistics
-import subprocess
 import tarfile
 import tempfile
 import threading
@@ -24,6 +23,7 @@ from bench.harness import in_new_process, memory_mb
 from bench.models import onnx_file
 from bench.options import Options
 from bench.paths import cached
+from bench.preloading import preloading
 from bench.report import Table
 
 if TYPE_CHECKING:
@@ -122,12 +122,9 @@ def _rate(dataset: Path) -> float:
 
 
 def _share_kept_on_slow_storage(dataset: Path) -> float:
-    source = Path(__file__).parents[1] / "slow_files.c"
-    compile_to = ["cc", "-O1", "-shared", "-fPIC", str(source), "-o"]
-    shim = cached("slow_files.so", lambda at: subprocess.run([*compile_to, str(at)], check=True))
     shares = []
     for _ in range(9):  # Other users of a server move one run's speed by more than the delay does.
-        with mock.patch.dict(os.environ, LD_PRELOAD=str(shim)):
+        with mock.patch.dict(os.environ, LD_PRELOAD=preloading("slow_files")):
             slow = in_new_process(partial(_rate, dataset))
         shares.append(100 * slow / in_new_process(partial(_rate, dataset)))
     return statistics.median(shares)
