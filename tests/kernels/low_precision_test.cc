@@ -228,6 +228,40 @@ TEST_P(LowPrecision, NarrowStorageGivesTheNumbersOfFloat32) {
   }
 }
 
+// Such layers are finished by a Weaver where there is one, and those that give floats never are.
+TEST_P(LowPrecision, WideLayersBetweenLevelsGiveTheLevelsOfFloat32) {
+  if (all_tiles().empty()) return;
+  for_seeds(120, [&] {
+    const bool after_relu = coin();
+    const auto grid = [&](bool starts_at_zero) {
+      const auto step = static_cast<float>(pick(5, 200)) / 1000;
+      return Grid{step, starts_at_zero ? 0 : static_cast<float>(pick(0, 255))};
+    };
+    const int64_t rows = pick(1, 110);
+    const Matrix a = random(rows, 8 * pick(1, 12));
+    const Matrix b = random(a.columns, 64 * pick(1, 3));
+    const Matrix bias = random(1, b.columns), addend = random(rows, b.columns);
+    bias(0, 0) = 1e12F;  // Its levels are beyond int32.
+    bias(0, 1) = -1e12F;
+    const bool has_residual = coin();
+    Quantization quantization = {WeightKind::kBytes, true, grid(after_relu)};
+    if (has_residual) quantization.sums = grid(false), quantization.residual = grid(false);
+    const Narrow levels(a, quantization.input), residual(addend, quantization.residual);
+    Epilogue epilogue = {.bias = coin() ? bias.floats.data() : nullptr};
+    if (has_residual) epilogue.residual = residual.view();
+    if (coin()) epilogue.activation = {Function::kClip, coin() ? 0 : 0.3F, coin() ? kInfinity : 6};
+    const Grid result = epilogue.activation.after = grid(after_relu);
+
+    const LowPrecisionGemm gemm({b.rows, b.columns}, quantization);
+    const Matrix expected = blank(rows, b.columns);
+    const Narrow actual(random(rows, b.columns), result);
+    multiply(gemm, levels.view(), rows, b, nullptr, epilogue, expected.view());
+    multiply(gemm, levels.view(), rows, b, nullptr, epilogue, actual.view());
+    for (int64_t at = 0; at < rows * b.columns; ++at)
+      ASSERT_EQ(actual(at / b.columns, at % b.columns), expected(at / b.columns, at % b.columns));
+  });
+}
+
 TEST_P(LowPrecision, MaximaOfNarrowStorageAreThoseOfFloat32) {
   for_seeds(60, [&] {
     const Window window = {random_axis(pick(1, 3), pick(1, 2), pick(1, 2), 9),

@@ -3,6 +3,8 @@
 #include <array>
 #include <utility>
 
+#include "base/os/processor.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/low_precision/finishing.cc"
 #include <hwy/foreach_target.h>
@@ -214,10 +216,7 @@ constexpr Finisher::Function kFinishers[] = {
     finish_rows<2, 3, kBetweenLevels>, finish_rows<2, (kRegisters == 32 ? 4 : 3), kBetweenLevels>};
 
 const Finisher::Function* finishing_functions(const Finish& how) {
-  const bool is_between_levels = !how.has_float_sums && !how.is_by_row && how.c.size == 1 &&
-                                 how.gelu == nullptr && how.rest.is_identity() &&
-                                 (how.residual.data == nullptr || how.residual.size == 1);
-  return is_between_levels ? kFinishers<true> : kFinishers<false>;
+  return how.is_between_levels() ? kFinishers<true> : kFinishers<false>;
 }
 
 }  // namespace
@@ -241,6 +240,13 @@ constexpr std::array kGeluTanhTerms = {4.0F,
                                        -3.77881338e-06F,
                                        1.0653968e-07F,
                                        -1.30577582e-09F};
+
+bool is_weavable(const Finish& how) {
+  static const bool pays = has_feature(Feature::kSeparateAdders);
+  const bool has_residual = how.residual.data != nullptr;
+  return pays && how.is_between_levels() && how.high > 254.5F - how.result.zero &&
+         static_cast<bool>(how.first) == has_residual;
+}
 
 }  // namespace
 
@@ -281,6 +287,7 @@ Finisher::Finisher(const Gemm& product, const Quantization& quantization, const 
                    int64_t width, int64_t pitch)
     : finish_(product, quantization, tile),
       functions_(SMALTI_DISPATCH(finishing_functions)(finish_)),
+      is_weavable_(is_weavable(finish_)),
       width_(width),
       pitch_(pitch) {}
 

@@ -14,6 +14,12 @@ namespace smalti::kernels {
 struct Finish {
   Finish(const Gemm& product, const Quantization& quantization, const Tile& tile);
 
+  /// Whether it takes levels on one grid and gives levels, with a clip at most.
+  bool is_between_levels() const {
+    return !has_float_sums && !is_by_row && c.size == 1 && gelu == nullptr && rest.is_identity() &&
+           (residual.data == nullptr || residual.size == 1);
+  }
+
   const float* bias;
   StoredRows<const float> residual;
   StoredRows<float> c;
@@ -82,6 +88,13 @@ class Finisher {
     }
   }
 
+  const Finish& how() const { return finish_; }
+
+  /// The tile that it has, if a Weaver can take that over.
+  Sums* weavable() {
+    return is_weavable_ && sums_.rows > 0 && sums_.columns == 4 * lanes_ ? &sums_ : nullptr;
+  }
+
   /// Says which tile is being computed.
   void expect(int64_t row, int64_t column) {
     sums_.rows_ahead = row - sums_.row;
@@ -101,6 +114,7 @@ class Finisher {
   Finish finish_;
   Sums sums_{};
   const Function* functions_;
+  bool is_weavable_;
   int64_t lanes_ = lanes();
   int64_t width_;
   int64_t pitch_;

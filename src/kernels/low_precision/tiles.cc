@@ -5,12 +5,14 @@
 
 #include "base/os/processor.h"
 #include "kernels/low_precision/amx.h"
+#include "kernels/low_precision/finishing.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/low_precision/tiles.cc"
 #include <hwy/foreach_target.h>
 
 #include "kernels/low_precision/stored-inl.h"
+#include "kernels/low_precision/weaver-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE {
@@ -75,13 +77,27 @@ HWY_INLINE Raw repeated(const std::byte* four) {
   return hn::Set(kInts, lane).raw;
 }
 
+/// Keeps the compiler from loading it again for each row.
+HWY_INLINE Raw held(Raw x) {
+#if HWY_TARGET == HWY_AVX3
+  asm("" : "+v"(x));
+#endif
+  return x;
+}
+
 constexpr int64_t kTileStep = 8;
 
-template <auto kAdd, int kRows, int kVectors>
+struct NoWeaver {
+  void operator()(int /*vector*/) const {}
+};
+
+/// A weaver does one row meanwhile.
+template <auto kAdd, int kRows, int kVectors, class Weaver>
 HWY_INLINE void add_step(Raw (&sums)[kRows][kVectors], const std::byte* const* a, int64_t at,
-                         const int32_t* b) {
+                         const int32_t* b, Weaver&& weaver) {
   constexpr bool kTakesTwo = requires(Raw sum, Operands x) { kAdd(sum, x); };
   // One half after the other, as all of B's vectors would not fit beside the sums.
+  Raw right[kVectors];
   SMALTI_UNROLL
   for (int pass = 0; pass < (kTakesTwo ? 1 : 2) * kRows; ++pass) {
     const int i = pass % kRows;
@@ -94,14 +110,19 @@ HWY_INLINE void add_step(Raw (&sums)[kRows][kVectors], const std::byte* const* a
       if constexpr (kTakesTwo) {
         sums[i][j] = kAdd(sums[i][j], {of_a(0), of_b(0), of_a(1), of_b(1)});
       } else {
-        sums[i][j] = kAdd(sums[i][j], of_a(pass / kRows), of_b(pass / kRows));
+        if (i == 0) right[j] = held(of_b(pass / kRows));
+        sums[i][j] = kAdd(sums[i][j], of_a(pass / kRows), right[j]);
       }
     }
+    if (pass % 3 == 2) weaver(pass / 3);
   }
 }
 
 template <auto kAdd, int kRows, int kVectors>
-void run_rows(TileCall& given, int64_t first) {
+HWY_NOINLINE void run_tile(TileCall& call, int64_t first);
+
+template <auto kAdd, int kRows, int kVectors, class Weaver>
+HWY_INLINE void run_rows(TileCall& given, int64_t first, Weaver&& weaver) {
   TileCall call = given;
   call.sums += first * kVectors * kLanes;
   const int64_t end =
@@ -109,9 +130,11 @@ void run_rows(TileCall& given, int64_t first) {
   for (int64_t row = first; row < call.rows; row += kRows) {
     // Of the 49 pixels of a network's last stage, a tenth would otherwise be wasted.
     if constexpr (kRows == 6 && kVectors == 4) {
-      if (call.rows - row <= 3) {
+      if (const int64_t left = call.rows - row; left <= 4) {
         given.ahead = call.ahead;
-        return run_rows<kAdd, 3, kVectors>(given, row);
+        return (left == 1   ? run_tile<kAdd, 1, 4>
+                : left == 4 ? run_tile<kAdd, 4, 4>
+                            : run_tile<kAdd, 3, 4>)(given, row);
       }
     }
     Raw sums[kRows][kVectors] = {};
@@ -126,12 +149,22 @@ void run_rows(TileCall& given, int64_t first) {
                    : static_cast<const std::byte*>(call.gathered[part * call.stride + row + i]);
       }
       int64_t at = call.offset;
-      do {
+      const auto step = [&](auto&& meanwhile) HWY_ATTR {
         __builtin_prefetch(call.ahead, 0, 2);
         call.ahead += call.ahead_step;
-        add_step<kAdd>(sums, a, at, b);
+        add_step<kAdd>(sums, a, at, b, meanwhile);
         b += 2 * kVectors * kLanes;
-      } while ((at += kTileStep) < end);
+        at += kTileStep;
+      };
+      if constexpr (std::is_same_v<Weaver, NoWeaver>) {
+        do step(weaver);
+        while (at < end);
+      } else {
+        const int64_t woven =
+            std::min(end, at + kTileStep * std::min<int64_t>(weaver.rows(), kRows));
+        while (at < woven) step(weaver);
+        while (at < end) step(NoWeaver());
+      }
     } while (++part < call.parts);
     SMALTI_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i, call.sums += kLanes)
@@ -141,9 +174,34 @@ void run_rows(TileCall& given, int64_t first) {
 }
 
 template <auto kAdd, int kRows, int kVectors>
-void run_tile(TileCall& call) {
-  run_rows<kAdd, kRows, kVectors>(call, 0);
+HWY_FLATTEN void run_tile(TileCall& call, int64_t first) {
+  run_rows<kAdd, kRows, kVectors>(call, first, NoWeaver());
 }
+
+template <auto kAdd, int kRows, int kVectors>
+void start_tile(TileCall& call) {
+  run_tile<kAdd, kRows, kVectors>(call, 0);
+}
+
+#if HWY_TARGET == HWY_AVX3
+template <class Weaver>
+HWY_NOINLINE HWY_FLATTEN void run_woven(TileCall& call, const Finish& how, Sums& earlier) {
+  const WeaverTerms terms(how, earlier);
+  asm("" : : "r"(&terms));  // Keeps them in memory.
+  run_rows<vnni_bytes, 6, 4>(call, 0, Weaver(how, earlier, terms));
+}
+
+template <>
+void start_tile<vnni_bytes, 6, 4>(TileCall& call) {
+  Sums* earlier = call.earlier == nullptr ? nullptr : call.earlier->weavable();
+  if (earlier == nullptr) return run_tile<vnni_bytes, 6, 4>(call, 0);
+  const Finish& how = call.earlier->how();
+  const bool is_between_relus = how.input.zero == 0 && how.result.zero == 0 && how.low <= 0;
+  constexpr std::array kWoven = {run_woven<Weaver<false, false>>, run_woven<Weaver<false, true>>,
+                                 run_woven<Weaver<true, false>>, run_woven<Weaver<true, true>>};
+  kWoven[2 * (how.residual.data != nullptr) + is_between_relus](call, how, *earlier);
+}
+#endif
 
 template <auto kAdd, int kRows>
 Tile tile_of(std::string_view name, WeightKind weights, double speed) {
@@ -153,8 +211,8 @@ Tile tile_of(std::string_view name, WeightKind weights, double speed) {
           kRows,
           24 / kRows * kRows,
           kTileStep,
-          {run_tile<kAdd, kRows, 1>, run_tile<kAdd, kRows, 2>, run_tile<kAdd, kRows, 3>,
-           run_tile < kAdd, kRows, kRegisters == 32 ? 4 : 3 > },
+          {start_tile<kAdd, kRows, 1>, start_tile<kAdd, kRows, 2>, start_tile<kAdd, kRows, 3>,
+           start_tile < kAdd, kRows, kRegisters == 32 ? 4 : 3 > },
           !HWY_ARCH_X86};
 }
 

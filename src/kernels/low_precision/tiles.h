@@ -34,7 +34,7 @@ struct TileCall {
   /// What is needed next, of which a little is fetched at each step. The call moves it on.
   const std::byte* ahead;
   int64_t ahead_step;
-  /// The sums of the call before, which the vector units can finish while AMX multiplies.
+  /// The sums of the call before, which AMX's tile or a Weaver can finish meanwhile.
   Finisher* earlier;
 };
 

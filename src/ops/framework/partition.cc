@@ -25,14 +25,15 @@ Partition::Partition(int threads, int64_t batch, int64_t rows, const kernels::Pa
   // Costs are in multiply-adds for each unit of depth. Rows of A that a thread did not make come
   // from another core's cache.
   constexpr int64_t kToFetchOfA = 6;
-  constexpr int64_t kToFetchOfB = 4;
+  // VNNI's tiles fetch their few bytes of weights ahead.
+  const int64_t to_fetch_of_b = speed == 4 ? 1 : 4;
   int64_t least = INT64_MAX;
   for (int64_t across = 1; across <= std::min(panels_, per_matrix); ++across) {
     const int64_t down = std::min(ceil_div(per_matrix, across), ceil_div(rows, tile_rows_));
     const int64_t height = ceil_div(rows, down);
     const int64_t width = ceil_div(panels_, across) * layout.width_of(0);
     const int64_t cost = ceil_div(batch_parts_ * down * across, threads) *
-                         (height * width + speed * (kToFetchOfA * height + kToFetchOfB * width));
+                         (height * width + speed * (kToFetchOfA * height + to_fetch_of_b * width));
     if (cost >= least) continue;
     least = cost;
     row_parts_ = down;
