@@ -17,4 +17,6 @@ def preloading(name: str) -> str:
 def pose_as(cpu: str) -> None:
     """From now on, new processes find no instructions beyond plain "avx2" or "avx512"."""
     # No processor without VNNI has the adders that Smalti uses on Zen 5.
-    os.environ.update(LD_PRELOAD=preloading("older_cpu"), BENCH_CPU=cpu, SMALTI_DISABLE="adders")
+    os.environ.update(
+        LD_PRELOAD=preloading("older_cpu"), BENCH_CPU=cpu, SMALTI_DISABLE="adders,bf16"
+    )
