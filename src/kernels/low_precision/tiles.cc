@@ -154,16 +154,15 @@ HWY_INLINE void run_rows(TileCall& given, int64_t first, Weaver&& weaver) {
         call.ahead += call.ahead_step;
         add_step<kAdd>(sums, a, at, b, meanwhile);
         b += 2 * kVectors * kLanes;
-        at += kTileStep;
       };
       if constexpr (std::is_same_v<Weaver, NoWeaver>) {
         do step(weaver);
-        while (at < end);
+        while ((at += kTileStep) < end);
       } else {
         const int64_t woven =
             std::min(end, at + kTileStep * std::min<int64_t>(weaver.rows(), kRows));
-        while (at < woven) step(weaver);
-        while (at < end) step(NoWeaver());
+        for (; at < woven; at += kTileStep) step(weaver);
+        for (; at < end; at += kTileStep) step(NoWeaver());
       }
     } while (++part < call.parts);
     SMALTI_UNROLL
