@@ -102,12 +102,11 @@ def test_the_module_and_its_test_program_need_no_arrow_or_python():
 @pytest.mark.parametrize("kernels", ["patches", "rows", "samples", "search"])
 def test_exact_kernels_are_compiled_without_fusing_or_estimates(kernels, tmp_path):
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    [entry] = [
-        e for e in entries if e["file"].endswith(f"/{kernels}.cu") and "nvcc" in e["command"]
-    ]
+    [entry] = [e for e in entries if e["file"].endswith("/units/kernels.cu")]
     words = shlex.split(entry["command"])
     flags = [word for word in words[: words.index("-c")] if not word.startswith("--generate-code")]
-    command = [*flags, "--ptx", entry["file"], "-o", tmp_path / "kernels.ptx"]
+    source = Path(__file__).parents[2] / f"src/cuda/kernels/{kernels}.cu"
+    command = [*flags, "--ptx", source, "-o", tmp_path / "kernels.ptx"]
     subprocess.run(command, cwd=entry["directory"], check=True)
     ptx = (tmp_path / "kernels.ptx").read_text()
     assert ".entry" in ptx

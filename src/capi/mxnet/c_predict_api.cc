@@ -51,7 +51,7 @@ Predictor& predictor(PredictorHandle handle) {
   return *static_cast<Predictor*>(present(handle, "the handle"));
 }
 
-int create(PredictorHandle* out, FunctionRef<Predictor()> make) {
+int create_predictor(PredictorHandle* out, FunctionRef<Predictor()> make) {
   return status_of([&] {
     present(out, "the place for the handle");
     *out = new Predictor(make());
@@ -96,7 +96,7 @@ int MXPredCreateEx(const char* json, const void* params, int params_size, int de
                    uint32_t count, const char** keys, const uint32_t* starts, const uint32_t* dims,
                    uint32_t type_count, const char** type_keys, const int* types,
                    PredictorHandle* out) {
-  return create(out, [&] {
+  return create_predictor(out, [&] {
     Blueprint blueprint = read_model(json, params, params_size, dev_type, dev_id);
     for (uint32_t i = 0; i < type_count; ++i) {
       blueprint.fed[present(present(type_keys, "the array of keys")[i], "a key")] =
@@ -110,7 +110,7 @@ int MXPredCreatePartialOut(const char* json, const void* params, int params_size
                            int dev_id, uint32_t count, const char** keys, const uint32_t* starts,
                            const uint32_t* dims, uint32_t output_count, const char** output_keys,
                            PredictorHandle* out) {
-  return create(out, [&] {
+  return create_predictor(out, [&] {
     Blueprint blueprint = read_model(json, params, params_size, dev_type, dev_id);
     if (output_count > 0) blueprint.heads.clear();
     for (const char* key : array_at(output_keys, output_count, "the array of outputs")) {
@@ -139,8 +139,8 @@ int MXPredCreateMultiThread(const char* json, const void* params, int params_siz
 
 int MXPredReshape(uint32_t count, const char** keys, const uint32_t* starts, const uint32_t* dims,
                   PredictorHandle handle, PredictorHandle* out) {
-  return create(out,
-                [&] { return predictor(handle).reshaped(read_shapes(count, keys, starts, dims)); });
+  return create_predictor(
+      out, [&] { return predictor(handle).reshaped(read_shapes(count, keys, starts, dims)); });
 }
 
 int MXPredGetOutputShape(PredictorHandle handle, uint32_t index, uint32_t** dims, uint32_t* rank) {
