@@ -83,17 +83,32 @@ void round_to(Grid grid, Rows<const float> x, Rows<float> y, int64_t rows, int64
   transform(x, y, rows, columns, Rounding(grid));
 }
 
-void activate(const Activation& activation, Rows<const float> x, Rows<float> y, int64_t rows,
-              int64_t columns) {
+void run_passes(const Activation& activation, Rows<const float> x, Rows<float> y, int64_t rows,
+                int64_t columns) {
   static constexpr auto kTable =
       table_of(std::make_index_sequence<static_cast<size_t>(Function::kSqrt) + 1>());
-  if (x.stride == columns && y.stride == columns) columns *= std::exchange(rows, 1);
   // In one pass, the chain of dependent instructions would be too long for the CPU to look past.
   if (activation.before) round_to(activation.before, std::exchange(x, y), y, rows, columns);
   if (activation.function != Function::kIdentity || !activation.after)
     kTable[static_cast<size_t>(activation.function)](activation, std::exchange(x, y), y, rows,
                                                      columns);
   if (activation.after) round_to(activation.after, x, y, rows, columns);
+}
+
+void activate(const Activation& activation, Rows<const float> x, Rows<float> y, int64_t rows,
+              int64_t columns) {
+  if (x.stride == columns && y.stride == columns) columns *= std::exchange(rows, 1);
+  if (rows == 1 || 2 * columns > kLanes) return run_passes(activation, x, y, rows, columns);
+  // Short rows would leave most lanes empty, and each load would wait for the store before it.
+  constexpr int64_t kRows = 64;
+  float floats[kRows * kLanes];
+  const Rows<float> packed = {floats, columns};
+  for (int64_t first = 0; first < rows; first += kRows) {
+    const int64_t count = std::min(kRows, rows - first);
+    for (int64_t i = 0; i < count; ++i) store(load_first(x.row(first + i), columns), packed.row(i));
+    run_passes(activation, packed, packed, 1, count * columns);
+    for (int64_t i = 0; i < count; ++i) store_first(load(packed.row(i)), y.row(first + i), columns);
+  }
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ constexpr int kLastFunction = static_cast<int>(Function::kSqrt);
 TEST_P(Elementwise, Activations) {
   for_seeds(400, [&] {
     const Activation activation = {static_cast<Function>(pick(0, kLastFunction)), 0.2F, 0.5F};
-    const Matrix x = random(pick(1, 4), pick(1, 70));
+    const Matrix x = coin() ? random(pick(1, 4), pick(1, 70)) : random(pick(1, 150), pick(1, 9));
     const float scale = std::pow(2.0F, static_cast<float>(pick(-8, 5)));
     for (int64_t i = 0; i < x.floats.size(); ++i) x.floats[i] *= scale;
     const Matrix y = blank(x.rows, x.columns);
