@@ -67,7 +67,7 @@ TEST_P(LowPrecision, EveryTileOfTheProcessorIsFound) {
   EXPECT_EQ(count("amx"), is_wide && has_feature(Feature::kAmx));
   EXPECT_EQ(count("bfloat16"), is_wide && has_feature(Feature::kAvx512Bfloat16));
   EXPECT_EQ(count("dot"), has_feature(Feature::kNeonDot));
-  for (const std::string_view name : {"quads", "pairs", "words"})
+  for (const std::string_view name : {"quads", "pairs", "spilled", "centred", "words"})
     EXPECT_EQ(count(name), is_arm ? 0 : 1);
 }
 
@@ -97,6 +97,39 @@ TEST_P(LowPrecision, SumsOfWholeWeightsNeverSaturate) {
                   double{std::clamp(a(row, k) - grid.step / 4, grid.low(), grid.high())} * b(k, j);
             return end.finish({sum / 4096, std::abs(sum) / 4096}, row, j);
           });
+    });
+  }
+}
+
+// Few spill here, so both pairs and quads run, with sums on either side of what 16 bits hold.
+TEST_P(LowPrecision, LevelsAtTheEdgeOfSpillingGiveExactSums) {
+  for (const Tile& tile : all_tiles()) {
+    if (!tile.spills()) continue;
+    for_seeds(150, [&] {
+      const Matrix a = blank(pick(1, 60), pick(1, 200));
+      const Matrix b = blank(a.columns, pick(2, 70));
+      const int64_t zero = tile.levels == Levels::kCentred ? pick(0, 255) : 0;
+      const int64_t limit = tile.levels == Levels::kCentred ? 128 : 256;
+      const int64_t apart = int64_t{1} << pick(0, 7);
+      for (int64_t row = 0; row < a.rows; ++row) {
+        for (int64_t first = 0; first < a.columns; first += 8) {
+          const int64_t edge = pick(1, apart) > 1 ? 0 : (coin() ? limit : -limit) >> pick(0, 2);
+          for (int64_t k = first; k < std::min(first + 8, a.columns); ++k)
+            a(row, k) = std::clamp(edge + pick(-1, 1), -zero, 255 - zero);
+        }
+      }
+      for (int64_t at = 0; at < b.rows * b.columns; ++at) {
+        const int64_t j = at % b.columns;
+        b(at / b.columns, j) = j == 0 ? -128 : j == 1 ? 127 : pick(-128, 127);
+      }
+      const Quantization quantization = {tile.weights, false, {1, static_cast<float>(zero)}};
+      const Matrix c =
+          multiply(LowPrecisionGemm({b.rows, b.columns}, quantization, &tile), a, b, nullptr, {});
+      for (int64_t at = 0; at < a.rows * b.columns; ++at) {
+        float sum = 0;  // It stays below 2^24.
+        for (int64_t k = 0; k < a.columns; ++k) sum += a(at / b.columns, k) * b(k, at % b.columns);
+        ASSERT_EQ(c(at / b.columns, at % b.columns), sum);
+      }
     });
   }
 }

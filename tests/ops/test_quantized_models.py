@@ -1,5 +1,9 @@
 """A network in each form that ONNX Runtime's quantiser writes."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -123,8 +127,9 @@ def test_files_run_in_integers_and_stay_as_near_to_their_originals(form, signed,
     np.testing.assert_array_equal(alone, ours[2:3])
     kernels = [step.kernel for step in model.profile(feeds, runs=1).steps]
     assert "scalar loop" not in kernels
-    # With AVX-512 but no VNNI, weights of eight bits are no faster in integers.
-    assert signed != "seven bits" or sum(kernel.endswith("int8") for kernel in kernels) > 3
+    # With AVX-512 but no VNNI, few of these layers gain from the other forms.
+    gains = signed == "seven bits" or (signed != "nothing" and form != "dynamic")
+    assert not gains or sum(kernel.endswith("int8") for kernel in kernels) > 3
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -147,6 +152,21 @@ def test_every_rounding_of_a_fused_layer_is_kept(seed):
         y = rounded(g.Clip(y, -3.3, 20.2) if seed % 3 == 1 else g.LeakyRelu(y, alpha=0.25), 0.125)
     feeds = {"x": g.normal(2, 128, 5, 7, scale=40)}
     assert len(steps_of(check(g, y, feeds), feeds)) <= 4
+
+
+def test_layers_may_share_weights_whatever_their_inputs_grids():
+    g = Graph()
+    x = g.Floor(g.input("x", [1, 256, 6, 6]))
+    weights = g.DequantizeLinear(g.random.integers(-128, 128, (256, 256, 1, 1), np.int8), 0.5)
+    inputs = [g.DequantizeLinear(g.QuantizeLinear(x, 1.0, z), 1.0, z) for z in np.uint8([0, 120])]
+    y = g.Concat(*(g.Conv(one, weights) for one in inputs), axis=1)
+    check(g, y, {"x": g.normal(1, 256, 6, 6, scale=60)})
+
+
+def test_files_give_the_same_without_a_dot_product():
+    chosen = "run_in_integers or every_rounding or share_weights"
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", chosen]
+    subprocess.run(command, env=os.environ | {"SMALTI_DISABLE": "amx,vnni"}, check=True)
 
 
 @pytest.mark.parametrize(("bits", "zeros"), [(4, None), (4, np.uint8), (4, "f"), (8, np.uint8)])

@@ -214,7 +214,7 @@ WholeWinograd::WholeWinograd(const Window& window, int64_t in_channels, int64_t 
       layout_(in_channels, out_channels),
       quantization_(quantization),
       tile_(*fastest_tile(WeightKind::kNineBits)) {
-  tile_.is_signed = true;
+  tile_.levels = Levels::kLess128;
   // Each block reads all the weights. While those stay in L2, so do a short block's products.
   block_ = round_up(packed_size() <= 96 << 10 ? 16 : 52, tile_.rows);
 }

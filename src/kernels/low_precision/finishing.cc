@@ -260,7 +260,7 @@ Finish::Finish(const Gemm& product, const Quantization& quantization, const Tile
       first(quantization.sums),
       rest(product.epilogue.activation) {
   using enum Function;
-  if (tile.is_signed) input.zero -= 128;
+  if (tile.levels == Levels::kLess128) input.zero -= 128;
   if ((rest.function == kGelu || rest.function == kGeluTanh) && !rest.before && !rest.after)
     gelu = (std::exchange(rest.function, kIdentity) == kGelu ? kGeluTerms : kGeluTanhTerms).data();
   const bool is_plain = rest.function == kIdentity || rest.function == kClip;

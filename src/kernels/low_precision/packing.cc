@@ -40,12 +40,13 @@ Vec step_for_bytes(Rows<const float> weights, int64_t depth) {
 }
 
 void pack_whole(Rows<const float> weights, int64_t depth, const Quantization& quantization,
-                int64_t bytes, const PackedVector& to) {
+                const Tile& tile, const PackedVector& to) {
   const Vec step = !quantization.rounds_weights                 ? splat(1)
                    : quantization.weights == WeightKind::kQuads ? step_for_quads(weights, depth)
                                                                 : step_for_bytes(weights, depth);
   const Vec inverse = splat(1) / step;
-  const int bits = static_cast<int>(8 * bytes);
+  const int bits = static_cast<int>(8 * tile.bytes());
+  const bool is_centred = tile.levels == Levels::kCentred;
   Ints total = hn::Zero(kInts);
   // Rounding leans against the errors so far. They then nearly cancel where inputs share a sign, as
   // after a ReLU, which halves ResNet's error.
@@ -62,10 +63,12 @@ void pack_whole(Rows<const float> weights, int64_t depth, const Quantization& qu
       total += whole;
       lanes |= hn::ShiftLeftSame(whole & hn::Set(kInts, (1 << bits) - 1), shift);
     }
+    if (is_centred) lanes ^= hn::BitCast(kInts, hn::Set(kBytes, 128));
     store(hn::BitCast(kFloats, lanes), to.weights.row(row));
   }
   store(step, to.header.row(0));
-  store(hn::ConvertTo(kFloats, total), to.header.row(1));
+  // The sums are there to take A's zero out, which centred levels have lost already.
+  store(is_centred ? splat(0) : hn::ConvertTo(kFloats, total), to.header.row(1));
 }
 
 void pack_bfloat16([[maybe_unused]] StoredRows<const float> weights, [[maybe_unused]] int64_t depth,
@@ -94,8 +97,8 @@ HWY_AFTER_NAMESPACE();
 namespace smalti::kernels {
 
 void pack_whole(Rows<const float> weights, int64_t depth, const Quantization& quantization,
-                int64_t bytes, const PackedVector& to) {
-  SMALTI_DISPATCH(pack_whole)(weights, depth, quantization, bytes, to);
+                const Tile& tile, const PackedVector& to) {
+  SMALTI_DISPATCH(pack_whole)(weights, depth, quantization, tile, to);
 }
 
 void pack_bfloat16(StoredRows<const float> weights, int64_t depth, int64_t columns,

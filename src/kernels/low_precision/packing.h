@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/activation.h"
+#include "kernels/low_precision/tiles.h"
 
 namespace smalti::kernels {
 
@@ -13,9 +14,8 @@ struct PackedVector {
   int64_t rows;
 };
 
-/// Each weight takes so many `bytes`.
 void pack_whole(Rows<const float> weights, int64_t depth, const Quantization& quantization,
-                int64_t bytes, const PackedVector& to);
+                const Tile& tile, const PackedVector& to);
 
 void pack_bfloat16(StoredRows<const float> weights, int64_t depth, int64_t columns,
                    const PackedVector& to);

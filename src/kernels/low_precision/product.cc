@@ -7,6 +7,7 @@
 #include "kernels/low_precision/amx.h"
 #include "kernels/low_precision/finishing.h"
 #include "kernels/low_precision/packing.h"
+#include "kernels/low_precision/spills.h"
 #include "kernels/low_precision/staging.h"
 
 namespace smalti::kernels {
@@ -42,7 +43,7 @@ LowPrecisionGemm::LowPrecisionGemm(const Panels& layout, const Quantization& qua
                                    const Tile* tile)
     : layout_(layout),
       quantization_(quantization),
-      tile_(tile != nullptr ? tile : fastest_tile(quantization.weights)),
+      tile_(tile != nullptr ? tile : fastest_tile(quantization.weights, quantization.input)),
       row_bytes_(round_up(layout.depth() * tile_->bytes(), tile_->step)),
       staged_depth_(layout.depth()),
       stride_(staged_stride(staged_depth_ * tile_->bytes())) {
@@ -95,9 +96,10 @@ double LowPrecisionGemm::cost(int64_t rows, int64_t runs) const {
   const double to_round = quantization_.is_bfloat16() || quantization_.input
                               ? 0.4 * staged_depth_ + 12 * runs
                               : 1.2 * staged_depth_ + 16 * runs + 30;
+  const double to_spill = tile_->spills() ? 0.5 * staged_depth_ : 0;
   return static_cast<double>(row_bytes_ * layout_.padded_columns() * computed) / tile_->bytes() /
              tile_->speed +
-         8 * to_round * staged + cost_to_finish(layout_) * rows;
+         8 * (to_round + to_spill) * staged + cost_to_finish(layout_) * rows;
 }
 
 template <class Visit>
@@ -125,9 +127,8 @@ void LowPrecisionGemm::pack(FunctionRef<void(int64_t, float*)> fill, const float
     fill(panel, filled.data);
     for_vectors({panel, panel + 1}, packed, [&](Range columns, const PackedVector& to) {
       const Rows<float> from = filled.from(0, columns.begin - layout_.columns_of(panel).begin);
-      quantization_.is_bfloat16()
-          ? pack_bfloat16(from, layout_.depth(), columns.size(), to)
-          : pack_whole(from, layout_.depth(), quantization_, tile_->bytes(), to);
+      quantization_.is_bfloat16() ? pack_bfloat16(from, layout_.depth(), columns.size(), to)
+                                  : pack_whole(from, layout_.depth(), quantization_, *tile_, to);
       for (int64_t j = 0; scale != nullptr && j < columns.size(); ++j)
         to.header.data[j] *= scale[columns.begin + j];
     });
@@ -153,13 +154,13 @@ void LowPrecisionGemm::pack_columns(StoredRows<const float> columns, float* pack
 
 size_t LowPrecisionGemm::scratch_bytes() const {
   return kCacheLine + 2 * sums_size(*tile_) * sizeof(float) + staged_rows() * stride_ +
-         2 * block_ * sizeof(Grid);
+         2 * block_ * sizeof(Grid) + Spills(*tile_, block_, staged_depth_).scratch_bytes();
 }
 
 int64_t LowPrecisionGemm::rows_in_place(const Gemm& product) const {
   const int64_t size = product.a.plain.size;
   const bool is_ready = size == (quantization_.is_bfloat16() ? 2 : 1) && size == tile_->bytes() &&
-                        !tile_->is_signed && !tile_->is_amx();
+                        tile_->levels == Levels::kPlain && !tile_->is_amx();
   const int64_t run_bytes = layout_.depth() / product.a.runs * size;
   if (!is_ready || run_bytes % tile_->step != 0) return 0;
   // The last call may compute more rows than there are.
@@ -175,6 +176,8 @@ void LowPrecisionGemm::run(const Gemm& product, void* scratch, int64_t x) const 
                                   stride_};
   auto* grids = reinterpret_cast<Grid*>(staged.row(staged_rows()));
   Grid* earlier_grids = grids + block_;
+  void* const spilled = earlier_grids + block_;
+  const Spills spills(tile, block_, staged_depth_);
   const int lane_bits = std::countr_zero(static_cast<uint64_t>(lanes()));
   const auto weights_of = [&](int64_t panel) { return product.packed_b + offset_of(panel); };
 
@@ -198,7 +201,8 @@ void LowPrecisionGemm::run(const Gemm& product, void* scratch, int64_t x) const 
         call.b = reinterpret_cast<const std::byte*>(header + 2 * layout_.width_of(panel));
         call.sums = sums;
         finisher.expect(row_of_c, columns.begin);
-        tile.run[vectors - 1](call);
+        tile.spills() ? spills.run(call, row - rows.begin, vectors, spilled)
+                      : tile.run[vectors - 1](call);
         finisher.next(vectors, in_line) = {sums,          header,    grids + row - rows.begin,
                                            row_of_c,      call.rows, columns.begin,
                                            columns.size()};
@@ -221,6 +225,7 @@ void LowPrecisionGemm::run(const Gemm& product, void* scratch, int64_t x) const 
       stage_rows({product.a, product.rows, copied, staged_depth_}, quantization_.input, tile,
                  staged.from(copied.begin - first, 0), grids);
     }
+    if (tile.spills()) spills.take(staged, rows.size(), quantization_.input, grids, spilled);
     // AMX takes a step for two vectors of 32 rows, and others for a panel.
     const int64_t passes = ceil_div(rows.size(), tile.is_amx() ? tile.most_rows : tile.rows);
     const int64_t step_bytes = tile.step * (tile.is_amx() ? 32 : layout_.width_of(0));

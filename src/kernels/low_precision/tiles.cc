@@ -46,6 +46,11 @@ HWY_INLINE Raw quads(Raw sum, Operands x) {
                                          SMALTI_X86(maddubs_epi16)(x.a1, x.b1));
   return add_words(sum, four, SMALTI_X86(set1_epi16)(1));
 }
+/// For signed levels and unsigned weights.
+template <auto kAdd>
+HWY_INLINE Raw swapped(Raw sum, Operands x) {
+  return kAdd(sum, {x.b0, x.a0, x.b1, x.a1});
+}
 #ifdef SMALTI_VNNI
 HWY_INLINE Raw vnni_bytes(Raw sum, Raw a, Raw b) {
   SMALTI_VNNI("vpdpbusd", sum, a, b);
@@ -203,16 +208,15 @@ void start_tile<vnni_bytes, 6, 4>(TileCall& call) {
 #endif
 
 template <auto kAdd, int kRows>
-Tile tile_of(std::string_view name, WeightKind weights, double speed) {
-  return {name,
-          weights,
-          speed,
-          kRows,
-          24 / kRows * kRows,
-          kTileStep,
-          {start_tile<kAdd, kRows, 1>, start_tile<kAdd, kRows, 2>, start_tile<kAdd, kRows, 3>,
-           start_tile < kAdd, kRows, kRegisters == 32 ? 4 : 3 > },
-          !HWY_ARCH_X86};
+constexpr decltype(Tile::run) kRuns = {start_tile<kAdd, kRows, 1>, start_tile<kAdd, kRows, 2>,
+                                       start_tile<kAdd, kRows, 3>,
+                                       start_tile<kAdd, kRows, (kRegisters == 32 ? 4 : 3)>};
+
+template <auto kAdd, int kRows>
+Tile tile_of(std::string_view name, WeightKind weights, double speed, Levels levels = {},
+             decltype(Tile::run) in_quads = {}) {
+  return {name,   weights, speed, kRows, 24 / kRows * kRows, kTileStep, kRuns<kAdd, kRows>,
+          levels, in_quads};
 }
 
 std::vector<Tile> find_tiles() {
@@ -241,9 +245,14 @@ std::vector<Tile> find_tiles() {
 #endif
   tiles.push_back(tile_of<quads, 4>("quads", kQuads, kWordSpeed * 8 / 5));
   tiles.push_back(tile_of<pairs, 4>("pairs", kSevenBits, kWordSpeed * 4 / 3));
+  tiles.push_back(
+      tile_of<pairs, 4>("spilled", kBytes, kWordSpeed * 1.45, Levels::kSpilled, kRuns<quads, 4>));
+  tiles.push_back(tile_of<swapped<pairs>, 4>("centred", kBytes, kWordSpeed * 1.25, Levels::kCentred,
+                                             kRuns<swapped<quads>, 4>));
   tiles.push_back(tile_of<words, 4>("words", kNineBits, kWordSpeed));
 #else
-  if (has_feature(Feature::kNeonDot)) tiles = {tile_of<signed_dot, 5>("dot", kBytes, 4)};
+  if (has_feature(Feature::kNeonDot))
+    tiles = {tile_of<signed_dot, 5>("dot", kBytes, 4, Levels::kLess128)};
 #endif
   return tiles;
 }
@@ -262,8 +271,11 @@ namespace smalti::kernels {
 
 std::span<const Tile> all_tiles() { return SMALTI_DISPATCH(all_tiles)(); }
 
-const Tile* fastest_tile(WeightKind weights) {
+const Tile* fastest_tile(WeightKind weights, Grid input) {
+  // Levels that are not centred may lie twice as far from 0 before they spill.
+  const bool is_near_0 = input && input.zero < 32;
   for (const Tile& tile : all_tiles()) {
+    if (tile.levels == Levels::kSpilled && !is_near_0) continue;
     if (tile.weights == WeightKind::kBfloat16 ? tile.weights == weights : tile.weights >= weights)
       return &tile;
   }

@@ -38,6 +38,16 @@ struct TileCall {
   Finisher* earlier;
 };
 
+/// How a tile reads A's levels.
+enum class Levels : uint8_t {
+  kPlain,
+  kLess128,
+  /// Less their Spills, which are few if most levels are near 0.
+  kSpilled,
+  /// The same, but less their zero too, wherever that is. The weights are stored plus 128.
+  kCentred,
+};
+
 struct Tile {
   std::string_view name;
   /// The widest weights with which no sum saturates.
@@ -51,19 +61,21 @@ struct Tile {
   int64_t step;
   /// For panels of one vector, two, and so on.
   std::array<void (*)(TileCall&), kMostTileVectors> run;
-  /// Whether A's levels are stored less 128.
-  bool is_signed = false;
+  Levels levels = Levels::kPlain;
+  /// Faster ones, for rows that have spilled more.
+  decltype(run) run_in_quads = {};
 
+  bool spills() const { return levels >= Levels::kSpilled; }
   /// Of each element of A and B.
   int64_t bytes() const { return weights >= WeightKind::kNineBits ? 2 : 1; }
   bool is_amx() const { return step == 64; }
 };
 
 /// Those that the current target has on this CPU. Of any that take the same weights, the first is
-/// the fastest.
+/// the best.
 std::span<const Tile> all_tiles();
 
-/// Null if there is none for such weights.
-const Tile* fastest_tile(WeightKind weights);
+/// Null if there is none for such weights. A is on the grid `input`, if it has one.
+const Tile* fastest_tile(WeightKind weights, Grid input = {});
 
 }  // namespace smalti::kernels

@@ -44,10 +44,11 @@ View packed_weights(Lowering& op, std::string_view key, int64_t floats, WeightPa
   // Only constant weights have these, and they are packed at once.
   const std::span<const float> scale = channel_values(op, kScale);
   const std::span<const float> zeros = channel_values(op, kWeightZero);
-  const auto& quantization = op.node().quantization;
+  const auto& low = op.node().quantization;
+  const std::string_view tile = low ? kernels::fastest_tile(low->weights, low->input)->name : "";
   // By their bytes, as each choice of a model's outputs folds them anew.
   const std::string full_key =
-      fmt::format("{} {} {}{}", key, quantization ? static_cast<int>(quantization->weights) : -1,
+      fmt::format("{} {} {} {}{}", key, low ? static_cast<int>(low->weights) : -1, tile,
                   bytes_of(scale), bytes_of(zeros));
   return op.packed_input(
       1, full_key, floats,

@@ -35,11 +35,19 @@ double cost_in(const ops::Args& args, const Quantization& quantization) {
          layout.size();
 }
 
+bool reads_pixels(const ops::Args& args) {
+  return args.node().op == "Conv" && args.shape(0)[1] <= 4;
+}
+
 /// A file's own bytes, or else as many bits as the fastest tile takes.
 Quantization in_integers(const ops::Args& args, kernels::Grid input) {
-  if (args.has(ops::kWeightZero))
-    return {static_cast<WeightKind>(args.integer("weight_range", 0)), false, input};
-  return {has_dot_product() ? WeightKind::kBytes : WeightKind::kQuads, true, input};
+  if (!args.has(ops::kWeightZero))
+    return {has_dot_product() ? WeightKind::kBytes : WeightKind::kQuads, true, input};
+  const auto weights = static_cast<WeightKind>(args.integer("weight_range", 0));
+  // Most of an image's own levels would spill.
+  const bool needs_words =
+      weights == WeightKind::kBytes && !has_dot_product() && reads_pixels(args);
+  return {needs_words ? WeightKind::kNineBits : weights, false, input};
 }
 
 /// The layer that reads pixels, thin ones and a classifier lose the most, and would gain the least.
@@ -48,7 +56,7 @@ bool is_delicate(const ops::Args& args, bool is_last) {
   const Shape& weights = args.shape(1);
   if (weights.size() < 2 || element_count(weights) / least_depth < weights[ops::channel_axis(args)])
     return true;
-  return args.node().op == "Conv" ? args.shape(0)[1] <= 4 : is_last && args.rank(0) <= 2;
+  return reads_pixels(args) || (is_last && args.rank(0) <= 2);
 }
 
 }  // namespace

@@ -1,0 +1,50 @@
+// Without VNNI, x86 multiplies bytes quickly only into sums of 16 bits, which two large products
+// would saturate. But few levels lie far from their zero. So what is too much is taken out of each
+// staged row, and these spills are multiplied by themselves. The sums are exact for any levels.
+#pragma once
+
+#include "kernels/activation.h"
+#include "kernels/low_precision/tiles.h"
+
+namespace smalti::kernels {
+
+/// Of the rows of one TileCall.
+struct CallSpills {
+  /// For each, its four bytes, and their row and place in it.
+  int32_t* levels;
+  int32_t* places;
+  int64_t count;
+  /// Whether what is left is small enough for a tile's `run_in_quads`.
+  bool fits_quads;
+  /// For centred levels, what each row's sums gain from the weights' offset.
+  int32_t surplus[kMostTileRows];
+};
+
+/// Of a block of at most `rows` rows. A tile that does not spill needs no scratch.
+class Spills {
+ public:
+  struct Functions {
+    void (*take)(Rows<std::byte>, int64_t rows, int64_t depth, Grid, const Grid*, CallSpills&);
+    std::array<void (*)(const TileCall&, const CallSpills&), kMostTileVectors> add;
+  };
+
+  Spills(const Tile& tile, int64_t rows, int64_t depth);
+
+  size_t scratch_bytes() const { return calls_ * sizeof(CallSpills) + 2 * most_ * sizeof(int32_t); }
+
+  /// Rewrites staged rows for the tile. Without a `grid`, each row has its own.
+  void take(Rows<std::byte> staged, int64_t rows, Grid grid, const Grid* grids,
+            void* scratch) const;
+
+  /// Runs the tile on what is left of the rows from `first` on, and adds their spills' products.
+  void run(TileCall& call, int64_t first, int64_t vectors, const void* scratch) const;
+
+ private:
+  const Tile& tile_;
+  const Functions* functions_;
+  int64_t depth_;
+  int64_t calls_ = 0;
+  int64_t most_ = 0;
+};
+
+}  // namespace smalti::kernels
