@@ -12,7 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int kSide = 6;
+constexpr int kAcross = 6;
 constexpr int64_t kBlockDepth = 32;
 constexpr int64_t kPointStep = kCompactGroup * kLanes;
 constexpr int64_t kFilterStep = 9 * kLanes;
@@ -32,9 +32,9 @@ struct Block {
 /// Adds one channel's share to a row of points.
 template <int kRow>
 HWY_INLINE void multiply_add(const float* inputs, const float* filters,
-                             Vec (&sums)[kSide][kCompactGroup]) {
+                             Vec (&sums)[kAcross][kCompactGroup]) {
   Vec row[3];
-  Vec points[kSide];
+  Vec points[kAcross];
   SMALTI_UNROLL
   for (int j = 0; j < 3; ++j) {
     const float* top = filters + j * kLanes;
@@ -43,7 +43,7 @@ HWY_INLINE void multiply_add(const float* inputs, const float* filters,
   }
   Transform<4>::filter(row, points);
   SMALTI_UNROLL
-  for (int j = 0; j < kSide; ++j) {
+  for (int j = 0; j < kAcross; ++j) {
     SMALTI_UNROLL
     for (int tile = 0; tile < kCompactGroup; ++tile) {
       const Vec input = splat(inputs[j * kPointStep + tile * kLanes]);
@@ -53,10 +53,11 @@ HWY_INLINE void multiply_add(const float* inputs, const float* filters,
 }
 
 template <class Visit>
-HWY_INLINE void visit_row(Vec (&sums)[kSide][kCompactGroup], Planes planes, int row, Visit visit) {
+HWY_INLINE void visit_row(Vec (&sums)[kAcross][kCompactGroup], Planes planes, int row,
+                          Visit visit) {
   SMALTI_UNROLL
-  for (int j = 0; j < kSide; ++j) {
-    float* plane = planes.first.data + (row * kSide + j) * planes.step;
+  for (int j = 0; j < kAcross; ++j) {
+    float* plane = planes.first.data + (row * kAcross + j) * planes.step;
     SMALTI_UNROLL
     for (int tile = 0; tile < kCompactGroup; ++tile) {
       visit(sums[j][tile], plane + tile * planes.first.stride);
@@ -66,7 +67,7 @@ HWY_INLINE void visit_row(Vec (&sums)[kSide][kCompactGroup], Planes planes, int 
 
 template <int kRow>
 HWY_NOINLINE void run_row(Block& block) {
-  Vec sums[kSide][kCompactGroup];
+  Vec sums[kAcross][kCompactGroup];
   if (block.is_first) {
     visit_row(sums, block.products, kRow, [](Vec& sum, float*) HWY_ATTR { sum = splat(0); });
   } else {
@@ -77,7 +78,7 @@ HWY_NOINLINE void run_row(Block& block) {
   const float* filters = block.filters;
   for (int64_t channel = 0; channel < block.depth; channel += kLanes) {
     const float* inputs =
-        block.inputs + channel * kSide * kSide * kCompactGroup + kRow * kSide * kPointStep;
+        block.inputs + channel * kAcross * kAcross * kCompactGroup + kRow * kAcross * kPointStep;
     for (const float* end = inputs + kLanes; inputs < end; ++inputs, filters += kFilterStep) {
       __builtin_prefetch(prefetch, 0, 2);
       __builtin_prefetch(prefetch + half, 0, 2);
@@ -97,7 +98,7 @@ void run_rows(Block& block, std::integer_sequence<int, kRows...> /*all*/) {
 void multiply_compact(const CompactProduct& product) {
   const int64_t depth = product.depth;
   Block block = {.products = product.products,
-                 .prefetch_step = ceil_div(kFilterStep * 4 / 2, kSide * product.groups)};
+                 .prefetch_step = ceil_div(kFilterStep * 4 / 2, kAcross * product.groups)};
   for (int64_t column = product.columns.begin; column < product.columns.end; column += kLanes) {
     for (int64_t channel = 0; channel < depth; channel += kBlockDepth) {
       block.filters = product.filters + 9 * column * depth + channel * kFilterStep;
@@ -105,9 +106,10 @@ void multiply_compact(const CompactProduct& product) {
       block.is_first = channel == 0;
       block.prefetch = reinterpret_cast<const char*>(block.filters + block.depth * kFilterStep);
       for (int64_t group = 0; group < product.groups; ++group) {
-        block.inputs = product.inputs + (group * depth + channel) * kSide * kSide * kCompactGroup;
+        block.inputs =
+            product.inputs + (group * depth + channel) * kAcross * kAcross * kCompactGroup;
         block.products.first = product.products.first.from(group * kCompactGroup, column);
-        run_rows(block, std::make_integer_sequence<int, kSide>());
+        run_rows(block, std::make_integer_sequence<int, kAcross>());
       }
     }
   }
