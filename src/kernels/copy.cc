@@ -65,17 +65,21 @@ void transpose(const uint8_t* from, int64_t from_step, uint8_t* to, int64_t to_s
   }
 }
 
-/// Three planes to packed triples, for at least one vector of rows: how images enter a network.
-void interleave_3(const uint8_t* from, int64_t plane_step, uint8_t* to, int64_t rows) {
+/// Planes to packed rows, for at least one vector of those. Three are how images enter a network,
+/// and two how it shuffles channels.
+template <int kPlanes>
+void interleave_planes(const uint8_t* from, int64_t plane_step, uint8_t* to, int64_t rows) {
   const hn::ScalableTag<uint8_t> bytes;
-  float triples[3 * kLanes];
+  float packed[kPlanes * kLanes];
   for (int64_t i = 0; i * kLanes < rows; ++i) {
     const int64_t row = overlapping_start(i, rows);
     const auto plane = [&](int64_t index) HWY_ATTR {
       return hn::BitCast(kFloats, hn::LoadU(bytes, from + index * plane_step + row * 4));
     };
-    hn::StoreInterleaved3(plane(0), plane(1), plane(2), kFloats, triples);
-    std::memcpy(to + row * 12, triples, sizeof triples);
+    if constexpr (kPlanes == 2) hn::StoreInterleaved2(plane(0), plane(1), kFloats, packed);
+    if constexpr (kPlanes == 3)
+      hn::StoreInterleaved3(plane(0), plane(1), plane(2), kFloats, packed);
+    std::memcpy(to + row * kPlanes * 4, packed, sizeof packed);
   }
 }
 
@@ -92,8 +96,9 @@ void copy_matrix(int64_t size, const uint8_t* from, Strides2d from_strides, uint
     if (rows >= 4 && columns >= 4) {
       return transpose(from, from_strides.column * 4, to, to_strides.row * 4, rows, columns);
     }
-    if (rows >= kLanes && columns == 3 && to_strides.row == 3) {
-      return interleave_3(from, from_strides.column * 4, to, rows);
+    if (rows >= kLanes && (columns == 2 || columns == 3) && to_strides.row == columns) {
+      const auto interleave = columns == 2 ? interleave_planes<2> : interleave_planes<3>;
+      return interleave(from, from_strides.column * 4, to, rows);
     }
   }
   const auto copy = size == 1   ? copy_elements<1>

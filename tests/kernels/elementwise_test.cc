@@ -71,7 +71,7 @@ TEST_P(Elementwise, Copies) {
   for_seeds(400, [&] {
     const int64_t size = coin() ? 4 : int64_t{1} << pick(0, 3);
     const int64_t rows = pick(1, 40);
-    const int64_t columns = coin() ? 3 : pick(1, 40);
+    const int64_t columns = coin() ? pick(2, 3) : pick(1, 40);
     const Strides2d layouts[] = {
         {columns, 1}, {1, rows}, {columns + 2, 1}, {2 * columns, 2}, {1, 0}};
     const Strides2d from = layouts[pick(0, 4)];
