@@ -44,6 +44,11 @@ struct Activation {
   /// Clips are applied in registers; all else follows while the result is in cache.
   bool is_clip() const { return function == Function::kClip && !before; }
   bool needs_own_pass() const { return after || !(only_rounds() || is_clip()); }
+  /// What a kernel may round to in registers, after any clip. Then only `rest` is left.
+  Grid first_grid() const { return only_rounds() || is_clip() ? after : before; }
+  Activation rest() const {
+    return only_rounds() || is_clip() ? Activation() : Activation{function, alpha, beta, {}, after};
+  }
   float low() const { return is_clip() ? alpha : -kInfinity; }
   float high() const { return is_clip() ? beta : kInfinity; }
 };

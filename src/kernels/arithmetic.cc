@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "kernels/arithmetic.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE {
@@ -35,12 +35,15 @@ void combine_rows(Rows<const float> a, Rows<const float> b, Rows<const float> c,
                   const Activation& activation, Rows<float> y, int64_t rows, int64_t columns) {
   const Vec low = splat(activation.low());
   const Vec high = splat(activation.high());
+  const Grid grid = activation.first_grid();
+  const Rounding rounded(grid);
   for (int64_t row = 0; row < rows; ++row) {
     const auto compute = [&](int64_t i, int64_t count) HWY_ATTR {
       const Vec result =
           apply<kOp>(read<kRepeatA>(a.row(row), i, count), read<kRepeatB>(b.row(row), i, count),
                      kOp == Arithmetic::kMulAdd ? read<kRepeatB>(c.row(row), i, count) : low);
-      store_first(clamp(result, low, high), y.row(row) + i, count);
+      const Vec clipped = clamp(result, low, high);
+      store_first(grid ? rounded(clipped) : clipped, y.row(row) + i, count);
     };
     int64_t i = 0;
     for (; i + kLanes <= columns; i += kLanes) compute(i, kLanes);
@@ -60,7 +63,8 @@ void combine(Arithmetic op, Operand a, Operand b, const float* c, const Activati
                                         kByRepeats<kDiv>, kByRepeats<kPrelu>, kByRepeats<kMulAdd>};
   kTable[static_cast<size_t>(op)][2 * a.repeats + b.repeats](a.rows, b.rows, {c, b.rows.stride},
                                                              activation, y, rows, columns);
-  if (activation.needs_own_pass()) activate(activation, y, y, rows, columns);
+  if (const Activation rest = activation.rest(); !rest.is_identity())
+    activate(rest, y, y, rows, columns);
 }
 
 }  // namespace

@@ -86,6 +86,13 @@ Activation Differential::random_activation() {
   return choices[pick(0, 2)];
 }
 
+Activation Differential::with_random_grids(Activation activation) {
+  for (Grid* grid : {&activation.before, &activation.after}) {
+    if (coin()) *grid = {static_cast<float>(pick(5, 50)) / 1000, static_cast<float>(pick(0, 255))};
+  }
+  return activation;
+}
+
 EpilogueCase Differential::random_epilogue(int64_t rows, int64_t columns) {
   EpilogueCase result = {random(1, columns), random(rows, columns)};
   if (coin()) result.epilogue.bias = result.bias.floats.data();

@@ -75,6 +75,7 @@ class Differential : public OnEveryTarget {
   Matrix blank(int64_t rows, int64_t columns, bool may_have_gaps = true);
   Matrix random(int64_t rows, int64_t columns, bool may_have_gaps = true);
   Activation random_activation();
+  Activation with_random_grids(Activation activation);
   EpilogueCase random_epilogue(int64_t rows, int64_t columns);
   WindowAxis random_axis(int64_t kernel, int64_t stride, int64_t dilation, int64_t max_input);
 

@@ -67,6 +67,21 @@ TEST_P(Elementwise, Arithmetic) {
   });
 }
 
+TEST_P(Elementwise, RoundingInRegistersChangesNoBit) {
+  for_seeds(100, [&] {
+    const Matrix a = random(pick(1, 5), pick(1, 70));
+    const Matrix fused = blank(a.rows, a.columns), apart = blank(a.rows, a.columns);
+    const Activation activation = with_random_grids(random_activation());
+    const auto add = [&](const Activation& then, const Matrix& y) {
+      combine(Arithmetic::kAdd, {a.view()}, {a.view()}, nullptr, then, y.view(), y.rows, y.columns);
+    };
+    add(activation, fused);
+    add({}, apart);
+    activate(activation, apart.view(), apart.view(), a.rows, a.columns);
+    expect_same_bits(fused, apart);
+  });
+}
+
 TEST_P(Elementwise, Copies) {
   for_seeds(400, [&] {
     const int64_t size = coin() ? 4 : int64_t{1} << pick(0, 3);

@@ -281,6 +281,19 @@ TEST_P(Windows, Depthwise) {
                     rows);
         });
     expect_close(output, 10, [&](int64_t pixel, int64_t filter) { return conv.at(pixel, filter); });
+
+    // Rounding in registers changes no bit.
+    const auto run = [&](const Activation& then, const Matrix& y) {
+      depthwise(
+          {window, channels, conv.input.view(), 0, packed.data(), {.activation = then}, y.view()},
+          {0, conv.batch * window.y.output});
+    };
+    const Activation activation = with_random_grids(random_activation());
+    const Matrix apart = blank(output.rows, channels);
+    run(activation, output);
+    run({}, apart);
+    activate(activation, apart.view(), apart.view(), apart.rows, channels);
+    expect_same_bits(output, apart);
   });
 }
 

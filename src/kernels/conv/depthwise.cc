@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "kernels/conv/depthwise.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE {
@@ -30,6 +30,7 @@ struct Line {
   const float* bias;
   float low;
   float high;
+  Grid grid;
   Rows<float> output;
 
   HWY_INLINE int64_t next_row(int64_t offset) const {
@@ -54,7 +55,8 @@ void run_pixel(const Line& line, int64_t out) {
                          sum);
       }
     }
-    store(clamp(sum, splat(line.low), splat(line.high)), line.output.row(out) + channel);
+    sum = clamp(sum, splat(line.low), splat(line.high));
+    store(line.grid ? Rounding(line.grid)(sum) : sum, line.output.row(out) + channel);
   }
 }
 
@@ -64,6 +66,7 @@ void run_pixels(const Line& shared, int64_t out) {
   constexpr int kSpan = (kPixels - 1) * kStride + kKernel;
   constexpr int kMargin = kKernel / 2;  // only these many inputs at each end may be padding
   const Line line = shared;
+  const Rounding rounded(line.grid);
   const int64_t first = line.x.position(out, 0);
   const Range inside = {-first, line.x.input - first};
   if (inside.begin > kMargin || inside.end < kSpan - kMargin) {
@@ -99,9 +102,13 @@ void run_pixels(const Line& shared, int64_t out) {
     const Vec low = splat(line.low);
     const Vec high = splat(line.high);
     SMALTI_UNROLL
-    for (int i = 0; i < kPixels; ++i) {
-      store(clamp(sums[i], low, high), line.output.row(out + i) + channel);
+    for (int i = 0; i < kPixels; ++i) sums[i] = clamp(sums[i], low, high);
+    if (line.grid) {
+      SMALTI_UNROLL
+      for (int i = 0; i < kPixels; ++i) sums[i] = rounded(sums[i]);
     }
+    SMALTI_UNROLL
+    for (int i = 0; i < kPixels; ++i) store(sums[i], line.output.row(out + i) + channel);
   }
 }
 
@@ -150,7 +157,8 @@ void depthwise(const Depthwise& convolution, Range rows) {
                .weight_step = convolution.window.taps() * kLanes,
                .bias = epilogue.bias,
                .low = fused.low(),
-               .high = fused.high()};
+               .high = fused.high(),
+               .grid = fused.first_grid()};
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const int64_t image = row / y.output;
     const int64_t out = row % y.output;
@@ -167,8 +175,8 @@ void depthwise(const Depthwise& convolution, Range rows) {
     if (has_residual) {
       combine(Arithmetic::kAdd, {line.output}, {epilogue.residual.floats().from(pixel, 0)}, nullptr,
               epilogue.activation, line.output, x.output, line.channels);
-    } else if (fused.needs_own_pass()) {
-      activate(fused, line.output, line.output, x.output, line.channels);
+    } else if (const Activation rest = fused.rest(); !rest.is_identity()) {
+      activate(rest, line.output, line.output, x.output, line.channels);
     }
   }
 }
