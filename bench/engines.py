@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from bench.harness import Array, Task
-from bench.workload import INPUT, OUTPUT
 
 Infer = Callable[[Array], Array]
 
@@ -37,7 +36,8 @@ def smalti_engine(settings: Settings, op_threads: Mapping[str, int] | None = Non
     import smalti
 
     model = smalti.load(settings.model, threads=settings.threads, op_threads=op_threads)
-    return lambda x: model.run({INPUT: x})[OUTPUT]
+    fed, read = model.inputs[0].name, model.outputs[0].name
+    return lambda x: model.run({fed: x})[read]
 
 
 def onnx_runtime_session(
@@ -59,7 +59,8 @@ def onnx_runtime_engine(settings: Settings, saturates: bool = True) -> Infer:
     session = onnx_runtime_session(
         settings.model, settings.threads, {"batch": settings.batch}, saturates
     )
-    return lambda x: np.asarray(session.run(None, {INPUT: x})[0])
+    fed = session.get_inputs()[0].name
+    return lambda x: np.asarray(session.run(None, {fed: x})[0])
 
 
 def openvino_engine(settings: Settings) -> Infer:

@@ -4,37 +4,53 @@ import logging
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from bench import data
+from bench.exports import CHECKPOINTS, export_of, made_apart, processor_of
 from bench.harness import Array
 from bench.models import WORKLOADS, onnx_file
 from bench.paths import cached
-from bench.workload import INPUT
+
+
+def _write_with_onnx_runtime(source: Path, samples: Sequence[Array], path: Path) -> None:
+    """In QDQ, with a scale for each filter, or without samples in the dynamic form."""
+    import onnx
+    from onnxruntime import quantization as tools
+
+    logging.disable(logging.WARNING)
+    if not samples:
+        tools.quantize_dynamic(source, path, op_types_to_quantize=["MatMul"])
+        return
+    fed = onnx.load(source).graph.input[0].name
+    feeds = ({fed: sample} for sample in samples)
+    methods = {"get_next": lambda _: next(feeds, None)}
+    reader = type("Reader", (tools.CalibrationDataReader,), methods)()
+    unsigned = tools.QuantType.QUInt8
+    tools.quantize_static(source, path, reader, per_channel=True, activation_type=unsigned)
 
 
 def quantized_file(name: str) -> Path:
-    """A transformer in the dynamic form, and any other in QDQ, with a scale for each filter."""
+    """Of a seeded network. A transformer's is dynamic."""
+    workload = WORKLOADS[name]
+    shape = (0 if workload.like_bert else 2, 1, *workload.sample)
+    samples = list(np.random.default_rng(1).standard_normal(shape, np.float32))
+    write = partial(_write_with_onnx_runtime, onnx_file(name), samples)
+    return cached(f"models/{name}.int8.onnx", write)
 
-    def quantize(path: Path) -> None:
-        from onnxruntime import quantization as tools
 
-        logging.disable(logging.WARNING)
-        workload = WORKLOADS[name]
-        if workload.like_bert:
-            tools.quantize_dynamic(onnx_file(name), path)
-            return
-        samples = np.random.default_rng(1).standard_normal((2, 1, *workload.sample), np.float32)
-        feeds = ({INPUT: sample} for sample in samples)
-        methods = {"get_next": lambda _: next(feeds, None)}
-        reader = type("Reader", (tools.CalibrationDataReader,), methods)()
-        unsigned = tools.QuantType.QUInt8
-        tools.quantize_static(
-            onnx_file(name), path, reader, per_channel=True, activation_type=unsigned
-        )
+def _quantize_export(key: str, source: Path, path: Path) -> None:
+    photos = data.images("photos", 100)[-16:] if "resnet" in key else []
+    _write_with_onnx_runtime(source, list(map(processor_of(CHECKPOINTS[key]), photos)), path)
 
-    return cached(f"models/{name}.int8.onnx", quantize)
+
+def quantized_export(key: str) -> Path:
+    """The same of a trained checkpoint, with photos for samples."""
+    return made_apart(f"{key}.int8.onnx", partial(_quantize_export, key, export_of(key)))
 
 
 def _install_nncf(folder: Path) -> None:

@@ -6,20 +6,34 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import engines
+from bench import data, engines
 from bench.engines import ONNX_RUNTIME, OPENVINO, Engine, Settings, inference_task
-from bench.harness import SMALTI, Contestant, race
+from bench.exports import CHECKPOINTS, export_of, processor_of
+from bench.harness import SMALTI, Array, Contestant, in_new_process, race
 from bench.models import WORKLOADS, onnx_file
 from bench.options import Options
-from bench.quantizers import quantized_file
+from bench.quantizers import quantized_export, quantized_file
 from bench.report import Table
 
 _FILES = ["mobilenet_v2", "resnet18", "resnet50", "encoder"]
-# OpenVINO fails on ConvNeXt's file.
+# OpenVINO fails on the files of ConvNeXt and MixNet.
 _FAMILIES = ["efficientnet_b0", "googlenet", "mobilenet_v3_large"]
 _FAMILIES += ["regnet_y_400mf", "resnext26", "shufflenet_v2", "squeezenet"]
+# Without VNNI, speed depends on how large the activations are, so these get a real photo.
+_TRAINED = ["trained/resnet50", "trained/dinov2"]
 # A peer whose error is this much above the least has sums that saturate.
 _MOST_ERROR = 1.25
+
+
+def _photo_for(key: str) -> Array:
+    return np.asarray(processor_of(CHECKPOINTS[key])(data.images("photos", 1)[0]))
+
+
+def _files_and_input(name: str) -> tuple[Path, Path, Array]:
+    if name not in _TRAINED:
+        return onnx_file(name), quantized_file(name), WORKLOADS[name].input()
+    key = name.removeprefix("trained/")
+    return export_of(key), quantized_export(key), in_new_process(partial(_photo_for, key))
 
 
 def files(options: Options) -> Table:
@@ -33,12 +47,10 @@ def files(options: Options) -> Table:
         f"{ONNX_RUNTIME}, exact": partial(engines.onnx_runtime_engine, saturates=False),
         OPENVINO: engines.openvino_engine,
     }
-    for name in options.chosen(_FILES + _FAMILIES):
-        x = WORKLOADS[name].input()
-        entries: list[tuple[str, Engine, Path]] = [
-            ("Original", engines.smalti_engine, onnx_file(name))
-        ]
-        entries += [(who, engine, quantized_file(name)) for who, engine in ways.items()]
+    for name in options.chosen(_FILES + _FAMILIES + _TRAINED):
+        float_file, file, x = _files_and_input(name)
+        entries: list[tuple[str, Engine, Path]] = [("Original", engines.smalti_engine, float_file)]
+        entries += [(who, engine, file) for who, engine in ways.items()]
         for count in options.threads:
             contestants = [
                 Contestant(
