@@ -16,6 +16,7 @@
 #include "dataset/storage/arrow_errors.h"
 #include "dataset/storage/checksum.h"
 #include "dataset/text.h"
+#include "dataset/write/table_writer.h"
 
 namespace smalti::job {
 namespace {
@@ -66,6 +67,13 @@ Json stamp_json(const fs::path& path) {
   return {stamp.bytes, stamp.modified_ns};
 }
 
+/// Ends an offer to overwrite.
+const char* offer_to_update(const PredictOutput& output) {
+  return dataset::table_format_of(output.path) == dataset::TableFormat::kParquet
+             ? ", or the option update to compute only the rows that are new"
+             : "";
+}
+
 }  // namespace
 
 std::string change_in_results(const Identity& identity, const Identity& other) {
@@ -102,7 +110,7 @@ std::optional<PredictSummary> finished_job(const PredictOutput& output, const Id
   require(output.overwrite,
           "{} exists, and the {} changed since it was written; pass the option overwrite to "
           "replace it{}",
-          output.path.native(), change, change == "dataset" ? ", or the option update" : "");
+          output.path.native(), change, change == "dataset" ? offer_to_update(output) : "");
   return std::nullopt;
 }
 
@@ -110,7 +118,9 @@ Journal::Journal(PredictOutput output, Identity identity,
                  const std::optional<Calibration>& calibration,
                  std::shared_ptr<arrow::Schema> schema)
     : output_(std::move(output)),
-      place_(output_.path, {output_.overwrite || output_.update, output_.inputs}),
+      place_(output_.path, {.overwrite = output_.overwrite || output_.update,
+                            .inputs = output_.inputs,
+                            .other_way = offer_to_update(output_)}),
       identity_(std::move(identity)),
       schema_(std::move(schema)),
       folder_(place_.path().native() + ".partial") {
@@ -167,10 +177,9 @@ void Journal::open_or_start(const std::optional<Calibration>& calibration) {
     const char* option = output_.update ? "update" : "resume";
     require(
         output_.update && output_.overwrite,
-        "cannot {0} {1}: the {2} changed since the job stopped; {3}to start again, pass the option "
-        "overwrite in place of the option {0}",
-        option, output_.path.native(), change,
-        change == "dataset" ? "to keep the unchanged rows, pass the option update; " : "");
+        "cannot {0} {1}: the {2} changed since the job stopped; in place of the option {0}, pass "
+        "the option overwrite to start again{3}",
+        option, output_.path.native(), change, change == "dataset" ? offer_to_update(output_) : "");
   }
   if (has_rows_ && !output_.overwrite) {
     fail<FileError>(

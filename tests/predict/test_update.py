@@ -99,6 +99,17 @@ def test_every_kind_of_column_comes_back(model, tmp_path, options):
     assert pq.read_table(tmp_path / "out.parquet").equals(pq.read_table(tmp_path / "fresh.parquet"))
 
 
+@pytest.mark.parametrize("resume", [False, True])
+@pytest.mark.parametrize("name", ["out.parquet", "out.csv"])
+def test_an_update_is_offered_only_where_it_works(model, tmp_path, name, resume):
+    photos = fill(tmp_path / "photos", {"a.png": FILES[0]})
+    smalti.predict(model, photos, tmp_path / name, preprocess=RECIPE)
+    fill(photos, {"a.png": FILES[0], "b.png": FILES[1]})
+    with pytest.raises(smalti.Error, match="overwrite=True") as refusal:
+        smalti.predict(model, photos, tmp_path / name, preprocess=RECIPE, resume=resume)
+    assert ("update=True" in str(refusal.value)) == name.endswith(".parquet")
+
+
 def test_refusals_leave_the_output_as_it_was(model, dataset, tmp_path):
     output = tmp_path / "out.parquet"
     smalti.predict(model, dataset, output, preprocess=RECIPE, top_k=2)
@@ -136,7 +147,7 @@ def test_a_stopped_job_goes_on_though_its_folder_has_changed(model, tmp_path):
     size = 30_000
     stop()
     fill(tmp_path / "data", {"0.png": FILES[0], **dict([*files.items()][5:])})
-    assert "pass --update" in run(*job, "--resume", status=1).stderr
+    assert "or --update to compute" in run(*job, "--resume", status=1).stderr
     size = 45_000
     stop("--update")
     summary = report(*job, "--update")

@@ -73,7 +73,8 @@ bool OutputPath::check() const {
   const std::vector<fs::path> entries = is_folder() ? entries_of(path_) : std::vector<fs::path>();
   if (is_folder() && entries.empty()) return false;
   if (!rules_.overwrite) {
-    fail<FileError>("{} exists; pass the option overwrite to replace it", name_);
+    fail<FileError>("{} exists; pass the option overwrite to replace it{}", name_,
+                    rules_.other_way);
   }
   if (const auto other = std::ranges::find_if_not(entries, rules_.wrote); other != entries.end()) {
     fail<FileError>("{} will not be replaced, as Smalti did not write {}", name_, other->native());

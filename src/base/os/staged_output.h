@@ -25,6 +25,8 @@ class OutputPath {
     std::vector<std::filesystem::path> inputs;
     /// Set for a folder, which is replaced only if this says that Smalti wrote all that is in it.
     std::function<bool(const std::filesystem::path& entry)> wrote;
+    /// Ends the refusal to replace it, where overwriting is not the only way on.
+    const char* other_way = "";
   };
 
   /// Throws if the path cannot or may not be written.
