@@ -73,8 +73,10 @@ def test_files_with_odd_names_are_read_or_counted(tmp_path):
     dataset = smalti.open_dataset(photos)
     assert (numbers(dataset), endings_left_out(dataset)) == ([0, 1, 2, 3], {".cr2": 1})
     job = ("predict", classifier(tmp_path / "m.onnx"), photos, "--preprocess", RECIPE)
-    assert "1 .cr2 file" in run(*job).stderr
+    assert "1 .cr2 file (camera raw" in run(*job).stderr
     assert "1 .cr2 file" in run("inspect", photos).stdout
+    with pytest.raises(smalti.InvalidInputError, match=r"1 \.nef file \(camera raw"):
+        smalti.open_dataset(put(tmp_path / "raw", ["a.NEF"]))
 
 
 @pytest.mark.parametrize("junk", ["@eaDir", "$RECYCLE.BIN", "__MACOSX", "_temporary"])

@@ -180,7 +180,8 @@ void ImageRows::add_sidecars(Survey& found, const std::vector<size_t>& rows) {
     });
   }
   for (size_t other = 0; other < is_used.size(); ++other) {
-    if (!is_used[other]) contents_.description.left_out.add(found.others[other].name, "not images");
+    const std::string& name = found.others[other].name;
+    if (!is_used[other]) contents_.description.left_out.add(name, why_unread(name, "not images"));
   }
 }
 

@@ -332,7 +332,8 @@ class Surveyor {
   [[noreturn]] void refuse_as_empty(std::optional<Format> format) {
     const bool has_any =
         std::ranges::any_of(by_format_, [](const Files& files) { return !files.empty(); });
-    leave_out(others_, "of no known kind");
+    for (const DataFile& file : others_)
+      left_out_.add(file.name, why_unread(file.name, "of no known kind"));
     const std::string others = describe(left_out_.list());
     fail("{}: expected {}, but found none{}{}", listing_.name,
          has_any ? fmt::format("files of the format {}", kind_of(format.value()).names[0])
@@ -391,6 +392,14 @@ Survey survey(Listing& listing, std::optional<Format> format, Omissions& left_ou
   Survey inside = Surveyor(listing, left_out).decide(Format::kImages);
   inside.zips = std::move(found.files);
   return inside;
+}
+
+std::string_view why_unread(std::string_view name, std::string_view otherwise) {
+  static constexpr auto kCameraRawEndings = std::to_array<std::string_view>(
+      {".arw", ".cr2", ".cr3", ".dng", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw"});
+  return std::ranges::count(kCameraRawEndings, ending_of(name)) > 0
+             ? "camera raw, which has to be developed first"
+             : otherwise;
 }
 
 }  // namespace smalti::dataset

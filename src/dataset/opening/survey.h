@@ -34,4 +34,7 @@ Survey survey(Listing& listing, std::optional<Format> format, Omissions& left_ou
 /// Whether an image's name marks it as the decoration of a repository.
 bool is_decoration(std::string_view name);
 
+/// Why a file that Smalti does not read is left out: what its name shows, or else `otherwise`.
+std::string_view why_unread(std::string_view name, std::string_view otherwise);
+
 }  // namespace smalti::dataset
