@@ -47,6 +47,7 @@ def onnx_runtime_session(
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3  # Errors only, as it warns of each unused constant.
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.set_denormal_as_zero", "1")
     options.add_session_config_entry("session.x64quantprecision", "0" if saturates else "1")
