@@ -35,6 +35,7 @@ void fuse(graph::Graph& graph, const ops::Backend& backend, const Precision& pre
   recognize_layer_norms(graph);
   drop_unused_rows(graph);
   if (is_for_cpu) fuse_attention(graph, precision);
+  find_tokens(graph);
   fuse_padding(graph);
   fuse_cropping(graph);
   fuse_additions(graph);

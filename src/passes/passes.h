@@ -46,6 +46,7 @@ void choose_precisions(graph::Graph& graph, const Precision& precision);
 void recognize_activations(graph::Graph& graph);
 void recognize_layer_norms(graph::Graph& graph);
 void fuse_attention(graph::Graph& graph, const Precision& precision);
+void find_tokens(graph::Graph& graph);
 void fuse_padding(graph::Graph& graph);
 void fuse_cropping(graph::Graph& graph);
 void fuse_additions(graph::Graph& graph);

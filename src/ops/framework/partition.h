@@ -16,8 +16,10 @@ class Partition {
     Range panels;
   };
 
+  /// If the kernel `stages_rows`, each piece of the same rows does that again.
   Partition(int threads, int64_t batch, int64_t rows, const kernels::Panels& layout,
-            const std::optional<kernels::LowPrecisionGemm>& low_precision = {});
+            const std::optional<kernels::LowPrecisionGemm>& low_precision = {},
+            bool stages_rows = false);
 
   int64_t count() const { return batch_parts_ * row_parts_ * panel_parts_; }
   Piece operator[](int64_t index) const;

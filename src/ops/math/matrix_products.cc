@@ -3,6 +3,7 @@
 #include "base/shape.h"
 #include "kernels/low_precision/product.h"
 #include "kernels/paired_gemm.h"
+#include "kernels/strassen_gemm.h"
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
 #include "ops/framework/partition.h"
@@ -12,6 +13,34 @@
 #include "threads/pool.h"
 
 namespace smalti::ops {
+namespace {
+
+enum ProductOperand : size_t { kA, kB, kY, kRowBias, kAddend };
+
+/// Threads share out samples, pairs of their rows, and pairs of panels.
+void run_strassen(const Call& call, const kernels::Panels& layout, int64_t tokens,
+                  const kernels::Activation& activation) {
+  const Partition pieces(call.threads, call.operands[kY].shape[0] / tokens, ceil_div(tokens, 2),
+                         {layout.depth(), layout.columns() / 2}, {}, /*stages_rows=*/true);
+  call.for_each(pieces.count(), [&](int64_t index, void* scratch) {
+    const Partition::Piece piece = pieces[index];
+    for (int64_t sample = piece.batch.begin; sample < piece.batch.end; ++sample) {
+      const auto rows_of = [&](size_t operand) {
+        return call.stored_matrix(operand, 0).from(sample * tokens + 2 * piece.rows.begin, 0);
+      };
+      kernels::strassen_gemm({.a = {rows_of(kA)},
+                              .rows = std::min(2 * piece.rows.end, tokens) - 2 * piece.rows.begin,
+                              .layout = layout,
+                              .packed_b = call.at(kB),
+                              .panels = {2 * piece.panels.begin, 2 * piece.panels.end},
+                              .c = rows_of(kY),
+                              .epilogue = {call.at(kRowBias), rows_of(kAddend), activation}},
+                             scratch);
+    }
+  });
+}
+
+}  // namespace
 
 void Backend::multiply(Lowering& op, MatrixProduct product) const {
   const Shape batch(product.y.shape.begin(), product.y.shape.end() - 2);
@@ -22,6 +51,7 @@ void Backend::multiply(Lowering& op, MatrixProduct product) const {
   std::optional<kernels::LowPrecisionGemm> low;
   if (const auto& quantization = op.node().quantization) low.emplace(layout, *quantization);
   const bool paired = prepacked && !low && !op.flag("exact") && kernels::pairing_pays(layout);
+  const bool strassen = prepacked && !low && kernels::strassen_pays(layout, product.tokens);
   if (prepacked) {
     const kernels::Strides2d strides = product.constant_strides;
     const PackingShares shares(op, layout, layout.size());
@@ -30,31 +60,36 @@ void Backend::multiply(Lowering& op, MatrixProduct product) const {
         layout.pack_panel(b, strides, panel, floats, low ? nullptr : scale);
       };
       shares.for_each([&](Range panels) {
-        low      ? low->pack(fill, scale, panels, to)
-        : paired ? kernels::pack_paired(layout, fill, panels, to)
-                 : layout.pack(b, strides, panels, to, scale);
+        low        ? low->pack(fill, scale, panels, to)
+        : paired   ? kernels::pack_paired(layout, fill, panels, to)
+        : strassen ? kernels::pack_strassen(layout, fill, panels, to)
+                   : layout.pack(b, strides, panels, to, scale);
       });
     };
-    product.b = packed_weights(
-        op, fmt::format("matrix {} {} {} {}", layout.depth(), strides.row, strides.column, paired),
-        low      ? low->packed_size()
-        : paired ? kernels::paired_size(layout)
-                 : layout.size(),
-        pack);
+    product.b = packed_weights(op,
+                               fmt::format("matrix {} {} {} {} {}", layout.depth(), strides.row,
+                                           strides.column, paired, strassen),
+                               low        ? low->packed_size()
+                               : paired   ? kernels::paired_size(layout)
+                               : strassen ? kernels::strassen_size(layout)
+                                          : layout.size(),
+                               pack);
   }
-  enum : size_t { kA, kB, kY, kRowBias, kAddend };
   op.emit(
       {.kernel = low         ? fmt::format("gemm {}", low->quantization().name())
                  : paired    ? "gemm paired"
+                 : strassen  ? "gemm strassen"
                  : prepacked ? "gemm"
                              : "pack and gemm",
        .operands = {product.a, product.b, product.y, product.bias, product.residual},
        .cost = {2.0 * static_cast<double>(product.y.size()) * layout.depth()},
        .scratch_bytes = low         ? low->scratch_bytes()
                         : paired    ? kernels::paired_scratch_bytes()
+                        : strassen  ? kernels::strassen_scratch_bytes()
                         : prepacked ? 0
                                     : checked_bytes(DType::kFloat32, {layout.size()}),
-       .run = [=, activation = product.activation](const Call& call) {
+       .run = [=, tokens = product.tokens, activation = product.activation](const Call& call) {
+         if (strassen) return run_strassen(call, layout, tokens, activation);
          const auto matrix = [&](size_t operand, int64_t index) {
            return call.stored_matrix(operand, index);
          };
@@ -132,6 +167,7 @@ void lower_matmul(Lowering& op) {
   if (shapes.b.size() == 2) {  // all rows meet the same B, so they form one matrix
     result = {element_count(result) / columns, columns};
     product.a = op.with_contiguous_rows(op.reshape(op.input(0), {result[0], depth}));
+    if (op.flag("has_tokens")) product.tokens = shapes.a[1];
     const bool transposed = op.flag("transB");
     if (!op.constant(1))
       product.b = transposed ? op.input(1).permuted({1, 0}) : op.reshape(op.input(1), shapes.b);

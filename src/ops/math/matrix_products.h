@@ -16,6 +16,8 @@ struct MatrixProduct {
   View bias;
   View residual;
   kernels::Activation activation;
+  /// If not 0, each run of so many rows is one sample's, and they may affect each other's rounding.
+  int64_t tokens = 0;
 };
 
 }  // namespace smalti::ops

@@ -1,6 +1,6 @@
 // Where only some rows of a value are read, as the class token is after a transformer's last layer,
 // the nodes that work row by row compute only those, back to the queries of that layer's attention.
-// In float32, no bit changes.
+// In float32, no bit changes unless Strassen's algorithm would have paired those rows with others.
 #include <algorithm>
 #include <utility>
 

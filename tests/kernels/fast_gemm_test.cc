@@ -1,35 +1,52 @@
-#include "kernels/paired_gemm.h"
-
+// The two products that save multiplications: Winograd's inner product, and Strassen's algorithm.
 #include <cmath>
 
 #include "kernels/differential.h"
+#include "kernels/paired_gemm.h"
+#include "kernels/strassen_gemm.h"
 
 namespace smalti::kernels {
 namespace {
 
-class PairedProduct : public Differential {
+/// Each runs on one target.
+class FastProduct : public Differential {
  protected:
+  static bool is_strassen() { return GetParam() == Target::kAvx2; }
+  /// The next depth or number of columns that the product takes.
+  static int64_t fit(int64_t size) { return round_up(size, is_strassen() ? 32 : 1); }
+
+  /// As cut(), but between Strassen's pairs.
+  std::vector<Range> cut_whole(int64_t count) {
+    const int64_t unit = is_strassen() ? 2 : 1;
+    std::vector<Range> parts = cut(ceil_div(count, unit));
+    for (Range& part : parts) part = {part.begin * unit, std::min(part.end * unit, count)};
+    return parts;
+  }
+
   /// A's rows are read as they lie, or else gathered from so many `runs`.
   void multiply(const Matrix& a, const Matrix& b, const Matrix& c, const Epilogue& epilogue = {},
                 int64_t runs = 0) {
     const Panels layout(b.rows, b.columns);
-    const Guarded packed(paired_size(layout));
-    const Guarded scratch(static_cast<int64_t>(paired_scratch_bytes() / sizeof(float)));
+    const Guarded packed((is_strassen() ? strassen_size : paired_size)(layout));
+    const size_t bytes = is_strassen() ? strassen_scratch_bytes() : paired_scratch_bytes();
+    const Guarded scratch(static_cast<int64_t>(bytes / sizeof(float)));
     const auto fill = [&](int64_t panel, float* floats) {
       layout.pack_panel(b.floats.data(), {b.stride, 1}, panel, floats);
     };
-    for (const Range panels : cut(layout.count())) pack_paired(layout, fill, panels, packed.data());
-    for (const Range rows : cut(a.rows)) {
+    for (const Range panels : cut(layout.count()))
+      (is_strassen() ? pack_strassen : pack_paired)(layout, fill, panels, packed.data());
+    for (const Range rows : cut_whole(a.rows)) {
       std::vector<const void*> table;
       for (int64_t run = 0; run < runs; ++run) {
         for (int64_t i = rows.begin; i < rows.end; ++i) table.push_back(&a(i, run * b.rows / runs));
       }
       const LeftMatrix left = runs == 0 ? LeftMatrix{a.view().from(rows.begin, 0)}
                                         : LeftMatrix{a.view(), table.data(), runs};
-      for (const Range panels : cut(layout.count())) {
-        paired_gemm({left, rows.size(), layout, packed.data(), panels, c.view().from(rows.begin, 0),
-                     epilogue.from(rows.begin, 0)},
-                    scratch.data());
+      for (const Range panels : cut_whole(layout.count())) {
+        (is_strassen() ? strassen_gemm : paired_gemm)(
+            {left, rows.size(), layout, packed.data(), panels, c.view().from(rows.begin, 0),
+             epilogue.from(rows.begin, 0)},
+            scratch.data());
       }
     }
   }
@@ -43,8 +60,8 @@ class PairedProduct : public Differential {
   /// Holds the product of what `change` makes of random matrices to the bound of a plain one.
   void check(FunctionRef<void(const Matrix& a, const Matrix& b)> change, double roundings = 10) {
     for_seeds(10, [&] {
-      const Matrix a = random(pick(1, 12), pick(128, 1200));
-      const Matrix b = random(a.columns, coin() ? 129 : pick(128, 150));
+      const Matrix a = random(pick(1, 12), fit(pick(128, 1200)));
+      const Matrix b = random(a.columns, fit(coin() ? 129 : pick(128, 150)));
       change(a, b);
       const Matrix c = blank(a.rows, b.columns);
       multiply(a, b, c);
@@ -64,13 +81,20 @@ class PairedProduct : public Differential {
     return all;
   }
 };
+class PairedProduct : public FastProduct {};
+class StrassenProduct : public FastProduct {};
+
+auto available_of(std::vector<Target> targets) {
+  std::erase_if(targets,
+                [](Target one) { return std::ranges::count(available_targets(), one) == 0; });
+  return testing::ValuesIn(targets);
+}
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(FastProduct);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(PairedProduct);
-INSTANTIATE_TEST_SUITE_P(Targets, PairedProduct, testing::ValuesIn([] {
-                           std::vector<Target> targets = available_targets();
-                           std::erase_if(targets,
-                                         [](Target other) { return other != Target::kAvx512; });
-                           return targets;
-                         }()));
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(StrassenProduct);
+INSTANTIATE_TEST_SUITE_P(Targets, FastProduct, available_of({Target::kAvx512, Target::kAvx2}));
+INSTANTIATE_TEST_SUITE_P(Targets, PairedProduct, available_of({Target::kAvx512}));
+INSTANTIATE_TEST_SUITE_P(Targets, StrassenProduct, available_of({Target::kAvx2}));
 
 TEST_P(PairedProduct, MatchesTheReferenceHoweverItIsCutOrGathered) {
   for_seeds(40, [&] {
@@ -90,7 +114,7 @@ TEST_P(PairedProduct, MatchesTheReferenceHoweverItIsCutOrGathered) {
   });
 }
 
-TEST_P(PairedProduct, TakesRowsFeaturesAndColumnsOfAnyMagnitude) {
+TEST_P(FastProduct, TakesRowsFeaturesAndColumnsOfAnyMagnitude) {
   check([&](const Matrix& a, const Matrix& b) {
     const auto rows = exponents(a.rows, 70), features = exponents(b.rows, 20);
     const auto columns = exponents(b.columns, 20);
@@ -99,14 +123,16 @@ TEST_P(PairedProduct, TakesRowsFeaturesAndColumnsOfAnyMagnitude) {
   });
 }
 
-TEST_P(PairedProduct, TakesPositiveInputsAndZeros) {
+TEST_P(FastProduct, TakesPositiveInputsAndZeros) {
   check([&](const Matrix& a, const Matrix& b) {
     each(a, [&](int64_t i, int64_t /*k*/, float& x) { x = i % 3 == 1 ? 0 : 100 + x; });
-    each(b, [&](int64_t /*k*/, int64_t j, float& x) { x = j % 5 == 1 ? 0 : x; });
+    each(b, [&](int64_t /*k*/, int64_t j, float& x) {
+      x = j % 5 == 1 && !(is_strassen() && j > 64) ? 0 : x;
+    });
   });
 }
 
-TEST_P(PairedProduct, KeepsLargeInputsFromOutputsThatDoNotDependOnThem) {
+TEST_P(FastProduct, KeepsLargeInputsFromOutputsThatDoNotDependOnThem) {
   // After one huge term, each of a thousand additions rounds at its magnitude.
   constexpr double kRoundings = 32;
   const auto with_huge_inputs = [&](auto is_huge, auto is_linked) {
@@ -136,6 +162,41 @@ TEST_P(PairedProduct, GivesInfinitiesTheirSigns) {
     const Expected sum = plain_sum(a, b, i, j);
     if (std::isfinite(sum.value)) return [&] { EXPECT_NEAR(x, sum.value, 1e-6 * sum.magnitude); }();
     EXPECT_TRUE(std::isnan(sum.value) ? std::isnan(x) : x == sum.value) << i << " " << j;
+  });
+}
+
+TEST_P(StrassenProduct, MatchesTheReferenceHoweverItIsCut) {
+  for_seeds(30, [&] {
+    const bool is_deep = coin();
+    const Matrix a = random(pick(1, is_deep ? 14 : 250), fit(pick(64, is_deep ? 1300 : 100)));
+    const Matrix b = random(a.columns, fit(pick(1, 128)));
+    // A column of zeros leaves its pair of panels to gemm().
+    const int64_t empty = pick(0, 2 * b.columns);
+    each(b, [&](int64_t /*k*/, int64_t j, float& x) { x = j == empty ? 0 : x; });
+    const EpilogueCase end = random_epilogue(a.rows, b.columns);
+    const Matrix c = blank(a.rows, b.columns);
+    multiply(a, b, c, end.epilogue);
+    expect_close(c, 10,
+                 [&](int64_t i, int64_t j) { return end.finish(plain_sum(a, b, i, j), i, j); });
+    const Matrix again = blank(a.rows, b.columns);
+    multiply(a, b, again, end.epilogue);
+    expect_same_bits(c, again);
+  });
+}
+
+TEST_P(StrassenProduct, KeepsWhatIsNotFiniteToItsOwnRowOrColumn) {
+  const Matrix a = random(7, 800);
+  const Matrix b = random(800, 96);
+  a(2, 9) = kInfinity;
+  a(5, 700) = NAN;
+  b(30, 20) = -kInfinity;
+  b(500, 70) = NAN;
+  const Matrix c = blank(a.rows, b.columns);
+  multiply(a, b, c);
+  each(c, [&](int64_t i, int64_t j, float& x) {
+    const Expected sum = plain_sum(a, b, i, j);
+    if (std::isfinite(sum.value)) return [&] { EXPECT_NEAR(x, sum.value, 1e-6 * sum.magnitude); }();
+    EXPECT_FALSE(std::isfinite(x)) << i << " " << j;
   });
 }
 
