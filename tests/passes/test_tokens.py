@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 from support.graphs import Graph, check
+from support.jobs import report
 
 WIDTH = 384
 
@@ -17,7 +18,9 @@ def encoder(g, tokens, mask=None, is_batch_first=True):
 
     def heads(*order):
         split = g.Reshape(linear(x), [0, 0, 6, -1])
-        return g.Transpose(split if is_batch_first else g.Transpose(split, perm=[1, 0, 2, 3]), perm=order)
+        return g.Transpose(
+            split if is_batch_first else g.Transpose(split, perm=[1, 0, 2, 3]), perm=order
+        )
 
     x = g.input("x", ["n", tokens, WIDTH] if is_batch_first else [tokens, "n", WIDTH])
     scores = g.Mul(g.MatMul(heads(0, 2, 1, 3), heads(0, 2, 3, 1)), 0.1)
@@ -31,11 +34,11 @@ def count_strassen(model, feeds):
 
 
 @pytest.mark.parametrize("tokens", [48, 51, 197])
-def test_a_sample_has_the_same_bits_in_any_batch_and_on_any_threads(avx2, tokens):
-    g = Graph()
+def test_a_sample_has_the_same_bits_in_any_batch_and_on_any_threads(tokens):
+    g = Graph(opset=20)
     y, x = encoder(g, tokens), g.normal(3, tokens, WIDTH)
     model = check(g, y, {"x": x}, threads=1)
-    assert count_strassen(model, {"x": x}) == 5
+    assert count_strassen(model, {"x": x}) == 5 * (report("doctor")["instruction_set"] == "avx2")
     together = model.run({"x": x})[y]
     for threads in (2, 3, 7):
         shared = g.load(y, threads=threads, op_threads={"MatMul": 0})
@@ -54,7 +57,14 @@ CAUSAL = np.tri(48, dtype=bool)
         {"is_batch_first": False},
     ],
 )
-def test_masked_tokens_and_the_samples_of_a_batch_are_not_paired(avx2, options):
-    g = Graph()
+def test_masked_tokens_and_the_samples_of_a_batch_are_not_paired(options):
+    g = Graph(opset=20)
     y, feeds = encoder(g, 48, **options), {"x": g.normal(48, 48, WIDTH)}
     assert count_strassen(check(g, y, feeds), feeds) == 0
+
+
+def test_all_of_that_holds_with_avx2():
+    if "avx2" not in report("doctor")["available_instruction_sets"]:
+        pytest.skip("the processor lacks AVX2")
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "not avx2"]
+    subprocess.run(command, env=os.environ | {"SMALTI_ISA": "avx2"}, check=True)
