@@ -10,6 +10,16 @@ namespace {
 
 size_t in_whole_lines(size_t bytes) { return round_up(static_cast<int64_t>(bytes), kCacheLine); }
 
+/// Whether the step's operands `in_place` lie alike, and it reads the second in no other way.
+bool can_share(const ops::Schedule& schedule, const ops::Step& step) {
+  const ops::View& result = step.operands[step.in_place->first];
+  const ops::View& source = step.operands[step.in_place->second];
+  return source.present() && result.dtype == source.dtype && result.offset == source.offset &&
+         result.strides == source.strides &&
+         schedule.buffers[result.buffer].bytes == schedule.buffers[source.buffer].bytes &&
+         std::ranges::count(step.operands, source.buffer, &ops::View::buffer) == 1;
+}
+
 }  // namespace
 
 ArenaLayout::ArenaLayout(const ops::Schedule& schedule) : offsets(schedule.buffers.size()) {
@@ -30,6 +40,17 @@ ArenaLayout::ArenaLayout(const ops::Schedule& schedule) : offsets(schedule.buffe
   std::map<size_t, int> live;  // offset to buffer
   for (size_t step = 0; step < schedule.steps.size(); ++step) {
     scratch_bytes = std::max(scratch_bytes, in_whole_lines(schedule.steps[step].scratch_bytes));
+    if (const ops::Step& own = schedule.steps[step]; own.in_place && can_share(schedule, own)) {
+      const int result = own.operands[own.in_place->first].buffer;
+      const int source = own.operands[own.in_place->second].buffer;
+      const auto place = live.find(offsets[source]);
+      if (unplaced[result] && last_step[source] == step && place != live.end() &&
+          place->second == source) {
+        place->second = result;
+        unplaced[result] = false;
+        offsets[result] = place->first;
+      }
+    }
     for (const ops::View& operand : schedule.steps[step].operands) {
       if (!operand.present() || !unplaced[operand.buffer]) continue;
       const size_t size = in_whole_lines(schedule.buffers[operand.buffer].bytes);

@@ -106,21 +106,29 @@ HWY_INLINE Vec quick_gelu(Vec x, const float* terms) {
   return x * hn::MulAdd(near, sum, splat(0.5F));
 }
 
-/// Takes rows kRows at a time, so that each choice below is made once for many vectors.
-template <int kRows, int kVectors, bool kBetweenLevels>
+/// Takes rows kRows at a time, so that each choice below is made once for many vectors. A kSize is
+/// that of the elements in a usual case: levels from levels, or else floats from rows' own grids.
+template <int kRows, int kVectors, int64_t kSize>
 HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& given, Sums& left, int64_t rows) {
   constexpr int64_t kWidth = kVectors * kLanes;
+  if (kSize > 1 && left.columns < kWidth) return finish_rows<kRows, kVectors, 0>(given, left, rows);
   // Stores cannot alias these copies, and what is known of them removes choices.
   Finish how = given;
   const Sums sums = left;
-  if (kBetweenLevels) {
-    how.has_float_sums = how.is_by_row = false;
-    how.gelu = nullptr;
-    how.c.size = how.residual.size = 1;
+  if (kSize > 0) {
+    how.has_float_sums = false;
+    how.is_by_row = kSize > 1;
+    how.c.size = how.residual.size = kSize;
   }
-  const bool has_rest = !kBetweenLevels && !given.rest.is_identity();
-  const bool centres = kBetweenLevels || (!how.is_by_row && how.input.zero != 0);
-  Registers<kRows, kVectors> some = {sums.columns};
+  if (kSize == 1) how.gelu = nullptr;
+  if (kSize > 1) {
+    how.first = how.result = {};
+    how.input.step = how.unit = how.ratio = how.residual_scale = 1;
+    how.residual_shift = 0;
+  }
+  const bool has_rest = kSize == 0 && !given.rest.is_identity();
+  const bool centres = kSize == 1 || (!how.is_by_row && how.input.zero != 0);
+  Registers<kRows, kVectors> some = {kSize > 1 ? kWidth : sums.columns};
   Vec steps[kVectors];
   Vec totals[kVectors];
   Vec bias[kVectors];
@@ -206,17 +214,20 @@ HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& given, Sums& left, int64
   left.row += end;
   left.rows -= end;
   if constexpr (kRows > 1) {
-    if (end < rows) finish_rows<1, kVectors, kBetweenLevels>(given, left, rows - end);
+    if (end < rows) finish_rows<1, kVectors, kSize>(given, left, rows - end);
   }
 }
 
-template <bool kBetweenLevels>
+/// Floats have their own code only for the usual width of a panel.
+template <int64_t kSize, int64_t kOfOthers = kSize == 1>
 constexpr Finisher::Function kFinishers[] = {
-    finish_rows<8, 1, kBetweenLevels>, finish_rows<4, 2, kBetweenLevels>,
-    finish_rows<2, 3, kBetweenLevels>, finish_rows<2, (kRegisters == 32 ? 4 : 3), kBetweenLevels>};
+    finish_rows<8, 1, kOfOthers>, finish_rows<4, 2, kRegisters == 32 ? kOfOthers : kSize>,
+    finish_rows<2, 3, kOfOthers>, kRegisters == 32 ? finish_rows<2, kRegisters / 8, kSize> : nullptr};
 
 const Finisher::Function* finishing_functions(const Finish& how) {
-  return how.is_between_levels() ? kFinishers<true> : kFinishers<false>;
+  if (how.is_between_levels()) return kFinishers<1>;
+  if (!how.is_by_row || how.first || how.result || !how.is_plain() || how.c.size == 1) return kFinishers<0>;
+  return how.c.size == 4 ? kFinishers<4> : kFinishers<HWY_TARGET == HWY_AVX3 ? 2 : 0>;
 }
 
 }  // namespace
@@ -263,12 +274,12 @@ Finish::Finish(const Gemm& product, const Quantization& quantization, const Tile
   if (tile.levels == Levels::kLess128) input.zero -= 128;
   if ((rest.function == kGelu || rest.function == kGeluTanh) && !rest.before && !rest.after)
     gelu = (std::exchange(rest.function, kIdentity) == kGelu ? kGeluTerms : kGeluTanhTerms).data();
-  const bool is_plain = rest.function == kIdentity || rest.function == kClip;
-  if (is_plain && residual.data == nullptr && !first) first = std::exchange(rest.before, {});
+  const bool only_clips = rest.function == kIdentity || rest.function == kClip;
+  if (only_clips && residual.data == nullptr && !first) first = std::exchange(rest.before, {});
   low = rest.low();
   high = rest.high();
   result =
-      is_plain && !rest.before ? std::exchange(rest, {}).after : std::exchange(rest.before, {});
+      only_clips && !rest.before ? std::exchange(rest, {}).after : std::exchange(rest.before, {});
 
   const float result_unit = result ? 1 / result.step : 1;
   unit = first ? 1 / first.step : result_unit;

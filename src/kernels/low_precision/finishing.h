@@ -14,10 +14,13 @@ namespace smalti::kernels {
 struct Finish {
   Finish(const Gemm& product, const Quantization& quantization, const Tile& tile);
 
+  /// Whether all is done in registers, and any residual is stored as the result is.
+  bool is_plain() const {
+    return rest.is_identity() && (residual.data == nullptr || residual.size == c.size);
+  }
   /// Whether it takes levels on one grid and gives levels, with a clip at most.
   bool is_between_levels() const {
-    return !has_float_sums && !is_by_row && c.size == 1 && gelu == nullptr && rest.is_identity() &&
-           (residual.data == nullptr || residual.size == 1);
+    return is_plain() && !has_float_sums && !is_by_row && c.size == 1 && gelu == nullptr;
   }
 
   const float* bias;

@@ -82,6 +82,9 @@ struct Step {
   std::string kernel;
   /// All that the step reads or writes.
   std::vector<View> operands;
+  /// An operand that it writes, and one of which it has by then read the same element for the last
+  /// time. They may share memory, which saves fetching the first's.
+  std::optional<std::pair<size_t, size_t>> in_place;
   /// Bytes default to the sum of the operands'.
   Cost cost;
   size_t scratch_bytes = 0;

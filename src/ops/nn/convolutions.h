@@ -60,6 +60,7 @@ class ConvOperands {
   ConvOperands(Lowering& op, const ConvShape& shape, std::vector<View>& operands);
 
   const float* weights(const Call& call) const { return call.at(first_); }
+  size_t residual_operand() const { return first_ + 2; }
   /// From output pixel `first_pixel` on.
   kernels::Epilogue epilogue(const Call& call, int64_t first_pixel = 0) const {
     return {call.at(first_ + 1), residual_.stored(call).from(first_pixel, 0), activation_};
