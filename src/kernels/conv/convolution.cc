@@ -87,7 +87,8 @@ void Convolution::pack(const void* filters, const float* scale, Range panels, fl
     };
     float* to = packed + group * group_size();
     if (low_ || is_paired_) {
-      low_ ? low_->pack(fill, factors, panels, to) : pack_paired(layout_, fill, panels, to);
+      low_ ? low_->pack(fill, factors, panels, to, window_.taps())
+           : pack_paired(layout_, fill, panels, to);
       continue;
     }
     for (int64_t panel = panels.begin; panel < panels.end; ++panel)

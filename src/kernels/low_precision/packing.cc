@@ -39,8 +39,8 @@ Vec step_for_bytes(Rows<const float> weights, int64_t depth) {
   return most / splat(127) + poison;
 }
 
-void pack_whole(Rows<const float> weights, int64_t depth, const Quantization& quantization,
-                const Tile& tile, const PackedVector& to) {
+void pack_whole(Rows<float> weights, int64_t depth, int64_t channels,
+                const Quantization& quantization, const Tile& tile, const PackedVector& to) {
   const Vec step = !quantization.rounds_weights                 ? splat(1)
                    : quantization.weights == WeightKind::kQuads ? step_for_quads(weights, depth)
                                                                 : step_for_bytes(weights, depth);
@@ -49,15 +49,18 @@ void pack_whole(Rows<const float> weights, int64_t depth, const Quantization& qu
   const bool is_centred = tile.levels == Levels::kCentred;
   Ints total = hn::Zero(kInts);
   // Rounding leans against the errors so far. They then nearly cancel where inputs share a sign, as
-  // after a ReLU, which halves ResNet's error.
+  // after a ReLU, which halves ResNet's error. Neighbouring pixels are alike, so it also leans
+  // against those of the channel's earlier taps, which leaves a quarter of a 3x3 kernel's error.
   Vec error = splat(0);
   Vec lean = splat(0);
   for (int64_t row = 0, k = 0; row < to.rows; ++row) {
     Ints lanes = hn::Zero(kInts);
-    if (k % 4 == 0) lean = clamp(error * splat(0.1F), splat(-0.24F), splat(0.24F));
+    if (k % 4 == 0) lean = error * splat(0.1F);
     for (int shift = 0; shift < 32 && k < depth; shift += bits, ++k) {
       const Vec exact = load(weights.row(k)) * inverse;
-      const Vec rounded = hn::Round(exact + lean);
+      const Vec of_channel = k < channels ? splat(0) : load(weights.row(k - channels));
+      const Vec rounded = hn::Round(exact + clamp(lean + of_channel, splat(-0.24F), splat(0.24F)));
+      store(of_channel + (exact - rounded), weights.row(k));
       const Ints whole = hn::ConvertTo(kInts, rounded);
       error += exact - rounded;
       total += whole;
@@ -96,9 +99,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace smalti::kernels {
 
-void pack_whole(Rows<const float> weights, int64_t depth, const Quantization& quantization,
-                const Tile& tile, const PackedVector& to) {
-  SMALTI_DISPATCH(pack_whole)(weights, depth, quantization, tile, to);
+void pack_whole(Rows<float> weights, int64_t depth, int64_t channels,
+                const Quantization& quantization, const Tile& tile, const PackedVector& to) {
+  SMALTI_DISPATCH(pack_whole)(weights, depth, channels, quantization, tile, to);
 }
 
 void pack_bfloat16(StoredRows<const float> weights, int64_t depth, int64_t columns,

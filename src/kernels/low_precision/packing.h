@@ -14,8 +14,9 @@ struct PackedVector {
   int64_t rows;
 };
 
-void pack_whole(Rows<const float> weights, int64_t depth, const Quantization& quantization,
-                const Tile& tile, const PackedVector& to);
+/// The depth is a convolution's taps, each of so many `channels`. It overwrites `weights`.
+void pack_whole(Rows<float> weights, int64_t depth, int64_t channels,
+                const Quantization& quantization, const Tile& tile, const PackedVector& to);
 
 void pack_bfloat16(StoredRows<const float> weights, int64_t depth, int64_t columns,
                    const PackedVector& to);

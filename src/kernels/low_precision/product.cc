@@ -120,15 +120,16 @@ void LowPrecisionGemm::for_vectors(Range panels, float* packed, Visit visit) con
 }
 
 void LowPrecisionGemm::pack(FunctionRef<void(int64_t, float*)> fill, const float* scale,
-                            Range panels, float* packed) const {
+                            Range panels, float* packed, int64_t taps) const {
   const Memory floats(layout_.depth() * kMostTileVectors * lanes() * sizeof(float));
   for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
     const Rows<float> filled = {floats.data<float>(), layout_.width_of(panel)};
     fill(panel, filled.data);
     for_vectors({panel, panel + 1}, packed, [&](Range columns, const PackedVector& to) {
       const Rows<float> from = filled.from(0, columns.begin - layout_.columns_of(panel).begin);
-      quantization_.is_bfloat16() ? pack_bfloat16(from, layout_.depth(), columns.size(), to)
-                                  : pack_whole(from, layout_.depth(), quantization_, *tile_, to);
+      quantization_.is_bfloat16()
+          ? pack_bfloat16(from, layout_.depth(), columns.size(), to)
+          : pack_whole(from, layout_.depth(), layout_.depth() / taps, quantization_, *tile_, to);
       for (int64_t j = 0; scale != nullptr && j < columns.size(); ++j)
         to.header.data[j] *= scale[columns.begin + j];
     });

@@ -57,7 +57,7 @@ class LowPrecisionGemm {
   int64_t packed_size() const { return panel_depth() * layout_.padded_columns(); }
   /// `fill` writes a panel as Panels packs it. If there is a `scale`, it multiplies each column.
   void pack(FunctionRef<void(int64_t panel, float* floats)> fill, const float* scale, Range panels,
-            float* packed) const;
+            float* packed, int64_t taps = 1) const;
 
   /// For bfloat16, from a B that is computed, and whose rows or else columns are contiguous.
   void pack_rows(StoredRows<const float> rows, float* packed) const;
