@@ -16,6 +16,8 @@ struct LeftMatrix {
   const void* const* gathered = nullptr;
   int64_t runs = 1;
   int64_t offset = 0;
+  /// Of levels that were rounded by image.
+  Grid grid;
 };
 
 struct Gemm {

@@ -114,7 +114,8 @@ size_t Convolution::scratch_bytes() const {
                                            : 0);
 }
 
-LeftMatrix Convolution::gather(StoredRows<const float> input, Range pixels, void* scratch) const {
+LeftMatrix Convolution::gather(StoredRows<const float> input, Grid grid, Range pixels,
+                               void* scratch) const {
   const WindowAxis y = window_.y;
   const WindowAxis x = window_.x;
   const int64_t count = pixels.size();
@@ -122,7 +123,7 @@ LeftMatrix Convolution::gather(StoredRows<const float> input, Range pixels, void
   const int64_t zero_count = (joins_taps_ ? x.kernel : groups_) * in_channels_;
   auto* table = static_cast<const void**>(scratch);
   auto* zeros = reinterpret_cast<std::byte*>(table + table_size());
-  const auto zero = static_cast<uint8_t>(input.size == 1 ? low_->quantization().input.zero : 0);
+  const auto zero = static_cast<uint8_t>(input.size == 1 ? grid.zero : 0);
   std::byte* assembled = std::fill_n(zeros, zero_count * input.size, std::byte{zero});
 
   if (low_ && low_->shifts()) {
@@ -193,20 +194,24 @@ LeftMatrix Convolution::gather(StoredRows<const float> input, Range pixels, void
 
 void Convolution::run(StoredRows<const float> input, const float* packed, const Epilogue& epilogue,
                       StoredRows<float> output, Range pixels, Range groups, Range panels,
-                      void* scratch) const {
+                      void* scratch, const Grid* grids) const {
   const bool plain = window_.is_pointwise() && ring_rows_ == 0;
   const int64_t tile_rows = low_ ? low_->tile().most_rows : is_paired_ ? 5 : 6;
   for (Range block = {pixels.begin, pixels.begin}; block.end < pixels.end;) {
     const int64_t first = block.end;
     // Shifted rows are those of one image.
-    const int64_t end = low_ && low_->shifts()
+    const int64_t end = grids != nullptr || (low_ && low_->shifts())
                             ? std::min(pixels.end, round_up(first + 1, window_.output_pixels()))
                             : pixels.end;
     const int64_t blocks = plain && groups_ == 1 ? 1 : ceil_div(end - first, block_);
     block = {first, blocks == 1 ? end
                                 : first + std::min(block_, round_up(ceil_div(end - first, blocks),
                                                                     tile_rows))};
-    LeftMatrix a = plain ? LeftMatrix{input.from(first, 0)} : gather(input, block, scratch);
+    const Grid grid = grids != nullptr ? grids[first / window_.output_pixels()]
+                      : low_           ? low_->quantization().input
+                                       : Grid();
+    LeftMatrix a = plain ? LeftMatrix{input.from(first, 0)} : gather(input, grid, block, scratch);
+    a.grid = grid;
     for (int64_t group = groups.begin; group < groups.end; ++group) {
       a.offset = group * in_channels_;
       const int64_t column = group * layout_.columns();

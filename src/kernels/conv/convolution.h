@@ -37,9 +37,11 @@ class Convolution {
   size_t scratch_bytes() const;
 
   /// Computes the output `pixels`, counted through the batch, for some `panels` of some `groups`.
-  /// The output and residual start at the first of those pixels.
+  /// The output and residual start at the first of those pixels. Levels that were rounded by image
+  /// come with their `grids`.
   void run(StoredRows<const float> input, const float* packed, const Epilogue& epilogue,
-           StoredRows<float> output, Range pixels, Range groups, Range panels, void* scratch) const;
+           StoredRows<float> output, Range pixels, Range groups, Range panels, void* scratch,
+           const Grid* grids = nullptr) const;
 
  private:
   int64_t group_size() const {
@@ -48,7 +50,7 @@ class Convolution {
   int64_t runs() const { return window_.y.kernel * (joins_taps_ ? 1 : window_.x.kernel); }
   int64_t table_size() const;
   size_t gathering_bytes() const;
-  LeftMatrix gather(StoredRows<const float> input, Range pixels, void* scratch) const;
+  LeftMatrix gather(StoredRows<const float> input, Grid grid, Range pixels, void* scratch) const;
 
   Window window_;
   int64_t ring_rows_;

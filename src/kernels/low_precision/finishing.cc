@@ -222,12 +222,14 @@ HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& given, Sums& left, int64
 template <int64_t kSize, int64_t kOfOthers = kSize == 1>
 constexpr Finisher::Function kFinishers[] = {
     finish_rows<8, 1, kOfOthers>, finish_rows<4, 2, kRegisters == 32 ? kOfOthers : kSize>,
-    finish_rows<2, 3, kOfOthers>, kRegisters == 32 ? finish_rows<2, kRegisters / 8, kSize> : nullptr};
+    finish_rows<2, 3, kOfOthers>,
+    kRegisters == 32 ? finish_rows<2, kRegisters / 8, kSize> : nullptr};
 
 const Finisher::Function* finishing_functions(const Finish& how) {
   if (how.is_between_levels()) return kFinishers<1>;
-  if (!how.is_by_row || how.first || how.result || !how.is_plain() || how.c.size == 1) return kFinishers<0>;
-  return how.c.size == 4 ? kFinishers<4> : kFinishers<HWY_TARGET == HWY_AVX3 ? 2 : 0>;
+  if (!how.is_by_row || how.first || how.result || !how.is_plain() || how.c.size == 1)
+    return kFinishers<0>;
+  return how.c.size == 4 ? kFinishers<4> : kFinishers < HWY_TARGET == HWY_AVX3 ? 2 : 0 > ;
 }
 
 }  // namespace
@@ -266,7 +268,7 @@ Finish::Finish(const Gemm& product, const Quantization& quantization, const Tile
       residual(product.epilogue.residual),
       c(product.c),
       has_float_sums(quantization.is_bfloat16()),
-      is_by_row(!has_float_sums && !quantization.input),
+      is_by_row(quantization.is_by_row()),
       input(has_float_sums || is_by_row ? Grid{1, 0} : quantization.input),
       first(quantization.sums),
       rest(product.epilogue.activation) {

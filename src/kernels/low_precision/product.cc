@@ -63,8 +63,7 @@ void LowPrecisionGemm::try_shifts(const Window& window) {
   const auto& [y, x] = window;
   const int64_t channels = layout_.depth() / window.taps();
   const int64_t bytes = channels * tile_->bytes();
-  const bool has_one_grid = quantization_.input || quantization_.is_bfloat16();
-  if (!tile_->is_amx() || !has_one_grid || bytes % tile_->step != 0 || y.stride > 1 ||
+  if (!tile_->is_amx() || quantization_.is_by_row() || bytes % tile_->step != 0 || y.stride > 1 ||
       x.stride > 1 || x.pad_before < 0)
     return;
   const Shifts shifts(window);
@@ -93,9 +92,10 @@ double LowPrecisionGemm::cost(int64_t rows, int64_t runs) const {
   const int64_t staged = shifts_ ? computed + ceil_div(rows, block_) * shifts_->halo : rows;
   if (shifts_) runs = 1;
   // In multiply-adds of whole vectors.
-  const double to_round = quantization_.is_bfloat16() || quantization_.input
-                              ? 0.4 * staged_depth_ + 12 * runs
-                              : 1.2 * staged_depth_ + 16 * runs + 30;
+  const double to_round = quantization_.is_by_row() ? 1.2 * staged_depth_ + 16 * runs + 30
+                          : quantization_.is_by_image && can_read_in_place(runs)
+                              ? 2 * runs
+                              : 0.4 * staged_depth_ + 12 * runs;
   const double to_spill = tile_->spills() ? 0.5 * staged_depth_ : 0;
   return static_cast<double>(row_bytes_ * layout_.padded_columns() * computed) / tile_->bytes() /
              tile_->speed +
@@ -158,12 +158,14 @@ size_t LowPrecisionGemm::scratch_bytes() const {
          2 * block_ * sizeof(Grid) + Spills(*tile_, block_, staged_depth_).scratch_bytes();
 }
 
+bool LowPrecisionGemm::can_read_in_place(int64_t runs) const {
+  const int64_t size = quantization_.is_bfloat16() ? 2 : 1;
+  return size == tile_->bytes() && tile_->levels == Levels::kPlain && !tile_->is_amx() &&
+         layout_.depth() / runs * size % tile_->step == 0;
+}
+
 int64_t LowPrecisionGemm::rows_in_place(const Gemm& product) const {
-  const int64_t size = product.a.plain.size;
-  const bool is_ready = size == (quantization_.is_bfloat16() ? 2 : 1) && size == tile_->bytes() &&
-                        tile_->levels == Levels::kPlain && !tile_->is_amx();
-  const int64_t run_bytes = layout_.depth() / product.a.runs * size;
-  if (!is_ready || run_bytes % tile_->step != 0) return 0;
+  if (product.a.plain.size != tile_->bytes() || !can_read_in_place(product.a.runs)) return 0;
   // The last call may compute more rows than there are.
   return product.rows - (product.rows % tile_->rows == 0 ? 0 : product.rows % tile_->most_rows);
 }
@@ -182,9 +184,12 @@ void LowPrecisionGemm::run(const Gemm& product, void* scratch, int64_t x) const 
   const int lane_bits = std::countr_zero(static_cast<uint64_t>(lanes()));
   const auto weights_of = [&](int64_t panel) { return product.packed_b + offset_of(panel); };
 
+  Quantization quantization = quantization_;
+  if (quantization.is_by_image) quantization.input = product.a.grid;
+
   const TileScope scope(tile);
   const int64_t width = shifts_ ? shifts_->width : INT64_MAX;
-  Finisher finisher(product, quantization_, tile, width, shifts_ ? shifts_->pitch : INT64_MAX);
+  Finisher finisher(product, quantization, tile, width, shifts_ ? shifts_->pitch : INT64_MAX);
   TileCall call = {.taps = taps_, .row_bytes = row_bytes_, .earlier = &finisher};
   const int64_t in_place = rows_in_place(product);
   const auto run_group = [&](Range rows, Range panels) {
@@ -223,10 +228,10 @@ void LowPrecisionGemm::run(const Gemm& product, void* scratch, int64_t x) const 
     std::swap(grids, earlier_grids);
     const Range copied = {std::max(first, in_place), rows.end + (shifts_ ? shifts_->halo : 0)};
     if (copied.size() > 0) {
-      stage_rows({product.a, product.rows, copied, staged_depth_}, quantization_.input, tile,
+      stage_rows({product.a, product.rows, copied, staged_depth_}, quantization.input, tile,
                  staged.from(copied.begin - first, 0), grids);
     }
-    if (tile.spills()) spills.take(staged, rows.size(), quantization_.input, grids, spilled);
+    if (tile.spills()) spills.take(staged, rows.size(), quantization.input, grids, spilled);
     // AMX takes a step for two vectors of 32 rows, and others for a panel.
     const int64_t passes = ceil_div(rows.size(), tile.is_amx() ? tile.most_rows : tile.rows);
     const int64_t step_bytes = tile.step * (tile.is_amx() ? 32 : layout_.width_of(0));

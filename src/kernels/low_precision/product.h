@@ -71,6 +71,8 @@ class LowPrecisionGemm {
   /// Calls visit(columns, place) for each vector's worth of some panels.
   template <class Visit>
   void for_vectors(Range panels, float* packed, Visit visit) const;
+  /// If A is stored as levels or bfloat16.
+  bool can_read_in_place(int64_t runs) const;
   /// How many of A's first rows the tile can read where they lie, with no staging.
   int64_t rows_in_place(const Gemm& product) const;
   int64_t panel_depth() const { return 2 + row_bytes_ / 4; }

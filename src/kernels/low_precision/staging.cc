@@ -1,7 +1,6 @@
 #include "kernels/low_precision/staging.h"
 
 #include <bit>
-#include <cmath>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/low_precision/staging.cc"
@@ -75,9 +74,8 @@ struct Runs {
   int64_t length;
 };
 
-/// The grid that just spans a row.
 template <int64_t kSize>
-HWY_INLINE Grid grid_of_row(const Runs<kSize>& runs, int64_t row) {
+HWY_INLINE Extent extent_of_row(const Runs<kSize>& runs, int64_t row) {
   // Floats are compared by their bits, as a NaN then beats all others of its sign.
   constexpr hn::RebindToUnsigned<decltype(kFloats)> kBits;
   Ints most = hn::Zero(kInts);
@@ -108,12 +106,8 @@ HWY_INLINE Grid grid_of_row(const Runs<kSize>& runs, int64_t row) {
       add(hn::BitCast(kFloats, pairs & hn::Set(kInts, ~0xFFFF)));
     }
   }
-  const auto high = std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(kInts, most)));
-  const auto low = std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(kBits, least)));
-  // Its inverse must be finite.
-  const float step = std::max(high * (1.0F / 255) - low * (1.0F / 255), 1e-37F);
-  if (!std::isfinite(step)) return {NAN, 0};
-  return {step, static_cast<float>(static_cast<int>(0.5F - low / step))};
+  return {std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(kBits, least))),
+          std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(kInts, most)))};
 }
 
 /// Levels as a tile reads them. For one of words, they are the first half.
@@ -159,7 +153,8 @@ HWY_FLATTEN void round_rows(const SomeRows& some, Grid grid, Rows<std::byte> sta
   constexpr int64_t kTogether = 4;
   for (int64_t first = 0; first < runs.rows; first += kTogether) {
     const int64_t end = std::min(first + kTogether, runs.rows);
-    for (int64_t row = first; row < end; ++row) grids[row] = grid_of_row(runs, row);
+    for (int64_t row = first; row < end; ++row)
+      grids[row] = grid_spanning(extent_of_row(runs, row));
     for (int64_t row = first; row < end; ++row)
       runs.template convert_row<Convert::kAtOnce>(row, staged.row(row), rounding_to(grids[row]));
   }
@@ -203,14 +198,28 @@ void stage_rows(const SomeRows& some, Grid grid, const Tile& tile, Rows<std::byt
   (in_words ? round_rows<4, true> : round_rows<4, false>)(some, grid, staged, grids);
 }
 
-void narrow(const float* from, int64_t count, Grid grid, std::byte* to) {
-  const ToLevels<4, false> to_levels(grid ? grid : Grid{1, 0});
+/// Only AVX-512 stores bfloat16.
+constexpr int64_t kHalfSize = HWY_TARGET == HWY_AVX3 ? 2 : 4;
+
+Extent extent_of(StoredRows<const float> row, int64_t count) {
+  const LeftMatrix a = {row};
+  const SomeRows one = {a, 1, {0, 1}, count};
+  return row.size == 2 ? extent_of_row(Runs<kHalfSize>(one), 0) : extent_of_row(Runs<4>(one), 0);
+}
+
+template <int64_t kSize>
+void narrow_from(const std::byte* from, int64_t count, Grid grid, std::byte* to) {
+  const ToLevels<kSize, false> to_levels(grid ? grid : Grid{1, 0});
   const int64_t size = grid ? 1 : 2;
   for (int64_t i = 0; i < count; i += kVectorBytes / size) {
-    const auto* some = reinterpret_cast<const std::byte*>(from + i);
-    store_bytes(grid ? to_levels(some, count - i) : to_bfloat16<4>(some, count - i), to + i * size,
-                (count - i) * size);
+    const std::byte* some = from + i * kSize;
+    store_bytes(grid ? to_levels(some, count - i) : to_bfloat16<kSize>(some, count - i),
+                to + i * size, (count - i) * size);
   }
+}
+
+void narrow(StoredRows<const float> row, int64_t count, Grid grid, std::byte* to) {
+  (row.size == 2 ? narrow_from<kHalfSize> : narrow_from<4>)(row.data, count, grid, to);
 }
 
 }  // namespace
@@ -225,8 +234,12 @@ void stage_rows(const SomeRows& some, Grid grid, const Tile& tile, Rows<std::byt
   SMALTI_DISPATCH(stage_rows)(some, grid, tile, staged, grids);
 }
 
-void narrow(const float* from, int64_t count, Grid grid, std::byte* to) {
-  SMALTI_DISPATCH(narrow)(from, count, grid, to);
+Extent extent_of(StoredRows<const float> row, int64_t count) {
+  return SMALTI_DISPATCH(extent_of)(row, count);
+}
+
+void narrow(StoredRows<const float> row, int64_t count, Grid grid, std::byte* to) {
+  SMALTI_DISPATCH(narrow)(row, count, grid, to);
 }
 
 }  // namespace smalti::kernels

@@ -1,6 +1,9 @@
 // Brings rows of a product's left-hand matrix to the form that a tile multiplies.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+
 #include "kernels/gemm.h"
 #include "kernels/low_precision/tiles.h"
 
@@ -22,7 +25,22 @@ struct SomeRows {
 void stage_rows(const SomeRows& some, Grid grid, const Tile& tile, Rows<std::byte> staged,
                 Grid* grids);
 
-/// Rounds floats to the levels of `grid`, or without one to bfloat16.
-void narrow(const float* from, int64_t count, Grid grid, std::byte* to);
+/// The least and the greatest of some numbers and 0. A NaN takes the place of one of them.
+struct Extent {
+  float low;
+  float high;
+};
+Extent extent_of(StoredRows<const float> row, int64_t count);
+
+/// The grid that just spans them. Its step is NaN unless they are finite.
+inline Grid grid_spanning(Extent extent) {
+  // Its inverse must be finite.
+  const float step = std::max(extent.high * (1.0F / 255) - extent.low * (1.0F / 255), 1e-37F);
+  if (!std::isfinite(step)) return {NAN, 0};
+  return {step, static_cast<float>(static_cast<int>(0.5F - extent.low / step))};
+}
+
+/// Rounds a row to the levels of `grid`, or without one to bfloat16.
+void narrow(StoredRows<const float> row, int64_t count, Grid grid, std::byte* to);
 
 }  // namespace smalti::kernels

@@ -4,6 +4,7 @@
 #include "base/os/memory.h"
 #include "kernels/conv/depthwise.h"
 #include "ops/framework/families.h"
+#include "ops/nn/convolution_input.h"
 #include "ops/nn/convolutions.h"
 
 namespace smalti::ops {
@@ -194,7 +195,7 @@ void lower_chain(Lowering& op) {
   const AxisOrder order = channels_last(op.rank(0));
   Lowering first = op.stage(0);
   Step step = {.kernel = Chain::kName,
-               .operands = {convolution_input(first), op.pitched_output(order)}};
+               .operands = {convolution_input(first).images, op.pitched_output(order)}};
   std::vector<Stage> stages;
   for (size_t index = 0; index < op.node().stages.size(); ++index) {
     Lowering conv = op.stage(index);

@@ -3,11 +3,11 @@
 #include <cstring>
 
 #include "kernels/conv/depthwise.h"
-#include "kernels/low_precision/staging.h"
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
 #include "ops/framework/partition.h"
 #include "ops/math/weights.h"
+#include "ops/nn/convolution_input.h"
 
 namespace smalti::ops {
 namespace {
@@ -89,7 +89,8 @@ void plan_direct(const ConvShape& shape, const ConvCall& io, Step& step) {
       conv.run(io.input.stored(call), io.fused.weights(call),
                io.fused.epilogue(call, piece.rows.begin),
                io.output.stored(call).from(piece.rows.begin, 0), piece.rows,
-               by_groups ? piece.batch : Range{0, groups}, piece.panels, scratch);
+               by_groups ? piece.batch : Range{0, groups}, piece.panels, scratch,
+               call.at<kernels::Grid>(2));
     });
   };
 }
@@ -161,7 +162,8 @@ void plan_level_depthwise(const ConvShape& shape, const ConvCall& io, Step& step
 
 void Backend::convolve(Lowering& op, const ConvShape& shape) const {
   const AxisOrder order = channels_last(op.rank(0));
-  Step step = {.operands = {convolution_input(op), op.pitched_output(order)},
+  const ConvInput input = convolution_input(op);
+  Step step = {.operands = {input.images, op.pitched_output(order), input.grids},
                .cost = {shape.flops()}};
   const ConvCall io = {{0, step.operands[0]}, {1, step.operands[1]}, {op, shape, step.operands}};
   (shape.is_depthwise  ? (shape.quantization ? plan_level_depthwise : plan_depthwise)
@@ -259,31 +261,11 @@ double ConvShape::cost_in(const kernels::Quantization& wanted) const {
   if (is_depthwise) return kernels::kInfinity;
   ConvShape lowered = *this;
   lowered.quantization = wanted;
-  return std::min(lowered.direct().cost(), lowered.cost_of_whole_winograd()) /
+  const double to_round = wanted.is_by_image ? 10.0 * in_channels * window.input_pixels() : 0;
+  return (to_round + std::min(lowered.direct().cost(), lowered.cost_of_whole_winograd())) /
          (winograd_tile > 0
               ? kernels::Winograd::cost(winograd_tile, window, in_channels, out_channels)
               : direct().cost());
-}
-
-View convolution_input(Lowering& op) {
-  const AxisOrder order = channels_last(op.rank(0));
-  const ConvShape shape(op);
-  const std::optional<kernels::Quantization>& low = shape.quantization;
-  const bool is_read_often =
-      shape.window.taps() * shape.window.output_pixels() >= 2 * shape.window.input_pixels();
-  if (!low || !(low->input || low->is_bfloat16()) || op.dtype(0) != DType::kFloat32 ||
-      (shape.is_direct() && (!is_read_often || shape.direct().low_precision()->shifts())))
-    return op.pitched_input(0, order);
-  View rounded = op.temporary(low->input ? DType::kUint8 : DType::kUint16, op.shape(0), order);
-  op.emit({.kernel = "round",
-           .operands = {op.dense_input(0, order), rounded},
-           .run = [grid = low->input, count = rounded.size()](const Call& call) {
-             call.split(count, [&](Range part) {
-               kernels::narrow(call.at(0) + part.begin, part.size(), grid,
-                               call.at<std::byte>(1) + part.begin * (grid ? 1 : 2));
-             });
-           }});
-  return rounded;
 }
 
 ConvOperands::ConvOperands(Lowering& op, const ConvShape& shape, std::vector<View>& operands)

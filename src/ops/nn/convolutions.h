@@ -15,6 +15,10 @@ struct ConvShape {
   explicit ConvShape(const Args& args);
 
   bool is_direct() const { return !is_depthwise && winograd_tile == 0; }
+  bool reads_pixels_often() const {
+    return window.taps() * window.output_pixels() >= 2 * window.input_pixels();
+  }
+  bool is_by_image() const { return quantization && quantization->is_by_image; }
   bool is_strided_winograd() const { return winograd_tile > 0 && window.x.stride > 1; }
   kernels::Convolution direct(int64_t ring_rows = 0) const {
     return {window,    groups,       in_channels / groups, out_channels / groups,
@@ -49,9 +53,6 @@ struct ConvShape {
   bool is_compact = false;
   std::optional<kernels::Quantization> quantization;
 };
-
-/// Channels-last. In low precision, floats that many windows would each round are rounded once.
-View convolution_input(Lowering& op);
 
 /// One convolution's weights, bias and residual among a step's operands.
 class ConvOperands {

@@ -137,7 +137,8 @@ void lower_layer_norm(Lowering& op) {
                for (Range left = share(rows, call.threads, part); left.size() > 0;) {
                  const Range some = {left.begin, std::min(left.begin + kAtOnce, left.end)};
                  normalize(some, static_cast<float*>(scratch));
-                 kernels::narrow(static_cast<float*>(scratch), some.size() * width, {},
+                 kernels::narrow(kernels::Rows<float>{static_cast<float*>(scratch)},
+                                 some.size() * width, {},
                                  call.at<std::byte>(1) + 2 * some.begin * width);
                  left.begin = some.end;
                }

@@ -20,8 +20,9 @@ constexpr int64_t kWideRow = 12;
 
 /// Every row reads all the weights, so they must stay in cache beside the ring.
 bool is_thin_and_wide(const ops::Args& conv) {
-  return element_count(conv.shape(1)) <= kSmallWeights &&
-         ops::ConvShape(conv).window.x.output >= kWideRow;
+  const ops::ConvShape shape(conv);
+  return element_count(conv.shape(1)) <= kSmallWeights && shape.window.x.output >= kWideRow &&
+         !shape.is_by_image();
 }
 
 bool suits_rows(const ops::Args& conv) {

@@ -39,10 +39,18 @@ bool reads_pixels(const ops::Args& args) {
   return args.node().op == "Conv" && args.shape(0)[1] <= 4;
 }
 
+/// A sound is left to its patches, as its quiet stretches matter as much as its loud ones.
+bool rounds_by_image(const ops::Args& args) {
+  if (args.node().op != "Conv") return false;
+  const ops::ConvShape shape(args);
+  return shape.window.y.kernel > 1 && shape.window.x.kernel > 1 && shape.reads_pixels_often();
+}
+
 /// A file's own bytes, or else as many bits as the fastest tile takes.
 Quantization in_integers(const ops::Args& args, kernels::Grid input) {
   if (!args.has(ops::kWeightZero))
-    return {has_dot_product() ? WeightKind::kBytes : WeightKind::kQuads, true, input};
+    return {has_dot_product() ? WeightKind::kBytes : WeightKind::kQuads, true, input,
+            !input && rounds_by_image(args)};
   const auto weights = static_cast<WeightKind>(args.integer("weight_range", 0));
   // Most of an image's own levels would spill.
   const bool needs_words =
