@@ -148,7 +148,8 @@ class Calibrator {
 
  private:
   std::vector<LayerGroup> by_harm(const std::vector<Example>& tuning) const {
-    std::vector<LayerGroup> groups = groups_of(model_, tuning[0].inputs, 4 + std::ssize(tuning));
+    std::vector<LayerGroup> groups =
+        groups_of(model_, tuning[0].inputs, std::max<int64_t>(2 * std::ssize(tuning), 8));
     for_each(std::ssize(groups), [&](int64_t index) {
       Calibration others = blank_;
       for (const LayerGroup& other : groups) {

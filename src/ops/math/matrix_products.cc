@@ -82,6 +82,7 @@ void Backend::multiply(Lowering& op, MatrixProduct product) const {
                  : prepacked ? "gemm"
                              : "pack and gemm",
        .operands = {product.a, product.b, product.y, product.bias, product.residual},
+       .in_place = low ? std::optional(std::pair<size_t, size_t>(kY, kAddend)) : std::nullopt,
        .cost = {2.0 * static_cast<double>(product.y.size()) * layout.depth()},
        .scratch_bytes = low         ? low->scratch_bytes()
                         : paired    ? kernels::paired_scratch_bytes()
