@@ -65,15 +65,16 @@ def test_a_residual_is_overwritten_only_when_nothing_else_needs_it(is_image):
     g = Graph()
 
     def layer(x):
-        weights = g.normal(WIDTH, WIDTH, scale=0.05)
-        return g.Conv(x, weights[..., None, None]) if is_image else g.MatMul(x, weights)
+        if is_image:
+            return g.conv(x, WIDTH, WIDTH, 3, 1, pads=[1, 0, 1, 0])
+        return g.MatMul(x, g.normal(WIDTH, WIDTH, scale=0.05))
 
     x = g.normal(2, WIDTH, 20, 20) if is_image else g.normal(2, 400, WIDTH)
-    first = g.Relu(layer(g.input("x", x.shape)))
-    also_its_input = g.Relu(g.Add(layer(first), first))
-    needed_later = g.Relu(g.Add(layer(g.Relu(layer(also_its_input))), also_its_input))
-    last_read = g.Relu(g.Add(layer(g.Relu(layer(needed_later))), needed_later))
-    y = g.Add(layer(g.Relu(layer(last_read))), also_its_input)
+    also_its_input = g.Relu(layer(g.input("x", x.shape)))
+    needed_later = g.Relu(g.Add(layer(also_its_input), also_its_input))
+    second = g.Relu(g.Add(layer(g.Relu(layer(needed_later))), needed_later))
+    third = g.Relu(g.Add(layer(g.Relu(layer(second))), second))
+    y = g.Add(layer(g.Relu(layer(third))), needed_later)
     assert errors(in_int8(g, y, x, layers=8), g.load(y).run({"x": x})[y]).max() < 0.04
 
 
