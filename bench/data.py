@@ -65,8 +65,9 @@ def _image_file(kind: str, seed: int) -> Path:
     return cached(f"images/{kind}/{seed}", lambda path: path.write_bytes(_KINDS[kind][0](seed)))
 
 
-def images(kind: str, count: int) -> list[bytes]:
-    return [_image_file(kind, index % _KINDS[kind][1]).read_bytes() for index in range(count)]
+def images(kind: str, count: int, first: int = 0) -> list[bytes]:
+    seeds = range(first, first + count)
+    return [_image_file(kind, seed % _KINDS[kind][1]).read_bytes() for seed in seeds]
 
 
 def _rows_within(size: int, cells: list[bytes]) -> int:
@@ -93,10 +94,11 @@ def _write_photos(path: Path, cells: list[bytes]) -> None:
     )
 
 
-def dataset(kind: str, rows: int) -> Path:
+def dataset(kind: str, rows: int, first: int = 0) -> Path:
     """A Parquet file with the columns `id` and `image`, at least."""
     write = _write_photos if kind == "photos" else _write_frames
-    return cached(f"datasets/{kind}-{rows}.parquet", lambda path: write(path, images(kind, rows)))
+    name = f"datasets/{kind}-{first}-{rows}.parquet"
+    return cached(name, lambda path: write(path, images(kind, rows, first)))
 
 
 def repeated(file: Path, times: int) -> Path:

@@ -19,13 +19,18 @@ from bench.options import Options
 from bench.quantizers import write_with_nncf
 from bench.report import Table
 
+# How many photos both contestants calibrate on, and the first. The timed ones come before them.
+_SAMPLE = (32, 68)
+
 
 def _quantize(checkpoint: Checkpoint, source: Path, folder: Path) -> None:
-    samples = list(map(processor_of(checkpoint), data.images("photos", 100)[-32:]))
+    samples = list(map(processor_of(checkpoint), data.images("photos", *_SAMPLE)))
     write_with_nncf(source, samples, "resnet" not in checkpoint.name, folder)
 
 
-def _smalti(checkpoint: Checkpoint, export: Path | None, rows: int, precision: Any = None) -> Task:
+def _smalti(
+    checkpoint: Checkpoint, export: Path | None, rows: int, sample: Path, precision: Any = None
+) -> Task:
     import smalti
 
     dataset, recipe = data.dataset("photos", rows), smalti.Preprocess(source_of(checkpoint))
@@ -34,7 +39,7 @@ def _smalti(checkpoint: Checkpoint, export: Path | None, rows: int, precision: A
     name = "logits" if export or checkpoint.field == "logits" else "embedding"
     job: dict[str, Any] = {"preprocess": recipe, "outputs": [name]}
     record = precision and smalti.calibrate(
-        source_of(checkpoint), dataset, precision=precision, **job
+        source_of(checkpoint), sample, precision=precision, **job
     )
     # With the job's output, or each short job would plan anew, which the peer does only at load.
     model = smalti.load(export or source_of(checkpoint), calibration=record, outputs=[name])
@@ -78,11 +83,13 @@ def jobs(options: Options) -> Table:
     table = Table(f"A checkpoint's job on {options.cpus} CPUs", columns)
     has_bfloat16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
     has_bfloat16 &= "bf16" not in os.environ.get("SMALTI_DISABLE", "")
+    # Smalti's check takes one row in 64.
+    sample = data.repeated(data.dataset("photos", *_SAMPLE), options.size(64, 1))
     for key in options.chosen(CHECKPOINTS):
         checkpoint = CHECKPOINTS[key]
         rows = options.size(checkpoint.rows_a_cpu * options.cpus, 2)
         export = export_of(key)
-        smalti = partial(_smalti, checkpoint, None, rows)
+        smalti = partial(_smalti, checkpoint, None, rows, sample)
         openvino = partial(_openvino, checkpoint, rows, options.cpus)
         pairs = {"float32": (smalti, partial(openvino, export, False))}
         if has_bfloat16:
@@ -91,7 +98,7 @@ def jobs(options: Options) -> Table:
             nncf = made_apart(f"{key}.nncf", partial(_quantize, checkpoint, export)) / "model.xml"
             pairs["int8"] = (partial(smalti, "int8"), partial(openvino, nncf, has_bfloat16))
         ways = {
-            "export": partial(_smalti, checkpoint, export, rows),
+            "export": partial(_smalti, checkpoint, export, rows, sample),
             "pipeline": partial(_pipeline, checkpoint, rows),
         }
         for precision, pair in pairs.items():
