@@ -25,6 +25,8 @@ def encoder(g, tokens, mask=None, is_batch_first=True):
     x = g.input("x", ["n", tokens, WIDTH] if is_batch_first else [tokens, "n", WIDTH])
     scores = g.Mul(g.MatMul(heads(0, 2, 1, 3), heads(0, 2, 3, 1)), 0.1)
     mixed = g.MatMul(g.Softmax(mask(g, scores) if mask else scores), heads(0, 2, 1, 3))
+    if tokens % 2:  # as PyTorch exports it
+        mixed = g.Reshape(mixed, [-1, 6, tokens, 64])
     joined = g.Transpose(mixed, perm=[0, 2, 1, 3] if is_batch_first else [2, 0, 1, 3])
     return g.Add(linear(g.Gelu(linear(g.Reshape(joined, [0, 0, -1])))), x)
 

@@ -19,15 +19,23 @@ bool is_unmasked(const graph::Graph& graph, const graph::Node& attention) {
   });
 }
 
+bool keeps_matrices(const ops::Args& reshape) {
+  const Shape& from = reshape.shape(0);
+  return from.size() > 2 &&
+         std::equal(from.end() - 2, from.end(), reshape.output_shape().end() - 2);
+}
+
 }  // namespace
 
 void find_tokens(graph::Graph& graph) {
   // These go from [batch, heads, tokens, size] to a batch of tokens, and not to tokens of a batch.
   std::set<graph::ValueId> has_batch_first;
-  for (const graph::Node& node : graph.nodes) {
-    if (node.op == "Transpose" &&
-        node.attributes.get<ops::Ints>("perm", {}) == ops::Ints{0, 2, 1, 3})
-      has_batch_first.insert(node.inputs[0]);
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (node->op == "Transpose"
+            ? node->attributes.get<ops::Ints>("perm", {}) == ops::Ints{0, 2, 1, 3}
+            : node->op == "Reshape" && has_batch_first.contains(node->outputs[0]) &&
+                  keeps_matrices({graph, *node}))
+      has_batch_first.insert(node->inputs[0]);
   }
   // For each number of tokens, whether every attention of so many mixes them all.
   std::map<int64_t, bool> are_mixed;
