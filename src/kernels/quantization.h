@@ -37,12 +37,13 @@ struct Quantization {
   /// For whole weights, what A is rounded to. If it is absent, each row gets the grid that just
   /// spans it.
   Grid input;
-  /// Or else each image does, so that a pixel is rounded once for all the windows that read it.
-  bool is_by_image = false;
   /// What the sums and their bias are rounded to, before the residual is added.
   Grid sums;
   /// For a residual that is stored as levels. A result's are those of its activation.
   Grid residual;
+  /// Whether each image gets a grid, and not each row. A pixel is then rounded once for all the
+  /// windows that read it.
+  bool is_by_image = false;
 
   bool is_bfloat16() const { return weights == WeightKind::kBfloat16; }
   bool is_by_row() const { return !is_bfloat16() && !input && !is_by_image; }

@@ -48,9 +48,12 @@ bool rounds_by_image(const ops::Args& args) {
 
 /// A file's own bytes, or else as many bits as the fastest tile takes.
 Quantization in_integers(const ops::Args& args, kernels::Grid input) {
-  if (!args.has(ops::kWeightZero))
-    return {has_dot_product() ? WeightKind::kBytes : WeightKind::kQuads, true, input,
-            !input && rounds_by_image(args)};
+  if (!args.has(ops::kWeightZero)) {
+    return {.weights = has_dot_product() ? WeightKind::kBytes : WeightKind::kQuads,
+            .rounds_weights = true,
+            .input = input,
+            .is_by_image = !input && rounds_by_image(args)};
+  }
   const auto weights = static_cast<WeightKind>(args.integer("weight_range", 0));
   // Most of an image's own levels would spill.
   const bool needs_words =
