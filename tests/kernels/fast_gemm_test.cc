@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "kernels/differential.h"
-#include "kernels/paired_gemm.h"
-#include "kernels/strassen_gemm.h"
+#include "kernels/fast_gemm/paired.h"
+#include "kernels/fast_gemm/strassen.h"
 
 namespace smalti::kernels {
 namespace {
@@ -127,7 +127,7 @@ TEST_P(FastProduct, TakesPositiveInputsAndZeros) {
   check([&](const Matrix& a, const Matrix& b) {
     each(a, [&](int64_t i, int64_t /*k*/, float& x) { x = i % 3 == 1 ? 0 : 100 + x; });
     each(b, [&](int64_t /*k*/, int64_t j, float& x) {
-      x = j % 5 == 1 && !(is_strassen() && j > 64) ? 0 : x;
+      x = j % 5 == 1 && (!is_strassen() || j <= 64) ? 0 : x;
     });
   });
 }

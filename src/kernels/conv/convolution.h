@@ -4,8 +4,8 @@
 
 #include <optional>
 
+#include "kernels/fast_gemm/paired.h"
 #include "kernels/low_precision/product.h"
-#include "kernels/paired_gemm.h"
 #include "kernels/window.h"
 
 namespace smalti::kernels {

@@ -219,17 +219,24 @@ HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& given, Sums& left, int64
 }
 
 /// Floats have their own code only for the usual width of a panel.
-template <int64_t kSize, int64_t kOfOthers = kSize == 1>
+constexpr int64_t case_for(int vectors, int64_t size) {
+  return size == 1 || vectors == kRegisters / 8 ? size : 0;
+}
+constexpr int kWidest = kRegisters == 32 ? 4 : 3;
+
+template <int64_t kSize>
 constexpr Finisher::Function kFinishers[] = {
-    finish_rows<8, 1, kOfOthers>, finish_rows<4, 2, kRegisters == 32 ? kOfOthers : kSize>,
-    finish_rows<2, 3, kOfOthers>,
-    kRegisters == 32 ? finish_rows<2, kRegisters / 8, kSize> : nullptr};
+    finish_rows<8, 1, case_for(1, kSize)>, finish_rows<4, 2, case_for(2, kSize)>,
+    finish_rows<2, 3, case_for(3, kSize)>, finish_rows<2, kWidest, case_for(kWidest, kSize)>};
 
 const Finisher::Function* finishing_functions(const Finish& how) {
   if (how.is_between_levels()) return kFinishers<1>;
   if (!how.is_by_row || how.first || how.result || !how.is_plain() || how.c.size == 1)
     return kFinishers<0>;
-  return how.c.size == 4 ? kFinishers<4> : kFinishers < HWY_TARGET == HWY_AVX3 ? 2 : 0 > ;
+  if constexpr (HWY_TARGET == HWY_AVX3) {
+    if (how.c.size == 2) return kFinishers<2>;
+  }
+  return kFinishers<4>;
 }
 
 }  // namespace

@@ -198,13 +198,10 @@ void stage_rows(const SomeRows& some, Grid grid, const Tile& tile, Rows<std::byt
   (in_words ? round_rows<4, true> : round_rows<4, false>)(some, grid, staged, grids);
 }
 
-/// Only AVX-512 stores bfloat16.
-constexpr int64_t kHalfSize = HWY_TARGET == HWY_AVX3 ? 2 : 4;
-
 Extent extent_of(StoredRows<const float> row, int64_t count) {
   const LeftMatrix a = {row};
   const SomeRows one = {a, 1, {0, 1}, count};
-  return row.size == 2 ? extent_of_row(Runs<kHalfSize>(one), 0) : extent_of_row(Runs<4>(one), 0);
+  return row.size == 2 ? extent_of_row(Runs<2>(one), 0) : extent_of_row(Runs<4>(one), 0);
 }
 
 template <int64_t kSize>
@@ -219,7 +216,7 @@ void narrow_from(const std::byte* from, int64_t count, Grid grid, std::byte* to)
 }
 
 void narrow(StoredRows<const float> row, int64_t count, Grid grid, std::byte* to) {
-  (row.size == 2 ? narrow_from<kHalfSize> : narrow_from<4>)(row.data, count, grid, to);
+  (row.size == 2 ? narrow_from<2> : narrow_from<4>)(row.data, count, grid, to);
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
 #include "ops/math/matrix_products.h"
 
 #include "base/shape.h"
+#include "kernels/fast_gemm/paired.h"
+#include "kernels/fast_gemm/strassen.h"
 #include "kernels/low_precision/product.h"
-#include "kernels/paired_gemm.h"
-#include "kernels/strassen_gemm.h"
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
 #include "ops/framework/partition.h"

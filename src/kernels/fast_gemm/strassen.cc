@@ -1,4 +1,4 @@
-#include "kernels/strassen_gemm.h"
+#include "kernels/fast_gemm/strassen.h"
 
 #include <array>
 #include <bit>
@@ -11,7 +11,7 @@
 #include "base/os/memory.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/strassen_gemm.cc"
+#define HWY_TARGET_INCLUDE "kernels/fast_gemm/strassen.cc"
 #include <hwy/foreach_target.h>
 
 #include "kernels/simd-inl.h"

@@ -1,4 +1,4 @@
-#include "kernels/paired_gemm.h"
+#include "kernels/fast_gemm/paired.h"
 
 #include <array>
 #include <bit>
@@ -10,7 +10,7 @@
 #include "base/os/processor.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/paired_gemm.cc"
+#define HWY_TARGET_INCLUDE "kernels/fast_gemm/paired.cc"
 #include <hwy/foreach_target.h>
 
 #include "kernels/simd-inl.h"
