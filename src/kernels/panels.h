@@ -24,6 +24,14 @@ class Panels {
     return result;
   }
 
+  /// With panels of two vectors, of which the columns must be a multiple.
+  Panels narrowed() const {
+    Panels result = *this;
+    result.width_ = 2 * lanes();
+    result.count_ = columns_ / result.width_;
+    return result;
+  }
+
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
   int64_t count() const { return count_; }

@@ -8,16 +8,16 @@
 namespace smalti::kernels {
 namespace {
 
-/// Each runs on one target.
 class FastProduct : public Differential {
  protected:
-  static bool is_strassen() { return GetParam() == Target::kAvx2; }
+  explicit FastProduct(bool is_strassen) : is_strassen_(is_strassen) {}
+
   /// The next depth or number of columns that the product takes.
-  static int64_t fit(int64_t size) { return round_up(size, is_strassen() ? 32 : 1); }
+  int64_t fit(int64_t size) const { return round_up(size, is_strassen_ ? 4 * lanes() : 1); }
 
   /// As cut(), but between Strassen's pairs.
   std::vector<Range> cut_whole(int64_t count) {
-    const int64_t unit = is_strassen() ? 2 : 1;
+    const int64_t unit = is_strassen_ ? 2 : 1;
     std::vector<Range> parts = cut(ceil_div(count, unit));
     for (Range& part : parts) part = {part.begin * unit, std::min(part.end * unit, count)};
     return parts;
@@ -26,15 +26,16 @@ class FastProduct : public Differential {
   /// A's rows are read as they lie, or else gathered from so many `runs`.
   void multiply(const Matrix& a, const Matrix& b, const Matrix& c, const Epilogue& epilogue = {},
                 int64_t runs = 0) {
-    const Panels layout(b.rows, b.columns);
-    const Guarded packed((is_strassen() ? strassen_size : paired_size)(layout));
-    const size_t bytes = is_strassen() ? strassen_scratch_bytes() : paired_scratch_bytes();
+    Panels layout(b.rows, b.columns);
+    if (is_strassen_) layout = layout.narrowed();
+    const Guarded packed((is_strassen_ ? strassen_size : paired_size)(layout));
+    const size_t bytes = is_strassen_ ? strassen_scratch_bytes() : paired_scratch_bytes();
     const Guarded scratch(static_cast<int64_t>(bytes / sizeof(float)));
     const auto fill = [&](int64_t panel, float* floats) {
       layout.pack_panel(b.floats.data(), {b.stride, 1}, panel, floats);
     };
     for (const Range panels : cut(layout.count()))
-      (is_strassen() ? pack_strassen : pack_paired)(layout, fill, panels, packed.data());
+      (is_strassen_ ? pack_strassen : pack_paired)(layout, fill, panels, packed.data());
     for (const Range rows : cut_whole(a.rows)) {
       std::vector<const void*> table;
       for (int64_t run = 0; run < runs; ++run) {
@@ -43,7 +44,7 @@ class FastProduct : public Differential {
       const LeftMatrix left = runs == 0 ? LeftMatrix{a.view().from(rows.begin, 0)}
                                         : LeftMatrix{a.view(), table.data(), runs};
       for (const Range panels : cut_whole(layout.count())) {
-        (is_strassen() ? strassen_gemm : paired_gemm)(
+        (is_strassen_ ? strassen_gemm : paired_gemm)(
             {left, rows.size(), layout, packed.data(), panels, c.view().from(rows.begin, 0),
              epilogue.from(rows.begin, 0)},
             scratch.data());
@@ -80,21 +81,31 @@ class FastProduct : public Differential {
     for (int& exponent : all) exponent = static_cast<int>(pick(-most, most));
     return all;
   }
+
+  void check_any_magnitude();
+  void check_positive_inputs_and_zeros();
+  void check_independent_outputs();
+
+ private:
+  bool is_strassen_;
 };
-class PairedProduct : public FastProduct {};
-class StrassenProduct : public FastProduct {};
+
+struct PairedProduct : FastProduct {
+  PairedProduct() : FastProduct(false) {}
+};
+struct StrassenProduct : FastProduct {
+  StrassenProduct() : FastProduct(true) {}
+};
 
 auto available_of(std::vector<Target> targets) {
   std::erase_if(targets,
                 [](Target one) { return std::ranges::count(available_targets(), one) == 0; });
   return testing::ValuesIn(targets);
 }
-GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(FastProduct);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(PairedProduct);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(StrassenProduct);
-INSTANTIATE_TEST_SUITE_P(Targets, FastProduct, available_of({Target::kAvx512, Target::kAvx2}));
 INSTANTIATE_TEST_SUITE_P(Targets, PairedProduct, available_of({Target::kAvx512}));
-INSTANTIATE_TEST_SUITE_P(Targets, StrassenProduct, available_of({Target::kAvx2}));
+INSTANTIATE_TEST_SUITE_P(Targets, StrassenProduct, available_of({Target::kAvx512, Target::kAvx2}));
 
 TEST_P(PairedProduct, MatchesTheReferenceHoweverItIsCutOrGathered) {
   for_seeds(40, [&] {
@@ -114,7 +125,10 @@ TEST_P(PairedProduct, MatchesTheReferenceHoweverItIsCutOrGathered) {
   });
 }
 
-TEST_P(FastProduct, TakesRowsFeaturesAndColumnsOfAnyMagnitude) {
+TEST_P(PairedProduct, TakesRowsFeaturesAndColumnsOfAnyMagnitude) { check_any_magnitude(); }
+TEST_P(StrassenProduct, TakesRowsFeaturesAndColumnsOfAnyMagnitude) { check_any_magnitude(); }
+
+void FastProduct::check_any_magnitude() {
   check([&](const Matrix& a, const Matrix& b) {
     const auto rows = exponents(a.rows, 70), features = exponents(b.rows, 20);
     const auto columns = exponents(b.columns, 20);
@@ -123,16 +137,26 @@ TEST_P(FastProduct, TakesRowsFeaturesAndColumnsOfAnyMagnitude) {
   });
 }
 
-TEST_P(FastProduct, TakesPositiveInputsAndZeros) {
+TEST_P(PairedProduct, TakesPositiveInputsAndZeros) { check_positive_inputs_and_zeros(); }
+TEST_P(StrassenProduct, TakesPositiveInputsAndZeros) { check_positive_inputs_and_zeros(); }
+
+void FastProduct::check_positive_inputs_and_zeros() {
   check([&](const Matrix& a, const Matrix& b) {
     each(a, [&](int64_t i, int64_t /*k*/, float& x) { x = i % 3 == 1 ? 0 : 100 + x; });
     each(b, [&](int64_t /*k*/, int64_t j, float& x) {
-      x = j % 5 == 1 && (!is_strassen() || j <= 64) ? 0 : x;
+      x = j % 5 == 1 && (!is_strassen_ || j <= 64) ? 0 : x;
     });
   });
 }
 
-TEST_P(FastProduct, KeepsLargeInputsFromOutputsThatDoNotDependOnThem) {
+TEST_P(PairedProduct, KeepsLargeInputsFromOutputsThatDoNotDependOnThem) {
+  check_independent_outputs();
+}
+TEST_P(StrassenProduct, KeepsLargeInputsFromOutputsThatDoNotDependOnThem) {
+  check_independent_outputs();
+}
+
+void FastProduct::check_independent_outputs() {
   // After one huge term, each of a thousand additions rounds at its magnitude.
   constexpr double kRoundings = 32;
   const auto with_huge_inputs = [&](auto is_huge, auto is_linked) {
@@ -168,7 +192,8 @@ TEST_P(PairedProduct, GivesInfinitiesTheirSigns) {
 TEST_P(StrassenProduct, MatchesTheReferenceHoweverItIsCut) {
   for_seeds(30, [&] {
     const bool is_deep = coin();
-    const Matrix a = random(pick(1, is_deep ? 14 : 250), fit(pick(64, is_deep ? 1300 : 100)));
+    const Matrix a =
+        random(pick(1, is_deep ? 14 : 30 * lanes()), fit(pick(64, is_deep ? 1300 : 100)));
     const Matrix b = random(a.columns, fit(pick(1, 128)));
     // A column of zeros leaves its pair of panels to gemm().
     const int64_t empty = pick(0, 2 * b.columns);
@@ -186,11 +211,11 @@ TEST_P(StrassenProduct, MatchesTheReferenceHoweverItIsCut) {
 
 TEST_P(StrassenProduct, KeepsWhatIsNotFiniteToItsOwnRowOrColumn) {
   const Matrix a = random(7, 800);
-  const Matrix b = random(800, 96);
+  const Matrix b = random(800, 192);
   a(2, 9) = kInfinity;
   a(5, 700) = NAN;
   b(30, 20) = -kInfinity;
-  b(500, 70) = NAN;
+  b(500, 140) = NAN;
   const Matrix c = blank(a.rows, b.columns);
   multiply(a, b, c);
   each(c, [&](int64_t i, int64_t j, float& x) {

@@ -31,16 +31,18 @@ def encoder(g, tokens, mask=None, is_batch_first=True):
     return g.Add(linear(g.Gelu(linear(g.Reshape(joined, [0, 0, -1])))), x)
 
 
-def count_strassen(model, feeds):
-    return [step.kernel for step in model.profile(feeds, runs=1).steps].count("gemm strassen")
+def count_steps(model, feeds, kernel="gemm strassen"):
+    return [step.kernel for step in model.profile(feeds, runs=1).steps].count(kernel)
 
 
-@pytest.mark.parametrize("tokens", [48, 51, 197])
+@pytest.mark.parametrize("tokens", [96, 99, 257])
 def test_a_sample_has_the_same_bits_in_any_batch_and_on_any_threads(tokens):
     g = Graph(opset=20)
     y, x = encoder(g, tokens), g.normal(3, tokens, WIDTH)
     model = check(g, y, {"x": x}, threads=1)
-    assert count_strassen(model, {"x": x}) == 5 * (report("doctor")["instruction_set"] == "avx2")
+    is_wide = report("doctor")["instruction_set"] in ("avx2", "avx512")
+    paired = count_steps(model, {"x": x}, "gemm paired")  # which Zen 5 prefers
+    assert count_steps(model, {"x": x}) == 5 * is_wide - paired
     together = model.run({"x": x})[y]
     for threads in (2, 3, 7):
         shared = g.load(y, threads=threads, op_threads={"MatMul": 0})
@@ -48,7 +50,7 @@ def test_a_sample_has_the_same_bits_in_any_batch_and_on_any_threads(tokens):
         np.testing.assert_array_equal(shared.run({"x": x[1:2]})[y], together[1:2])
 
 
-CAUSAL = np.tri(48, dtype=bool)
+CAUSAL = np.tri(96, dtype=bool)
 
 
 @pytest.mark.parametrize(
@@ -61,12 +63,14 @@ CAUSAL = np.tri(48, dtype=bool)
 )
 def test_masked_tokens_and_the_samples_of_a_batch_are_not_paired(options):
     g = Graph(opset=20)
-    y, feeds = encoder(g, 48, **options), {"x": g.normal(48, 48, WIDTH)}
-    assert count_strassen(check(g, y, feeds), feeds) == 0
+    y, feeds = encoder(g, 96, **options), {"x": g.normal(96, 96, WIDTH)}
+    assert count_steps(check(g, y, feeds), feeds) == 0
 
 
-def test_all_of_that_holds_with_avx2():
-    if "avx2" not in report("doctor")["available_instruction_sets"]:
-        pytest.skip("the processor lacks AVX2")
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "not avx2"]
-    subprocess.run(command, env=os.environ | {"SMALTI_ISA": "avx2"}, check=True)
+@pytest.mark.parametrize("isa", ["avx2", "avx512"])
+def test_all_of_that_holds_elsewhere(isa):
+    if isa not in report("doctor")["available_instruction_sets"]:
+        pytest.skip(f"the processor lacks {isa}")
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "not elsewhere"]
+    settings = {"SMALTI_ISA": isa, "SMALTI_DISABLE": "adders"}
+    subprocess.run(command, env=os.environ | settings, check=True)

@@ -20,10 +20,13 @@ HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE::strassen {
 namespace {
 
-constexpr int64_t kWidth = 16;
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+
+constexpr int64_t kWidth = 2 * kLanes;
+constexpr int kTileRows = kRegisters == 32 ? 12 : 6;
 constexpr int kProducts = 7;
 /// These keep the staged A in L2, and half a block of a panel in L1.
-constexpr int64_t kMostPairs = 54;
+constexpr int64_t kMostPairs = 9 * kTileRows;
 constexpr int64_t kMostHalf = 192;
 
 struct alignas(kCacheLine) Scratch {
@@ -34,9 +37,6 @@ struct alignas(kCacheLine) Scratch {
   float row_scales[2 * kMostPairs];
 };
 
-#if HWY_TARGET == HWY_AVX2
-
-constexpr int kTileRows = 6;
 constexpr float kZeros[2 * kMostHalf] = {};
 
 /// Between these sums of squares, numbers can be scaled with nothing lost.
@@ -139,8 +139,8 @@ void transform(const Panels& layout, float* pair, const float* factors, const fl
   }
 }
 
-void pack(const Panels& layout, FunctionRef<void(int64_t, float*)> fill, Range panels,
-          float* packed) {
+void pack_strassen(const Panels& layout, FunctionRef<void(int64_t, float*)> fill, Range panels,
+                   float* packed) {
   const auto fill_pair = [&](int64_t panel, float* pair) {
     fill(panel, pair);
     fill(panel + 1, pair + layout.offset_of(1));
@@ -161,12 +161,19 @@ void pack(const Panels& layout, FunctionRef<void(int64_t, float*)> fill, Range p
   }
 }
 
+/// Fetches a panel's width of floats.
+template <int kLocality>
+HWY_INLINE void prefetch(const float* floats) {
+  SMALTI_UNROLL
+  for (int64_t i = 0; i < kWidth; i += 16) __builtin_prefetch(floats + i, 0, kLocality);
+}
+
 /// The magnitude of a row times its factors. It is NaN if that is not finite.
 HWY_INLINE float magnitude_of(const float* row, const float* factors, int64_t depth,
                               const float* next_row) {
   Vec sums[2] = {splat(0), splat(0)};
   for (int64_t k = 0; k < depth; k += 2 * kLanes) {
-    __builtin_prefetch(next_row + k);
+    prefetch<3>(next_row + k);
     SMALTI_UNROLL
     for (int j = 0; j < 2; ++j) {
       const Vec x = load(row + k + j * kLanes) * load(factors + k + j * kLanes);
@@ -225,19 +232,21 @@ void stage(Rows<const float> a, int64_t rows, const Tiles& tiles, const float* f
   }
 }
 
+constexpr int64_t kFetchEvery = 8;
+
 /// One block of depth of two panels.
 struct Block {
   int64_t half;
   const float* first;
   const float* z;
-  /// The block that is needed next: so many bytes of each panel for every vector of depth.
+  /// The block that is needed next: so many bytes of each panel for every kFetchEvery steps.
   const char* next;
   int64_t between_panels;
   int64_t next_step;
 };
 
 /// If it `kSubtracts`, it multiplies by b - z, which it leaves in `difference` for the other tiles.
-/// Meanwhile it fetches some of the next block, and two lines of each of the `wanted` rows.
+/// Meanwhile it fetches some of the next block, and two panels of each of the `wanted` rows.
 template <int kRows, bool kSubtracts>
 void run_tile(const Block& shared, const float* a, const float* b, float* difference, float* c,
               const Rows<const float>& wanted) {
@@ -248,13 +257,15 @@ void run_tile(const Block& shared, const float* a, const float* b, float* differ
   const int64_t stride = wanted.stride;
   const float* lines[] = {wanted.data, wanted.data + kWidth};
   for (int64_t at = 0; at < block.half * kWidth; a += kRows * kLanes) {
-    __builtin_prefetch(block.next, 0, 2);
-    __builtin_prefetch(block.next + block.between_panels, 0, 2);
-    block.next += block.next_step;
-    __builtin_prefetch(lines[0], 0, 2);
-    lines[0] = std::exchange(lines[1], lines[0] + stride);
     SMALTI_UNROLL
     for (int k = 0; k < kLanes; ++k, at += kWidth) {
+      if (k % kFetchEvery == 0) {
+        __builtin_prefetch(block.next, 0, 2);
+        __builtin_prefetch(block.next + block.between_panels, 0, 2);
+        block.next += block.next_step;
+        prefetch<2>(lines[0]);
+        lines[0] = std::exchange(lines[1], lines[0] + stride);
+      }
       Vec right[2];
       SMALTI_UNROLL
       for (int j = 0; j < 2; ++j) {
@@ -269,7 +280,7 @@ void run_tile(const Block& shared, const float* a, const float* b, float* differ
         SMALTI_UNROLL
         for (int j = 0; j < 2; ++j) {
           // Left to choose among the instruction's forms, GCC moves the sums around and spills.
-          asm("vfmadd231ps %1, %2, %0" : "+x"(sums[i][j].raw) : "x"(left.raw), "x"(right[j].raw));
+          asm("vfmadd231ps %1, %2, %0" : "+v"(sums[i][j].raw) : "v"(left.raw), "v"(right[j].raw));
         }
       }
     }
@@ -333,7 +344,7 @@ void run_block(Scratch& scratch, const Tiles& tiles, Block block, const Output& 
           scratch.products[tile.begin][product],
           wanted.data != nullptr ? wanted.from(2 * tile.begin, 0) : Rows<const float>{b, 0});
       if (std::exchange(subtracts, false)) b = scratch.b;
-      block.next += block.half / kLanes * block.next_step;
+      block.next += block.half / kFetchEvery * block.next_step;
       if (product + 1 == kProducts) finish(scratch, output, tile);
     }
   }
@@ -352,8 +363,8 @@ void multiply_rows(const Gemm& product, Scratch& scratch) {
     const bool is_last = depth.end == layout.depth();
     stage(product.a.plain.floats().from(0, depth.begin), product.rows, tiles,
           product.packed_b + factors_at(layout) + depth.begin, half, scratch);
-    const int64_t next_step =
-        std::min<int64_t>(ceil_div(2 * kLanes * kWidth * 4, kProducts * tiles.count), kCacheLine);
+    const int64_t next_step = std::min<int64_t>(
+        ceil_div(2 * kFetchEvery * kWidth * 4, kProducts * tiles.count), kCacheLine);
     for (int64_t panel = panels.begin; panel < panels.end; panel += 2) {
       const float* scales = product.packed_b + scales_at(layout) + panel * kWidth;
       if (scales[0] == 0) {
@@ -386,7 +397,7 @@ void multiply_rows(const Gemm& product, Scratch& scratch) {
   }
 }
 
-void multiply(const Gemm& product, void* scratch) {
+void strassen_gemm(const Gemm& product, void* scratch) {
   size_t room = kCacheLine;
   auto& aligned = *static_cast<Scratch*>(std::align(kCacheLine, 0, scratch, room));
   const int64_t units = ceil_div(product.rows, 2 * kTileRows);
@@ -403,6 +414,8 @@ void multiply(const Gemm& product, void* scratch) {
   }
 }
 
+size_t strassen_scratch_bytes() { return kCacheLine + sizeof(Scratch); }
+
 #endif
 }  // namespace
 }  // namespace smalti::kernels::HWY_NAMESPACE::strassen
@@ -411,27 +424,28 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace smalti::kernels {
 
+#define SMALTI_STRASSEN(function)                                                \
+  for_current_target<decltype(&(function))>(HWY_CHOOSE_AVX3(strassen::function), \
+                                            HWY_CHOOSE_AVX2(strassen::function), nullptr)
+
 bool strassen_pays(const Panels& layout, int64_t rows) {
-  return current_target() == Target::kAvx2 && layout.depth() % 16 == 0 &&
-         layout.columns() % 32 == 0 && std::min(layout.depth(), layout.columns()) >= 384 &&
-         rows >= 48;
+  return lanes() >= 8 && std::min(layout.depth(), layout.columns()) >= 384 && rows >= 6 * lanes() &&
+         layout.depth() % (2 * lanes()) == 0 && layout.columns() % (4 * lanes()) == 0;
 }
 
 int64_t strassen_size(const Panels& layout) {
   return layout.size() + layout.depth() + layout.columns();
 }
 
-size_t strassen_scratch_bytes() { return kCacheLine + sizeof(HWY_NAMESPACE::strassen::Scratch); }
+size_t strassen_scratch_bytes() { return SMALTI_STRASSEN(strassen_scratch_bytes)(); }
 
 void pack_strassen(const Panels& layout, FunctionRef<void(int64_t, float*)> fill, Range panels,
                    float* packed) {
-  for_current_target<decltype(&pack_strassen)>(nullptr, HWY_CHOOSE_AVX2(strassen::pack), nullptr)(
-      layout, fill, panels, packed);
+  SMALTI_STRASSEN(pack_strassen)(layout, fill, panels, packed);
 }
 
 void strassen_gemm(const Gemm& product, void* scratch) {
-  for_current_target<decltype(&strassen_gemm)>(nullptr, HWY_CHOOSE_AVX2(strassen::multiply),
-                                               nullptr)(product, scratch);
+  SMALTI_STRASSEN(strassen_gemm)(product, scratch);
 }
 
 }  // namespace smalti::kernels

@@ -15,7 +15,8 @@
 
 namespace smalti::kernels {
 
-/// Whether it can run, which needs AVX2 and whole blocks, and is then faster than gemm().
+/// Whether it can run, which needs AVX2 or AVX-512 and whole blocks, and is then faster than
+/// gemm(). The other functions take that layout once it is narrowed.
 bool strassen_pays(const Panels& layout, int64_t rows);
 
 /// In floats.

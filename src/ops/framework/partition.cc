@@ -14,19 +14,19 @@ Partition::Partition(int threads, int64_t batch, int64_t rows, const kernels::Pa
   // Extra pieces let a fast thread help a slow one, but each reads its operands again.
   constexpr int64_t kLeastOutputs = 48 * 64;
   const auto speed = static_cast<int64_t>(low_precision ? low_precision->tile().speed : 1);
-  const bool prepares_rows = stages_rows || (low_precision && low_precision->tile().spills());
+  const bool spills = low_precision && low_precision->tile().spills();
   const int64_t each =
       std::clamp<int64_t>(batch * rows * layout.columns() / kLeastOutputs / threads, 1,
-                          speed > 4                    ? 1
-                          : speed > 2 || prepares_rows ? 2
-                                                       : 4);
+                          speed > 4 || stages_rows ? 1
+                          : speed > 2 || spills    ? 2
+                                                   : 4);
   const int64_t wanted = threads * each;
   batch_parts_ = std::min(batch, wanted);
   const int64_t per_matrix = ceil_div(wanted, batch_parts_);
 
   // Costs are in multiply-adds for each unit of depth. Rows of A that a thread did not make come
   // from another core's cache, and each piece stages them or looks for their spills anew.
-  const int64_t to_fetch_of_a = prepares_rows ? 30 : 6;
+  const int64_t to_fetch_of_a = stages_rows || spills ? 30 : 6;
   // VNNI's tiles fetch their few bytes of weights ahead.
   const int64_t to_fetch_of_b = speed == 4 ? 1 : 4;
   int64_t least = INT64_MAX;

@@ -20,8 +20,9 @@ enum ProductOperand : size_t { kA, kB, kY, kRowBias, kAddend };
 /// Threads share out samples, pairs of their rows, and pairs of panels.
 void run_strassen(const Call& call, const kernels::Panels& layout, int64_t tokens,
                   const kernels::Activation& activation) {
+  const auto pairs = kernels::Panels(layout.depth(), layout.columns() / 2).narrowed();
   const Partition pieces(call.threads, call.operands[kY].shape[0] / tokens, ceil_div(tokens, 2),
-                         {layout.depth(), layout.columns() / 2}, {}, /*stages_rows=*/true);
+                         pairs, {}, /*stages_rows=*/true);
   call.for_each(pieces.count(), [&](int64_t index, void* scratch) {
     const Partition::Piece piece = pieces[index];
     for (int64_t sample = piece.batch.begin; sample < piece.batch.end; ++sample) {
@@ -46,12 +47,14 @@ void Backend::multiply(Lowering& op, MatrixProduct product) const {
   const Shape batch(product.y.shape.begin(), product.y.shape.end() - 2);
   const int64_t matrices = element_count(batch);
   const int64_t rows = product.y.shape[batch.size()];
-  const kernels::Panels layout(product.a.shape.back(), product.y.shape.back());
+  kernels::Panels layout(product.a.shape.back(), product.y.shape.back());
   const bool prepacked = !product.b.present();
   std::optional<kernels::LowPrecisionGemm> low;
   if (const auto& quantization = op.node().quantization) low.emplace(layout, *quantization);
   const bool paired = prepacked && !low && !op.flag("exact") && kernels::pairing_pays(layout);
-  const bool strassen = prepacked && !low && kernels::strassen_pays(layout, product.tokens);
+  const bool strassen =
+      prepacked && !low && !paired && kernels::strassen_pays(layout, product.tokens);
+  if (strassen) layout = layout.narrowed();
   if (prepacked) {
     const kernels::Strides2d strides = product.constant_strides;
     const PackingShares shares(op, layout, layout.size());
