@@ -28,6 +28,7 @@ SUITES: dict[str, Callable[[Options], Table]] = {
     "pretrained": pretrained.models,
     "quantized": quantized.files,
     "jobs": jobs.jobs,
+    "agreement": jobs.agreement,
     "new-shapes": pretrained.new_shapes,
     "startup": engine.startup,
     "first-label": checkpoints.first_label,

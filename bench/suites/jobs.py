@@ -21,6 +21,12 @@ from bench.report import Table
 
 # How many photos both contestants calibrate on, and the first. The timed ones come before them.
 _SAMPLE = (32, 68)
+_SMALL_MODELS = {
+    "resnet18": Checkpoint("ResNet-18", "timm/resnet18.a1_in1k"),
+    "efficientnet": Checkpoint("EfficientNet-B0", "timm/efficientnet_b0.ra_in1k"),
+    "mobilenet": Checkpoint("MobileNetV3-Large", "timm/mobilenetv3_large_100.ra_in1k"),
+    "convnext": Checkpoint("ConvNeXt-Atto", "timm/convnext_atto.d2_in1k"),
+}
 
 
 def _quantize(checkpoint: Checkpoint, source: Path, folder: Path) -> None:
@@ -70,10 +76,10 @@ def _pipeline(checkpoint: Checkpoint, rows: int) -> Task:
     )
 
 
-def _least_cosine(actual: Array, expected: Array) -> str:
+def _cosines(actual: Array, expected: Array) -> Array:
     mean = expected.reshape(len(expected), -1).mean(1, keepdims=True)
     a, b = (rows.reshape(len(rows), -1) - mean for rows in (actual, expected))
-    return f"{min((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)):.3f}"
+    return np.asarray((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1))
 
 
 def jobs(options: Options) -> Table:
@@ -110,7 +116,7 @@ def jobs(options: Options) -> Table:
         for precision in pairs:
             both = [f"{who} {precision}" for who in (SMALTI, OPENVINO)]
             ours, theirs = (rates[who] for who in both)
-            cosines = [_least_cosine(results[who].output, exact) for who in both]
+            cosines = [f"{_cosines(results[who].output, exact).min():.3f}" for who in both]
             others = [
                 rates[who] if precision == "float32" else None for who in ("export", "pipeline")
             ]
@@ -118,4 +124,29 @@ def jobs(options: Options) -> Table:
                 [checkpoint.title, precision, ours, theirs, ours / theirs, *cosines, *others]
             )
             table.bars[f"{checkpoint.title}, {precision}"] = ours / theirs
+    return table
+
+
+def agreement(options: Options) -> Table:
+    """How near int8 is to float32 on all the photos in the folder SMALTI_PHOTOS"""
+    import smalti
+
+    columns = ["Model", "Layers raised", "Mean cosine", "Least", "Below 0.99", "Same best class"]
+    table = Table("int8 against float32, after the job's own check", columns)
+    folder = os.environ.get("SMALTI_PHOTOS", "")
+    models = {key: one for key, one in (_SMALL_MODELS | CHECKPOINTS).items() if key != "detr"}
+    for key in options.chosen(models if folder and not options.smoke else []):
+        source, classifies = source_of(models[key]), models[key].field == "logits"
+        name = "logits" if classifies else "embedding"
+        job: dict[str, Any] = {"preprocess": smalti.Preprocess(source), "outputs": [name]}
+        record = smalti.calibrate(source, folder, **job)
+        exact, rounded = (
+            np.concatenate([one[name] for one in smalti.predict_batches(model, folder, **job)])
+            for model in (smalti.load(source), smalti.load(source, calibration=record))
+        )
+        cosines = _cosines(rounded, exact)
+        same = np.mean(rounded.argmax(1) == exact.argmax(1))
+        row = [str(len(record["float_layers"] + record["bfloat16_layers"]))]
+        row += [f"{cosines.mean():.4f}", f"{cosines.min():.3f}", str(sum(cosines < 0.99))]
+        table.rows.append([models[key].title, *row, f"{same:.0%}" if classifies else None])
     return table

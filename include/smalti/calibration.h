@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,6 +20,8 @@ struct Calibration {
   std::vector<std::string> float_layers;
   /// Those that go no lower than bfloat16.
   std::vector<std::string> bfloat16_layers;
+  /// By a convolution's name, a letter from a to z for how large each channel of its input was.
+  std::map<std::string, std::string> input_magnitudes;
 
   /// The rows that it was checked on, and how near to float32 the worst of them came.
   int64_t rows = 0;

@@ -21,6 +21,13 @@ std::vector<std::string> names_in(const JsonValue& list) {
   return names;
 }
 
+std::string letters_in(const JsonValue& value) {
+  std::string text = value.text();
+  if (text.find_first_not_of("abcdefghijklmnopqrstuvwxyz") != std::string::npos)
+    value.reject("letters from a to z");
+  return text;
+}
+
 std::string json_list(std::vector<std::string> names) {
   for (std::string& name : names) name = json_string(name);
   return fmt::format("[{}]", fmt::join(names, ", "));
@@ -46,6 +53,11 @@ Calibration Calibration::parse(std::string_view json_or_path) {
     if (const auto count = json.find("same_best_class"))
       result.same_best_class = count->integer(0, result.rows);
     if (const auto names = json.find("instructions")) result.instructions = names->text();
+    if (const auto layers = json.find("input_magnitudes")) {
+      if (!layers->is_object()) layers->reject("an object");
+      for (const std::string& name : layers->keys())
+        result.input_magnitudes[name] = letters_in(layers->at(name));
+    }
     return result;
   } catch (const Error&) {
     rethrow_at("calibration");
@@ -53,12 +65,17 @@ Calibration Calibration::parse(std::string_view json_or_path) {
 }
 
 std::string Calibration::to_json() const {
+  std::vector<std::string> magnitudes;
+  for (const auto& [name, letters] : input_magnitudes)
+    magnitudes.push_back(fmt::format("{}: {}", json_string(name), json_string(letters)));
   return fmt::format(
       R"({{"format_version": {}, "model": {}, "precision": "{}", "float_layers": {}, "bfloat16_layers": {}, )"
-      R"("rows": {}, "least_cosine": {}, "same_best_class": {}, "instructions": {}}})",
+      R"("rows": {}, "least_cosine": {}, "same_best_class": {}, "instructions": {}, )"
+      R"("input_magnitudes": {{{}}}}})",
       kCalibrationVersion, json_string(model), precision, json_list(float_layers),
       json_list(bfloat16_layers), rows, least_cosine,
-      same_best_class ? fmt::to_string(*same_best_class) : "null", json_string(instructions));
+      same_best_class ? fmt::to_string(*same_best_class) : "null", json_string(instructions),
+      fmt::join(magnitudes, ", "));
 }
 
 std::string Calibration::instructions_here() {

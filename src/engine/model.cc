@@ -18,6 +18,7 @@
 #include "import/onnx/onnx.h"
 #include "kernels/low_precision/tiles.h"
 #include "passes/check.h"
+#include "passes/equalize_channels.h"
 #include "passes/independent_rows.h"
 #include "passes/passes.h"
 #include "threads/pool.h"
@@ -213,6 +214,7 @@ struct Model::Impl {
         policy.precision.layers[name] = passes::Precision::kFloat32;
     }
     passes::simplify(graph, policy.backend());
+    if (calibration) passes::equalize_channels(graph, calibration->input_magnitudes);
     executor = std::make_unique<engine::Executor>(std::move(graph), policy);
     if (device) engine::check_for_device(executor->graph(), likely_shapes(), policy);
     for (graph::Value& value : model.graph.values) {
@@ -294,6 +296,15 @@ Model with_own_weights(const Model& model) {
     if (auto twin = value.constant ? value.constant->unloaded() : nullptr)
       value.constant = std::move(twin);
   }
+  return ModelInternals::variant(model, std::move(changed));
+}
+
+Model with_channel_probes(const Model& model) {
+  import::ImportedModel changed = ModelInternals::source_of(model);
+  changed.graph = *ModelInternals::executor_of(model).graph();
+  changed.outputs.clear();
+  for (const std::string& name : passes::probe_channels(changed.graph))
+    changed.outputs.push_back({.name = name});
   return ModelInternals::variant(model, std::move(changed));
 }
 

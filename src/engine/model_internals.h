@@ -15,6 +15,9 @@ Model with_fewer_inputs(const Model& model, const std::set<std::string>& kept, b
 /// The same model, which packs the weights of its files for itself.
 Model with_own_weights(const Model& model);
 
+/// A model that gives what passes::probe_channels says, by the convolutions' names.
+Model with_channel_probes(const Model& model);
+
 /// Its checkpoint's folder or its file, as an absolute path. It is empty if it came from memory.
 std::filesystem::path path_of(const Model& model);
 

@@ -44,6 +44,8 @@ struct Quantization {
   /// Whether each image gets a grid, and not each row. A pixel is then rounded once for all the
   /// windows that read it.
   bool is_by_image = false;
+  /// Only while weights are packed: each input channel's usual magnitude, about 1, or null.
+  const float* typical_input = nullptr;
 
   bool is_bfloat16() const { return weights == WeightKind::kBfloat16; }
   bool is_by_row() const { return !is_bfloat16() && !input && !is_by_image; }

@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "engine/model_internals.h"
 #include "kernels/low_precision/tiles.h"
+#include "passes/equalize_channels.h"
 #include "predict/tasks/top_k.h"
 #include "threads/pool.h"
 
@@ -20,6 +21,8 @@ double cosine_to_reach(size_t rows) {
 
 /// Of the arithmetic that could leave float32. With less, rounding costs about what it saves.
 constexpr double kLeastShareLowered = 0.25;
+
+constexpr size_t kRowsToMeasure = 8;
 
 using Tensors = std::vector<Tensor>;
 
@@ -63,6 +66,17 @@ struct Example {
   }
 };
 
+/// A sample mostly misses the long tail of the errors, where one photo in a hundred has over four
+/// times their mean. So that must be small too, unless the errors are all much alike.
+bool leaves_room_for_worse(std::span<const Example> examples) {
+  double mean = 0;
+  double variance = 0;
+  for (const Example& example : examples) mean += example.cosine / examples.size();
+  for (const Example& example : examples)
+    variance += std::pow(example.cosine - mean, 2) / examples.size();
+  return mean >= 0.998 || mean - 6 * std::sqrt(variance) >= cosine_to_reach(examples.size());
+}
+
 struct LayerGroup {
   std::vector<std::string> names;
   double flops = 0;
@@ -103,6 +117,22 @@ class Calibrator {
         poll_(poll),
         apart_(with_own_weights(model)) {}
 
+  /// Notes how large the channels of convolutions' inputs are, if there are any.
+  void measure_channels(FunctionRef<std::vector<Tensors>()> sample) {
+    const Model probes = with_channel_probes(apart_.with_calibration(in_float32()));
+    if (probes.outputs().empty()) return;
+    std::vector<Tensors> rows = sample();
+    rows.resize(std::min(rows.size(), kRowsToMeasure));
+    for_each(std::ssize(rows),
+             [&](int64_t index) { rows[index] = probes.run(rows[index], {.threads = 1}); });
+    for (size_t layer = 0; layer < probes.outputs().size() && !rows.empty(); ++layer) {
+      std::vector<double> squares(rows[0][layer].size());
+      for (const Tensors& row : rows)
+        std::ranges::transform(squares, as_doubles(row[layer]), squares.begin(), std::plus());
+      blank_.input_magnitudes[probes.outputs()[layer].name] = passes::spell_magnitudes(squares);
+    }
+  }
+
   std::vector<Example> examples_of(std::vector<Tensors> inputs) const {
     std::vector<Example> examples(inputs.size());
     const Model exact = apart_.with_calibration(in_float32());
@@ -119,7 +149,8 @@ class Calibrator {
       tried[index].compare(model.run(tried[index].inputs, {.threads = 1}));
     });
     std::ranges::stable_sort(tried, {}, &Example::cosine);
-    return tried.front().cosine >= cosine_to_reach(examples.size());
+    return tried.front().cosine >= cosine_to_reach(examples.size()) &&
+           (tried.size() < examples.size() || leaves_room_for_worse(examples));
   }
 
   /// Raises layers' precision, the most harmful first, until both sets of examples agree. Only the
@@ -131,6 +162,7 @@ class Calibrator {
     if (blank_.precision == "int8" && tile != nullptr && tile->speed > 1) {
       Calibration whole = blank_;
       whole.precision = "bfloat16";
+      whole.input_magnitudes.clear();
       const Model halved = apart_.with_calibration(whole);
       if (std::vector<Example> copy = tuning; agrees(halved, copy)) {
         if (auto found = raise(groups, &Calibration::bfloat16_layers, tuning, held_out))
@@ -148,8 +180,8 @@ class Calibrator {
 
  private:
   std::vector<LayerGroup> by_harm(const std::vector<Example>& tuning) const {
-    std::vector<LayerGroup> groups =
-        groups_of(model_, tuning[0].inputs, std::max<int64_t>(2 * std::ssize(tuning), 8));
+    std::vector<LayerGroup> groups = groups_of(model_.with_calibration(blank_), tuning[0].inputs,
+                                               std::max<int64_t>(2 * std::ssize(tuning), 8));
     for_each(std::ssize(groups), [&](int64_t index) {
       Calibration others = blank_;
       for (const LayerGroup& other : groups) {
@@ -206,13 +238,15 @@ class Calibrator {
 
 Calibration calibrate(const Model& model, const Feeds& feeds, int64_t batch, int threads,
                       bool classifies, const std::function<void()>& poll) {
-  const Calibrator calibrator(model, threads, poll);
+  Calibrator calibrator(model, threads, poll);
   std::vector<Example> checked = calibrator.examples_of(feeds.sample(batch, 0));
   if (checked.empty()) checked = calibrator.examples_of(feeds.sample(batch, 1));
   require(!checked.empty(), "{} is checked on the dataset's rows, but every sampled row failed",
           model.precision());
+  if (model.precision() == "int8")
+    calibrator.measure_channels([&] { return feeds.sample(batch, 1); });
   Calibration result = calibrator.blank();
-  if (!calibrator.agrees(model, checked)) {
+  if (!calibrator.agrees(model.with_calibration(result), checked)) {
     std::vector<Example> tuning =
         std::exchange(checked, calibrator.examples_of(feeds.sample(batch, 1)));
     if (checked.empty()) checked = tuning;

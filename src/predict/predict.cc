@@ -61,9 +61,11 @@ Identity identity_of(const Job& job, const Model& model) {
   Digest layers;
   const std::optional<Calibration>& calibration = job.calibration();
   const bool is_low = calibration && calibration->precision != "float32";
-  if (is_low)
+  if (is_low) {
     layers.add(fmt::format("{};{}", fmt::join(calibration->float_layers, ","),
                            fmt::join(calibration->bfloat16_layers, ",")));
+    for (const auto& [name, letters] : calibration->input_magnitudes) layers.add(name).add(letters);
+  }
   Identity identity = {
       {"version of Smalti", SMALTI_VERSION},
       {"model", fmt::format("{:016x}{}", model.fingerprint(), device)},

@@ -72,7 +72,7 @@ def int8_layers(model):
 
 def test_rows_are_near_float32_and_depend_on_nothing_else(folder, tmp_path):
     path, dataset = network(tmp_path / "m.onnx"), smalti.open_dataset(folder)
-    model = smalti.load(path, precision="int8")
+    model = smalti.load(path, calibration=smalti.calibrate(path, dataset, preprocess=RECIPE))
     assert int8_layers(model) == [f"layer{index}" for index in range(6)]
     rows = rows_of(model, dataset)
     assert 0.999 < least_cosine(rows, rows_of(path, dataset)) < 1 - 1e-6
@@ -102,6 +102,32 @@ def test_the_layer_that_does_the_harm_returns_to_float32(folder, tmp_path):
     np.testing.assert_array_equal(rows_of(path, shard, precision="int8"), rows[-1:])
     with pytest.raises(smalti.Error, match="precision"):
         smalti.predict(path, folder, out, preprocess=RECIPE, resume=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_channels_of_very_different_sizes_are_evened_out(dtype, folder, tmp_path):
+    g, path, out = Graph(), tmp_path / "m.onnx", tmp_path / "out.parquet"
+    sizes = 2 ** g.random.uniform(-4, 4, WIDTH)[:, None, None]
+
+    def layer(x, weights):
+        return g.Conv(x, (weights * sizes[:, None]).astype(dtype))
+
+    x = g.Cast(g.input("x", ["n", 3, 16, 16]), to=1 if dtype is np.float32 else 10)
+    x = g.Relu(layer(x, g.normal(WIDTH, 3, 3, 3, scale=0.01)))
+    for _ in range(3):
+        x = g.Relu(g.Add(x, layer(x, g.normal(WIDTH, WIDTH, 1, 1, scale=0.05) / sizes)))
+    g.Cast(g.Flatten(g.Conv(x, (g.normal(32, WIDTH, 1, 1) / sizes).astype(dtype))), to=1)
+    g.nodes[-1].output[0] = "y"
+    onnx.save(g.model("y"), path)
+
+    record = smalti.predict(path, folder, out, preprocess=RECIPE, precision="int8").calibration
+    assert record["float_layers"] == record["bfloat16_layers"] == []
+    assert [len(letters) for letters in record["input_magnitudes"].values()] == [WIDTH] * 4
+    exact, plain = rows_of(path, folder), record | {"input_magnitudes": {}}
+    assert least_cosine(np.array(pq.read_table(out)["y"].to_pylist()), exact) > 0.998
+    assert least_cosine(rows_of(path, folder, calibration=plain), exact) < 0.95
+    with pytest.raises(smalti.Error, match="precision"):
+        smalti.predict(path, folder, out, preprocess=RECIPE, calibration=plain, resume=True)
 
 
 def test_with_no_gain_left_the_command_says_so_and_runs_in_float32(folder, tmp_path):
@@ -158,6 +184,8 @@ def test_what_would_mislead_is_refused(folder, tmp_path):
         ({"calibration": record | {"model": "0"}}, "of another model"),
         ({"calibration": record | {"format_version": 2}}, "newer format"),
         ({"calibration": record | {"float_layers": [1]}}, "float_layers"),
+        ({"calibration": record | {"input_magnitudes": ["o"]}}, "input_magnitudes"),
+        ({"calibration": record | {"input_magnitudes": {"layer0": "O"}}}, "letters from a to z"),
         ({"calibration": tmp_path / "absent.json"}, "absent.json"),
     ]:
         with pytest.raises(smalti.Error, match=message):

@@ -51,6 +51,8 @@ void pack_whole(Rows<float> weights, int64_t depth, int64_t channels,
   // Rounding leans against the errors so far. They then nearly cancel where inputs share a sign, as
   // after a ReLU, which halves ResNet's error. Neighbouring pixels are alike, so it also leans
   // against those of the channel's earlier taps, which leaves a quarter of a 3x3 kernel's error.
+  // Where the inputs' sizes are known, errors count by them, so that the sums have no bias.
+  const float* typical = quantization.typical_input;
   Vec error = splat(0);
   Vec lean = splat(0);
   for (int64_t row = 0, k = 0; row < to.rows; ++row) {
@@ -59,10 +61,12 @@ void pack_whole(Rows<float> weights, int64_t depth, int64_t channels,
     for (int shift = 0; shift < 32 && k < depth; shift += bits, ++k) {
       const Vec exact = load(weights.row(k)) * inverse;
       const Vec of_channel = k < channels ? splat(0) : load(weights.row(k - channels));
-      const Vec rounded = hn::Round(exact + clamp(lean + of_channel, splat(-0.24F), splat(0.24F)));
+      const Vec size = splat(typical != nullptr ? typical[k % channels] : 1);
+      const Vec rounded =
+          hn::Round(exact + clamp(lean * size + of_channel, splat(-0.24F), splat(0.24F)));
       store(of_channel + (exact - rounded), weights.row(k));
       const Ints whole = hn::ConvertTo(kInts, rounded);
-      error += exact - rounded;
+      error += (exact - rounded) * size;
       total += whole;
       lanes |= hn::ShiftLeftSame(whole & hn::Set(kInts, (1 << bits) - 1), shift);
     }

@@ -118,8 +118,9 @@ struct Operator {
   bool internal = false;
 };
 
-/// Where passes put what they fuse into Conv, Gemm and MatMul, after the two operands.
-enum FusedInput : size_t { kBias = 2, kScale, kResidual, kWeightZero };
+/// Where passes put what they fuse into Conv, Gemm and MatMul, after the two operands. The last
+/// two are for each input channel of a Conv: a factor for its weights, and its usual magnitude.
+enum FusedInput : size_t { kBias = 2, kScale, kResidual, kWeightZero, kInputScale, kTypicalInput };
 
 /// Null if there is none.
 const Operator* find_operator(std::string_view name);

@@ -1,5 +1,5 @@
 // The second input of Conv, Gemm and MatMul, as passes leave it: perhaps of bytes, and perhaps with
-// a factor for each output channel.
+// a factor for each channel.
 #pragma once
 
 #include "kernels/panels.h"
@@ -10,6 +10,11 @@ namespace smalti::ops {
 /// The axis of the weights that runs over output channels.
 inline size_t channel_axis(const Args& args) {
   return args.node().op == "Conv" || args.flag("transB") ? 0 : 1;
+}
+
+/// Of a fused input, or none.
+inline std::span<const float> channel_values(const Args& args, size_t input) {
+  return args.constant(input) ? args.tensor(input).values<float>() : std::span<const float>();
 }
 
 /// Gets floats in row-major order, which may be unaligned, and the factors or null.
@@ -26,7 +31,8 @@ class PackingShares {
   int64_t parts_;
 };
 
-/// As Lowering::packed_input. Bytes reach `pack` as whole numbers, less their zero points.
+/// As Lowering::packed_input. Bytes reach `pack` as whole numbers, less their zero points, and
+/// floats with the factors of their input channels.
 View packed_weights(Lowering& op, std::string_view key, int64_t floats, WeightPacker pack);
 
 }  // namespace smalti::ops

@@ -233,6 +233,7 @@ ConvShape::ConvShape(const Args& args)
       may_rearrange(args.constant(1) && !args.flag("exact")),
       is_depthwise(groups == in_channels && groups == out_channels && groups >= kernels::lanes()),
       quantization(args.node().quantization) {
+  if (quantization) quantization->typical_input = channel_values(args, kTypicalInput).data();
   // A fused Slice may have cut the output short.
   window.x.output = args.output_shape().back();
   if (args.rank(0) == 4) window.y.output = args.output_shape()[2];
