@@ -26,8 +26,9 @@ bool has_dot_product() {
 double cost_in(const ops::Args& args, const Quantization& quantization) {
   if (kernels::fastest_tile(quantization.weights) == nullptr || element_count(args.shape(1)) == 0)
     return kernels::kInfinity;
-  // Where Winograd's algorithm is nearly as fast, as on early layers, the error is not worth it.
-  const double reluctance = quantization.is_by_image ? 1.15 : 1;
+  // Where Winograd's algorithm is nearly as fast, as on early layers, the error is not worth it
+  // unless a calibration has cut it.
+  const double reluctance = quantization.is_by_image && !args.has(ops::kTypicalInput) ? 1.15 : 1;
   if (args.node().op == "Conv") return reluctance * ops::ConvShape(args).cost_in(quantization);
   if (args.rank(1) != 2) return kernels::kInfinity;
   constexpr int64_t kSomeRows = 240;
