@@ -9,6 +9,7 @@ import onnx
 import onnxruntime
 import pytest
 import smalti
+from onnx.reference import ReferenceEvaluator
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 from support.graphs import Graph, check, oracle, steps_of
@@ -130,6 +131,54 @@ def test_files_run_in_integers_and_stay_as_near_to_their_originals(form, signed,
     # With AVX-512 but no VNNI, few of these layers gain from the other forms.
     gains = signed == "seven bits" or (signed != "nothing" and form != "dynamic")
     assert not gains or sum(kernel.endswith("int8") for kernel in kernels) > 3
+
+
+def decoder(g):
+    """With what a U-Net, a detector and a transformer have beside their weights."""
+    x = g.conv(g.input("x", ["n", 3, 12, 12]), 3, 32, 3, 3, pads=[1] * 4)
+    for mode, padding in [("nearest", ("constant", 0.5)), ("linear", ("reflect", ""))]:
+        x = g.Resize(
+            g.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2]), "", [1, 1, 2, 2.0], mode=mode
+        )
+        x = g.conv(g.Pad(x, [0, 0, 1, 1] * 2, padding[1], mode=padding[0]), 32, 32, 3, 3)
+    heads = g.Reshape(x, [0, 2, 16, -1])
+    scores = g.MatMul(g.Transpose(heads, perm=[0, 1, 3, 2]), g.Mul(heads, 0.02))
+    return g.MatMul(heads, g.Softmax(scores))
+
+
+@pytest.mark.parametrize("kind", [QuantType.QUInt8, QuantType.QInt8])
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+def test_resizing_padding_and_attention_need_no_detour_through_bytes(form, kind, tmp_path):
+    g = Graph(opset=17)
+    source, path = save(g, decoder(g), tmp_path / "float.onnx"), tmp_path / "int8.onnx"
+    feeds = {"x": g.normal(4, 3, 12, 12)}
+    options = {"quant_format": QuantFormat[form], "activation_type": kind, "reduce_range": True}
+    quantization.quantize_static(source, path, Samples(feeds["x"]), **options)
+    [original], [theirs] = (oracle(file).run(None, feeds) for file in (source, path))
+    model = smalti.load(path)
+    [ours] = model.run(feeds).values()
+    assert np.linalg.norm(ours - original) < 1.15 * np.linalg.norm(theirs - original)
+    assert "scalar loop" not in [step.kernel for step in model.profile(feeds, runs=1).steps]
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("kind", [np.uint8, np.int8])
+def test_bytes_are_interpolated_as_in_the_reference(kind, mode):
+    g = Graph()
+    y = g.Resize(g.input("x", [1, 3, 7, 9], kind), "", [1, 1, 2, 0.5], mode=mode)
+    feeds = {"x": g.random.integers(0, 256, (1, 3, 7, 9)).astype(kind)}
+    [expected] = ReferenceEvaluator(g.model(y)).run(None, feeds)
+    np.testing.assert_array_equal(g.load(y).run(feeds)[y], expected, strict=True)
+
+
+def test_where_of_bytes_equals_onnx_runtime():
+    g = Graph()
+    feeds = {name: g.random.integers(0, 256, (5, 9), np.uint8) for name in "ab"}
+    a, b = (g.input(name, [5, 9], np.uint8) for name in feeds)
+    grids = [(0.11, np.uint8(7)), (0.07, np.uint8(130)), (0.13, np.uint8(60))]
+    chosen = g.random.random(9) < 0.5
+    y = g.QLinearWhere(chosen, a, *grids[0], b, *grids[1], *grids[2], domain="com.microsoft")
+    check(g, y, feeds)
 
 
 @pytest.mark.parametrize("seed", range(30))

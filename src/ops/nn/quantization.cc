@@ -58,7 +58,9 @@ void lower_on_grid(Lowering& op) {
   static constexpr float kLeast = std::numeric_limits<Byte>::min();
   struct ToByte {
     float operator()(float x, float step, float zero) const {
-      return std::fmin(std::fmax(std::nearbyint(x / step) + zero, 0.0F), 255.0F) + kLeast;
+      // No call to libm: floats near 1.5 * 2^23 have no fractions. A NaN becomes the lowest level.
+      const float steps = std::min(std::max(-zero, x / step), 255 - zero);
+      return (steps + 0x1.8p23F) - 0x1.8p23F + zero + kLeast;
     }
   };
   struct ToReal {
@@ -200,6 +202,11 @@ Term product_scale(const Term& sums, const Term& a_scale, const Term& b_scale) {
 }
 
 void expand_linear_matmul(Expansion& op) {
+  // Attention's products. In floats, the values around them need not become bytes.
+  if (one_grid(op, 1, op.dtype(0)) && one_grid(op, 4, op.dtype(3)) &&
+      one_grid(op, 6, op.output_dtype())) {
+    return requantize(op, dequantized_input(op, 0).apply("MatMul", {dequantized_input(op, 3)}), 6);
+  }
   const Term sums = integer_matmul(op, op.in(0), op.in(2), op.in(3), op.in(5));
   const Term scale = product_scale(sums, op.in(1), op.in(4)) / spread(op.in(6), -2, sums.rank());
   op.result(
@@ -309,6 +316,10 @@ void expand_linear_softmax(Expansion& op) {
   requantize(op, x.reshape(merged).apply("Softmax", {}, {{"axis", axis}}).reshape(x.shape()), 3);
 }
 
+void expand_linear_where(Expansion& op) {
+  requantize(op, dequantized_input(op, 1).where(op.in(0), dequantized_input(op, 4)), 7);
+}
+
 void expand_linear_concat(Expansion& op) {
   std::vector<Term> operands;
   for (size_t first = 2; first < op.count(); first += 3)
@@ -407,6 +418,13 @@ Family quantization() {
       wrapped<1>("com.microsoft.QLinearAveragePool",
                  "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides"),
       on_bytes("com.microsoft.QLinearSoftmax", 2, 5, nullptr, expand_linear_softmax, "axis opset"),
+      {.name = "com.microsoft.QLinearWhere",
+       .min_inputs = 9,
+       .max_inputs = 9,
+       .types = kBool,
+       .own_types = kAllOthers,
+       .check = check_quantized_output<8>,
+       .expand = expand_linear_where},
       {.name = "com.microsoft.QLinearConcat",
        .min_inputs = 5,
        .max_inputs = kUnbounded,

@@ -7,6 +7,7 @@
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
 #include "ops/framework/visit.h"
+#include "ops/math/elementwise.h"
 #include "ops/tensor/take.h"
 
 namespace smalti::ops {
@@ -131,8 +132,9 @@ std::vector<ResizedAxis> resized_axes(const Args& args) {
 }
 
 DType check_resize(const Args& args, size_t /*output*/) {
-  require_support(Method(args).mode == Method::kNearest || kFloat.contains(args.dtype(0)),
-                  fmt::format("interpolation of {}", name_of(args.dtype(0))));
+  require_support(
+      Method(args).mode == Method::kNearest || (kFloat | kBytes).contains(args.dtype(0)),
+      fmt::format("interpolation of {}", name_of(args.dtype(0))));
   return args.dtype(0);
 }
 
@@ -230,10 +232,17 @@ View interpolate(Lowering& op, const View& x, int index, const Method& method,
   return y;
 }
 
+template <class Byte>
+struct ToNearest {
+  Byte operator()(float x) const {
+    return std::clamp<float>(std::nearbyint(x), lowest<Byte>(), highest<Byte>());
+  }
+};
+
 void lower_resize(Lowering& op) {
   const Method method(op);
   const std::vector<ResizedAxis> axes = resized_axes(op);
-  View x = op.input(0);
+  View x = method.mode == Method::kNearest ? op.input(0) : cast(op, op.input(0), DType::kFloat32);
   // The last axis first, so that the pass over the most data works on the longest rows.
   for (int index = static_cast<int>(axes.size()) - 1; index >= 0; --index) {
     const ResizedAxis& axis = axes[index];
@@ -241,7 +250,11 @@ void lower_resize(Lowering& op) {
     x = (method.mode == Method::kNearest ? resize_nearest : interpolate)(op, x, index, method,
                                                                          axis);
   }
-  op.alias(0, x);
+  if (x.dtype == op.dtype(0)) return op.alias(0, x);
+  emit_scalar_loop(op, {},
+                   op.dtype(0) == DType::kInt8 ? scalar_loop<ToNearest<int8_t>, int8_t, float>
+                                               : scalar_loop<ToNearest<uint8_t>, uint8_t, float>,
+                   op.output(0, x.order()), x);
 }
 
 /// A crop may reach outside the input, where the result is a constant.

@@ -5,7 +5,9 @@
 #include <unordered_map>
 #include <utility>
 
+#include "graph/builder.h"
 #include "ops/nn/quantization.h"
+#include "ops/tensor/slicing.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
 
@@ -63,6 +65,15 @@ void round_before_joining(graph::Graph& graph) {
   graph.nodes = std::move(nodes);
 }
 
+/// The number that a Pad of bytes fills in.
+ValueId real_padding(graph::Graph& graph, const Node& pad, kernels::Grid grid) {
+  const Tensor byte = ops::read_padding({graph, pad}).value;
+  const int level =
+      byte.dtype() == DType::kInt8 ? byte.values<int8_t>()[0] + 128 : byte.values<uint8_t>()[0];
+  return graph::Builder(graph, pad.opset, {})
+      .scalar((level - grid.zero) * grid.step, DType::kFloat32);
+}
+
 }  // namespace
 
 void recognize_rounding(graph::Graph& graph) {
@@ -80,6 +91,13 @@ void recognize_rounding(graph::Graph& graph) {
       if (twins.contains(id) && graph.values[id].dtype == DType::kFloat32) id = twins[id];
     }
   };
+  const auto add_rounding = [&](const Node& node, ValueId real, kernels::Grid grid) {
+    graph.nodes.push_back({.op = "Activation",
+                           .inputs = {real},
+                           .outputs = {add_twin(node.outputs[0], grid)},
+                           .origins = node.origins,
+                           .activation = {.after = grid}});
+  };
   for (Node& node : std::exchange(graph.nodes, {})) {
     redirect(node.inputs);
     const ValueId x = node.input(0);
@@ -90,19 +108,22 @@ void recognize_rounding(graph::Graph& graph) {
     } else if (node.op == "Quantize" && grids[x] == grid) {
       twins[node.outputs[0]] = x;
     } else if (node.op == "Quantize") {
-      graph.nodes.push_back({.op = "Activation",
-                             .inputs = {x},
-                             .outputs = {add_twin(node.outputs[0], grid)},
-                             .origins = node.origins,
-                             .activation = {.after = grid}});
+      add_rounding(node, x, grid);
     } else if (node.op == "Dequantize" && twins.contains(x) && grids[twins[x]] == grid) {
       twins[node.outputs[0]] = twins[x];
-    } else if (only_selects(node) && twins.contains(x)) {
+    } else if ((only_selects(node) || node.op == "Pad") && twins.contains(x)) {
       Node& twin = graph.nodes.emplace_back(node);
       twin.inputs[0] = twins[x];
+      if (node.op == "Pad") twin.set_input(2, real_padding(graph, node, grids[twins[x]]));
       for (ValueId& id : twin.outputs) {
         if (id != graph::kAbsent) id = add_twin(id, grids[twins[x]]);
       }
+    } else if (node.op == "Resize" && twins.contains(x)) {
+      const ValueId real = graph.add_value({.shape = graph.values[node.outputs[0]].shape});
+      Node& twin = graph.nodes.emplace_back(node);
+      twin.inputs[0] = twins[x];
+      twin.outputs = {real};
+      add_rounding(node, real, grids[twins[x]]);
     } else if (only_selects(node)) {
       for (const ValueId id : node.outputs) grids[id] = grids[x];
     }
