@@ -142,8 +142,8 @@ def decoder(g):
         )
         x = g.conv(g.Pad(x, [0, 0, 1, 1] * 2, padding[1], mode=padding[0]), 32, 32, 3, 3)
     heads = g.Reshape(x, [0, 2, 16, -1])
-    scores = g.MatMul(g.Transpose(heads, perm=[0, 1, 3, 2]), g.Mul(heads, 0.02))
-    return g.MatMul(heads, g.Softmax(scores))
+    tokens = g.Transpose(heads, perm=[0, 1, 3, 2])
+    return g.MatMul(g.Softmax(g.Mul(g.MatMul(tokens, heads), 0.05)), tokens)
 
 
 @pytest.mark.parametrize("kind", [QuantType.QUInt8, QuantType.QInt8])
@@ -158,7 +158,22 @@ def test_resizing_padding_and_attention_need_no_detour_through_bytes(form, kind,
     model = smalti.load(path)
     [ours] = model.run(feeds).values()
     assert np.linalg.norm(ours - original) < 1.15 * np.linalg.norm(theirs - original)
-    assert "scalar loop" not in [step.kernel for step in model.profile(feeds, runs=1).steps]
+    kernels = [step.kernel for step in model.profile(feeds, runs=1).steps]
+    assert "attention" in kernels
+    assert "scalar loop" not in kernels
+
+
+def test_attention_keeps_its_roundings():
+    g = Graph()
+
+    def rounded(x, step):
+        return g.DequantizeLinear(g.QuantizeLinear(x, step, np.uint8(9)), step, np.uint8(9))
+
+    feeds = {name: np.round(g.normal(2, 40, 40)) for name in "qkv"}
+    q, k, v = (g.input(name, [2, 40, 40]) for name in feeds)
+    scores = rounded(g.Add(rounded(g.MatMul(q, k), 4.0), np.round(g.normal(40))), 0.5)
+    y = g.MatMul(rounded(g.Softmax(scores), 0.07), v)
+    assert len(steps_of(check(g, y, feeds), feeds)) == 1
 
 
 @pytest.mark.parametrize("mode", ["linear", "cubic"])

@@ -16,7 +16,7 @@ namespace {
 
 using kernels::Arithmetic;
 
-enum AttentionOperand : size_t { kQueries, kKeys, kValues, kResult, kFirstAdjustment };
+enum AttentionOperand : size_t { kQueries, kKeys, kValues, kResult };
 
 /// A product with a head's keys or values, which are packed for it.
 class HeadProduct {
@@ -58,6 +58,13 @@ class HeadProduct {
   std::optional<kernels::LowPrecisionGemm> low_;
 };
 
+/// Arithmetic on the scores with an operand, or with none a quantised file's rounding.
+struct Adjustment {
+  std::optional<Arithmetic> arithmetic;
+  size_t operand = 0;
+  kernels::Activation activation;
+};
+
 struct FusedAttention {
   int64_t heads;
   int64_t queries;
@@ -65,11 +72,11 @@ struct FusedAttention {
   HeadProduct values;
   /// The queries whose scores are made together.
   int64_t block = keys.rows_at_once();
-  /// What is done to the scores with each operand from kFirstAdjustment on.
-  std::vector<Arithmetic> adjustments;
-  /// What they are multiplied by after that. It is above 0.
+  std::vector<Adjustment> adjustments;
+  /// What the scores are multiplied by after that. It is above 0.
   float scale = 1;
   bool zeroes_masked_rows = false;
+  kernels::Activation after_softmax;
 
   int64_t scratch_floats() const {
     return keys.packed_size() + values.packed_size() + block * keys.layout().padded_columns();
@@ -102,11 +109,11 @@ struct FusedAttention {
         return call.stored_matrix(operand, head).from(first, 0);
       };
       keys.run(block_of(kQueries), count, packed_keys, scores, scratch);
-      for (size_t i = 0; i < adjustments.size(); ++i) {
-        const bool repeats = call.operands[kFirstAdjustment + i].strides.back() == 0;
-        kernels::combine(adjustments[i], {scores},
-                         {block_of(kFirstAdjustment + i).floats(), repeats}, nullptr, {}, scores,
-                         count, columns);
+      for (const auto& [arithmetic, operand, activation] : adjustments) {
+        const bool repeats = call.operands[operand].strides.back() == 0;
+        arithmetic ? kernels::combine(*arithmetic, {scores}, {block_of(operand).floats(), repeats},
+                                      nullptr, {}, scores, count, columns)
+                   : kernels::activate(activation, scores, scores, count, columns);
       }
       if (head + 1 < heads) fetch(call, head + 1, {first, first + count});
       values.run(weights_of(scores, count), count, packed_values, block_of(kResult), scratch);
@@ -116,11 +123,13 @@ struct FusedAttention {
   /// In place of the scores.
   kernels::StoredRows<float> weights_of(kernels::Rows<float> scores, int64_t rows) const {
     const int64_t columns = keys.layout().columns();
-    if (values.is_bfloat16() && !zeroes_masked_rows) {
+    if (values.is_bfloat16() && !zeroes_masked_rows && after_softmax.is_identity()) {
       kernels::weights_in_bfloat16(scores, rows, columns, scale);
       return {reinterpret_cast<std::byte*>(scores.data), 2 * scores.stride, 2};
     }
     kernels::softmax(scores, scores, rows, columns, scale);
+    if (!after_softmax.is_identity())
+      kernels::activate(after_softmax, scores, scores, rows, columns);
     for (int64_t row = 0; zeroes_masked_rows && row < rows; ++row) {
       // A softmax is NaN throughout its row or nowhere in it.
       if (std::isnan(*scores.row(row))) std::fill_n(scores.row(row), columns, 0.0F);
@@ -168,17 +177,23 @@ void lower_attention(Lowering& op) {
                               .keys = {{first.shape(0).back(), scores.back()}, low, true},
                               .values = {{scores.back(), values.shape.back()}, low, false}};
   attention.zeroes_masked_rows = stages.end()[-2].op == "Where";
+  attention.after_softmax = stages.end()[-2].activation;
   for (size_t index = 1; stages[index].op != "Softmax"; ++index) {
     const std::string& name = stages[index].op;
+    if (name == "Activation") {
+      attention.adjustments.push_back({.activation = stages[index].activation});
+      continue;
+    }
     const Lowering stage = op.stage(index);
     if (name == "Mul" && stages[index + 1].op == "Softmax" && stage.constant(1) &&
         element_count(stage.shape(1)) == 1 && stage.scalar(1) > 0) {
       attention.scale = static_cast<float>(stage.scalar(1));
       break;
     }
-    attention.adjustments.push_back(name == "Add"   ? Arithmetic::kAdd
-                                    : name == "Mul" ? Arithmetic::kMul
-                                                    : Arithmetic::kDiv);
+    attention.adjustments.push_back({name == "Add"   ? Arithmetic::kAdd
+                                     : name == "Mul" ? Arithmetic::kMul
+                                                     : Arithmetic::kDiv,
+                                     step.operands.size()});
     step.operands.push_back(op.with_contiguous_rows(op.stage(index).input(1)).broadcast_to(scores));
   }
   step.cost.flops = 2.0 * static_cast<double>(element_count(scores)) *

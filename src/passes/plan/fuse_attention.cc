@@ -1,6 +1,6 @@
-// Finds attention by what it does, however its heads are arranged: a MatMul, any scaling and
-// masking of its scores, a Softmax along their rows and a second MatMul. The same kernels then run
-// on a few rows at a time, so no bit changes and the scores stay in cache.
+// Finds attention by what it does, however its heads are arranged: a MatMul, any scaling,
+// masking and rounding of its scores, a Softmax along their rows and a second MatMul. The same
+// kernels then run on a few rows at a time, so no bit changes and the scores stay in cache.
 #include <algorithm>
 
 #include "base/shape.h"
@@ -30,7 +30,9 @@ bool is_along_rows(const ops::Args& softmax) {
 /// From the second product back to the first, or empty.
 std::vector<Node*> match(const graph::Graph& graph, const Editor& editor, Node& last) {
   std::vector<Node*> nodes = {&last};
-  Node* softmax = editor.private_producer(last.inputs[0], "Softmax");
+  Node* rounding = editor.private_producer(last.inputs[0], "Activation");
+  if (rounding != nullptr) nodes.push_back(rounding);
+  Node* softmax = editor.private_producer(nodes.back()->inputs[0], "Softmax");
   // PyTorch zeroes the rows that are wholly masked: Where(IsNaN(p), 0, p).
   if (Node* where = editor.private_producer(last.inputs[0], "Where")) {
     Node* test = editor.private_producer(where->inputs[0], "IsNaN");
@@ -51,7 +53,8 @@ std::vector<Node*> match(const graph::Graph& graph, const Editor& editor, Node& 
     nodes.push_back(node);
     const ops::Args args(graph, *node);
     if (node->op == "MatMul") return is_batched_product(args) ? nodes : std::vector<Node*>();
-    const bool adjusts_scores = node->op == "Add" || node->op == "Mul" || node->op == "Div";
+    const bool adjusts_scores =
+        node->op == "Add" || node->op == "Mul" || node->op == "Div" || node->op == "Activation";
     if (!adjusts_scores || args.shape(0) != args.output_shape()) break;
   }
   return {};
