@@ -115,6 +115,22 @@ void absorb_dynamic(graph::Graph& graph, const Editor& editor, Node& last) {
     last = std::move(product);
 }
 
+/// The same for the product in a QAttention, which is added before what is left of that.
+void split_dynamic_attention(graph::Graph& graph, Node& node) {
+  const auto quantize = std::ranges::find(
+      graph.nodes, std::vector{node.input(0), node.input(3), node.input(6)}, &Node::outputs);
+  if (quantize == graph.nodes.end() || quantize->op != "DynamicQuantizeLinear" ||
+      graph.values[node.inputs[2]].dtype != DType::kFloat32)
+    return;
+  Node product =
+      graph::Builder(graph, node.opset, node.origins[0])
+          .make_node("MatMul", {quantize->inputs[0]}, {{"dynamic", 1}}, {DType::kFloat32});
+  if (!set_weights(graph, product, {node.input(1), node.input(4), node.input(7)})) return;
+  node.op = "com.microsoft.Attention";
+  node.inputs = {product.outputs[0], kAbsent, node.input(2), node.input(5), node.input(8)};
+  graph.nodes.push_back(std::move(product));
+}
+
 /// QLinearConv, QLinearMatMul or QGemm. Returns whether it has added others in its place.
 bool add_between_floats(graph::Graph& graph, const Node& node) {
   const bool is_gemm = node.op == "com.microsoft.QGemm";
@@ -154,6 +170,7 @@ bool add_between_floats(graph::Graph& graph, const Node& node) {
 
 void keep_quantized_weights(graph::Graph& graph) {
   for (Node& node : std::exchange(graph.nodes, {})) {
+    if (node.op == "com.microsoft.QAttention") split_dynamic_attention(graph, node);
     if (!add_between_floats(graph, node)) graph.nodes.push_back(std::move(node));
   }
   const Editor editor(graph);

@@ -1,6 +1,7 @@
 // Identity and Dropout cost nothing to run, but they would stand between nodes that can be fused.
 #include <numeric>
 
+#include "ops/framework/operator.h"
 #include "passes/passes.h"
 
 namespace smalti::passes {
@@ -15,7 +16,12 @@ void remove_identities(graph::Graph& graph) {
     redirect(node.inputs);
     const bool is_idle_dropout = node.op == "Dropout" && node.input(2) == graph::kAbsent &&
                                  node.outputs[0] != graph::kAbsent;
-    if (node.op == "Identity" || is_idle_dropout) source[node.outputs[0]] = node.inputs[0];
+    // PyTorch writes one between each QuantizeLinear and DequantizeLinear.
+    const bool is_idle_cast =
+        node.op == "Cast" && ops::kBytes.contains(graph.values[node.inputs[0]].dtype) &&
+        graph.values[node.inputs[0]].dtype == graph.values[node.outputs[0]].dtype;
+    if (node.op == "Identity" || is_idle_dropout || is_idle_cast)
+      source[node.outputs[0]] = node.inputs[0];
   }
   redirect(graph.outputs);
 }

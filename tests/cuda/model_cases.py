@@ -101,6 +101,15 @@ def test_bytes_are_widened_and_empty_batches_work():
     assert model.run({"x": np.zeros((0, 5, 6, 3), np.uint8)})[y].shape == (0, 4, 3, 4)
 
 
+@pytest.mark.parametrize("kind", [np.uint8, np.int8])
+@pytest.mark.parametrize("channels", [(), (3,)])
+def test_a_quantised_file_is_rounded_as_it_says(channels, kind):
+    g = Graph()
+    grid = np.full(channels, 0.01, "f"), g.random.integers(0, 9, channels).astype(kind)
+    x = g.DequantizeLinear(g.QuantizeLinear(g.input("x", [2, 3, 5, 6]), *grid), *grid)
+    check(g, g.conv(x, 3, 4, 3, 3), {"x": g.normal(2, 3, 5, 6)}, device="cuda")
+
+
 def test_all_that_is_lacking_is_named_at_load():
     g = Graph()
     x, index = g.input("x", [4, 4]), g.input("index", [2], np.int64)

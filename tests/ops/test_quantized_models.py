@@ -163,6 +163,43 @@ def test_resizing_padding_and_attention_need_no_detour_through_bytes(form, kind,
     assert "scalar loop" not in kernels
 
 
+@pytest.mark.parametrize("zeros", [0, 40])
+@pytest.mark.parametrize("kind", [np.uint8, np.int8])
+def test_the_casts_of_pytorch_and_the_scales_by_channel_of_nncf_cost_little(kind, zeros):
+    g = Graph()
+    x = g.conv(g.input("x", [2, 3, 9, 9]), 3, 16, 1, 1)
+    by_channel = np.abs(g.normal(16, scale=0.02)), g.random.integers(0, zeros + 1, 16).astype(kind)
+    for grid in [by_channel, (0.01, kind(zeros))]:
+        bytes_ = g.Cast(g.QuantizeLinear(x, *grid), to=2 if kind is np.uint8 else 3)
+        x = g.conv(g.DequantizeLinear(bytes_, *grid), 16, 16, 3, 3, group=16)
+    feeds = {"x": g.normal(2, 3, 9, 9)}
+    steps = check(g, x, feeds).profile(feeds, runs=1).steps
+    assert "scalar loop" not in [step.kernel for step in steps]
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_a_quantised_transformer_from_the_optimiser_equals_onnx_runtime(is_dynamic):
+    g, microsoft = Graph(), {"domain": "com.microsoft"}
+    ids, mask = (g.input(name, [1, 7], np.int32) for name in ("ids", "mask"))
+    shapes = [(5, 64), (7, 64), (5, 64), 64, 64]
+    tables = [g.random.integers(0, 256, shape, np.uint8) for shape in shapes]
+    grids = [*np.float32([0.1, 0.2, 0.3, 0.01, 0.02]), *np.uint8([120, 130, 140, 20, 128])]
+    x, count = g.QEmbedLayerNormalization(ids, ids, *tables, mask, *grids, outputs=2, **microsoft)
+    # Whole numbers that span the bytes are the same on any row's grid.
+    whole = g.Clip(g.Round(g.Mul(x, 100.0)), -100.0, 155.0)
+    grid = 1.0, np.uint8(100)
+    levels, scale, zero = (
+        g.DynamicQuantizeLinear(whole, outputs=3)
+        if is_dynamic
+        else (g.QuantizeLinear(whole, *grid), *grid)
+    )
+    weights, steps = g.random.integers(-60, 60, (64, 192), np.int8), g.normal(192, scale=3e-5)
+    inputs = levels, weights, g.normal(192), scale, np.abs(steps), count, zero
+    y = g.QAttention(*inputs, num_heads=4, **microsoft)
+    feeds = {"ids": np.int32([[0, 4, 1, 2, 3, 1, 0]]), "mask": np.int32([[1] * 5 + [0] * 2])}
+    check(g, [x, y], feeds)
+
+
 def test_attention_keeps_its_roundings():
     g = Graph()
 

@@ -53,37 +53,32 @@ Term dequantized_input(Expansion& op, size_t first) {
               : dequantized(x[0], op.in(first + 1), op.in(first + 2));
 }
 
-template <class Byte>
+/// Where passes leave one: at a model's inputs and outputs, and on the GPU.
 void lower_on_grid(Lowering& op) {
-  static constexpr float kLeast = std::numeric_limits<Byte>::min();
-  struct ToByte {
-    float operator()(float x, float step, float zero) const {
-      // No call to libm: floats near 1.5 * 2^23 have no fractions. A NaN becomes the lowest level.
-      const float steps = std::min(std::max(-zero, x / step), 255 - zero);
-      return (steps + 0x1.8p23F) - 0x1.8p23F + zero + kLeast;
-    }
+  using enum kernels::Arithmetic;
+  const auto with = [&](const View& x, kernels::Arithmetic arithmetic, float number,
+                        const kernels::Activation& activation = {}) {
+    View y = op.temporary(DType::kFloat32, x.shape, x.order());
+    emit_arithmetic(op, arithmetic, x, scalar_view(op, number), y, activation);
+    return y;
   };
-  struct ToReal {
-    float operator()(Byte x, float step, float zero) const { return (x - kLeast - zero) * step; }
-  };
-  const kernels::Grid grid = grid_of(op);
-  emit_scalar_loop(op, {},
-                   op.dtype(0) == DType::kFloat32 ? scalar_loop<ToByte, Byte, float, float, float>
-                                                  : scalar_loop<ToReal, float, Byte, float, float>,
-                   elementwise_output(op), op.input(0), scalar_view(op, grid.step),
-                   scalar_view(op, grid.zero));
+  const auto [step, zero] = grid_of(op);
+  const bool is_signed = op.dtype(0) == DType::kInt8 || op.output_dtype() == DType::kInt8;
+  const float stored_zero = is_signed ? zero - 128 : zero;
+  if (op.dtype(0) != DType::kFloat32)
+    return op.alias(
+        0, with(with(cast(op, op.input(0), DType::kFloat32), kSub, stored_zero), kMul, step));
+  constexpr float kNoFractions = 0x1.8p23F;
+  const View steps = with(op.input(0), kDiv, step, {kernels::Function::kClip, -zero, 255 - zero});
+  const View levels = with(with(steps, kAdd, kNoFractions), kSub, kNoFractions - stored_zero);
+  op.alias(0, cast(op, levels, op.output_dtype()));
 }
 
 Operator on_grid(std::string_view name) {
   return {.name = name,
           .is_elementwise = true,
           .infer = same_shape,
-          .lower =
-              [](Lowering& op) {
-                const bool is_signed =
-                    op.dtype(0) == DType::kInt8 || op.output_dtype() == DType::kInt8;
-                is_signed ? lower_on_grid<int8_t>(op) : lower_on_grid<uint8_t>(op);
-              },
+          .lower = lower_on_grid,
           .internal = true};
 }
 
@@ -120,13 +115,35 @@ DType check_quantized_output(const Args& args, size_t /*output*/) {
   return dtype;
 }
 
+/// For computed bytes with a scale for each channel, the grid of whole numbers.
+std::optional<graph::Attributes> whole_grid(const Args& args, DType dtype) {
+  if (!kBytes.contains(dtype) || args.constant(0) || !args.constant(1) ||
+      (args.has(2) && !args.constant(2)))
+    return std::nullopt;
+  return graph::Attributes({{"step", 1.0F}, {"zero", dtype == DType::kInt8 ? 128.0F : 0.0F}});
+}
+
+/// Absent if all are 0.
+Term zero_points(Expansion& op) {
+  return op.has(2) && std::ranges::any_of(op.reals(2), std::identity()) ? parameter(op, 2) : Term();
+}
+
 void expand_quantize(Expansion& op) {
   if (one_grid(op, 1, op.output_dtype())) return requantize(op, as_float(op.in(0)), 1);
+  if (const auto grid = whole_grid(op, op.output_dtype())) {
+    const Term levels = as_float(op.in(0)) / parameter(op, 1) + zero_points(op);
+    return op.result(op.add("Quantize", {&levels, 1}, *grid, op.output_dtype()));
+  }
   op.result(quantized(as_float(op.in(0)) / parameter(op, 1), parameter(op, 2), op.output_dtype()));
 }
 
 void expand_dequantize(Expansion& op) {
   if (one_grid(op, 1, op.dtype(0))) return op.result(dequantized_input(op, 0));
+  if (const auto grid = whole_grid(op, op.dtype(0))) {
+    const Term bytes[] = {op.in(0)};
+    const Term levels = op.add("Dequantize", bytes, *grid, DType::kFloat32);
+    return op.result((levels - zero_points(op)) * parameter(op, 1));
+  }
   op.result(dequantized(op.in(0), parameter(op, 1), parameter(op, 2)));
 }
 

@@ -139,11 +139,12 @@ Term attend(Expansion& op, const Term& queries, const Term& keys, const Term& va
 DType check_projected_attention(const Args& args, size_t /*output*/) {
   require_support(!args.flag("do_rotary") && !args.flag("past_present_share_buffer"),
                   "rotary positions or a shared buffer");
-  return args.dtype(0);
+  return args.dtype(kBytes.contains(args.dtype(0)) ? 2 : 0);
 }
 
-void expand_projected_attention(Expansion& op) {
-  const Term all = op.in(0).apply("MatMul", {op.in(1)}) + op.in(2);
+/// `all` holds the queries, keys and values side by side.
+void attend_to_projections(Expansion& op, const Term& all, const Term& mask, const Term& past,
+                           const Term& bias) {
   const Ints sizes = op.attributes().get<Ints>("qkv_hidden_sizes", Ints(3, all.size(-1) / 3));
   require(sizes.size() == 3, "qkv_hidden_sizes must have 3 entries");
   Term parts[3];
@@ -152,12 +153,26 @@ void expand_projected_attention(Expansion& op) {
     require(sizes[i] >= 0 && sizes[i] <= all.size(-1), "qkv_hidden_sizes do not fit the weights");
     range = {range.end, range.end + sizes[i]};
     parts[i] = split_heads(all.slice(-1, range), op.integer("num_heads", 0));
-    if (i > 0 && op.has(4)) {
-      parts[i] = op.in(4).apply("Gather", {op.list({i - 1}).reshape({})}).concat(2, parts[i]);
+    if (i > 0 && past) {
+      parts[i] = past.apply("Gather", {op.list({i - 1}).reshape({})}).concat(2, parts[i]);
     }
   }
-  op.result(attend(op, parts[0], parts[1], parts[2], op.in(3), op.in(5)));
+  op.result(attend(op, parts[0], parts[1], parts[2], mask, bias));
   if (op.has_output(1)) op.result(parts[1].unsqueeze(0).concat(0, parts[2].unsqueeze(0)), 1);
+}
+
+/// A pass may have taken the weights out, into a product of their own.
+void expand_projected_attention(Expansion& op) {
+  const Term all = op.has(1) ? op.in(0).apply("MatMul", {op.in(1)}) : op.in(0);
+  attend_to_projections(op, all + op.in(2), op.in(3), op.in(4), op.in(5));
+}
+
+void expand_quantized_attention(Expansion& op) {
+  const Term weights = op.shared("real", {op.in(1), op.in(4), op.in(7)}, [&] {
+    return op.in(1).apply("DequantizeLinear", {op.in(4), op.in(7)});
+  });
+  const Term x = op.in(0).apply("DequantizeLinear", {op.in(3), op.in(6)});
+  attend_to_projections(op, x.apply("MatMul", {weights}) + op.in(2), op.in(5), op.in(8), {});
 }
 
 void expand_multi_head_attention(Expansion& op) {
@@ -196,12 +211,18 @@ void expand_rotary(Expansion& op) {
   op.result(op.rank(0) == 3 ? join_heads(y) : y);
 }
 
+template <bool kIsQuantized>
 void expand_embedding(Expansion& op) {
+  const auto rows_of = [&](size_t input, const Term& indices = {}) {
+    const Term rows = indices ? op.in(input).apply("Gather", {indices}) : op.in(input);
+    return kIsQuantized ? rows.apply("DequantizeLinear", {op.in(input + 6), op.in(input + 11)})
+                        : rows;
+  };
   const Term tokens = op.in(0);
-  const Term positions = op.has(8) ? op.in(8) : op.count_to(tokens.size(1));
-  Term sum = op.in(2).apply("Gather", {tokens}) + op.in(3).apply("Gather", {positions});
-  if (op.has(1)) sum = sum + op.in(4).apply("Gather", {op.in(1)});
-  op.result(sum.apply("LayerNormalization", {op.in(5), op.in(6)},
+  const Term positions = !kIsQuantized && op.has(8) ? op.in(8) : op.count_to(tokens.size(1));
+  Term sum = rows_of(2, tokens) + rows_of(3, positions);
+  if (op.has(1)) sum = sum + rows_of(4, op.in(1));
+  op.result(sum.apply("LayerNormalization", {rows_of(5), rows_of(6)},
                       {{"epsilon", op.real("epsilon", 1e-12F)}}));
   op.result(op.has(7) ? op.in(7).reduce("ReduceSum", {1}, false)
                       : tokens.number(0).broadcast_to({tokens.size(0)}),
@@ -241,6 +262,16 @@ Family transformers() {
        .own_types = {3},
        .check = check_projected_attention,
        .expand = expand_projected_attention},
+      {.name = "com.microsoft.QAttention",
+       .min_inputs = 5,
+       .max_inputs = 9,
+       .max_outputs = 2,
+       .attributes = "do_rotary mask_filter_value num_heads past_present_share_buffer scale "
+                     "unidirectional",
+       .types = kBytes,
+       .own_types = SmallSet<size_t>::all(),
+       .check = check_projected_attention,
+       .expand = expand_quantized_attention},
       {.name = "com.microsoft.MultiHeadAttention",
        .min_inputs = 3,
        .max_inputs = 8,
@@ -267,7 +298,15 @@ Family transformers() {
              require(args.has(2), "input 2 is missing");
              return i == 1 ? DType::kInt32 : args.dtype(2);
            },
-       .expand = expand_embedding},
+       .expand = expand_embedding<false>},
+      {.name = "com.microsoft.QEmbedLayerNormalization",
+       .max_inputs = 18,
+       .max_outputs = 2,
+       .attributes = "epsilon",
+       .types = kIndices,
+       .own_types = SmallSet<size_t>::all(),
+       .check = [](const Args&, size_t i) { return i == 1 ? DType::kInt32 : DType::kFloat32; },
+       .expand = expand_embedding<true>},
       {.name = "CausalConvWithState",
        .min_inputs = 2,
        .max_inputs = 4,
