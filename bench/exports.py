@@ -36,7 +36,7 @@ CHECKPOINTS = {
         "AutoModelForObjectDetection",
         "logits",
         "object-detection",
-        2,
+        6,
     ),
 }
 

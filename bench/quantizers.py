@@ -17,8 +17,10 @@ from bench.models import WORKLOADS, onnx_file
 from bench.paths import cached
 
 
-def _write_with_onnx_runtime(source: Path, samples: Sequence[Array], path: Path) -> None:
-    """In QDQ, with a scale for each filter, or without samples in the dynamic form."""
+def _write_with_onnx_runtime(
+    source: Path, samples: Sequence[Array], path: Path, form: str = "QDQ"
+) -> None:
+    """With a scale for each filter, or without samples in the dynamic form."""
     import onnx
     from onnxruntime import quantization as tools
 
@@ -30,17 +32,18 @@ def _write_with_onnx_runtime(source: Path, samples: Sequence[Array], path: Path)
     feeds = ({fed: sample} for sample in samples)
     methods = {"get_next": lambda _: next(feeds, None)}
     reader = type("Reader", (tools.CalibrationDataReader,), methods)()
-    unsigned = tools.QuantType.QUInt8
-    tools.quantize_static(source, path, reader, per_channel=True, activation_type=unsigned)
+    unsigned, layout = tools.QuantType.QUInt8, tools.QuantFormat[form]
+    tools.quantize_static(source, path, reader, layout, per_channel=True, activation_type=unsigned)
 
 
 def quantized_file(name: str) -> Path:
-    """Of a seeded network. A transformer's is dynamic."""
-    workload = WORKLOADS[name]
-    shape = (0 if workload.like_bert else 2, 1, *workload.sample)
+    """Of a seeded network. A transformer's is dynamic, unless the name is NETWORK/FORM."""
+    network, _, form = name.partition("/")
+    workload = WORKLOADS[network]
+    shape = (0 if workload.like_bert and not form else 2, 1, *workload.sample)
     samples = list(np.random.default_rng(1).standard_normal(shape, np.float32))
-    write = partial(_write_with_onnx_runtime, onnx_file(name), samples)
-    return cached(f"models/{name}.int8.onnx", write)
+    write = partial(_write_with_onnx_runtime, onnx_file(network), samples, form=form or "QDQ")
+    return cached(f"models/{network}{form}.int8.onnx", write)
 
 
 def _quantize_export(key: str, source: Path, path: Path) -> None:

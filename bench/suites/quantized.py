@@ -19,6 +19,7 @@ _FILES = ["mobilenet_v2", "resnet18", "resnet50", "encoder"]
 # OpenVINO fails on the files of ConvNeXt and MixNet.
 _FAMILIES = ["efficientnet_b0", "googlenet", "mobilenet_v3_large"]
 _FAMILIES += ["regnet_y_400mf", "resnext26", "shufflenet_v2", "squeezenet"]
+_STATIC_TRANSFORMERS = ["vit_tiny/QDQ", "vit_tiny/QOperator"]
 # Without VNNI, speed depends on how large the activations are, so these get a real photo.
 _TRAINED = ["trained/resnet50", "trained/dinov2"]
 # A peer whose error is this much above the least has sums that saturate.
@@ -31,7 +32,8 @@ def _photo_for(key: str) -> Array:
 
 def _files_and_input(name: str) -> tuple[Path, Path, Array]:
     if name not in _TRAINED:
-        return onnx_file(name), quantized_file(name), WORKLOADS[name].input()
+        network = name.partition("/")[0]
+        return onnx_file(network), quantized_file(name), WORKLOADS[network].input()
     key = name.removeprefix("trained/")
     return export_of(key), quantized_export(key), in_new_process(partial(_photo_for, key))
 
@@ -47,10 +49,12 @@ def files(options: Options) -> Table:
         f"{ONNX_RUNTIME}, exact": partial(engines.onnx_runtime_engine, saturates=False),
         OPENVINO: engines.openvino_engine,
     }
-    for name in options.chosen(_FILES + _FAMILIES + _TRAINED):
+    for name in options.chosen(_FILES + _FAMILIES + _STATIC_TRANSFORMERS + _TRAINED):
         float_file, file, x = _files_and_input(name)
         entries: list[tuple[str, Engine, Path]] = [("Original", engines.smalti_engine, float_file)]
         entries += [(who, engine, file) for who, engine in ways.items()]
+        if name.endswith("QOperator"):  # OpenVINO cannot load it.
+            entries.pop()
         for count in options.threads:
             contestants = [
                 Contestant(
