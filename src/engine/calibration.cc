@@ -66,6 +66,7 @@ Calibration Calibration::parse(std::string_view json_or_path) {
 
 std::string Calibration::to_json() const {
   std::vector<std::string> magnitudes;
+  magnitudes.reserve(input_magnitudes.size());
   for (const auto& [name, letters] : input_magnitudes)
     magnitudes.push_back(fmt::format("{}: {}", json_string(name), json_string(letters)));
   return fmt::format(

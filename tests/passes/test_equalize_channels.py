@@ -2,7 +2,6 @@
 
 import string
 
-import numpy as np
 import pyarrow as pa
 import pytest
 import smalti
