@@ -5,6 +5,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "base/fail.h"
 #include "base/shape.h"
 #include "graph/builder.h"
 #include "ops/framework/operator.h"
@@ -141,10 +142,14 @@ constexpr double kSmallestWeight = 0.01;
 std::vector<std::string> probe_channels(graph::Graph& graph) {
   std::vector<std::string> names;
   graph.outputs.clear();
+  // A record cannot tell namesakes apart.
+  std::map<std::string, int> uses;
+  for (const graph::Node& node : graph.nodes) uses[node.origins[0].name] += node.op == "Conv";
   for (const graph::Node& node : std::exchange(graph.nodes, {})) {
     const ops::Args args(graph, node);
     // Neither the layer that reads pixels nor a depthwise one is ever rounded.
-    if (has_plain_filters(args) && channels_read(args) > 4 && args.shape(1)[1] > 1) {
+    if (has_plain_filters(args) && channels_read(args) > 4 && args.shape(1)[1] > 1 &&
+        uses[node.origins[0].name] == 1) {
       names.push_back(node.origins[0].name);
       const graph::Attributes over_pixels({{"axes", ops::Ints{0, 2, 3}}, {"keepdims", 0}});
       graph.outputs.push_back(graph::Builder(graph, 13, node.origins[0])
@@ -170,9 +175,11 @@ void equalize_channels(graph::Graph& graph, const std::map<std::string, std::str
   const auto squares_of_input = [&](const ops::Args& conv) {
     Channels squares;
     const auto found = magnitudes.find(conv.node().origins[0].name);
-    if (found != magnitudes.end() && std::ssize(found->second) == channels_read(conv)) {
-      for (const char letter : found->second) squares.push_back(std::ldexp(1.0, letter - 'o'));
-    }
+    if (found == magnitudes.end()) return squares;
+    require(std::ssize(found->second) == channels_read(conv),
+            "the calibration has {} letters for \"{}\", which reads {} channels; calibrate again",
+            found->second.size(), found->first, channels_read(conv));
+    for (const char letter : found->second) squares.push_back(std::ldexp(1.0, letter - 'o'));
     return squares;
   };
   ChannelSets sets(graph);

@@ -130,6 +130,14 @@ def test_channels_of_very_different_sizes_are_evened_out(dtype, folder, tmp_path
         smalti.predict(path, folder, out, preprocess=RECIPE, calibration=plain, resume=True)
 
 
+def test_layers_that_share_a_name_are_not_measured(folder, tmp_path):
+    model = onnx.load(network(tmp_path / "m.onnx"))
+    model.graph.node[0].name = "layer2"
+    onnx.save(model, tmp_path / "m.onnx")
+    record = smalti.calibrate(tmp_path / "m.onnx", folder, preprocess=RECIPE)
+    assert list(record["input_magnitudes"]) == [f"layer{index}" for index in (0, 1, 3, 4, 5)]
+
+
 def test_with_no_gain_left_the_command_says_so_and_runs_in_float32(folder, tmp_path):
     path, record = network(tmp_path / "m.onnx", delicate=range(6)), tmp_path / "int8.json"
     (folder / "0.png").write_bytes(b"damaged")
@@ -186,6 +194,7 @@ def test_what_would_mislead_is_refused(folder, tmp_path):
         ({"calibration": record | {"float_layers": [1]}}, "float_layers"),
         ({"calibration": record | {"input_magnitudes": ["o"]}}, "input_magnitudes"),
         ({"calibration": record | {"input_magnitudes": {"layer0": "O"}}}, "letters from a to z"),
+        ({"calibration": record | {"input_magnitudes": {"layer0": "o"}}}, "reads 384 channels"),
         ({"calibration": tmp_path / "absent.json"}, "absent.json"),
     ]:
         with pytest.raises(smalti.Error, match=message):
