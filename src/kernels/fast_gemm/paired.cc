@@ -229,14 +229,17 @@ struct Strip {
   float low;
   float high;
   Rows<float> c;
-  /// The weights that are needed next. Each step fetches so many bytes of each of their thirds.
+  /// The weights that are needed next. Each step fetches so many bytes, of them all or of each
+  /// third.
   const float* next_b;
+  bool fetches_thirds;
   int64_t ahead_step;
   const char* ahead = reinterpret_cast<const char*>(next_b);
 };
 
+/// Prefetching C and the residual costs a fiftieth more than it saves.
 template <int kRows, int kVectors>
-void run_tile(Strip& strip, int64_t row, bool is_paired) {
+HWY_FLATTEN void run_tile(Strip& strip, int64_t row, bool is_paired) {
   constexpr int64_t kWidth = kVectors * kLanes;
   const auto each = [](auto visit) HWY_ATTR {
     SMALTI_UNROLL
@@ -247,13 +250,9 @@ void run_tile(Strip& strip, int64_t row, bool is_paired) {
   };
   const RowTerms* rows = strip.rows.terms + row;
   const ColumnTerms& columns = strip.column_terms;
-  const Rows<const float> residual = strip.residual.from(row, 0);
-  const Rows<float> c = strip.c.from(row, 0);
   Vec sums[kRows][kVectors];
   each([&](int i, int j) HWY_ATTR {
     sums[i][j] = is_paired ? splat(-rows[i].paired) - load(columns.paired + j * kLanes) : splat(0);
-    __builtin_prefetch(c.row(i) + j * kLanes);
-    if (residual.data != nullptr) __builtin_prefetch(residual.row(i) + j * kLanes);
   });
 
   const auto multiply_add = [&](const float* a, const float* b) HWY_ATTR {
@@ -265,23 +264,28 @@ void run_tile(Strip& strip, int64_t row, bool is_paired) {
   const int64_t ahead_step = strip.ahead_step;
   const int64_t third = is_paired ? third_of(strip.depth) : 0;
   const float* first = strip.rows.a + row * kStride;
-  for (const float *a = first, *b = strip.b; a < first + third;
-       ++a, b += kWidth, ahead += ahead_step) {
-    // Main memory delivers more to several streams than to one.
-    SMALTI_UNROLL
-    for (int i = 0; i < 3; ++i) __builtin_prefetch(ahead + i * third * kWidth * 4, 0, 2);
-    each([&](int i, int j) HWY_ATTR {
-      sums[i][j] = hn::MulAdd(splat(a[i * kStride]) + load(b + third * kWidth + j * kLanes),
-                              splat(a[i * kStride + third]) + load(b + j * kLanes), sums[i][j]);
-    });
-    multiply_add(a + 2 * third, b + 2 * third * kWidth);
-  }
+  const auto run_thirds = [&](auto streams) HWY_ATTR {
+    for (const float *a = first, *b = strip.b; a < first + third;
+         ++a, b += kWidth, ahead += ahead_step) {
+      SMALTI_UNROLL
+      for (int i = 0; i < streams; ++i) __builtin_prefetch(ahead + i * third * kWidth * 4, 0, 2);
+      each([&](int i, int j) HWY_ATTR {
+        sums[i][j] = hn::MulAdd(splat(a[i * kStride]) + load(b + third * kWidth + j * kLanes),
+                                splat(a[i * kStride + third]) + load(b + j * kLanes), sums[i][j]);
+      });
+      multiply_add(a + 2 * third, b + 2 * third * kWidth);
+    }
+  };
+  strip.fetches_thirds ? run_thirds(std::integral_constant<int, 3>())
+                       : run_thirds(std::integral_constant<int, 1>());
   strip.ahead = ahead;
   for (int64_t k = 3 * third; k < strip.depth; ++k) {
     __builtin_prefetch(strip.next_b + k * kWidth + row % kVectors * kLanes, 0, 2);
     multiply_add(first + k, strip.b + k * kWidth);
   }
 
+  const Rows<const float> residual = strip.residual.from(row, 0);
+  const Rows<float> c = strip.c.from(row, 0);
   const auto last = hn::FirstN(kFloats, strip.columns - (kWidth - kLanes));
   const auto read = [&](const float* from, int j) HWY_ATTR {
     return j + 1 < kVectors ? load(from + j * kLanes)
@@ -340,8 +344,10 @@ void multiply(const Gemm& product, void* scratch) {
   for (int64_t part = 0; part < parts; ++part) {
     const Range tiles = share(ceil_div(product.rows, kTileRows), parts, part);
     const Range rows = {tiles.begin * kTileRows, std::min(tiles.end * kTileRows, product.rows)};
-    const int64_t ahead_step =
-        std::min<int64_t>(ceil_div(kPanelWidth * 4, tiles.size()), kCacheLine);
+    // Memory delivers more to several streams, but each prefetch costs a hundredth of a step.
+    const bool fetches_thirds = tiles.size() < 16;
+    const int64_t ahead_step = std::min<int64_t>(
+        ceil_div((fetches_thirds ? 1 : 3) * kPanelWidth * 4, tiles.size()), kCacheLine);
     for (int64_t block = 0; block < blocks.count; ++block) {
       const Range depth = blocks.depth_of(block);
       const bool is_last = depth.end == layout.depth();
@@ -368,6 +374,7 @@ void multiply(const Gemm& product, void* scratch) {
              .high = is_last ? activation.high() : kInfinity,
              .c = c,
              .next_b = next != nullptr ? next : weights_of(depth.begin, panel),
+             .fetches_thirds = fetches_thirds,
              .ahead_step = ahead_step},
             rows.size());
         if (is_last && activation.needs_own_pass())
