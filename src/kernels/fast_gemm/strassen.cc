@@ -43,7 +43,8 @@ constexpr float kZeros[2 * kMostHalf] = {};
 constexpr float kLeastSquares = 0x1p-100F;
 constexpr float kMostSquares = 0x1p100F;
 
-/// B's panels are followed by what each step of depth was divided by, and then each column.
+/// B's panels are followed by what each step of depth was divided by, and then each column. A
+/// first scale of 0 marks a sparse pair, which is not transformed.
 int64_t factors_at(const Panels& layout) { return layout.size(); }
 int64_t scales_at(const Panels& layout) { return layout.size() + layout.depth(); }
 
@@ -52,6 +53,12 @@ int64_t block_count(const Panels& layout) { return ceil_div(layout.depth(), 2 * 
 Range block_of(const Panels& layout, int64_t index) {
   const Range units = share(layout.depth() / (2 * kLanes), block_count(layout), index);
   return {units.begin * 2 * kLanes, units.end * 2 * kLanes};
+}
+
+/// B is stored in the order of its use, so that memory delivers one stream: block by block, and in
+/// each, pair by pair.
+int64_t block_at(const Panels& layout, Range block, int64_t panel) {
+  return block.begin * layout.columns() + panel * kWidth * block.size();
 }
 
 /// Vector `j` of step `k` of two panels.
@@ -115,48 +122,52 @@ bool find_scales(float* pair, std::span<const float> factors, float* scales) {
   return hn::AllTrue(kFloats, most <= splat(depth) / splat(kSparse));
 }
 
-/// Scales two panels, and puts Z = B11 - B12 + B22 in B12's place. Each of the seven right-hand
-/// factors is then a stored block, or a stored block less Z.
-void transform(const Panels& layout, float* pair, const float* factors, const float* scales) {
-  for (int64_t index = 0; index < block_count(layout); ++index) {
-    const Range block = block_of(layout, index);
-    const int64_t half = block.size() / 2;
-    for (int j = 0; j < 2; ++j) {
-      const Vec inverses[] = {splat(1) / load(scales + j * kLanes),
-                              splat(1) / load(scales + kWidth + j * kLanes)};
-      const auto scaled = [&](int64_t k, int panel) HWY_ATTR {
-        float* at = vector_of(pair, layout.depth(), k, 2 * panel + j);
-        const Vec x = load(at) * splat(1 / factors[k]) * inverses[panel];
-        store(x, at);
-        return x;
+/// Scales a block of two panels, and writes Z = B11 - B12 + B22, B11, B21 and B22. Each of the
+/// seven right-hand factors is then one of those, or one less Z.
+void transform(float* pair, std::span<const float> factors, const float* scales, Range block,
+               float* to) {
+  const int64_t half = block.size() / 2;
+  for (int j = 0; j < 2; ++j) {
+    const Vec inverses[] = {splat(1) / load(scales + j * kLanes),
+                            splat(1) / load(scales + kWidth + j * kLanes)};
+    for (int64_t k = 0; k < half; ++k) {
+      const auto scaled = [&](int lower, int panel) HWY_ATTR {
+        const int64_t step = block.begin + lower * half + k;
+        return load(vector_of(pair, std::ssize(factors), step, 2 * panel + j)) *
+               splat(1 / factors[step]) * inverses[panel];
       };
-      for (int64_t k = block.begin; k < block.begin + half; ++k) {
-        scaled(k + half, 0);
-        store(scaled(k, 0) - scaled(k, 1) + scaled(k + half, 1),
-              vector_of(pair, layout.depth(), k, 2 + j));
-      }
+      const Vec all[] = {scaled(0, 0) - scaled(0, 1) + scaled(1, 1), scaled(0, 0), scaled(1, 0),
+                         scaled(1, 1)};
+      SMALTI_UNROLL
+      for (int i = 0; i < 4; ++i) store(all[i], to + (i * half + k) * kWidth + j * kLanes);
     }
   }
 }
 
 void pack_strassen(const Panels& layout, FunctionRef<void(int64_t, float*)> fill, Range panels,
                    float* packed) {
-  const auto fill_pair = [&](int64_t panel, float* pair) {
+  const Memory buffer(layout.offset_of(2) * sizeof(float));
+  float* pair = buffer.data<float>();
+  const auto fill_pair = [&](int64_t panel) {
     fill(panel, pair);
     fill(panel + 1, pair + layout.offset_of(1));
-    return pair;
   };
-  const Memory first(layout.offset_of(2) * sizeof(float));
-  const std::vector<float> factors =
-      step_factors(fill_pair(0, first.data<float>()), layout.depth());
+  fill_pair(0);
+  const std::vector<float> factors = step_factors(pair, layout.depth());
   if (panels.begin == 0) std::ranges::copy(factors, packed + factors_at(layout));
   for (int64_t panel = round_up(panels.begin, 2); panel < panels.end; panel += 2) {
-    float* pair = fill_pair(panel, packed + layout.offset_of(panel));
+    fill_pair(panel);
     float* scales = packed + scales_at(layout) + panel * kWidth;
-    if (find_scales(pair, factors, scales)) {
-      transform(layout, pair, factors.data(), scales);
-    } else {
-      scales[0] = 0;  // marks a pair that is left as it is
+    const bool is_dense = find_scales(pair, factors, scales);
+    if (!is_dense) scales[0] = 0;
+    for (int64_t index = 0; index < block_count(layout); ++index) {
+      const Range block = block_of(layout, index);
+      if (is_dense)
+        transform(pair, factors, scales, block, packed + block_at(layout, block, panel));
+      for (int i = 0; !is_dense && i < 2; ++i) {
+        std::copy_n(vector_of(pair, layout.depth(), block.begin, 2 * i), block.size() * kWidth,
+                    packed + block_at(layout, block, panel + i));
+      }
     }
   }
 }
@@ -237,16 +248,14 @@ constexpr int64_t kFetchEvery = 8;
 /// One block of depth of two panels.
 struct Block {
   int64_t half;
-  const float* first;
   const float* z;
-  /// The block that is needed next: so many bytes of each panel for every kFetchEvery steps.
+  /// Weights that are needed soon: so many bytes of them for every kFetchEvery / 2 steps.
   const char* next;
-  int64_t between_panels;
   int64_t next_step;
 };
 
 /// If it `kSubtracts`, it multiplies by b - z, which it leaves in `difference` for the other tiles.
-/// Meanwhile it fetches some of the next block, and two panels of each of the `wanted` rows.
+/// Meanwhile it fetches some weights, and two panels of each of the `wanted` rows.
 template <int kRows, bool kSubtracts>
 void run_tile(const Block& shared, const float* a, const float* b, float* difference, float* c,
               const Rows<const float>& wanted) {
@@ -261,8 +270,8 @@ void run_tile(const Block& shared, const float* a, const float* b, float* differ
     for (int k = 0; k < kLanes; ++k, at += kWidth) {
       if (k % kFetchEvery == 0) {
         __builtin_prefetch(block.next, 0, 2);
-        __builtin_prefetch(block.next + block.between_panels, 0, 2);
-        block.next += block.next_step;
+        __builtin_prefetch(block.next + block.next_step, 0, 2);
+        block.next += 2 * block.next_step;
         prefetch<2>(lines[0]);
         lines[0] = std::exchange(lines[1], lines[0] + stride);
       }
@@ -297,6 +306,11 @@ constexpr auto tile_table(std::integer_sequence<int, kIndices...> /*all*/) {
 
 /// Two panels' part of some rows of C.
 struct Output {
+  HWY_INLINE void write(int64_t row, int64_t column, Vec y) const {
+    if (residual.data != nullptr) y = y + load(residual.row(row) + column);
+    store(y, c.row(row) + column);
+  }
+
   int64_t rows;
   const float* scales;
   /// What the products are added to: the bias with a stride of 0, or C after an earlier block.
@@ -307,10 +321,9 @@ struct Output {
 
 void finish(const Scratch& scratch, const Output output, Range pairs) {
   const auto add = [&](int64_t row, int64_t column, Vec sum) HWY_ATTR {
-    Vec y = hn::MulAdd(sum * load(output.scales + column), splat(scratch.row_scales[row]),
-                       load(output.start.row(row) + column));
-    if (output.residual.data != nullptr) y = y + load(output.residual.row(row) + column);
-    store(y, output.c.row(row) + column);
+    output.write(row, column,
+                 hn::MulAdd(sum * load(output.scales + column), splat(scratch.row_scales[row]),
+                            load(output.start.row(row) + column)));
   };
   for (int64_t pair = pairs.begin; pair < pairs.end; ++pair) {
     SMALTI_UNROLL
@@ -327,12 +340,17 @@ void finish(const Scratch& scratch, const Output output, Range pairs) {
   }
 }
 
-void run_block(Scratch& scratch, const Tiles& tiles, Block block, const Output& output) {
+void run_block(Scratch& scratch, const Tiles& tiles, const float* weights, int64_t half,
+               const Output& output) {
   static constexpr auto kTiles = tile_table(std::make_integer_sequence<int, 2 * kTileRows>());
-  const int64_t size = block.half * kWidth;
-  const float* stored[] = {block.z, block.first, block.first + size, block.z + size};
+  // Half a block ahead. Any further, and the staged A would push some out of L2 again.
+  Block block = {.half = half,
+                 .z = weights,
+                 .next = reinterpret_cast<const char*>(weights + 2 * half * kWidth),
+                 .next_step = std::min<int64_t>(
+                     ceil_div(2 * kFetchEvery * kWidth * 4, kProducts * tiles.count), kCacheLine)};
   for (int product = 0; product < kProducts; ++product) {
-    const float* b = stored[(product + 1) / 2];
+    const float* b = weights + (product + 1) / 2 * half * kWidth;
     // Any sooner, rows that are a multiple of a page apart would push each other out of the cache.
     const Rows<const float> wanted = product == kProducts - 1   ? Rows<const float>(output.c)
                                      : product == kProducts - 2 ? output.residual
@@ -340,13 +358,24 @@ void run_block(Scratch& scratch, const Tiles& tiles, Block block, const Output& 
     bool subtracts = product > 0 && product % 2 == 0;
     for (const Range tile : tiles) {
       kTiles[2 * (tile.size() - 1) + subtracts](
-          block, scratch.a[product] + tile.begin * block.half, b, scratch.b,
+          block, scratch.a[product] + tile.begin * half, b, scratch.b,
           scratch.products[tile.begin][product],
           wanted.data != nullptr ? wanted.from(2 * tile.begin, 0) : Rows<const float>{b, 0});
       if (std::exchange(subtracts, false)) b = scratch.b;
-      block.next += block.half / kFetchEvery * block.next_step;
+      block.next += 2 * half / kFetchEvery * block.next_step;
       if (product + 1 == kProducts) finish(scratch, output, tile);
     }
+  }
+}
+
+void run_sparse_block(Scratch& scratch, Rows<const float> a, const float* weights, int64_t depth,
+                      const Output& output) {
+  const Panels pair = Panels(depth, 2 * kWidth).narrowed();
+  const Rows<float> sums = {scratch.products[0][0], 2 * kWidth};
+  gemm({{a}, output.rows, pair, weights, pair.all(), sums});
+  for (int64_t row = 0; row < output.rows; ++row) {
+    for (int64_t j = 0; j < 2 * kWidth; j += kLanes)
+      output.write(row, j, load(sums.row(row) + j) + load(output.start.row(row) + j));
   }
 }
 
@@ -354,43 +383,27 @@ void multiply_rows(const Gemm& product, Scratch& scratch) {
   const Panels& layout = product.layout;
   const Range panels = product.panels;
   const Tiles tiles(ceil_div(product.rows, 2));
-  const auto weights_of = [&](int64_t panel, int64_t first_step) {
-    return product.packed_b + layout.offset_of(panel) + first_step * kWidth;
-  };
   for (int64_t index = 0; index < block_count(layout); ++index) {
     const Range depth = block_of(layout, index);
     const int64_t half = depth.size() / 2;
     const bool is_last = depth.end == layout.depth();
-    stage(product.a.plain.floats().from(0, depth.begin), product.rows, tiles,
-          product.packed_b + factors_at(layout) + depth.begin, half, scratch);
-    const int64_t next_step = std::min<int64_t>(
-        ceil_div(2 * kFetchEvery * kWidth * 4, kProducts * tiles.count), kCacheLine);
+    const Rows<const float> a = product.a.plain.floats().from(0, depth.begin);
+    stage(a, product.rows, tiles, product.packed_b + factors_at(layout) + depth.begin, half,
+          scratch);
     for (int64_t panel = panels.begin; panel < panels.end; panel += 2) {
+      const float* weights = product.packed_b + block_at(layout, depth, panel);
       const float* scales = product.packed_b + scales_at(layout) + panel * kWidth;
-      if (scales[0] == 0) {
-        Gemm plain = product;
-        plain.panels = {panel, panel + 2};
-        if (is_last) gemm(plain);
-        continue;
-      }
       const Epilogue epilogue = product.epilogue.from(0, panel * kWidth);
       const Rows<float> c = product.c.floats().from(0, panel * kWidth);
-      const float* next = panel + 2 < panels.end
-                              ? weights_of(panel + 2, depth.begin)
-                              : weights_of(panels.begin, is_last ? 0 : depth.end);
-      run_block(scratch, tiles,
-                {.half = half,
-                 .first = weights_of(panel, depth.begin),
-                 .z = weights_of(panel + 1, depth.begin),
-                 .next = reinterpret_cast<const char*>(next),
-                 .between_panels = layout.offset_of(1) * 4,
-                 .next_step = next_step},
-                {.rows = product.rows,
-                 .scales = scales,
-                 .start = index > 0 ? Rows<const float>(c)
-                                    : Rows<const float>{epilogue.bias ? epilogue.bias : kZeros, 0},
-                 .residual = is_last ? epilogue.residual.floats() : Rows<const float>{},
-                 .c = c});
+      const Output output = {
+          .rows = product.rows,
+          .scales = scales,
+          .start = index > 0 ? Rows<const float>(c)
+                             : Rows<const float>{epilogue.bias ? epilogue.bias : kZeros, 0},
+          .residual = is_last ? epilogue.residual.floats() : Rows<const float>{},
+          .c = c};
+      scales[0] == 0 ? run_sparse_block(scratch, a, weights, depth.size(), output)
+                     : run_block(scratch, tiles, weights, half, output);
       if (is_last && !epilogue.activation.is_identity())
         activate(epilogue.activation, c, c, product.rows, 2 * kWidth);
     }
