@@ -57,6 +57,24 @@ HWY_INLINE Vec bounded_exp(Vec x) {
                             0.00829030621F);
 }
 
+/// 2^x for x <= 0, within 2e-7 relative.
+HWY_INLINE Vec exp2_of_negative(Vec x) {
+#if HWY_TARGET == HWY_AVX3
+  const Vec rest = {_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEAREST_INT)};
+  const auto times_power = [&](Vec y)
+                               HWY_ATTR { return Vec{_mm512_scalef_ps(y.raw, (x - rest).raw)}; };
+#else
+  x = at_least(splat(-127.0F), x);
+  const Vec magic = splat(12582912.0F + 127.0F);
+  const Vec rest = x - ((x + magic) - magic);
+  const auto times_power = [&](Vec y) HWY_ATTR {
+    return y * hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, x + magic)));
+  };
+#endif
+  return times_power(polynomial(rest, 1.0F, 0.693147004F, 0.240222424F, 0.0555073395F,
+                                0.00967152324F, 0.00132647133F));
+}
+
 /// numerator / (1 + e^-x)
 HWY_INLINE Vec times_sigmoid(Vec numerator, Vec x) {
   return numerator / (splat(1.0F) + bounded_exp(at_most(splat(89.0F), hn::Neg(x))));

@@ -2,6 +2,8 @@
 
 #include "base/arithmetic.h"
 
+#include <numbers>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/reduction.cc"
 #include <hwy/foreach_target.h>
@@ -130,7 +132,8 @@ struct RowsTogether {
     });
     each([&](int row) HWY_ATTR { most[row] = hn::MaxOfLanes(kFloats, most[row]) * scale; });
     sweep(columns, [&](int row, int64_t i, int64_t count) HWY_ATTR {
-      const Vec power = bounded_exp(load_first(x.row(row) + i, count) * scale - most[row]);
+      const Vec below_most = load_first(x.row(row) + i, count) * scale - most[row];
+      const Vec power = exp2_of_negative(below_most * splat(std::numbers::log2e_v<float>));
       store_first(power, y.row(row) + i, count);
       sum[row] += first_or(power, count, splat(0));
     });

@@ -1,5 +1,6 @@
 // Attention as one step, which a pass makes from its parts. Heads are read and written by stride.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/os/memory.h"
@@ -30,7 +31,7 @@ class HeadProduct {
   }
 
   bool is_bfloat16() const { return low_.has_value(); }
-  int64_t rows_at_once() const { return low_ ? low_->tile().most_rows : 24; }
+  int64_t rows_at_once() const { return low_ ? low_->tile().most_rows : 48; }
 
   const kernels::Panels& layout() const { return layout_; }
   int64_t packed_size() const { return low_ ? low_->packed_size() : layout_.size(); }
@@ -63,6 +64,20 @@ struct Adjustment {
   std::optional<Arithmetic> arithmetic;
   size_t operand = 0;
   kernels::Activation activation;
+};
+
+/// A head's part of each token, which is too short for the hardware to see a stream in it.
+struct Tokens {
+  void fetch(Range some) const {
+    for (int64_t token = some.begin; token < std::min(some.end, count); ++token) {
+      for (int64_t at = 0; at < width * rows.size; at += int64_t{kCacheLine})
+        __builtin_prefetch(rows.row(token) + at, 0, 2);
+    }
+  }
+
+  kernels::StoredRows<float> rows;
+  int64_t count = 0;
+  int64_t width = 0;
 };
 
 struct FusedAttention {
@@ -103,20 +118,22 @@ struct FusedAttention {
     keys.pack(call, kKeys, head, packed_keys, scratch);
     values.pack(call, kValues, head, packed_values, scratch);
 
+    const auto own_queries = call.stored_matrix(kQueries, head),
+               result = call.stored_matrix(kResult, head);
+    const std::array next_head =
+        head + 1 < heads ? tokens_of(call, head + 1) : std::array<Tokens, 3>{};
     for (int64_t first = rows.begin; first < rows.end; first += block) {
       const int64_t count = std::min(block, rows.end - first);
-      const auto block_of = [&](size_t operand) {
-        return call.stored_matrix(operand, head).from(first, 0);
-      };
-      keys.run(block_of(kQueries), count, packed_keys, scores, scratch);
+      keys.run(own_queries.from(first, 0), count, packed_keys, scores, scratch);
       for (const auto& [arithmetic, operand, activation] : adjustments) {
         const bool repeats = call.operands[operand].strides.back() == 0;
-        arithmetic ? kernels::combine(*arithmetic, {scores}, {block_of(operand).floats(), repeats},
-                                      nullptr, {}, scores, count, columns)
+        arithmetic ? kernels::combine(*arithmetic, {scores},
+                                      {call.matrix(operand, head).from(first, 0), repeats}, nullptr,
+                                      {}, scores, count, columns)
                    : kernels::activate(activation, scores, scores, count, columns);
       }
-      if (head + 1 < heads) fetch(call, head + 1, {first, first + count});
-      values.run(weights_of(scores, count), count, packed_values, block_of(kResult), scratch);
+      for (const Tokens& tokens : next_head) tokens.fetch({first, first + count});
+      values.run(weights_of(scores, count), count, packed_values, result.from(first, 0), scratch);
     }
   }
 
@@ -137,20 +154,17 @@ struct FusedAttention {
     return scores;
   }
 
-  /// A head's part of each token is too short for the hardware to see a stream in it.
-  void fetch(const Call& call, int64_t head, Range tokens) const {
+  std::array<Tokens, 3> tokens_of(const Call& call, int64_t head) const {
+    std::array<Tokens, 3> all;
     for (const AttentionOperand operand : {kQueries, kKeys, kValues}) {
-      const std::span<const int64_t> shape = call.operands[operand].shape;
-      const std::span<const int64_t> strides = call.operands[operand].strides;
-      const size_t axis = shape.size() - (operand == kKeys ? 1 : 2);
+      const View& view = call.operands[operand];
+      const size_t axis = view.rank() - (operand == kKeys ? 1 : 2);
       const kernels::StoredRows<float> first = call.stored_matrix(operand, head);
-      const int64_t bytes =
-          (operand == kValues ? shape.back() : keys.layout().depth()) * first.size;
-      for (int64_t token = tokens.begin; token < std::min(tokens.end, shape[axis]); ++token) {
-        for (int64_t at = 0; at < bytes; at += int64_t{kCacheLine})
-          __builtin_prefetch(first.data + token * strides[axis] * first.size + at, 0, 2);
-      }
+      all[operand] = {{first.data, view.strides[axis], first.size},
+                      view.shape[axis],
+                      operand == kValues ? view.shape.back() : keys.layout().depth()};
     }
+    return all;
   }
 };
 
