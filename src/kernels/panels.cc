@@ -24,7 +24,7 @@ Panels::Panels(int64_t depth, int64_t columns)
 }
 
 int64_t Panels::most_wide_shares() const {
-  return columns_of(count_ - 1).size() < lanes() ? count_ - 1 : count_;
+  return count_ > 1 && columns_of(count_ - 1).size() < lanes() ? count_ - 1 : count_;
 }
 
 Range Panels::wide_share(int64_t parts, int64_t index) const {

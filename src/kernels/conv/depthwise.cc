@@ -1,5 +1,7 @@
 #include "kernels/conv/depthwise.h"
 
+#include <bit>
+
 #include "kernels/arithmetic.h"
 #include "kernels/panels.h"
 
@@ -28,6 +30,7 @@ struct Line {
   const float* weights;
   int64_t weight_step;
   const float* bias;
+  Rows<const float> residual;
   float low;
   float high;
   Grid grid;
@@ -55,6 +58,7 @@ void run_pixel(const Line& line, int64_t out) {
                          sum);
       }
     }
+    if (line.residual.data != nullptr) sum = sum + load(line.residual.row(out) + channel);
     sum = clamp(sum, splat(line.low), splat(line.high));
     store(line.grid ? Rounding(line.grid)(sum) : sum, line.output.row(out) + channel);
   }
@@ -99,6 +103,10 @@ void run_pixels(const Line& shared, int64_t out) {
         }
       }
     }
+    if (line.residual.data != nullptr) {
+      SMALTI_UNROLL
+      for (int i = 0; i < kPixels; ++i) sums[i] += load(line.residual.row(out + i) + channel);
+    }
     const Vec low = splat(line.low);
     const Vec high = splat(line.high);
     SMALTI_UNROLL
@@ -119,9 +127,14 @@ void run_any_line(const Line& line) {
 /// For at least 4 outputs. The last group overlaps the one before.
 template <int kKernel, int kStride>
 void run_line(const Line& line) {
+  // A large kernel's weights are loaded for each group, so those are as long as registers allow.
+  constexpr int kMost = kRegisters == 32 && kKernel > 3 ? 14 : 7;
   const int64_t width = line.x.output;
   for (int64_t out = 0; out < width;) {
-    if (width >= 7 && width - out > 4) {
+    if (width - out >= kMost) {
+      run_pixels<kKernel, kStride, kMost>(line, out);
+      out += kMost;
+    } else if (width >= 7 && width - out > 4) {
       run_pixels<kKernel, kStride, 7>(line, std::min(out, width - 7));
       out += 7;
     } else {
@@ -131,12 +144,37 @@ void run_line(const Line& line) {
   }
 }
 
-auto line_function(const WindowAxis& x) {
+using LineFunction = void (*)(const Line&);
+LineFunction line_function(const WindowAxis& x);
+
+/// With a stride of 1, outputs that are a dilation apart make a line without one.
+void run_dilated_line(const Line& line) {
+  const WindowAxis& x = line.x;
+  for (int64_t phase = 0; phase < std::min(x.dilation, x.output); ++phase) {
+    const int64_t padded = ceil_div(std::max<int64_t>(x.pad_before - phase, 0), x.dilation);
+    const int64_t first = x.position(phase, padded);
+    Line part = line;
+    part.x = {.input = ceil_div(std::max<int64_t>(x.input - first, 0), x.dilation),
+              .output = ceil_div(x.output - phase, x.dilation),
+              .kernel = x.kernel,
+              .pad_before = padded};
+    part.input = {line.input.row(first), x.dilation * line.input.stride};
+    part.residual = {line.residual.from(phase, 0).data, x.dilation * line.residual.stride};
+    part.output = {line.output.row(phase), x.dilation * line.output.stride};
+    line_function(part.x)(part);
+  }
+}
+
+LineFunction line_function(const WindowAxis& x) {
+  if (x.dilation > 1 && x.stride == 1) return &run_dilated_line;
   if (x.dilation != 1 || x.stride > 2 || x.output < 4) return &run_any_line;
   switch (x.kernel) {
+    case 1: return x.stride == 1 ? &run_line<1, 1> : &run_any_line;
     case 3: return x.stride == 1 ? &run_line<3, 1> : &run_line<3, 2>;
     case 5: return x.stride == 1 ? &run_line<5, 1> : &run_line<5, 2>;
     case 7: return x.stride == 1 ? &run_line<7, 1> : &run_line<7, 2>;
+    case 9: return x.stride == 1 ? &run_line<9, 1> : &run_any_line;
+    case 11: return x.stride == 1 ? &run_line<11, 1> : &run_any_line;
     default: return &run_any_line;
   }
 }
@@ -144,8 +182,7 @@ auto line_function(const WindowAxis& x) {
 void depthwise(const Depthwise& convolution, Range rows) {
   const auto& [y, x] = convolution.window;
   const Epilogue& epilogue = convolution.epilogue;
-  const bool has_residual = epilogue.residual.data != nullptr;
-  const Activation fused = has_residual ? Activation{} : epilogue.activation;
+  const Activation& fused = epilogue.activation;
   const auto run = line_function(x);
   const int64_t row_size = x.input * convolution.input.stride;
   const int64_t ring_rows = convolution.ring_rows;
@@ -171,13 +208,10 @@ void depthwise(const Depthwise& convolution, Range rows) {
     line.weights = convolution.packed + taps.begin * x.kernel * kLanes;
     const int64_t pixel = (row - rows.begin) * x.output;
     line.output = convolution.output.from(pixel, 0);
+    line.residual = epilogue.residual.floats().from(pixel, 0);
     run(line);
-    if (has_residual) {
-      combine(Arithmetic::kAdd, {line.output}, {epilogue.residual.floats().from(pixel, 0)}, nullptr,
-              epilogue.activation, line.output, x.output, line.channels);
-    } else if (const Activation rest = fused.rest(); !rest.is_identity()) {
+    if (const Activation rest = fused.rest(); !rest.is_identity())
       activate(rest, line.output, line.output, x.output, line.channels);
-    }
   }
 }
 
@@ -187,14 +221,21 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace smalti::kernels {
+namespace {
+
+int64_t lanes_for(int64_t channels) {
+  return std::min<int64_t>(lanes(), std::bit_floor<uint64_t>(channels));
+}
+
+}  // namespace
 
 int64_t depthwise_packed_size(int64_t channels, int64_t taps) {
-  return round_up(channels, lanes()) * taps;
+  return round_up(channels, lanes_for(channels)) * taps;
 }
 
 void pack_depthwise(const void* filters, const float* scale, int64_t channels, int64_t taps,
                     float* packed) {
-  const int64_t width = lanes();
+  const int64_t width = lanes_for(channels);
   for (int64_t start = 0; start < channels; start += width) {
     const int64_t channel = std::min(start, channels - width);
     const Rows<float> to = {packed + start * taps, width};
@@ -207,7 +248,27 @@ void pack_depthwise(const void* filters, const float* scale, int64_t channels, i
 }
 
 void depthwise(const Depthwise& convolution, Range rows) {
-  SMALTI_DISPATCH(depthwise)(convolution, rows);
+  using Kernel = decltype(&depthwise);
+  const int64_t width = lanes_for(convolution.channels);
+  const Kernel kernel = width == 16  ? HWY_CHOOSE_AVX3(depthwise)
+                        : width == 8 ? HWY_CHOOSE_AVX2(depthwise)
+                                     : &HWY_STATIC_DISPATCH(depthwise);
+  // The rows under the kernel are read again for the next output row, so they must stay in L2.
+  constexpr int64_t kMostFloats = 32 << 10;
+  const auto& [y, x] = convolution.window;
+  const int64_t vectors = convolution.channels / width;
+  const int64_t slices = std::clamp<int64_t>(
+      ceil_div(y.kernel * x.input * convolution.channels, kMostFloats), 1, vectors);
+  for (int64_t index = 0; index < slices; ++index) {
+    const Range own = share(vectors, slices, index);
+    const int64_t first = own.begin * width;
+    kernel(
+        {convolution.window, (own.end == vectors ? convolution.channels : own.end * width) - first,
+         convolution.input.from(0, first), convolution.ring_rows,
+         convolution.packed + first * convolution.window.taps(),
+         convolution.epilogue.from(0, first), convolution.output.from(0, first)},
+        rows);
+  }
 }
 
 }  // namespace smalti::kernels

@@ -1,11 +1,13 @@
-// Convolution with one filter for each channel, on channels-last images of at least lanes()
-// channels. Vectors run across channels.
+// Convolution with one filter for each channel, on channels-last images of at least four
+// channels. Vectors run across channels, and are a narrower target's if those are few.
 #pragma once
 
 #include "kernels/activation.h"
 #include "kernels/window.h"
 
 namespace smalti::kernels {
+
+constexpr int64_t kLeastDepthwiseChannels = 4;
 
 int64_t depthwise_packed_size(int64_t channels, int64_t taps);
 
