@@ -3,10 +3,10 @@
 #include <cstring>
 
 #include "kernels/conv/depthwise.h"
-#include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
 #include "ops/framework/partition.h"
 #include "ops/math/weights.h"
+#include "ops/nn/convolution_expansions.h"
 #include "ops/nn/convolution_input.h"
 
 namespace smalti::ops {
@@ -176,52 +176,6 @@ namespace {
 
 void lower_conv(Lowering& op) { op.backend().convolve(op, ConvShape(op)); }
 
-/// Beyond two dimensions: a sum over the kernel's planes, with the outermost axis in the batch.
-void expand_by_planes(Expansion& op) {
-  const Term weights = op.in(1);
-  const Shape filters = weights.shape();
-  require(filters.size() == op.shape(0).size(), "the weights must have the input's rank");
-  const auto axes = read_window_axes(op, Shape(filters.begin() + 2, filters.end()));
-  Ints strides;
-  Ints dilations;
-  Ints pads(2 * axes.size() - 2);
-  for (size_t i = 1; i < axes.size(); ++i) {
-    strides.push_back(axes[i].stride);
-    dilations.push_back(axes[i].dilation);
-    pads[i - 1] = axes[i].pad_before;
-    pads[axes.size() + i - 2] = axes[i].pad_after;
-  }
-  const graph::Attributes attributes({{"strides", strides},
-                                      {"dilations", dilations},
-                                      {"pads", pads},
-                                      {"group", op.integer("group", 1)},
-                                      {"exact", op.integer("exact", 0)}});
-
-  const kernels::WindowAxis& outer = axes[0];
-  const Term padded = op.in(0).pad(2, outer.pad_before, outer.pad_after);
-  const auto merge_first_two = [](const Term& term) {
-    Shape shape = term.shape();
-    shape[1] *= shape[0];
-    return term.reshape({shape.begin() + 1, shape.end()});
-  };
-  Term sum;
-  for (int64_t tap = 0; tap < outer.kernel; ++tap) {
-    const int64_t first = tap * outer.dilation;
-    const Term planes =
-        padded.slice(2, {first, first + (outer.output - 1) * outer.stride + 1}, outer.stride);
-    const Term filter = op.shared(fmt::format("plane {}", tap), {weights}, [&] {
-      return merge_first_two(weights.slice(2, {tap, tap + 1}).move_axis(2, 0));
-    });
-    const Term inputs[] = {merge_first_two(planes.move_axis(2, 1)), filter,
-                           tap == 0 ? op.in(kBias) : Term(), op.in(kScale)};
-    sum = op.add("Conv", inputs, attributes) + sum;
-  }
-  Shape shape = sum.shape();
-  shape[0] = outer.output;
-  shape.insert(shape.begin(), op.shape(0)[0]);
-  op.result(sum.reshape(shape).move_axis(1, 2));
-}
-
 }  // namespace
 
 ConvShape::ConvShape(const Args& args)
@@ -231,7 +185,8 @@ ConvShape::ConvShape(const Args& args)
       in_channels(args.shape(0)[1]),
       out_channels(args.shape(1)[0]),
       may_rearrange(args.constant(1) && !args.flag("exact")),
-      is_depthwise(groups == in_channels && groups == out_channels && groups >= kernels::lanes()),
+      is_depthwise(groups == in_channels && groups == out_channels &&
+                   groups >= kernels::kLeastDepthwiseChannels),
       quantization(args.node().quantization) {
   if (quantization) quantization->typical_input = channel_values(args, kTypicalInput).data();
   // A fused Slice may have cut the output short.
@@ -286,8 +241,8 @@ Family convolutions() {
            .check = check_window,
            .infer = infer_conv,
            .lower = lower_conv,
-           .expand = expand_by_planes,
-           .expands_if = [](const Args& args) { return args.rank(0) > 4; },
+           .expand = expand_convolution,
+           .expands_if = convolution_expands,
            .takes_activation = true}};
 }
 
