@@ -61,8 +61,23 @@ void combine(Arithmetic op, Operand a, Operand b, const float* c, const Activati
   using enum Arithmetic;
   static constexpr std::array kTable = {kByRepeats<kAdd>, kByRepeats<kSub>,   kByRepeats<kMul>,
                                         kByRepeats<kDiv>, kByRepeats<kPrelu>, kByRepeats<kMulAdd>};
-  kTable[static_cast<size_t>(op)][2 * a.repeats + b.repeats](a.rows, b.rows, {c, b.rows.stride},
-                                                             activation, y, rows, columns);
+  const auto kernel = kTable[static_cast<size_t>(op)][2 * a.repeats + b.repeats];
+  // Short rows would leave lanes empty. If all meet one row of b, several go as one.
+  int64_t joined = 0;
+  if (columns < 2 * kLanes && columns % kLanes != 0 && rows >= 4 * kLanes && !a.repeats &&
+      !b.repeats && b.rows.stride == 0 && a.rows.stride == columns && y.stride == columns) {
+    float repeated[2][2 * kLanes * kLanes];
+    for (int64_t i = 0; i < kLanes; ++i) {
+      std::copy_n(b.rows.data, columns, repeated[0] + i * columns);
+      if (op == kMulAdd) std::copy_n(c, columns, repeated[1] + i * columns);
+    }
+    const int64_t width = kLanes * columns;
+    joined = rows / kLanes * kLanes;
+    kernel({a.rows.data, width}, {repeated[0], 0}, {repeated[1], 0}, activation, {y.data, width},
+           rows / kLanes, width);
+  }
+  kernel(a.rows.from(joined, 0), b.rows, {c, b.rows.stride}, activation, y.from(joined, 0),
+         rows - joined, columns);
   if (const Activation rest = activation.rest(); !rest.is_identity())
     activate(rest, y, y, rows, columns);
 }

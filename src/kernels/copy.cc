@@ -83,6 +83,19 @@ void interleave_planes(const uint8_t* from, int64_t plane_step, uint8_t* to, int
   }
 }
 
+/// Repeats one element along each row, of at least one vector.
+void fill_rows(const uint8_t* from, int64_t from_step, uint8_t* to, int64_t to_step, int64_t rows,
+               int64_t columns) {
+  const hn::ScalableTag<uint8_t> bytes;
+  for (int64_t row = 0; row < rows; ++row, from += from_step, to += to_step) {
+    int32_t element;
+    std::memcpy(&element, from, sizeof element);
+    for (int64_t i = 0; i * kLanes < columns; ++i)
+      hn::StoreU(hn::BitCast(bytes, hn::Set(kInts, element)), bytes,
+                 to + 4 * overlapping_start(i, columns));
+  }
+}
+
 void copy_matrix(int64_t size, const uint8_t* from, Strides2d from_strides, uint8_t* to,
                  Strides2d to_strides, int64_t rows, int64_t columns) {
   if (from_strides.column == 1 && to_strides.column == 1 && columns * size >= 16) {
@@ -92,6 +105,8 @@ void copy_matrix(int64_t size, const uint8_t* from, Strides2d from_strides, uint
     }
     return;
   }
+  if (size == 4 && from_strides.column == 0 && to_strides.column == 1 && columns >= kLanes)
+    return fill_rows(from, from_strides.row * 4, to, to_strides.row * 4, rows, columns);
   if (size == 4 && from_strides.row == 1 && to_strides.column == 1) {
     if (rows >= 4 && columns >= 4) {
       return transpose(from, from_strides.column * 4, to, to_strides.row * 4, rows, columns);

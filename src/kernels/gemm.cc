@@ -22,6 +22,8 @@ constexpr int64_t kBlockDepth = kLanes == 16 ? 512 : 8192 / ((kRegisters == 32 ?
 /// streams than to one.
 constexpr int kMostStreams = kLanes == 16 ? 4 : 1;
 constexpr int64_t kLine = 64;
+/// Whether masked loads and stores are as fast as whole ones.
+constexpr bool kMasks = kLanes == 16;
 
 /// The sums, one row of B and one broadcast must all fit in registers.
 constexpr int max_rows(int vectors) {
@@ -58,6 +60,7 @@ struct Strip {
   /// With `a.offset`, the first and last index of each run.
   int64_t last_in_run;
   const float* b;
+  int64_t columns;
   /// Where the sums start: the bias with a stride of 0, or C itself after an earlier block.
   Rows<const float> start;
   Rows<const float> residual;
@@ -83,15 +86,30 @@ HWY_INLINE void multiply_add(const float* const (&a)[kRows], int64_t k, const fl
   }
 }
 
-/// Calls visit(sum, address) for a tile of `matrix`, and moves that on to the next tile.
+/// One vector of a matrix. With kMasks, it may lie partly outside.
+template <class T>
+struct Place {
+  HWY_INLINE Vec read() const { return is_masked ? hn::MaskedLoad(inside, kFloats, at) : load(at); }
+  HWY_INLINE void write(Vec x) const {
+    is_masked ? hn::BlendedStore(x, inside, kFloats, at) : store(x, at);
+  }
+
+  T* at;
+  bool is_masked;
+  hn::Mask<decltype(kFloats)> inside;
+};
+
+/// Calls visit(sum, place) for a tile of `matrix`, and moves that on to the next tile.
 template <int kRows, int kVectors, class T, class Visit>
-HWY_INLINE void visit_tile(Vec (&sums)[kRows][kVectors], Rows<T>& matrix, Visit visit) {
+HWY_INLINE void visit_tile(Vec (&sums)[kRows][kVectors], Rows<T>& matrix,
+                           hn::Mask<decltype(kFloats)> last, Visit visit) {
   T* row = matrix.data;
   const int64_t stride = matrix.stride;
   SMALTI_UNROLL
   for (int i = 0; i < kRows; ++i, row += stride) {
     SMALTI_UNROLL
-    for (int j = 0; j < kVectors; ++j) visit(sums[i][j], row + j * kLanes);
+    for (int j = 0; j < kVectors; ++j)
+      visit(sums[i][j], Place<T>{row + j * kLanes, kMasks && j + 1 == kVectors, last});
   }
   matrix.data = row;
 }
@@ -124,9 +142,10 @@ template <int kRows, int kVectors, int kStreams>
 void run_tiles(Strip& strip, int64_t tiles) {
   constexpr int64_t kWidth = kVectors * kLanes;
   Prefetch prefetch = strip.prefetch;
+  const auto last_vector = hn::FirstN(kFloats, strip.columns - (kWidth - kLanes));
   for (; tiles > 0; --tiles) {
     Vec sums[kRows][kVectors];
-    visit_tile(sums, strip.start, [](Vec& sum, const float* at) HWY_ATTR { sum = load(at); });
+    visit_tile(sums, strip.start, last_vector, [](Vec& sum, auto at) HWY_ATTR { sum = at.read(); });
     // A panel's part of a row is too short for the hardware to see a stream in it.
     if (strip.residual.data != nullptr) prefetch_tile<kRows, kVectors>(strip.residual);
 
@@ -157,19 +176,19 @@ void run_tiles(Strip& strip, int64_t tiles) {
     if (gathered != nullptr) strip.a.gathered += kRows;
 
     if (strip.residual.data != nullptr) {
-      visit_tile(sums, strip.residual,
-                 [](Vec& sum, const float* at) HWY_ATTR { sum = sum + load(at); });
+      visit_tile(sums, strip.residual, last_vector,
+                 [](Vec& sum, auto at) HWY_ATTR { sum = sum + at.read(); });
     }
     const Vec low = splat(strip.low);
     const Vec high = splat(strip.high);
     if (strip.has_high) {
-      visit_tile(sums, strip.c,
-                 [&](Vec sum, float* at) HWY_ATTR { store(clamp(sum, low, high), at); });
+      visit_tile(sums, strip.c, last_vector,
+                 [&](Vec sum, auto at) HWY_ATTR { at.write(clamp(sum, low, high)); });
     } else if (strip.has_low) {
-      visit_tile(sums, strip.c,
-                 [&](Vec sum, float* at) HWY_ATTR { store(at_least(low, sum), at); });
+      visit_tile(sums, strip.c, last_vector,
+                 [&](Vec sum, auto at) HWY_ATTR { at.write(at_least(low, sum)); });
     } else {
-      visit_tile(sums, strip.c, [](Vec sum, float* at) HWY_ATTR { store(sum, at); });
+      visit_tile(sums, strip.c, last_vector, [](Vec sum, auto at) HWY_ATTR { at.write(sum); });
     }
   }
   strip.prefetch.next = prefetch.next;
@@ -296,6 +315,7 @@ void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth
     const Epilogue epilogue = product.epilogue.from(first_row, columns.begin);
     strip.a = a;
     strip.b = block_of(panel, depth.begin);
+    strip.columns = columns.size();
     strip.c = product.c.floats().from(first_row, columns.begin);
     strip.start = depth.begin > 0 ? Rows<const float>(strip.c)
                                   : Rows<const float>{epilogue.bias ? epilogue.bias : kZeros, 0};
@@ -313,7 +333,7 @@ void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth
       strip.prefetch.next = reinterpret_cast<const char*>(next != nullptr ? next : strip.b);
     }
 
-    if (columns.size() == tiling.width) {
+    if (kMasks || columns.size() == tiling.width) {
       run_strip(strip, tiling);
     } else {
       run_ragged_strip(strip, tiling, columns.size());

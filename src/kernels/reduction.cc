@@ -22,6 +22,14 @@ HWY_INLINE T add_as_tree(const T (&partial)[kPartials]) {
          ((partial[1] + partial[5]) + (partial[3] + partial[7]));
 }
 
+/// Calls visit(start, count) for each vector of a row. The count is constant but for the last.
+template <class Visit>
+HWY_INLINE void for_each_vector(int64_t columns, Visit visit) {
+  int64_t i = 0;
+  for (; i + kLanes <= columns; i += kLanes) visit(i, kLanes);
+  if (i < columns) visit(i, columns - i);
+}
+
 void sum_rows(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums) {
   for (int64_t row = 0; row < rows; ++row) {
     const float* terms = x.row(row);
@@ -36,6 +44,15 @@ void sum_rows(Rows<const float> x, int64_t rows, int64_t columns, float divisor,
 }
 
 void sum_columns(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums) {
+  if (rows <= kPartials) {
+    return for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
+      Vec terms[kPartials];
+      SMALTI_UNROLL
+      for (int row = 0; row < kPartials; ++row)
+        terms[row] = row < rows ? load_first(x.row(row) + i, count) : splat(0);
+      store_first((splat(0) + add_as_tree(terms)) / splat(divisor), sums + i, count);
+    });
+  }
   // Sweeps wide bands, so that the input is read nearly in order.
   constexpr int64_t kBandVectors = 256 / kLanes;
   for (int64_t band = 0; band < columns; band += kBandVectors * kLanes) {
@@ -54,14 +71,6 @@ void sum_columns(Rows<const float> x, int64_t rows, int64_t columns, float divis
                   width - v * kLanes);
     }
   }
-}
-
-/// Calls visit(start, count) for each vector of a row. The count is constant but for the last.
-template <class Visit>
-HWY_INLINE void for_each_vector(int64_t columns, Visit visit) {
-  int64_t i = 0;
-  for (; i + kLanes <= columns; i += kLanes) visit(i, kLanes);
-  if (i < columns) visit(i, columns - i);
 }
 
 HWY_INLINE Vec first_or(Vec value, int64_t count, Vec others) {

@@ -67,6 +67,19 @@ TEST_P(Elementwise, Arithmetic) {
   });
 }
 
+TEST_P(Elementwise, ShortRowsMayAllMeetOne) {
+  for_seeds(100, [&] {
+    const Matrix a = random(pick(1, 200), pick(1, 40), false), b = random(2, a.columns);
+    const Matrix y = random(a.rows, a.columns, false);
+    combine(Arithmetic::kMulAdd, {a.view()}, {{b.view().row(0), 0}}, b.view().row(1), {}, y.view(),
+            y.rows, y.columns);
+    expect_close(y, 8, [&](int64_t row, int64_t column) {
+      const double product = double{a(row, column)} * b(0, column);
+      return Expected{product + b(1, column), std::abs(product) + std::abs(b(1, column))};
+    });
+  });
+}
+
 TEST_P(Elementwise, RoundingInRegistersChangesNoBit) {
   for_seeds(100, [&] {
     const Matrix a = random(pick(1, 5), pick(1, 70));

@@ -12,7 +12,7 @@ SMALTI_ON_EVERY_TARGET(Reduction);
 
 TEST_P(Reduction, SumsHaveTheSameBitsInBothLayouts) {
   for_seeds(60, [&] {
-    const Matrix x = random(pick(1, 300), pick(1, 70));
+    const Matrix x = random(pick(1, 300), pick(1, coin() ? 9 : 70));
     const Matrix transposed = blank(x.columns, x.rows);
     for (int64_t i = 0; i < x.rows; ++i) {
       for (int64_t j = 0; j < x.columns; ++j) transposed(j, i) = x(i, j);

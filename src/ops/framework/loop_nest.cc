@@ -45,7 +45,11 @@ LoopNest::LoopNest(std::initializer_list<View> views)
   const auto contiguous = std::find_if(outer_.begin(), outer_.end(),
                                        [](const Axis& axis) { return axis.strides[1] == 1; });
   const bool transposes = columns_.strides[1] > 1 && contiguous != outer_.end();
-  rows_ = take(transposes ? contiguous : outer_.begin());
+  auto along = transposes ? contiguous : outer_.begin();
+  // Finding a tile takes as long as copying a few dozen elements.
+  if (along != outer_.end() && along->size * columns_.size < 32)
+    along = std::ranges::max_element(outer_, {}, &Axis::size);
+  rows_ = take(along);
   tile_columns_ = std::min(columns_.size, kTileElements / (transposes ? kTransposedRows : 1));
   tile_rows_ = kTileElements / tile_columns_;
   if (transposes) tile_rows_ = round_up(tile_rows_, kTransposedRows);

@@ -130,7 +130,7 @@ struct FusedAttention {
         arithmetic ? kernels::combine(*arithmetic, {scores},
                                       {call.matrix(operand, head).from(first, 0), repeats}, nullptr,
                                       {}, scores, count, columns)
-                   : kernels::activate(activation, scores, scores, count, columns);
+                   : kernels::activate(activation, scores, scores, count, scores.stride);
       }
       for (const Tokens& tokens : next_head) tokens.fetch({first, first + count});
       values.run(weights_of(scores, count), count, packed_values, result.from(first, 0), scratch);
@@ -146,7 +146,7 @@ struct FusedAttention {
     }
     kernels::softmax(scores, scores, rows, columns, scale);
     if (!after_softmax.is_identity())
-      kernels::activate(after_softmax, scores, scores, rows, columns);
+      kernels::activate(after_softmax, scores, scores, rows, scores.stride);
     for (int64_t row = 0; zeroes_masked_rows && row < rows; ++row) {
       // A softmax is NaN throughout its row or nowhere in it.
       if (std::isnan(*scores.row(row))) std::fill_n(scores.row(row), columns, 0.0F);
