@@ -8,7 +8,7 @@ from support.graphs import Graph, assert_close, check, oracle
 
 
 class Stack:
-    """If it `is_quantised`, all numbers are whole multiples of powers of two, so sums are exact."""
+    """If it `is_quantised`, sums lie well between ties, so every algorithm rounds them alike."""
 
     def __init__(self, seed, is_quantised):
         self.g, self.is_quantised = Graph(seed=seed), is_quantised
@@ -46,13 +46,12 @@ class Stack:
         dilation = self.choose(1, 1, 2, 3, 12) if max(kernel) > 1 else 1
         shape = (filters, self.channels // group, *kernel)
         step = 2.0 ** -round(6 + math.log2(math.prod(shape[1:])) / 2)
-        whole = g.random.integers(-127, 128, shape, np.int8)
+        whole = 16 * g.random.integers(-8, 8, shape, np.int8)
         weights = g.DequantizeLinear(whole, step) if self.is_quantised else np.float32(whole * step)
+        bias = np.floor(g.normal(filters)) + np.float32(2 * step)
         window = {"strides": [stride] * 2, "dilations": [dilation] * 2}
         window["pads"] = [size // 2 * dilation for size in kernel * 2]
-        y = self.rounded(
-            g.Conv(self.y, weights, np.floor(g.normal(filters)), group=group, **window)
-        )
+        y = self.rounded(g.Conv(self.y, weights, bias, group=group, **window))
         if stride == 1 and filters == self.channels and self.choose(False, True):
             y = self.rounded(g.Add(self.y, y))
         self.y, self.channels = self.choose(y, self.rounded(g.Relu(y))), filters
