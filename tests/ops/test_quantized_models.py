@@ -12,7 +12,7 @@ import smalti
 from onnx.reference import ReferenceEvaluator
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
-from support.graphs import Graph, check, oracle, steps_of
+from support.graphs import Graph, assert_close, check, oracle, steps_of
 
 
 class Samples(quantization.CalibrationDataReader):
@@ -253,6 +253,28 @@ def test_every_rounding_of_a_fused_layer_is_kept(seed):
         y = rounded(g.Clip(y, -3.3, 20.2) if seed % 3 == 1 else g.LeakyRelu(y, alpha=0.25), 0.125)
     feeds = {"x": g.normal(2, 128, 5, 7, scale=40)}
     assert len(steps_of(check(g, y, feeds), feeds)) <= 4
+
+
+@pytest.mark.parametrize("name", ["Sigmoid", "HardSigmoid", "Erf"])
+@pytest.mark.parametrize("is_clipped", [False, True])
+def test_roundings_within_an_activation_are_dropped_unless_they_clip(name, is_clipped):
+    g = Graph()
+
+    def rounded(x, high, zero=128):
+        grid = high / (255 - zero), np.uint8(zero)
+        return g.DequantizeLinear(g.QuantizeLinear(x, *grid), *grid)
+
+    x = g.Reshape(rounded(g.input("x", [2, 128]), 4), [-1])
+    top = 0.7 if is_clipped else 1
+    if name == "Erf":
+        gate = rounded(g.Add(rounded(g.Erf(g.Div(x, 2**0.5)), top), 1.0), 2, 0)
+        y = g.Mul(rounded(g.Mul(x, gate), 8, 16), 0.5)
+    else:
+        y = g.Mul(x, rounded(getattr(g, name)(x), top, 0))
+    feeds = {"x": np.linspace(-4, 4, 256, dtype="f").reshape(2, 128)}
+    model = g.load(y)
+    assert_close(model.run(feeds), oracle(g.model(y)).run(None, feeds), 0.01)
+    assert (len(steps_of(model, feeds)) == 2) != is_clipped
 
 
 def test_layers_may_share_weights_whatever_their_inputs_grids():

@@ -1,5 +1,7 @@
 // Exporters spell SiLU, HardSwish, Mish and GELU as x times a gate computed from x. Each becomes
-// one activation, which can then be fused.
+// one activation, which can then be fused. A quantised file's roundings within one are dropped.
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -24,16 +26,16 @@ class Path {
 
   /// For op(x), gives x.
   ValueId unary(ValueId value, std::string_view op) {
-    Node* node = editor_.private_producer(value, op);
-    return node != nullptr ? keep(node, 0) : kAbsent;
+    Node* node = producer(value, op);
+    return node != nullptr ? keep(value, node, 0) : kAbsent;
   }
 
   /// For x op constant, gives x.
   ValueId with_constant(ValueId value, std::string_view op, double constant) {
-    Node* node = editor_.private_producer(value, op);
+    Node* node = producer(value, op);
     if (node == nullptr) return kAbsent;
-    if (is_near(node->inputs[1], constant)) return keep(node, 0);
-    return op != "Div" && is_near(node->inputs[0], constant) ? keep(node, 1) : kAbsent;
+    if (is_near(node->inputs[1], constant)) return keep(value, node, 0);
+    return op != "Div" && is_near(node->inputs[0], constant) ? keep(value, node, 1) : kAbsent;
   }
 
   bool is_near(ValueId value, double constant) const {
@@ -50,11 +52,11 @@ class Path {
 
   /// Whether the value is x times its GELU gate, in either order.
   bool is_gelu_times_two(ValueId value, ValueId& x) {
-    Node* node = editor_.private_producer(value, "Mul");
+    Node* node = producer(value, "Mul");
     if (node == nullptr) return false;
     for (const int side : {0, 1}) {
       Path attempt = *this;
-      x = attempt.keep(node, side);
+      x = attempt.keep(value, node, side);
       if (attempt.gelu_gate(node->inputs[1 - side]) != x) continue;
       nodes_ = attempt.nodes_;
       return true;
@@ -63,7 +65,18 @@ class Path {
   }
 
  private:
-  ValueId keep(Node* node, int input) {
+  Node* rounding_of(ValueId value) const {
+    Node* node = editor_.private_producer(value, "Activation");
+    return node != nullptr && node->activation.only_rounds() ? node : nullptr;
+  }
+
+  Node* producer(ValueId value, std::string_view op) const {
+    const Node* rounding = rounding_of(value);
+    return editor_.private_producer(rounding != nullptr ? rounding->inputs[0] : value, op);
+  }
+
+  ValueId keep(ValueId value, Node* node, int input) {
+    if (Node* rounding = rounding_of(value)) nodes_.push_back(rounding);
     nodes_.push_back(node);
     return node->inputs[input];
   }
@@ -105,14 +118,55 @@ constexpr Spelling kSpellings[] = {
      }},
 };
 
+/// A quantiser lets a grid that ends early stand for a Clip. So this follows every level of x
+/// through the path.
+bool rounding_clips(const graph::Graph& graph, const Editor& editor, const Path& path, ValueId x) {
+  if (std::ranges::count(path.nodes(), "Activation", &Node::op) == 0) return false;
+  const Node* source = editor.any_producer(x);
+  while (source != nullptr && only_selects(*source))
+    source = editor.any_producer(source->inputs[0]);
+  const kernels::Grid grid = source != nullptr ? source->activation.after : kernels::Grid();
+  if (!grid) return true;
+  // The two outermost may lie beyond all that the quantiser saw.
+  using Levels = std::array<float, 254>;
+  bool clips = false;
+  const auto follow = [&](const auto& self, ValueId id) -> Levels {
+    Levels y;
+    const kernels::Rows<float> row = {y.data()};
+    const std::optional<float> constant = editor.scalar(id);
+    for (size_t i = 0; i < y.size(); ++i)
+      y[i] = constant.value_or(grid.low() + grid.step * (i + 1));
+    if (id == x || constant) return y;
+    const Node& node = *editor.any_producer(id);
+    y = self(self, node.inputs[0]);
+    if (node.op == "Activation") {
+      const kernels::Grid own = node.activation.after;
+      const auto [low, high] = std::ranges::minmax(y);
+      clips |= low < own.low() - 2 * own.step || high > own.high() + 2 * own.step;
+    } else if (const auto as_activation = ops::operator_of(node).as_activation) {
+      kernels::activate(as_activation({graph, node}), row, row, 1, std::ssize(y));
+    } else {
+      const Levels other = self(self, node.inputs[1]);
+      for (size_t i = 0; i < y.size(); ++i)
+        y[i] = node.op == "Add"   ? y[i] + other[i]
+               : node.op == "Mul" ? y[i] * other[i]
+                                  : y[i] / other[i];
+    }
+    return y;
+  };
+  for (const Node* node : path.nodes()) follow(follow, node->outputs[0]);
+  return clips;
+}
+
 void recognize(const graph::Graph& graph, const Editor& editor, Node& product) {
   for (const Spelling& spelling : kSpellings) {
     for (const int side : {0, 1}) {
       Path path(editor);
       const ValueId x = spelling.match(path, product.inputs[side], product.inputs[1 - side]);
       if (x == kAbsent || graph.values[x].shape != graph.values[product.outputs[0]].shape) continue;
+      if (rounding_clips(graph, editor, path, x)) continue;
       if (spelling.function == Function::kHardSwish) {
-        const Node& gate = *path.nodes()[0];
+        const Node& gate = *path.nodes().back();
         product.activation = ops::operator_of(gate).as_activation({graph, gate});
       }
       product.activation.function = spelling.function;

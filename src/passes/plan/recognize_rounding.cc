@@ -1,7 +1,6 @@
 // To quantise and then dequantise is to round. Every value of bytes that comes from a Quantize gets
 // a twin in floats, which its readers take instead. narrow_storage later brings bytes back where
 // they pay.
-#include <cmath>
 #include <unordered_map>
 #include <utility>
 
@@ -16,26 +15,6 @@ namespace {
 
 using graph::Node;
 using graph::ValueId;
-
-/// The gate of x * Sigmoid(x) stays unrounded, so that the two are one function.
-void drop_rounding_of_gates(graph::Graph& graph) {
-  const Editor editor(graph);
-  for (Node& node : graph.nodes) {
-    for (size_t side = 0; node.op == "Mul" && side < 2; ++side) {
-      Node* rounding = editor.private_producer(node.inputs[side], "Activation");
-      const Node* gate =
-          rounding ? editor.private_producer(rounding->inputs[0], "Sigmoid") : nullptr;
-      if (gate == nullptr || gate->inputs[0] != node.inputs[1 - side]) continue;
-      const Node* source = editor.any_producer(gate->inputs[0]);
-      const kernels::Grid x = source != nullptr ? source->activation.after : kernels::Grid();
-      const kernels::Grid grid = rounding->activation.after;
-      // A grid that ends early stands for a Clip.
-      if (!x || (grid.high() + 2 * grid.step) * (1 + std::exp(-x.high())) < 1) continue;
-      node.inputs[side] = gate->outputs[0];
-      Editor::absorb(node, *rounding);
-    }
-  }
-}
 
 /// The parts of a Concat are rounded as they are made, which saves a pass over the whole.
 void round_before_joining(graph::Graph& graph) {
@@ -135,7 +114,6 @@ void recognize_rounding(graph::Graph& graph) {
   }
   redirect(graph.outputs);
   remove_dead_nodes(graph);
-  drop_rounding_of_gates(graph);
   round_before_joining(graph);
 }
 
