@@ -65,13 +65,25 @@ HWY_INLINE void transform(Rows<const float> x, Rows<float> y, int64_t rows, int6
   }
 }
 
+/// With any other, a rounding would make the chain of instructions too long for the CPU to look
+/// past.
+constexpr bool is_short(Function function) {
+  return function <= Function::kLeakyRelu || function == Function::kHardSigmoid ||
+         function == Function::kHardSwish;
+}
+
 template <Function kFunction>
 HWY_FLATTEN void activate_with(const Activation& activation, Rows<const float> x, Rows<float> y,
                                int64_t rows, int64_t columns) {
   const Vec alpha = splat(activation.alpha);
   const Vec beta = splat(activation.beta);
-  transform(x, y, rows, columns,
-            [&](Vec value) HWY_ATTR { return apply<kFunction>(value, alpha, beta); });
+  const auto function = [&](Vec value) HWY_ATTR { return apply<kFunction>(value, alpha, beta); };
+  if constexpr (is_short(kFunction)) {
+    if (const Rounding rounded(activation.after); activation.after)
+      return transform(x, y, rows, columns,
+                       [&](Vec value) HWY_ATTR { return rounded(function(value)); });
+  }
+  transform(x, y, rows, columns, function);
 }
 
 template <size_t... kFunctions>
@@ -87,12 +99,10 @@ void run_passes(const Activation& activation, Rows<const float> x, Rows<float> y
                 int64_t columns) {
   static constexpr auto kTable =
       table_of(std::make_index_sequence<static_cast<size_t>(Function::kSqrt) + 1>());
-  // In one pass, the chain of dependent instructions would be too long for the CPU to look past.
   if (activation.before) round_to(activation.before, std::exchange(x, y), y, rows, columns);
-  if (activation.function != Function::kIdentity || !activation.after)
-    kTable[static_cast<size_t>(activation.function)](activation, std::exchange(x, y), y, rows,
-                                                     columns);
-  if (activation.after) round_to(activation.after, x, y, rows, columns);
+  kTable[static_cast<size_t>(activation.function)](activation, x, y, rows, columns);
+  if (activation.after && !is_short(activation.function))
+    round_to(activation.after, y, y, rows, columns);
 }
 
 void activate(const Activation& activation, Rows<const float> x, Rows<float> y, int64_t rows,

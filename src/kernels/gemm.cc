@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "kernels/gemm.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE {
@@ -68,6 +68,7 @@ struct Strip {
   bool has_high;
   float low;
   float high;
+  Grid grid;
   Rows<float> c;
   Prefetch prefetch;
 };
@@ -181,7 +182,11 @@ void run_tiles(Strip& strip, int64_t tiles) {
     }
     const Vec low = splat(strip.low);
     const Vec high = splat(strip.high);
-    if (strip.has_high) {
+    if (strip.grid) {
+      const Rounding rounded(strip.grid);
+      visit_tile(sums, strip.c, last_vector,
+                 [&](Vec sum, auto at) HWY_ATTR { at.write(rounded(clamp(sum, low, high))); });
+    } else if (strip.has_high) {
       visit_tile(sums, strip.c, last_vector,
                  [&](Vec sum, auto at) HWY_ATTR { at.write(clamp(sum, low, high)); });
     } else if (strip.has_low) {
@@ -305,6 +310,7 @@ void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth
   strip.high = activation.high();
   strip.has_low = is_last && strip.low != -kInfinity;
   strip.has_high = is_last && strip.high != kInfinity;
+  strip.grid = is_last ? activation.first_grid() : Grid();
 
   const Rows<const float> streamed = streamed_rows(product, {first_row, first_row + rows});
   Tiling tiling(rows, depth.size(), layout.width_of(product.panels.begin));
@@ -367,10 +373,10 @@ void gemm(const Gemm& product) {
       run_block(product, first_row, rows, span, run_length);
     } while (span.end < depth);
 
-    if (product.epilogue.activation.needs_own_pass()) {
+    if (const Activation rest = product.epilogue.activation.rest(); !rest.is_identity()) {
       const Range columns = product.layout.columns_of(product.panels);
       const Rows<float> c = product.c.floats().from(first_row, columns.begin);
-      activate(product.epilogue.activation, c, c, rows, columns.size());
+      activate(rest, c, c, rows, columns.size());
     }
   }
 }

@@ -47,9 +47,16 @@ class HeadProduct {
   }
 
   void run(kernels::StoredRows<float> a, int64_t rows, const float* packed,
-           kernels::StoredRows<float> c, void* scratch) const {
-    const kernels::Gemm product = {{a},           rows, written_, packed,
-                                   layout_.all(), c,    {},       low_ ? packed : nullptr};
+           kernels::StoredRows<float> c, void* scratch,
+           const kernels::Activation& activation = {}) const {
+    const kernels::Gemm product = {{a},
+                                   rows,
+                                   written_,
+                                   packed,
+                                   layout_.all(),
+                                   c,
+                                   {.activation = activation},
+                                   low_ ? packed : nullptr};
     low_ ? low_->run(product, scratch) : kernels::gemm(product);
   }
 
@@ -87,6 +94,7 @@ struct FusedAttention {
   HeadProduct values;
   /// The queries whose scores are made together.
   int64_t block = keys.rows_at_once();
+  kernels::Activation after_keys;
   std::vector<Adjustment> adjustments;
   /// What the scores are multiplied by after that. It is above 0.
   float scale = 1;
@@ -124,7 +132,7 @@ struct FusedAttention {
         head + 1 < heads ? tokens_of(call, head + 1) : std::array<Tokens, 3>{};
     for (int64_t first = rows.begin; first < rows.end; first += block) {
       const int64_t count = std::min(block, rows.end - first);
-      keys.run(own_queries.from(first, 0), count, packed_keys, scores, scratch);
+      keys.run(own_queries.from(first, 0), count, packed_keys, scores, scratch, after_keys);
       for (const auto& [arithmetic, operand, activation] : adjustments) {
         const bool repeats = call.operands[operand].strides.back() == 0;
         arithmetic ? kernels::combine(*arithmetic, {scores},
@@ -195,7 +203,8 @@ void lower_attention(Lowering& op) {
   for (size_t index = 1; stages[index].op != "Softmax"; ++index) {
     const std::string& name = stages[index].op;
     if (name == "Activation") {
-      attention.adjustments.push_back({.activation = stages[index].activation});
+      (index == 1 ? attention.after_keys : attention.adjustments.emplace_back().activation) =
+          stages[index].activation;
       continue;
     }
     const Lowering stage = op.stage(index);
