@@ -42,25 +42,57 @@ struct Line {
   HWY_INLINE Vec start(int64_t channel) const { return bias ? load(bias + channel) : splat(0); }
 };
 
-/// Any window, a pixel at a time.
-void run_pixel(const Line& line, int64_t out) {
-  const Range taps = line.x.taps_inside(out);
+template <int kPixels>
+HWY_INLINE void finish(const Line& line, const Rounding& rounded, Vec (&sums)[kPixels], int64_t out,
+                       int64_t channel) {
+  if (line.residual.data != nullptr) {
+    SMALTI_UNROLL
+    for (int i = 0; i < kPixels; ++i) sums[i] += load(line.residual.row(out + i) + channel);
+  }
+  const Vec low = splat(line.low);
+  const Vec high = splat(line.high);
+  SMALTI_UNROLL
+  for (int i = 0; i < kPixels; ++i) sums[i] = clamp(sums[i], low, high);
+  if (line.grid) {
+    SMALTI_UNROLL
+    for (int i = 0; i < kPixels; ++i) sums[i] = rounded(sums[i]);
+  }
+  SMALTI_UNROLL
+  for (int i = 0; i < kPixels; ++i) store(sums[i], line.output.row(out + i) + channel);
+}
+
+/// Neighbouring pixels of any window, with a load for each product.
+template <int kPixels>
+HWY_NOINLINE void run_any_pixels(const Line& shared, int64_t out) {
+  const Line line = shared;
+  const WindowAxis& x = line.x;
+  const Rounding rounded(line.grid);
+  const Range of_first = x.taps_inside(out), of_last = x.taps_inside(out + kPixels - 1);
   for (int64_t vector = 0; vector * kLanes < line.channels; ++vector) {
     const int64_t channel = overlapping_start(vector, line.channels);
-    Vec sum = line.start(channel);
+    Vec sums[kPixels];
+    SMALTI_UNROLL
+    for (int i = 0; i < kPixels; ++i) sums[i] = line.start(channel);
+    const float* weights = line.weights + vector * line.weight_step;
     for (int64_t row = 0, offset = line.first_offset; row < line.kernel_rows;
-         ++row, offset = line.next_row(offset)) {
-      const float* weights =
-          line.weights + vector * line.weight_step + row * line.x.kernel * kLanes;
-      const Rows<const float> input = line.input.from(0, offset + channel);
-      for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
-        sum = hn::MulAdd(load(input.row(line.x.position(out, tap))), load(weights + tap * kLanes),
-                         sum);
+         ++row, offset = line.next_row(offset), weights += x.kernel * kLanes) {
+      const Rows<const float> input = {line.input.data + offset + channel, line.input.stride};
+      for (int64_t tap = of_last.begin; tap < of_first.end; ++tap) {
+        const Vec weight = load(weights + tap * kLanes);
+        if (tap >= of_first.begin && tap < of_last.end) {
+          SMALTI_UNROLL
+          for (int i = 0; i < kPixels; ++i)
+            sums[i] = hn::MulAdd(load(input.row(x.position(out + i, tap))), weight, sums[i]);
+          continue;
+        }
+        SMALTI_UNROLL
+        for (int i = 0; i < kPixels; ++i) {
+          const int64_t at = x.position(out + i, tap);
+          if (at >= 0 && at < x.input) sums[i] = hn::MulAdd(load(input.row(at)), weight, sums[i]);
+        }
       }
     }
-    if (line.residual.data != nullptr) sum = sum + load(line.residual.row(out) + channel);
-    sum = clamp(sum, splat(line.low), splat(line.high));
-    store(line.grid ? Rounding(line.grid)(sum) : sum, line.output.row(out) + channel);
+    finish(line, rounded, sums, out, channel);
   }
 }
 
@@ -74,7 +106,7 @@ void run_pixels(const Line& shared, int64_t out) {
   const int64_t first = line.x.position(out, 0);
   const Range inside = {-first, line.x.input - first};
   if (inside.begin > kMargin || inside.end < kSpan - kMargin) {
-    for (int i = 0; i < kPixels; ++i) run_pixel(shared, out + i);
+    for (int i = 0; i < kPixels; ++i) run_any_pixels<1>(shared, out + i);
     return;
   }
   for (int64_t vector = 0; vector * kLanes < line.channels; ++vector) {
@@ -103,25 +135,14 @@ void run_pixels(const Line& shared, int64_t out) {
         }
       }
     }
-    if (line.residual.data != nullptr) {
-      SMALTI_UNROLL
-      for (int i = 0; i < kPixels; ++i) sums[i] += load(line.residual.row(out + i) + channel);
-    }
-    const Vec low = splat(line.low);
-    const Vec high = splat(line.high);
-    SMALTI_UNROLL
-    for (int i = 0; i < kPixels; ++i) sums[i] = clamp(sums[i], low, high);
-    if (line.grid) {
-      SMALTI_UNROLL
-      for (int i = 0; i < kPixels; ++i) sums[i] = rounded(sums[i]);
-    }
-    SMALTI_UNROLL
-    for (int i = 0; i < kPixels; ++i) store(sums[i], line.output.row(out + i) + channel);
+    finish(line, rounded, sums, out, channel);
   }
 }
 
 void run_any_line(const Line& line) {
-  for (int64_t out = 0; out < line.x.output; ++out) run_pixel(line, out);
+  const int64_t width = line.x.output;
+  for (int64_t out = 0; out < width; out += width < 7 ? 1 : 7)
+    width < 7 ? run_any_pixels<1>(line, out) : run_any_pixels<7>(line, std::min(out, width - 7));
 }
 
 /// For at least 4 outputs. The last group overlaps the one before.
