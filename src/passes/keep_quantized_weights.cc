@@ -1,5 +1,5 @@
-// Brings each way that a file may spell a product with quantised weights to one form: a Conv, Gemm
-// or MatMul from floats to floats, whose weights are still the file's bytes.
+// Brings each way that a file may spell a product with quantised weights to one form: a
+// convolution, Gemm or MatMul from floats to floats, whose weights are still the file's bytes.
 #include <algorithm>
 #include <utility>
 
@@ -63,7 +63,7 @@ bool set_weights(graph::Graph& graph, Node& product, Quantized weights) {
   if (!bytes || !ops::kBytes.contains(bytes->dtype()) || element_count(bytes->shape()) == 0)
     return false;
   const size_t rank = bytes->shape().size();
-  if (product.op == "Conv" ? rank != 3 && rank != 4 : rank != 2) return false;
+  if (product.op.starts_with("Conv") ? rank < 3 : rank != 2) return false;
   const int64_t channels = bytes->shape()[ops::channel_axis({graph, product})];
   const auto scale = for_channels(graph, weights.scale, channels);
   const auto zeros = for_channels(graph, weights.zero, channels);
@@ -71,6 +71,8 @@ bool set_weights(graph::Graph& graph, Node& product, Quantized weights) {
       (weights.zero != kAbsent && graph.values[weights.zero].dtype != bytes->dtype())) {
     return false;
   }
+  // Its kernel is padded to whole strides with bytes of 0.
+  if (product.op == "ConvTranspose" && *zeros != Channels(channels, 0)) return false;
   product.set_input(1, weights.bytes);
   product.set_input(ops::kScale, add_vector(graph, *scale));
   product.set_input(ops::kWeightZero, add_vector(graph, *zeros));
@@ -176,7 +178,9 @@ void keep_quantized_weights(graph::Graph& graph) {
   const Editor editor(graph);
   for (Node& node : graph.nodes) {
     if (node.op == "Mul") absorb_dynamic(graph, editor, node);
-    const Node* source = is_product(node) ? editor.any_producer(node.inputs[1]) : nullptr;
+    const Node* source = is_product(node) || node.op == "ConvTranspose"
+                             ? editor.any_producer(node.inputs[1])
+                             : nullptr;
     if (source != nullptr && source->op.ends_with("DequantizeLinear"))
       absorb_dequantize(graph, node, *source);
   }

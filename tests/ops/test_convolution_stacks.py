@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from support.graphs import Graph, assert_close, check, oracle
+from support.graphs import Graph, assert_close, check, oracle, steps_of
 
 
 class Stack:
@@ -81,3 +81,12 @@ def test_taps_are_not_multiplied_by_padding_where_it_is_most_of_the_work(side, d
     kernels = [step.kernel for step in exact.profile(feeds, runs=1).steps]
     assert sum(kernel.startswith("pointwise") for kernel in kernels) == taps
     assert_close(g.load(y, precision="int8").run(feeds), [exact.run(feeds)[y]], 0.05)
+
+
+@pytest.mark.parametrize("group", [1, 6])
+def test_a_convolution_along_a_videos_time_is_one_step(group):
+    g = Graph()
+    window = {"strides": [2, 1, 1], "dilations": [2, 1, 1], "pads": [2, 0, 0, 1, 0, 0]}
+    y = g.conv(g.input("x", [2, 6, 9, 4, 5]), 6, 6, 3, 1, 1, group=group, **window)
+    feeds = {"x": g.normal(2, 6, 9, 4, 5)}
+    assert steps_of(check(g, y, feeds), feeds) == ["Conv"]

@@ -156,8 +156,8 @@ Term Expansion::add_node(std::string_view op, std::span<const Term> inputs,
   for (size_t input = 0; input < entry.min_inputs; ++input) {
     require(args.has(input), "an input that this case needs is missing");
   }
-  // A part of the node's own kind takes what passes have fused into that, such as bytes.
-  if (op != node_.op || !has(kWeightZero)) check_input_types(args, entry);
+  // Only a pass can have given a Conv a file's bytes.
+  if (op != "Conv" || !args.has(kWeightZero)) check_input_types(args, entry);
   target_.values[id].dtype = dtype ? *dtype : entry.check ? entry.check(args, 0) : args.dtype(0);
   if (is_foldable(args)) {
     evaluate(target_, part);

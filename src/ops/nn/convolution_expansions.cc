@@ -6,27 +6,53 @@
 namespace smalti::ops {
 namespace {
 
-/// Beyond two dimensions: a sum over the kernel's planes, with the outermost axis in the batch.
-void expand_by_planes(Expansion& op) {
-  const Term weights = op.in(1);
-  const Shape filters = weights.shape();
-  require(filters.size() == op.shape(0).size(), "the weights must have the input's rank");
-  const auto axes = read_window_axes(op, Shape(filters.begin() + 2, filters.end()));
+using Axes = std::span<const kernels::WindowAxis>;
+
+/// A Conv with all that passes have fused into the node's own.
+Term convolve_part(Expansion& op, const Term& x, const Term& filters, bool adds_bias,
+                   graph::Attributes attributes = {}) {
+  std::vector<Term> inputs = {x, filters};
+  for (size_t index = kBias; index < op.count(); ++index)
+    inputs.push_back(index != kBias || adds_bias ? op.in(index) : Term());
+  attributes.set("group", op.integer("group", 1));
+  for (const char* name : {"exact", "dynamic", "weight_range"})
+    attributes.set(name, op.integer(name, 0));
+  return op.add("Conv", inputs, std::move(attributes));
+}
+
+graph::Attributes window_attributes(Axes axes) {
   Ints strides;
   Ints dilations;
-  Ints pads(2 * axes.size() - 2);
-  for (size_t i = 1; i < axes.size(); ++i) {
+  Ints pads(2 * axes.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
     strides.push_back(axes[i].stride);
     dilations.push_back(axes[i].dilation);
-    pads[i - 1] = axes[i].pad_before;
-    pads[axes.size() + i - 2] = axes[i].pad_after;
+    pads[i] = axes[i].pad_before;
+    pads[axes.size() + i] = axes[i].pad_after;
   }
-  const graph::Attributes attributes({{"strides", strides},
-                                      {"dilations", dilations},
-                                      {"pads", pads},
-                                      {"group", op.integer("group", 1)},
-                                      {"exact", op.integer("exact", 0)}});
+  return graph::Attributes({{"strides", strides}, {"dilations", dilations}, {"pads", pads}});
+}
 
+/// Where the window is one pixel, as in a convolution along a video's time, a frame is one line.
+void expand_with_flat_frames(Expansion& op, Axes axes) {
+  const auto flattened = [](const Term& term) {
+    Shape shape = term.shape();
+    shape.end()[-2] *= shape.back();
+    return term.reshape({shape.begin(), shape.end() - 1});
+  };
+  const Term filters = op.shared("flat", {op.in(1)}, [&] { return flattened(op.in(1)); });
+  const Term y = convolve_part(op, flattened(op.in(0)), filters, true,
+                               window_attributes(axes.first(axes.size() - 1)));
+  Shape shape = y.shape();
+  shape.back() = axes.end()[-2].output;
+  shape.push_back(axes.back().output);
+  op.result(y.reshape(shape));
+}
+
+/// A sum over the kernel's planes, with the outermost axis in the batch.
+void expand_by_planes(Expansion& op, Axes axes) {
+  const Term weights = op.in(1);
+  const graph::Attributes attributes = window_attributes(axes.subspan(1));
   const kernels::WindowAxis& outer = axes[0];
   const Term padded = op.in(0).pad(2, outer.pad_before, outer.pad_after);
   const auto merge_first_two = [](const Term& term) {
@@ -42,9 +68,8 @@ void expand_by_planes(Expansion& op) {
     const Term filter = op.shared(fmt::format("plane {}", tap), {weights}, [&] {
       return merge_first_two(weights.slice(2, {tap, tap + 1}).move_axis(2, 0));
     });
-    const Term inputs[] = {merge_first_two(planes.move_axis(2, 1)), filter,
-                           tap == 0 ? op.in(kBias) : Term(), op.in(kScale)};
-    sum = op.add("Conv", inputs, attributes) + sum;
+    sum = convolve_part(op, merge_first_two(planes.move_axis(2, 1)), filter, tap == 0, attributes) +
+          sum;
   }
   Shape shape = sum.shape();
   shape[0] = outer.output;
@@ -85,27 +110,19 @@ bool reads_mostly_padding(const Args& args) {
 /// A pointwise convolution for each tap, on the part of the image that the tap sees.
 void expand_by_taps(Expansion& op) {
   const kernels::Window window = planar_window(op);
-  const graph::Attributes attributes({{"group", op.integer("group", 1)},
-                                      {"exact", op.integer("exact", 0)},
-                                      {"dynamic", op.integer("dynamic", 0)},
-                                      {"weight_range", op.integer("weight_range", 0)}});
   Term sum;
   for (int64_t i = 0; i < window.y.kernel; ++i) {
     for (int64_t j = 0; j < window.x.kernel; ++j) {
       const Range rows = outputs_of_tap(window.y, i), columns = outputs_of_tap(window.x, j);
       if (rows.size() == 0 || columns.size() == 0) continue;
-      std::vector<Term> inputs(op.count());
-      for (size_t index = 0; index < op.count(); ++index) inputs[index] = op.in(index);
-      inputs[0] =
+      const Term x =
           op.in(0)
               .slice(2, {window.y.position(rows.begin, i), window.y.position(rows.end, i)})
               .slice(3, {window.x.position(columns.begin, j), window.x.position(columns.end, j)});
-      inputs[1] = op.shared(fmt::format("tap {} {}", i, j), {op.in(1)}, [&] {
+      const Term filters = op.shared(fmt::format("tap {} {}", i, j), {op.in(1)}, [&] {
         return op.in(1).slice(2, {i, i + 1}).slice(3, {j, j + 1});
       });
-      if (op.has(kBias) && (i != window.y.kernel / 2 || j != window.x.kernel / 2))
-        inputs[kBias] = {};
-      sum = op.add("Conv", inputs, attributes)
+      sum = convolve_part(op, x, filters, i == window.y.kernel / 2 && j == window.x.kernel / 2)
                 .pad(2, rows.begin, window.y.output - rows.end)
                 .pad(3, columns.begin, window.x.output - columns.end) +
             sum;
@@ -121,7 +138,12 @@ bool convolution_expands(const Args& args) {
 }
 
 void expand_convolution(Expansion& op) {
-  op.rank(0) > 4 ? expand_by_planes(op) : expand_by_taps(op);
+  if (op.rank(0) == 4) return expand_by_taps(op);
+  const Shape filters = op.shape(1);
+  require(filters.size() == op.shape(0).size(), "the weights must have the input's rank");
+  const auto axes = read_window_axes(op, Shape(filters.begin() + 2, filters.end()));
+  axes.back().is_pointwise() && axes.end()[-2].is_pointwise() ? expand_with_flat_frames(op, axes)
+                                                              : expand_by_planes(op, axes);
 }
 
 }  // namespace smalti::ops

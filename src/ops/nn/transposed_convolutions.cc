@@ -107,15 +107,23 @@ void expand_transposed(Expansion& op) {
   }
   const Term filters =
       op.shared(key, {op.in(1)}, [&] { return phase_filters(op.in(1).reshape(grouped), axes); });
-  Term bias;
-  if (op.has(2)) {
+  // A quantised file's scales and zero points are those of one group's filters.
+  const auto for_each_phase = [&](size_t input, int64_t own_groups) {
+    if (!op.has(input)) return Term();
     const int64_t phases = filters.size(0) / std::max<int64_t>(groups * each, 1);
-    bias = op.in(2)
-               .reshape({groups, 1, each})
-               .broadcast_to({groups, phases, each})
-               .reshape({filters.size(0)});
-  }
-  Term y = x.apply("Conv", {filters, bias}, {{"group", groups}, {"pads", pads}});
+    return op.in(input)
+        .reshape({own_groups, 1, each})
+        .broadcast_to({groups, phases, each})
+        .reshape({filters.size(0)});
+  };
+  Term y =
+      x.apply("Conv",
+              {filters,
+               for_each_phase(kBias, groups),
+               for_each_phase(kScale, 1),
+               {},
+               for_each_phase(kWeightZero, 1)},
+              {{"group", groups}, {"pads", pads}, {"weight_range", op.integer("weight_range", 0)}});
 
   Shape split = {y.size(0), groups};
   Shape joined = {y.size(0), groups * each};

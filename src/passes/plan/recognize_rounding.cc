@@ -44,6 +44,9 @@ void round_before_joining(graph::Graph& graph) {
   graph.nodes = std::move(nodes);
 }
 
+/// Every grid has that number.
+bool pads_with_zero(const ops::Args& pad) { return !pad.has(2) && pad.real("value", 0) == 0; }
+
 /// The number that a Pad of bytes fills in.
 ValueId real_padding(graph::Graph& graph, const Node& pad, kernels::Grid grid) {
   const Tensor byte = ops::read_padding({graph, pad}).value;
@@ -103,7 +106,7 @@ void recognize_rounding(graph::Graph& graph) {
       twin.inputs[0] = twins[x];
       twin.outputs = {real};
       add_rounding(node, real, grids[twins[x]]);
-    } else if (only_selects(node)) {
+    } else if (only_selects(node) || (node.op == "Pad" && pads_with_zero({graph, node}))) {
       for (const ValueId id : node.outputs) grids[id] = grids[x];
     }
     graph.nodes.push_back(std::move(node));
