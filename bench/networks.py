@@ -30,6 +30,17 @@ class TinyConv1d(nn.Module):
         return x
 
 
+class DeepLab(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        create = torchvision.models.segmentation.deeplabv3_mobilenet_v3_large
+        self.network = create(weights_backbone=None)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        scores: torch.Tensor = self.network(x)["out"]
+        return scores
+
+
 class EncoderLayer(nn.Module):
     """A transformer layer written as BERT is, so that it exports to the graph engines expect."""
 
@@ -54,6 +65,7 @@ class EncoderLayer(nn.Module):
 
 
 _SPECIAL: dict[str, Callable[[], nn.Module]] = {
+    "deeplab": DeepLab,
     "tiny_conv1d": TinyConv1d,
     "encoder": lambda: nn.Sequential(nn.LayerNorm(384), *(EncoderLayer() for _ in range(6))),
     "googlenet": lambda: torchvision.models.googlenet(aux_logits=False, init_weights=False),

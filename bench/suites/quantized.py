@@ -16,8 +16,8 @@ from bench.quantizers import quantized_export, quantized_file
 from bench.report import Table
 
 _FILES = ["mobilenet_v2", "resnet18", "resnet50", "encoder"]
-# OpenVINO fails on the files of ConvNeXt and MixNet.
-_FAMILIES = ["efficientnet_b0", "googlenet", "mobilenet_v3_large"]
+# OpenVINO fails on the files of ConvNeXt, GhostNet and MixNet.
+_FAMILIES = ["deeplab", "efficientnet_b0", "googlenet", "mobilenet_v3_large"]
 _FAMILIES += ["regnet_y_400mf", "resnext26", "shufflenet_v2", "squeezenet"]
 _STATIC_TRANSFORMERS = ["vit_tiny/QDQ", "vit_tiny/QOperator"]
 # Without VNNI, speed depends on how large the activations are, so these get a real photo.
