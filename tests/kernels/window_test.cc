@@ -265,7 +265,7 @@ TEST_P(Windows, Depthwise) {
   for_seeds(250, [&] {
     const bool is_sliced = pick(0, 30) == 0;
     const Window window = random_window(11);
-    const int64_t channels = pick(kLeastDepthwiseChannels, is_sliced ? 1500 : 40);
+    const int64_t channels = pick(least_depthwise_channels(), is_sliced ? 1500 : 40);
     const Case conv = random_case(window, channels, 1, 1);
     const Guarded packed(depthwise_packed_size(channels, window.taps()));
     pack_depthwise(conv.filters.floats.data(), conv.factors(), channels, window.taps(),

@@ -250,6 +250,8 @@ int64_t lanes_for(int64_t channels) {
 
 }  // namespace
 
+int64_t least_depthwise_channels() { return HWY_NAMESPACE::kLanes; }
+
 int64_t depthwise_packed_size(int64_t channels, int64_t taps) {
   return round_up(channels, lanes_for(channels)) * taps;
 }

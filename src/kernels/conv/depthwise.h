@@ -1,5 +1,5 @@
-// Convolution with one filter for each channel, on channels-last images of at least four
-// channels. Vectors run across channels, and are a narrower target's if those are few.
+// Convolution with one filter for each channel, on channels-last images. Vectors run across
+// channels, and are a narrower target's if those are few.
 #pragma once
 
 #include "kernels/activation.h"
@@ -7,7 +7,8 @@
 
 namespace smalti::kernels {
 
-constexpr int64_t kLeastDepthwiseChannels = 4;
+/// The lanes of the narrowest target in this build.
+int64_t least_depthwise_channels();
 
 int64_t depthwise_packed_size(int64_t channels, int64_t taps);
 

@@ -186,7 +186,7 @@ ConvShape::ConvShape(const Args& args)
       out_channels(args.shape(1)[0]),
       may_rearrange(args.constant(1) && !args.flag("exact")),
       is_depthwise(groups == in_channels && groups == out_channels &&
-                   groups >= kernels::kLeastDepthwiseChannels),
+                   groups >= kernels::least_depthwise_channels()),
       quantization(args.node().quantization) {
   if (quantization) quantization->typical_input = channel_values(args, kTypicalInput).data();
   // A fused Slice may have cut the output short.
