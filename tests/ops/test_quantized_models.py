@@ -185,6 +185,28 @@ def test_transposed_and_volumetric_convolutions_keep_their_bytes(is_transposed):
     assert in_integers >= 4  # Without VNNI, floats are faster for some.
 
 
+@pytest.mark.parametrize("kind", [QuantType.QUInt8, QuantType.QInt8])
+@pytest.mark.parametrize("form", ["QOperator", "dynamic"])
+@pytest.mark.parametrize("sides", [(6, 7, 8), (9, 11)])
+def test_convolutions_that_are_expanded_take_the_other_forms_too(sides, form, kind, tmp_path):
+    g, rank = Graph(opset=17), len(sides)
+    dilation = 8 if rank == 2 else 1
+    window = {"dilations": [dilation] * rank, "pads": [dilation] * 2 * rank}
+    y = g.conv(g.input("x", [2, 64, *sides]), 64, 48, *[3] * rank, **window)
+    source, path = save(g, y, tmp_path / "float.onnx"), tmp_path / "int8.onnx"
+    feeds = {"x": g.normal(2, 64, *sides)}
+    if form == "dynamic":
+        quantization.quantize_dynamic(source, path, weight_type=kind)
+    else:
+        options = {"activation_type": QuantType.QUInt8, "weight_type": kind, "reduce_range": True}
+        quantization.quantize_static(
+            source, path, Samples(feeds["x"]), QuantFormat[form], **options
+        )
+    [original], [theirs] = (oracle(file).run(None, feeds) for file in (source, path))
+    [ours] = smalti.load(path).run(feeds).values()
+    assert np.linalg.norm(ours - original) < 1.15 * np.linalg.norm(theirs - original)
+
+
 @pytest.mark.parametrize("zeros", [0, 40])
 @pytest.mark.parametrize("kind", [np.uint8, np.int8])
 def test_the_casts_of_pytorch_and_the_scales_by_channel_of_nncf_cost_little(kind, zeros):
