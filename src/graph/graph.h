@@ -27,6 +27,8 @@ struct Value {
   /// Whether `dtype` is a guess, as the true type is one that Smalti lacks or comes from a node
   /// that it does. Such a graph is only checked for what else it needs.
   bool is_guessed = false;
+  /// For floats that a plan stores as bytes, what those stand for.
+  kernels::Grid grid;
 };
 
 /// A node of the user's model.

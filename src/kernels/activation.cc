@@ -58,10 +58,9 @@ HWY_INLINE void transform(Rows<const float> x, Rows<float> y, int64_t rows, int6
   for (int64_t row = 0; row < rows; ++row) {
     const float* from = x.row(row);
     float* to = y.row(row);
-    int64_t i = 0;
-    for (; i + kLanes <= columns; i += kLanes) store(compute(load(from + i)), to + i);
-    if (const int64_t left = columns - i; left > 0)
-      store_first(compute(load_first(from + i, left)), to + i, left);
+    for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
+      store_first(compute(load_first(from + i, count)), to + i, count);
+    });
   }
 }
 

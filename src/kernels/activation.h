@@ -68,7 +68,6 @@ struct Rows {
 };
 
 /// Rows of float32, of bfloat16, or of a grid's levels, which the size of an element tells apart.
-/// Only kernels of low precision take the last two.
 template <class Float>
 struct StoredRows {
   using Byte = std::conditional_t<std::is_const_v<Float>, const std::byte, std::byte>;
@@ -77,6 +76,7 @@ struct StoredRows {
   StoredRows() = default;
   StoredRows(Byte* first, int64_t elements_apart, int64_t element_size)
       : data(first), stride(elements_apart), size(element_size) {}
+  StoredRows(Float* first, int64_t floats_apart) : StoredRows(Rows<Float>{first, floats_apart}) {}
   template <class Other>
   StoredRows(Rows<Other> rows) : data(reinterpret_cast<Byte*>(rows.data)), stride(rows.stride) {}
   operator StoredRows<const float>() const { return {data, stride, size}; }

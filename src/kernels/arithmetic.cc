@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "kernels/arithmetic.cc"
 #include <hwy/foreach_target.h>
 
+#include "kernels/low_precision/stored-inl.h"
 #include "kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -25,61 +26,77 @@ HWY_INLINE Vec apply(Vec a, Vec b, Vec c) {
   return a;
 }
 
-template <bool kRepeats>
-HWY_INLINE Vec read(const float* row, int64_t column, int64_t count) {
-  return kRepeats ? splat(*row) : load_first(row + column, count);
+template <bool kRepeats, bool kMayBeLevels>
+HWY_INLINE Vec read(const std::byte* row, Grid grid, int64_t column, int64_t count) {
+  if (kRepeats) return splat(*reinterpret_cast<const float*>(row));
+  return kMayBeLevels && grid ? load_levels(row + column, grid, count)
+                              : load_stored<4>(row + 4 * column, count);
 }
 
-template <Arithmetic kOp, bool kRepeatA, bool kRepeatB>
-void combine_rows(Rows<const float> a, Rows<const float> b, Rows<const float> c,
-                  const Activation& activation, Rows<float> y, int64_t rows, int64_t columns) {
+template <Arithmetic kOp, bool kRepeatA, bool kRepeatB, bool kHasLevels>
+HWY_FLATTEN void combine_rows(Operand a, Operand b, Rows<const float> c,
+                              const Activation& activation, StoredRows<float> y, int64_t rows,
+                              int64_t columns) {
   const Vec low = splat(activation.low());
   const Vec high = splat(activation.high());
   const Grid grid = activation.first_grid();
   const Rounding rounded(grid);
   for (int64_t row = 0; row < rows; ++row) {
-    const auto compute = [&](int64_t i, int64_t count) HWY_ATTR {
-      const Vec result =
-          apply<kOp>(read<kRepeatA>(a.row(row), i, count), read<kRepeatB>(b.row(row), i, count),
-                     kOp == Arithmetic::kMulAdd ? read<kRepeatB>(c.row(row), i, count) : low);
+    const std::byte* left = a.rows.row(row);
+    const std::byte* right = b.rows.row(row);
+    const auto* addend =
+        reinterpret_cast<const std::byte*>(kOp == Arithmetic::kMulAdd ? c.row(row) : nullptr);
+    std::byte* to = y.row(row);
+    for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
+      const Vec result = apply<kOp>(
+          read<kRepeatA, kHasLevels>(left, a.grid, i, count),
+          read<kRepeatB, kHasLevels>(right, b.grid, i, count),
+          kOp == Arithmetic::kMulAdd ? read<kRepeatB, false>(addend, {}, i, count) : low);
       const Vec clipped = clamp(result, low, high);
-      store_first(grid ? rounded(clipped) : clipped, y.row(row) + i, count);
-    };
-    int64_t i = 0;
-    for (; i + kLanes <= columns; i += kLanes) compute(i, kLanes);
-    if (i < columns) compute(i, columns - i);
+      if (kHasLevels && y.size == 1)
+        return store_low_bytes(rounded.level_of(clipped), to + i, count);
+      store_first(grid ? rounded(clipped) : clipped, reinterpret_cast<float*>(to) + i, count);
+    });
   }
 }
 
-template <Arithmetic kOp>
-constexpr std::array kByRepeats = {&combine_rows<kOp, false, false>,
-                                   &combine_rows<kOp, false, true>, &combine_rows<kOp, true, false>,
-                                   &combine_rows<kOp, true, true>};
+template <Arithmetic kOp, bool kHasLevels>
+constexpr std::array kByRepeats = {
+    &combine_rows<kOp, false, false, kHasLevels>, &combine_rows<kOp, false, true, kHasLevels>,
+    &combine_rows<kOp, true, false, kHasLevels>, &combine_rows<kOp, true, true, kHasLevels>};
+
+template <bool kHasLevels>
+constexpr auto table_of_operations() {
+  using enum Arithmetic;
+  return std::array{kByRepeats<kAdd, kHasLevels>,   kByRepeats<kSub, kHasLevels>,
+                    kByRepeats<kMul, kHasLevels>,   kByRepeats<kDiv, kHasLevels>,
+                    kByRepeats<kPrelu, kHasLevels>, kByRepeats<kMulAdd, kHasLevels>};
+}
 
 void combine(Arithmetic op, Operand a, Operand b, const float* c, const Activation& activation,
-             Rows<float> y, int64_t rows, int64_t columns) {
-  using enum Arithmetic;
-  static constexpr std::array kTable = {kByRepeats<kAdd>, kByRepeats<kSub>,   kByRepeats<kMul>,
-                                        kByRepeats<kDiv>, kByRepeats<kPrelu>, kByRepeats<kMulAdd>};
-  const auto kernel = kTable[static_cast<size_t>(op)][2 * a.repeats + b.repeats];
+             StoredRows<float> y, int64_t rows, int64_t columns) {
+  static constexpr std::array kTables = {table_of_operations<false>(), table_of_operations<true>()};
+  const auto kernel =
+      kTables[a.grid || b.grid || y.size == 1][static_cast<size_t>(op)][2 * a.repeats + b.repeats];
   // Short rows would leave lanes empty. If all meet one row of b, several go as one.
   int64_t joined = 0;
   if (columns < 2 * kLanes && columns % kLanes != 0 && rows >= 4 * kLanes && !a.repeats &&
-      !b.repeats && b.rows.stride == 0 && a.rows.stride == columns && y.stride == columns) {
+      !b.repeats && !b.grid && b.rows.stride == 0 && a.rows.stride == columns &&
+      y.stride == columns) {
     float repeated[2][2 * kLanes * kLanes];
     for (int64_t i = 0; i < kLanes; ++i) {
-      std::copy_n(b.rows.data, columns, repeated[0] + i * columns);
-      if (op == kMulAdd) std::copy_n(c, columns, repeated[1] + i * columns);
+      std::copy_n(b.rows.floats().data, columns, repeated[0] + i * columns);
+      if (op == Arithmetic::kMulAdd) std::copy_n(c, columns, repeated[1] + i * columns);
     }
     const int64_t width = kLanes * columns;
     joined = rows / kLanes * kLanes;
-    kernel({a.rows.data, width}, {repeated[0], 0}, {repeated[1], 0}, activation, {y.data, width},
-           rows / kLanes, width);
+    kernel({{a.rows.data, width, a.rows.size}, false, a.grid}, {{repeated[0], 0}}, {repeated[1], 0},
+           activation, {y.data, width, y.size}, rows / kLanes, width);
   }
-  kernel(a.rows.from(joined, 0), b.rows, {c, b.rows.stride}, activation, y.from(joined, 0),
-         rows - joined, columns);
+  a.rows = a.rows.from(joined, 0);
+  kernel(a, b, {c, b.rows.stride}, activation, y.from(joined, 0), rows - joined, columns);
   if (const Activation rest = activation.rest(); !rest.is_identity())
-    activate(rest, y, y, rows, columns);
+    activate(rest, y.floats(), y.floats(), rows, columns);
 }
 
 }  // namespace
@@ -90,7 +107,7 @@ HWY_AFTER_NAMESPACE();
 namespace smalti::kernels {
 
 void combine(Arithmetic op, Operand a, Operand b, const float* c, const Activation& activation,
-             Rows<float> y, int64_t rows, int64_t columns) {
+             StoredRows<float> y, int64_t rows, int64_t columns) {
   SMALTI_DISPATCH(combine)(op, a, b, c, activation, y, rows, columns);
 }
 

@@ -1,5 +1,6 @@
 #include "kernels/copy.h"
 
+#include <array>
 #include <cstring>
 
 #undef HWY_TARGET_INCLUDE
@@ -25,101 +26,128 @@ void copy_elements(const uint8_t* from, Strides2d from_strides, uint8_t* to, Str
   }
 }
 
-constexpr hn::FixedTag<uint8_t, 16> kBytes;
-constexpr hn::FixedTag<uint32_t, 4> kWords;
-constexpr hn::FixedTag<uint64_t, 2> kPairs;
-
-/// Source columns and target rows are contiguous, and these many bytes apart.
-HWY_INLINE void transpose_4x4(const uint8_t* from, int64_t from_step, uint8_t* to,
-                              int64_t to_step) {
-  hn::Vec<decltype(kPairs)> pairs[2][2];
+/// A square of 16 bytes a side. Source columns and target rows are contiguous, and these many bytes
+/// apart.
+template <class T, int kSide = 16 / sizeof(T)>
+HWY_INLINE void transpose_square(const uint8_t* from, int64_t from_step, uint8_t* to,
+                                 int64_t to_step) {
+  constexpr hn::FixedTag<uint8_t, 16> kRaw;
+  constexpr hn::FixedTag<T, kSide> kLine;
+  std::array<hn::Vec<decltype(kLine)>, kSide> lines;
   SMALTI_UNROLL
-  for (int i = 0; i < 2; ++i) {
-    const auto even = hn::BitCast(kWords, hn::LoadU(kBytes, from + 2 * i * from_step));
-    const auto odd = hn::BitCast(kWords, hn::LoadU(kBytes, from + (2 * i + 1) * from_step));
-    pairs[0][i] = hn::BitCast(kPairs, hn::InterleaveLower(kWords, even, odd));
-    pairs[1][i] = hn::BitCast(kPairs, hn::InterleaveUpper(kWords, even, odd));
+  for (int i = 0; i < kSide; ++i)
+    lines[i] = hn::BitCast(kLine, hn::LoadU(kRaw, from + i * from_step));
+  SMALTI_UNROLL
+  for (int shuffled = 1; shuffled < kSide; shuffled *= 2) {
+    const auto before = lines;
+    SMALTI_UNROLL
+    for (int i = 0; i < kSide / 2; ++i) {
+      lines[2 * i] = hn::InterleaveLower(kLine, before[i], before[kSide / 2 + i]);
+      lines[2 * i + 1] = hn::InterleaveUpper(kLine, before[i], before[kSide / 2 + i]);
+    }
   }
   SMALTI_UNROLL
-  for (int i = 0; i < 2; ++i) {
-    const auto even = hn::InterleaveLower(kPairs, pairs[i][0], pairs[i][1]);
-    const auto odd = hn::InterleaveUpper(kPairs, pairs[i][0], pairs[i][1]);
-    hn::StoreU(hn::BitCast(kBytes, even), kBytes, to + 2 * i * to_step);
-    hn::StoreU(hn::BitCast(kBytes, odd), kBytes, to + (2 * i + 1) * to_step);
-  }
+  for (int i = 0; i < kSide; ++i) hn::StoreU(hn::BitCast(kRaw, lines[i]), kRaw, to + i * to_step);
 }
 
-/// For at least 4 rows and columns. The last squares overlap their neighbours.
+/// For at least one square. The last ones overlap their neighbours.
+template <class T>
 void transpose(const uint8_t* from, int64_t from_step, uint8_t* to, int64_t to_step, int64_t rows,
                int64_t columns) {
-  constexpr int64_t kBand = 16;  // one cache line of each source column
+  constexpr int64_t kSize = sizeof(T), kSide = 16 / kSize;
+  constexpr int64_t kBand = 64 / kSize;  // one cache line of each source column
   for (int64_t band = 0; band < rows; band += kBand) {
-    for (int64_t j = 0; j < columns; j += 4) {
-      const int64_t column = std::min(j, columns - 4);
-      for (int64_t i = band; i < std::min(band + kBand, rows); i += 4) {
-        const int64_t row = std::min(i, rows - 4);
-        transpose_4x4(from + column * from_step + row * 4, from_step,
-                      to + row * to_step + column * 4, to_step);
+    for (int64_t j = 0; j < columns; j += kSide) {
+      const int64_t column = std::min(j, columns - kSide);
+      for (int64_t i = band; i < std::min(band + kBand, rows); i += kSide) {
+        const int64_t row = std::min(i, rows - kSide);
+        transpose_square<T>(from + column * from_step + row * kSize, from_step,
+                            to + row * to_step + column * kSize, to_step);
       }
     }
   }
 }
 
-/// Planes to packed rows, for at least one vector of those. Three are how images enter a network,
+/// Planes to packed rows, for at least 16 of those. Three are how images enter a network,
 /// and two how it shuffles channels.
-template <int kPlanes>
+template <class T, int kPlanes>
 void interleave_planes(const uint8_t* from, int64_t plane_step, uint8_t* to, int64_t rows) {
-  const hn::ScalableTag<uint8_t> bytes;
-  float packed[kPlanes * kLanes];
-  for (int64_t i = 0; i * kLanes < rows; ++i) {
-    const int64_t row = overlapping_start(i, rows);
+  constexpr hn::CappedTag<T, 16> kElements;
+  constexpr hn::Repartition<uint8_t, decltype(kElements)> kVector;
+  constexpr int64_t kCount = hn::MaxLanes(kElements);
+  T packed[kPlanes * kCount];
+  for (int64_t i = 0; i < rows; i += kCount) {
+    const int64_t first = std::min(i, rows - kCount) * int64_t{sizeof(T)};
     const auto plane = [&](int64_t index) HWY_ATTR {
-      return hn::BitCast(kFloats, hn::LoadU(bytes, from + index * plane_step + row * 4));
+      return hn::BitCast(kElements, hn::LoadU(kVector, from + index * plane_step + first));
     };
-    if constexpr (kPlanes == 2) hn::StoreInterleaved2(plane(0), plane(1), kFloats, packed);
+    if constexpr (kPlanes == 2) hn::StoreInterleaved2(plane(0), plane(1), kElements, packed);
     if constexpr (kPlanes == 3)
-      hn::StoreInterleaved3(plane(0), plane(1), plane(2), kFloats, packed);
-    std::memcpy(to + row * kPlanes * 4, packed, sizeof packed);
+      hn::StoreInterleaved3(plane(0), plane(1), plane(2), kElements, packed);
+    std::memcpy(to + first * kPlanes, packed, sizeof packed);
   }
 }
 
 /// Repeats one element along each row, of at least one vector.
+template <class T>
 void fill_rows(const uint8_t* from, int64_t from_step, uint8_t* to, int64_t to_step, int64_t rows,
-               int64_t columns) {
-  const hn::ScalableTag<uint8_t> bytes;
+               int64_t row_bytes) {
+  constexpr hn::ScalableTag<uint8_t> kVector;
   for (int64_t row = 0; row < rows; ++row, from += from_step, to += to_step) {
-    int32_t element;
+    T element;
     std::memcpy(&element, from, sizeof element);
-    for (int64_t i = 0; i * kLanes < columns; ++i)
-      hn::StoreU(hn::BitCast(bytes, hn::Set(kInts, element)), bytes,
-                 to + 4 * overlapping_start(i, columns));
+    const auto repeated = hn::BitCast(kVector, hn::Set(hn::ScalableTag<T>(), element));
+    for (int64_t i = 0; i < row_bytes; i += 4 * kLanes)
+      hn::StoreU(repeated, kVector, to + std::min(i, row_bytes - 4 * kLanes));
   }
+}
+
+/// Rows of kHalf bytes to twice that, in two moves that may overlap.
+template <int64_t kHalf>
+void copy_short_rows(const uint8_t* from, int64_t from_step, uint8_t* to, int64_t to_step,
+                     int64_t rows, int64_t row_bytes) {
+  if (row_bytes < kHalf) {
+    if constexpr (kHalf > 1)
+      copy_short_rows<kHalf / 2>(from, from_step, to, to_step, rows, row_bytes);
+    return;
+  }
+  for (int64_t row = 0; row < rows; ++row, from += from_step, to += to_step) {
+    std::memcpy(to, from, kHalf);
+    std::memcpy(to + row_bytes - kHalf, from + row_bytes - kHalf, kHalf);
+  }
+}
+
+template <class T>
+void copy_as(const uint8_t* from, Strides2d from_strides, uint8_t* to, Strides2d to_strides,
+             int64_t rows, int64_t columns) {
+  constexpr int64_t kSize = sizeof(T);
+  const int64_t row_bytes = columns * kSize, to_step = to_strides.row * kSize;
+  if (from_strides.column == 1 && to_strides.column == 1) {
+    if (row_bytes <= 64)
+      return copy_short_rows<32>(from, from_strides.row * kSize, to, to_step, rows, row_bytes);
+    for (int64_t row = 0; row < rows; ++row)
+      std::memcpy(to + row * to_step, from + row * from_strides.row * kSize, row_bytes);
+    return;
+  }
+  if (from_strides.column == 0 && to_strides.column == 1 && row_bytes >= 4 * kLanes)
+    return fill_rows<T>(from, from_strides.row * kSize, to, to_step, rows, row_bytes);
+  if (from_strides.row == 1 && to_strides.column == 1) {
+    if (std::min(rows, columns) * kSize >= 16)
+      return transpose<T>(from, from_strides.column * kSize, to, to_step, rows, columns);
+    if (rows >= 16 && (columns == 2 || columns == 3) && to_strides.row == columns) {
+      const auto interleave = columns == 2 ? interleave_planes<T, 2> : interleave_planes<T, 3>;
+      return interleave(from, from_strides.column * kSize, to, rows);
+    }
+  }
+  copy_elements<kSize>(from, from_strides, to, to_strides, rows, columns);
 }
 
 void copy_matrix(int64_t size, const uint8_t* from, Strides2d from_strides, uint8_t* to,
                  Strides2d to_strides, int64_t rows, int64_t columns) {
-  if (from_strides.column == 1 && to_strides.column == 1 && columns * size >= 16) {
-    for (int64_t row = 0; row < rows; ++row) {
-      std::memcpy(to + row * to_strides.row * size, from + row * from_strides.row * size,
-                  columns * size);
-    }
-    return;
-  }
-  if (size == 4 && from_strides.column == 0 && to_strides.column == 1 && columns >= kLanes)
-    return fill_rows(from, from_strides.row * 4, to, to_strides.row * 4, rows, columns);
-  if (size == 4 && from_strides.row == 1 && to_strides.column == 1) {
-    if (rows >= 4 && columns >= 4) {
-      return transpose(from, from_strides.column * 4, to, to_strides.row * 4, rows, columns);
-    }
-    if (rows >= kLanes && (columns == 2 || columns == 3) && to_strides.row == columns) {
-      const auto interleave = columns == 2 ? interleave_planes<2> : interleave_planes<3>;
-      return interleave(from, from_strides.column * 4, to, rows);
-    }
-  }
-  const auto copy = size == 1   ? copy_elements<1>
-                    : size == 2 ? copy_elements<2>
-                    : size == 4 ? copy_elements<4>
-                                : copy_elements<8>;
+  const auto copy = size == 1   ? copy_as<uint8_t>
+                    : size == 2 ? copy_as<uint16_t>
+                    : size == 4 ? copy_as<uint32_t>
+                                : copy_as<uint64_t>;
   copy(from, from_strides, to, to_strides, rows, columns);
 }
 

@@ -21,13 +21,18 @@ class Rounding {
         low_(splat(kMagic - grid.zero)),
         high_(splat(kMagic + 255 - grid.zero)) {}
 
-  HWY_INLINE Vec operator()(Vec x) const {
-    return (clamp(hn::MulAdd(x, inverse_, splat(kMagic)), low_, high_) - splat(kMagic)) * step_;
+  HWY_INLINE Vec operator()(Vec x) const { return (biased(x) - splat(kMagic)) * step_; }
+  HWY_INLINE Ints level_of(Vec x) const {
+    return hn::BitCast(kInts, biased(x)) - hn::BitCast(kInts, low_);
   }
 
  private:
   /// Floats near 1.5 * 2^23 have no fractions.
   static constexpr float kMagic = 12582912;
+
+  HWY_INLINE Vec biased(Vec x) const {
+    return clamp(hn::MulAdd(x, inverse_, splat(kMagic)), low_, high_);
+  }
 
   Vec step_, inverse_, low_, high_;
 };

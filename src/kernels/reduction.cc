@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "kernels/reduction.cc"
 #include <hwy/foreach_target.h>
 
+#include "kernels/low_precision/stored-inl.h"
 #include "kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,34 +23,39 @@ HWY_INLINE T add_as_tree(const T (&partial)[kPartials]) {
          ((partial[1] + partial[5]) + (partial[3] + partial[7]));
 }
 
-/// Calls visit(start, count) for each vector of a row. The count is constant but for the last.
-template <class Visit>
-HWY_INLINE void for_each_vector(int64_t columns, Visit visit) {
-  int64_t i = 0;
-  for (; i + kLanes <= columns; i += kLanes) visit(i, kLanes);
-  if (i < columns) visit(i, columns - i);
-}
-
-void sum_rows(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums) {
+template <bool kDeviations>
+void sum_rows(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums,
+              const float* means) {
   for (int64_t row = 0; row < rows; ++row) {
-    const float* terms = x.row(row);
+    const auto term = [from = x.row(row), mean = kDeviations ? means[row] : 0](int64_t i) {
+      return kDeviations ? (from[i] - mean) * (from[i] - mean) : from[i];
+    };
     float partial[kPartials] = {};
     int64_t i = 0;
     for (; i + kPartials <= columns; i += kPartials) {
-      for (int j = 0; j < kPartials; ++j) partial[j] += terms[i + j];
+      for (int j = 0; j < kPartials; ++j) partial[j] += term(i + j);
     }
-    for (int j = 0; i + j < columns; ++j) partial[j] += terms[i + j];
+    for (int j = 0; i + j < columns; ++j) partial[j] += term(i + j);
     sums[row] = add_as_tree(partial) / divisor;
   }
 }
 
-void sum_columns(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums) {
+template <bool kDeviations, bool kOfLevels>
+void sum_columns(StoredRows<const float> x, int64_t rows, int64_t columns, float divisor,
+                 float* sums, const float* means, Grid grid) {
+  const auto term = [=](int64_t row, int64_t i, int64_t count) HWY_ATTR {
+    const Vec value = kOfLevels ? load_levels(x.data + row * x.stride + i, grid, count)
+                                : load_first(x.floats().row(row) + i, count);
+    if (!kDeviations) return value;
+    const Vec deviation = value - load_first(means + i, count);
+    return deviation * deviation;
+  };
   if (rows <= kPartials) {
     return for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
       Vec terms[kPartials];
       SMALTI_UNROLL
       for (int row = 0; row < kPartials; ++row)
-        terms[row] = row < rows ? load_first(x.row(row) + i, count) : splat(0);
+        terms[row] = row < rows ? term(row, i, count) : splat(0);
       store_first((splat(0) + add_as_tree(terms)) / splat(divisor), sums + i, count);
     });
   }
@@ -63,7 +69,7 @@ void sum_columns(Rows<const float> x, int64_t rows, int64_t columns, float divis
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t v = 0; v < vectors; ++v) {
         Vec& sum = partial[v][row % kPartials];
-        sum = sum + load_first(x.row(row) + band + v * kLanes, width - v * kLanes);
+        sum = sum + term(row, band + v * kLanes, width - v * kLanes);
       }
     }
     for (int64_t v = 0; v < vectors; ++v) {
@@ -71,6 +77,13 @@ void sum_columns(Rows<const float> x, int64_t rows, int64_t columns, float divis
                   width - v * kLanes);
     }
   }
+}
+
+auto row_summer(bool of_deviations) { return of_deviations ? sum_rows<true> : sum_rows<false>; }
+
+auto column_summer(bool of_deviations, bool of_levels) {
+  if (of_levels) return of_deviations ? sum_columns<true, true> : sum_columns<false, true>;
+  return of_deviations ? sum_columns<true, false> : sum_columns<false, false>;
 }
 
 HWY_INLINE Vec first_or(Vec value, int64_t count, Vec others) {
@@ -219,12 +232,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace smalti::kernels {
 
-void sum_rows(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums) {
-  SMALTI_DISPATCH(sum_rows)(x, rows, columns, divisor, sums);
+void sum_rows(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums,
+              const float* means) {
+  SMALTI_DISPATCH(row_summer)(means != nullptr)(x, rows, columns, divisor, sums, means);
 }
 
-void sum_columns(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums) {
-  SMALTI_DISPATCH(sum_columns)(x, rows, columns, divisor, sums);
+void sum_columns(StoredRows<const float> x, int64_t rows, int64_t columns, float divisor,
+                 float* sums, const float* means, Grid grid) {
+  const auto sum = SMALTI_DISPATCH(column_summer)(means != nullptr, static_cast<bool>(grid));
+  sum(x, rows, columns, divisor, sums, means, grid);
 }
 
 void extreme_of_rows(bool is_max, Rows<const float> x, int64_t rows, int64_t columns, float* y) {

@@ -5,15 +5,18 @@
 
 namespace smalti::kernels {
 
-enum class Reduction : uint8_t { kSum, kMean, kProduct, kMax, kMin };
+enum class Reduction : uint8_t { kSum, kMean, kVariance, kProduct, kMax, kMin };
 
 // These two add in the same order, so a sum does not depend on how its tensor is laid out: term i
 // goes to partial sum i % 8, and the partial sums are added as a tree.
 
-/// sums[row] = the sum of that row, over `divisor`.
-void sum_rows(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums);
-/// sums[column] = the sum of that column, over `divisor`.
-void sum_columns(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums);
+/// sums[row] = the sum of that row, over `divisor`. With `means`, which may be `sums`, the terms
+/// are the squared deviations from those.
+void sum_rows(Rows<const float> x, int64_t rows, int64_t columns, float divisor, float* sums,
+              const float* means = nullptr);
+/// The same for each column. If there is a `grid`, x holds its levels.
+void sum_columns(StoredRows<const float> x, int64_t rows, int64_t columns, float divisor,
+                 float* sums, const float* means = nullptr, Grid grid = {});
 
 /// The greatest or least of each row, or of each column. A NaN beats all.
 void extreme_of_rows(bool is_max, Rows<const float> x, int64_t rows, int64_t columns, float* y);

@@ -59,6 +59,14 @@ HWY_INLINE void store_first(Vec value, float* to, int64_t count) {
 #endif
 }
 
+/// Calls visit(start, count) for each vector of a row. The count is constant but for the last.
+template <int64_t kWidth = kLanes, class Visit>
+HWY_INLINE void for_each_vector(int64_t columns, Visit visit) {
+  int64_t i = 0;
+  for (; i + kWidth <= columns; i += kWidth) visit(i, kWidth);
+  if (i < columns) visit(i, columns - i);
+}
+
 // These let NaN through.
 #if HWY_ARCH_ARM
 // Highway would choose the instructions that drop it.

@@ -149,8 +149,8 @@ TailPtr tail_of(const graph::Graph& graph, std::vector<NodePtr> nodes,
   const auto keep_unnamed = [&](const std::vector<ValueId>& ids) {
     for (const ValueId id : ids) {
       if (id == kAbsent) continue;
-      const auto& [name, dtype, shape, constant, is_sequence, is_guessed] = graph.values[id];
-      values[id] = {{}, dtype, shape, constant, is_sequence, is_guessed};
+      const auto& [name, dtype, shape, constant, is_sequence, is_guessed, grid] = graph.values[id];
+      values[id] = {{}, dtype, shape, constant, is_sequence, is_guessed, grid};
     }
   };
   for (const NodePtr& node : nodes) {

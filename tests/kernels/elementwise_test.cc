@@ -4,6 +4,8 @@
 #include "kernels/arithmetic.h"
 #include "kernels/copy.h"
 #include "kernels/differential.h"
+#include "kernels/low_precision/levels.h"
+#include "kernels/narrow.h"
 
 namespace smalti::kernels {
 namespace {
@@ -95,11 +97,59 @@ TEST_P(Elementwise, RoundingInRegistersChangesNoBit) {
   });
 }
 
+void expect_same_numbers(const Narrow& levels, const Matrix& floats) {
+  for (int64_t i = 0; i < floats.rows; ++i) {
+    for (int64_t j = 0; j < floats.columns; ++j) ASSERT_EQ(levels(i, j), floats(i, j));
+  }
+}
+
+TEST_P(Elementwise, ArithmeticOnLevelsGivesWhatItDoesOnFloats) {
+  for_seeds(300, [&] {
+    const auto op = static_cast<Arithmetic>(pick(0, static_cast<int>(Arithmetic::kMul)));
+    const Matrix a = random(pick(1, 90), pick(1, 70)), b = random(a.rows, a.columns);
+    const Matrix expected = blank(a.rows, a.columns), y = random(a.rows, a.columns);
+    const Grid of_a = {0.011F, 120}, of_b = {0.02F, 31}, of_y = {0.007F, 99};
+    const Narrow left(a, of_a), right(b, of_b), result(y, of_y);
+    const Operand one_row = {{b.floats.data(), 0}};
+    const bool meets_one_row = coin();
+    const Activation then = {coin() ? Function::kClip : Function::kIdentity, -0.3F, 0.9F, {}, of_y};
+    combine(op, {a.view()}, meets_one_row ? one_row : Operand{b.view()}, nullptr, then,
+            expected.view(), a.rows, a.columns);
+    const bool gives_levels = coin();
+    combine(op, coin() ? Operand{left.view(), false, of_a} : Operand{a.view()},
+            meets_one_row ? one_row : Operand{right.view(), false, of_b}, nullptr, then,
+            gives_levels ? result.view() : y.view(), a.rows, a.columns);
+    gives_levels ? expect_same_numbers(result, expected) : expect_same_bits(y, expected);
+  });
+}
+
+TEST_P(Elementwise, ATableGivesWhatItsActivationDoes) {
+  for_seeds(200, [&] {
+    const Matrix x = random(pick(1, 9), pick(1, 200)), y = random(x.rows, x.columns);
+    const Grid of_x = {1.0F / 128, static_cast<float>(pick(0, 255))}, of_y = {1.0F / 128, 77};
+    const Narrow from(x, of_x), to(y, of_y);
+    const auto bytes = [](const Narrow& levels) {
+      return Rows<std::byte>{levels.view().data, levels.view().stride};
+    };
+    Activation activation = random_activation();
+    if (activation.function == Function::kSqrt) return;  // whose NaN has no level
+    activation.after = of_y;
+    LevelTable(of_x, activation, of_y).apply(bytes(from), bytes(to), x.rows, x.columns);
+    widen(bytes(from), of_x, y.view(), x.rows, x.columns);
+    expect_same_bits(y, x);
+    activate(activation, x.view(), y.view(), x.rows, x.columns);
+    expect_same_numbers(to, y);
+    narrow(y.view(), of_y, bytes(from), x.rows, x.columns);
+    widen(bytes(from), of_y, x.view(), x.rows, x.columns);
+    expect_same_numbers(to, x);
+  });
+}
+
 TEST_P(Elementwise, Copies) {
-  for_seeds(400, [&] {
-    const int64_t size = coin() ? 4 : int64_t{1} << pick(0, 3);
-    const int64_t rows = pick(1, 40);
-    const int64_t columns = coin() ? pick(2, 3) : pick(1, 40);
+  for_seeds(1200, [&] {
+    const int64_t size = int64_t{1} << pick(0, 3);
+    const int64_t rows = pick(1, 80);
+    const int64_t columns = coin() ? pick(2, 3) : pick(1, 80);
     const Strides2d layouts[] = {
         {columns, 1}, {1, rows}, {columns + 2, 1}, {2 * columns, 2}, {1, 0}};
     const Strides2d from = layouts[pick(0, 4)];

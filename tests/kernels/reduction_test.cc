@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "kernels/differential.h"
+#include "kernels/narrow.h"
 
 namespace smalti::kernels {
 namespace {
@@ -25,6 +26,25 @@ TEST_P(Reduction, SumsHaveTheSameBitsInBothLayouts) {
     expect_close(along, 8, [&](int64_t, int64_t row) {
       Expected sum;
       for (int64_t j = 0; j < x.columns; ++j) sum.add(x(row, j) / 3.0);
+      return sum;
+    });
+  });
+}
+
+TEST_P(Reduction, DeviationsOfLevels) {
+  for_seeds(100, [&] {
+    const Matrix x = random(pick(1, 40), pick(1, 300)), means = random(1, x.columns);
+    const Grid grid = {0.01F, 90};
+    const Narrow levels(x, grid);
+    const Matrix of_floats = blank(1, x.columns), of_levels = blank(1, x.columns);
+    const float* centres = means.floats.data();
+    sum_columns(x.view(), x.rows, x.columns, 1, of_floats.floats.data(), centres);
+    sum_columns(levels.view(), x.rows, x.columns, 1, of_levels.floats.data(), centres, grid);
+    expect_same_bits(of_floats, of_levels);
+    expect_close(of_floats, 8, [&](int64_t, int64_t column) {
+      Expected sum;
+      for (int64_t i = 0; i < x.rows; ++i)
+        sum.add(std::pow(double{x(i, column)} - centres[column], 2));
       return sum;
     });
   });

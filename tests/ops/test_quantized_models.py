@@ -318,7 +318,7 @@ def test_roundings_within_an_activation_are_dropped_unless_they_clip(name, is_cl
     feeds = {"x": np.linspace(-4, 4, 256, dtype="f").reshape(2, 128)}
     model = g.load(y)
     assert_close(model.run(feeds), oracle(g.model(y)).run(None, feeds), 0.01)
-    assert (len(steps_of(model, feeds)) == 2) != is_clipped
+    assert (len(steps_of(model, feeds)) == 1) != is_clipped
 
 
 def test_layers_may_share_weights_whatever_their_inputs_grids():

@@ -20,7 +20,7 @@ namespace smalti {
 namespace {
 
 /// In the order of Feature.
-constexpr std::array<std::string_view, 6> kFeatureNames = {"vnni", "vnni", "bf16",
+constexpr std::array<std::string_view, 7> kFeatureNames = {"vnni", "vnni", "vnni",  "bf16",
                                                            "amx",  "dot",  "adders"};
 
 bool is_disabled(Feature feature) {
@@ -62,6 +62,7 @@ bool has_feature(Feature feature) {
   switch (feature) {
     case Feature::kAvxVnni: return (Cpuid(7, 1).eax & bit_AVXVNNI) != 0;
     case Feature::kAvx512Vnni: return (Cpuid(7, 0).ecx & bit_AVX512VNNI) != 0;
+    case Feature::kAvx512Vbmi: return (Cpuid(7, 0).ecx & bit_AVX512VBMI) != 0;
     case Feature::kAvx512Bfloat16: return (Cpuid(7, 1).eax & bit_AVX512BF16) != 0;
     case Feature::kAmx: return may_use_amx();
     case Feature::kSeparateAdders: return is_zen_5_or_later();

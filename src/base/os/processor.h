@@ -8,6 +8,8 @@ namespace smalti {
 enum class Feature {
   kAvxVnni,
   kAvx512Vnni,
+  /// Permutations of bytes, which came soon after VNNI and are disabled with it.
+  kAvx512Vbmi,
   kAvx512Bfloat16,
   kAmx,
   kNeonDot,

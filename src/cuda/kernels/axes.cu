@@ -87,6 +87,11 @@ struct Line {
     return team.reduce(reduction, part);
   }
 
+  __device__ float variance(const float* x, float mean, float count) const {
+    const auto square = [&](uint32_t index) { return (x[index] - mean) * (x[index] - mean); };
+    return reduce(Reduction::kSum, square) / count;
+  }
+
   Team team;
   bool exists;
   uint32_t length;
@@ -97,7 +102,10 @@ struct Line {
 __global__ void reduce_kernel(const TeamJob job) {
   const Line line(job);
   float result = line.reduce(job.reduction, [&](uint32_t index) { return job.axis.x[index]; });
-  if (job.reduction == Reduction::kMean) result /= static_cast<float>(job.axis.length);
+  const auto count = static_cast<float>(job.axis.length);
+  if (job.reduction == Reduction::kMean) result /= count;
+  if (job.reduction == Reduction::kVariance)
+    result = line.variance(job.axis.x, result / count, count);
   if (line.exists && job.team.member() == 0) job.axis.y[job.team.number()] = result;
 }
 
@@ -115,8 +123,7 @@ __global__ void layer_norm_kernel(const TeamJob job) {
   const float* x = job.axis.x;
   const auto count = static_cast<float>(job.axis.length);
   const float mean = line.reduce(Reduction::kSum, [&](uint32_t index) { return x[index]; }) / count;
-  const auto square = [&](uint32_t index) { return (x[index] - mean) * (x[index] - mean); };
-  const float factor = 1 / sqrtf(line.reduce(Reduction::kSum, square) / count + job.epsilon);
+  const float factor = 1 / sqrtf(line.variance(x, mean, count) + job.epsilon);
   line.for_each([&](uint32_t i, uint32_t index) {
     job.axis.y[index] =
         fmaf((x[index] - mean) * factor, job.scale[i], job.bias != nullptr ? job.bias[i] : 0);

@@ -23,6 +23,8 @@ class Convolution {
   double cost() const;
   /// Absent in float32.
   const std::optional<LowPrecisionGemm>& low_precision() const { return low_; }
+  /// If so, a row of the window is read as one run, which is slow unless pixels lie together.
+  bool joins_taps() const { return joins_taps_; }
   bool is_paired() const { return is_paired_; }
 
   /// Groups of a few filters are merged until they fill a vector, with zeros between them.

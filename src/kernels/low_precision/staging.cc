@@ -61,12 +61,6 @@ struct Runs {
     }
   }
 
-  /// Vector `index` of `count` elements.
-  static HWY_INLINE Vec vector(const std::byte* from, int64_t index, int64_t count) {
-    if (count <= index * kLanes) return splat(0);
-    return load_stored<kSize>(from + index * kLanes * kSize, count - index * kLanes);
-  }
-
   LeftMatrix a;
   int64_t all;
   int64_t first;
@@ -118,28 +112,6 @@ HWY_INLINE Bytes for_tile(Bytes levels) {
   return HWY_ARCH_X86 ? levels : hn::Xor(levels, hn::Set(kBytes, 128));
 }
 
-/// Makes a vector of levels of four vectors of elements, or in words of two.
-template <int64_t kSize, bool kInWords>
-struct ToLevels {
-  static constexpr int64_t kAtOnce = (kInWords ? 2 : 4) * kLanes;
-
-  HWY_INLINE explicit ToLevels(Grid grid)
-      : inverse(splat(1 / grid.step)), zero(hn::Set(kWords, static_cast<int16_t>(grid.zero))) {}
-
-  HWY_INLINE Bytes operator()(const std::byte* from, int64_t count) const {
-    const auto levels = [&](int64_t index) HWY_ATTR {
-      return nearest(hn::Min(Runs<kSize>::vector(from, index, count) * inverse, splat(255)));
-    };
-    const Ints a = levels(0);
-    const Ints b = levels(1);
-    return kInWords ? narrow_to_bytes(a, b, a, b, zero)
-                    : narrow_to_bytes(a, b, levels(2), levels(3), zero);
-  }
-
-  Vec inverse;
-  Words zero;
-};
-
 template <int64_t kSize, bool kInWords>
 HWY_FLATTEN void round_rows(const SomeRows& some, Grid grid, Rows<std::byte> staged, Grid* grids) {
   using Convert = ToLevels<kSize, kInWords>;
@@ -170,8 +142,7 @@ HWY_FLATTEN void copy_levels(const SomeRows& some, Rows<std::byte> staged) {
 template <int64_t kSize>
 HWY_INLINE Bytes to_bfloat16(const std::byte* from, int64_t count) {
   if (kSize == 2) return load_bytes(from, 2 * count);
-  return narrow_to_bfloat16(Runs<kSize>::vector(from, 0, count),
-                            Runs<kSize>::vector(from, 1, count));
+  return narrow_to_bfloat16(load_vector<kSize>(from, 0, count), load_vector<kSize>(from, 1, count));
 }
 
 template <int64_t kSize>

@@ -8,6 +8,7 @@
 
 #include <cstring>
 
+#include "kernels/quantization.h"
 #include "kernels/simd-inl.h"
 
 // Highway lacks some of x86's instructions. In assembly, they need no code to be compiled for them.
@@ -77,6 +78,28 @@ HWY_INLINE Vec load_stored(const std::byte* from, int64_t count) {
   }
 }
 
+/// Vector `index` of `count` elements.
+template <int64_t kSize>
+HWY_INLINE Vec load_vector(const std::byte* from, int64_t index, int64_t count) {
+  if (count <= index * kLanes) return splat(0);
+  return load_stored<kSize>(from + index * kLanes * kSize, count - index * kLanes);
+}
+
+HWY_INLINE Vec load_levels(const std::byte* from, Grid grid, int64_t count) {
+  return (load_stored<1>(from, count) - splat(grid.zero)) * splat(grid.step);
+}
+
+/// The first `count` of these numbers, which are levels.
+HWY_INLINE void store_low_bytes(Ints levels, std::byte* to, int64_t count) {
+#if HWY_TARGET == HWY_AVX3
+  const __m128i bytes = _mm512_maskz_cvtepi32_epi8(0xFFFF, levels.raw);
+  if (count < kLanes) return _mm_mask_storeu_epi8(to, (1U << count) - 1, bytes);
+#else
+  const auto bytes = hn::DemoteTo(hn::Rebind<uint8_t, decltype(kInts)>(), levels).raw;
+#endif
+  std::memcpy(to, &bytes, std::min(count, kLanes));
+}
+
 /// Each number plus `zero`, and held to 0 to 255. Every 16 bytes have four from each vector in
 /// turn.
 HWY_INLINE Bytes narrow_in_blocks(Ints a, Ints b, Ints c, Ints d, Words zero) {
@@ -115,6 +138,28 @@ HWY_INLINE Ints nearest(Vec x) {
   return hn::NearestInt(x);
 #endif
 }
+
+/// Makes a vector of levels of four vectors of elements, or in words of two.
+template <int64_t kSize, bool kInWords>
+struct ToLevels {
+  static constexpr int64_t kAtOnce = (kInWords ? 2 : 4) * kLanes;
+
+  HWY_INLINE explicit ToLevels(Grid grid)
+      : inverse(splat(1 / grid.step)), zero(hn::Set(kWords, static_cast<int16_t>(grid.zero))) {}
+
+  HWY_INLINE Bytes operator()(const std::byte* from, int64_t count) const {
+    const auto levels = [&](int64_t index) HWY_ATTR {
+      return nearest(hn::Min(load_vector<kSize>(from, index, count) * inverse, splat(255)));
+    };
+    const Ints a = levels(0);
+    const Ints b = levels(1);
+    return kInWords ? narrow_to_bytes(a, b, a, b, zero)
+                    : narrow_to_bytes(a, b, levels(2), levels(3), zero);
+  }
+
+  Vec inverse;
+  Words zero;
+};
 
 /// Two vectors in order, each number to the nearest. Only a CPU with a tile for bfloat16 gets here.
 HWY_INLINE Bytes narrow_to_bfloat16([[maybe_unused]] Vec a, [[maybe_unused]] Vec b) {

@@ -5,8 +5,6 @@
 namespace smalti::ops {
 namespace {
 
-/// A tile of a few operands stays in L1.
-constexpr int64_t kTileElements = 4096;
 constexpr int64_t kTransposedRows = 16;
 
 }  // namespace

@@ -12,6 +12,8 @@ namespace smalti::ops {
 class LoopNest {
  public:
   static constexpr size_t kMaxOperands = 4;
+  /// A tile of a few operands stays in L1. Only one that transposes may be larger.
+  static constexpr int64_t kTileElements = 4096;
 
   struct Tile {
     std::array<std::byte*, kMaxOperands> first{};

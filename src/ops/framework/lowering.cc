@@ -48,8 +48,13 @@ struct LoweringState {
                row_major(shape.size()));
   }
 
+  View& assign(ValueId id, View view) {
+    view.grid = graph.values[id].grid;
+    return views[id] = std::move(view);
+  }
+
   View& allocate(ValueId id, const AxisOrder& order) {
-    return views[id] = add({}, graph.values[id].dtype, graph.values[id].shape, order);
+    return assign(id, add({}, graph.values[id].dtype, graph.values[id].shape, order));
   }
 
   const View& view_of(ValueId id) {
@@ -207,7 +212,7 @@ View Lowering::pitched_output(const AxisOrder& order) {
 }
 
 void Lowering::alias(size_t index, View view) {
-  if (has_output(index)) state_.views[node_.outputs[index]] = std::move(view);
+  if (has_output(index)) state_.assign(node_.outputs[index], std::move(view));
 }
 
 std::optional<View> Lowering::placed_output() {
@@ -259,6 +264,7 @@ void Lowering::copy(const View& from, const View& to) {
 
 View Lowering::copy(const View& from, const AxisOrder& order) {
   View to = temporary(from.dtype, from.shape, order);
+  to.grid = from.grid;
   copy(from, to);
   return to;
 }

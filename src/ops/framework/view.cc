@@ -112,7 +112,7 @@ View View::permuted(const std::vector<int>& axes) const {
 }
 
 View View::broadcast_to(const Shape& target) const {
-  View result = {buffer, offset, dtype, target, Strides(target.size())};
+  View result = {buffer, offset, dtype, target, Strides(target.size()), grid};
   for (size_t i = 0; i < rank(); ++i) {
     if (shape[i] != 1) result.strides[target.size() - rank() + i] = strides[i];
   }
@@ -127,7 +127,7 @@ View View::sliced(int axis, Range range) const {
 }
 
 std::optional<View> View::reshaped(const Shape& target) const {
-  View result = {buffer, offset, dtype, target, Strides(target.size(), 1)};
+  View result = {buffer, offset, dtype, target, Strides(target.size(), 1), grid};
   if (size() == 0) return result;
   const AxisOrder axes = row_major(rank());
   for (const auto& [from, to] : groups_of(shape, target)) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "kernels/quantization.h"
 #include "smalti/tensor.h"
 
 namespace smalti::ops {
@@ -31,7 +32,10 @@ struct View {
   DType dtype = DType::kFloat32;
   Shape shape;
   Strides strides;
+  /// As in graph::Value.
+  kernels::Grid grid;
 
+  bool holds_floats() const { return dtype == DType::kFloat32 || grid; }
   bool present() const { return buffer >= 0; }
   size_t rank() const { return shape.size(); }
   int64_t size() const;

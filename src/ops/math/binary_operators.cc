@@ -72,7 +72,7 @@ template <Arithmetic kArithmetic, class F>
 Operator arithmetic(std::string_view name, F function) {
   Operator entry = scalar(name, kNumeric, function);
   entry.lower = [](Lowering& op) {
-    op.dtype(0) == DType::kFloat32 ? lower_vector<kArithmetic>(op) : lower_scalar<F>(op);
+    op.input(0).holds_floats() ? lower_vector<kArithmetic>(op) : lower_scalar<F>(op);
   };
   entry.takes_activation = true;
   return entry;
@@ -198,6 +198,13 @@ void expand_mean(Expansion& op) {
 
 void expand_prelu(Expansion& op) { op.result((op.in(0) * op.in(1)).where(op.in(0) < 0, op.in(0))); }
 
+/// The last two inputs have one shape.
+void lower_mul_add(Lowering& op) {
+  const View y = elementwise_output(op);
+  emit_arithmetic(op, Arithmetic::kMulAdd, op.input(0), op.dense_input(1, y.order()), y,
+                  op.node().activation, op.dense_input(2, y.order()));
+}
+
 DType check_prelu(const Args& args, size_t /*output*/) {
   require_support(args.opset() >= 7, "an opset before 7");
   return args.dtype(0);
@@ -257,7 +264,18 @@ Family binary_operators() {
        .infer = infer_broadcast,
        .lower = lower_vector<Arithmetic::kPrelu>,
        .expand = expand_prelu,
-       .expands_if = unless_float32},
+       .expands_if = unless_float32,
+       .takes_activation = true},
+      {.name = "MulAdd",
+       .min_inputs = 3,
+       .types = kReal,
+       .is_elementwise = true,
+       .infer = infer_broadcast,
+       .lower = lower_mul_add,
+       .expand = [](Expansion& op) { op.result(op.in(0) * op.in(1) + op.in(2)); },
+       .expands_if = unless_float32,
+       .takes_activation = true,
+       .internal = true},
       {.name = "Where",
        .min_inputs = 3,
        .types = kBool,

@@ -1,10 +1,13 @@
 #include "ops/math/elementwise.h"
 
+#include "kernels/low_precision/levels.h"
 #include "ops/framework/loop_nest.h"
 #include "ops/framework/operator.h"
 
 namespace smalti::ops {
 namespace {
+
+using Tile = LoopNest::Tile;
 
 /// Roughly, for planning threads: what a function such as tanh costs beside an addition.
 constexpr double kFunctionFlops = 30;
@@ -47,16 +50,38 @@ View elementwise_output(Lowering& op) {
 void emit_activation(Lowering& op, const kernels::Activation& activation, View x, const View& y) {
   x = along_rows(op, x, y, false);
   const LoopNest nest({y, x});
-  op.emit({.kernel = "activation",
-           .operands = {y, x},
-           .cost = {flops_of(activation, y)},
-           .work = work::Activate{activation},
-           .run = [=](const Call& call) {
-             nest.run(call, [&](const LoopNest::Tile& tile) {
-               kernels::activate(activation, {tile.at(1), nest.strides(1).row},
-                                 {tile.at(0), nest.strides(0).row}, tile.rows, tile.columns);
-             });
-           }});
+  const int64_t from = nest.strides(1).row, to = nest.strides(0).row;
+  const auto emit = [&](double flops, auto body) {
+    op.emit({.kernel = x.grid && y.grid ? "table" : "activation",
+             .operands = {y, x},
+             .in_place = x.grid ? std::optional(std::pair(0, 1)) : std::nullopt,
+             .cost = {flops},
+             .work = work::Activate{activation},
+             .run = [=](const Call& call) { nest.run(call, body); }});
+  };
+  if (x.grid && y.grid) {
+    emit(0, [=, table = kernels::LevelTable(x.grid, activation, y.grid)](const Tile& tile) {
+      table.apply({tile.first[1], from}, {tile.first[0], to}, tile.rows, tile.columns);
+    });
+  } else if (y.grid) {
+    kernels::Activation first = activation;
+    first.after = {};
+    emit(flops_of(first, y), [=, grid = y.grid](const Tile& tile) {
+      alignas(64) float room[LoopNest::kTileElements];
+      const kernels::Rows<float> given = {tile.at(1), from}, activated = {room, tile.columns};
+      if (!first.is_identity()) kernels::activate(first, given, activated, tile.rows, tile.columns);
+      kernels::narrow(first.is_identity() ? given : activated, grid, {tile.first[0], to}, tile.rows,
+                      tile.columns);
+    });
+  } else {
+    emit(flops_of(activation, y), [=, grid = x.grid](const Tile& tile) {
+      const kernels::Rows<float> result = {tile.at(0), to};
+      if (grid) kernels::widen({tile.first[1], from}, grid, result, tile.rows, tile.columns);
+      if (grid && activation.is_identity()) return;
+      kernels::activate(activation, grid ? result : kernels::Rows<float>{tile.at(1), from}, result,
+                        tile.rows, tile.columns);
+    });
+  }
 }
 
 void emit_arithmetic(Lowering& op, kernels::Arithmetic arithmetic, View a, View b, const View& y,
@@ -71,13 +96,17 @@ void emit_arithmetic(Lowering& op, kernels::Arithmetic arithmetic, View a, View 
            .cost = {flops_of(activation, y), bytes},
            .work = work::Combine{arithmetic, activation},
            .run = [=](const Call& call) {
-             nest.run(call, [&](const LoopNest::Tile& tile) {
+             nest.run(call, [&](const Tile& tile) {
+               const auto rows_of = [&](size_t i) {
+                 return kernels::StoredRows<float>(tile.first[i], nest.strides(i).row,
+                                                   call.operands[i].grid ? 1 : 4);
+               };
                const auto operand = [&](size_t i) {
-                 return kernels::Operand{{tile.at(i), nest.strides(i).row},
-                                         nest.strides(i).column == 0};
+                 const kernels::Grid grid = call.operands[i].grid;
+                 return kernels::Operand{rows_of(i), !grid && nest.strides(i).column == 0, grid};
                };
                kernels::combine(arithmetic, operand(1), operand(2), tile.at(3), activation,
-                                {tile.at(0), nest.strides(0).row}, tile.rows, tile.columns);
+                                rows_of(0), tile.rows, tile.columns);
              });
            }});
 }
@@ -92,7 +121,7 @@ void emit_scalar_loop(Lowering& op, const Work& work, ScalarLoop loop, const Vie
            .cost = {static_cast<double>(y.size()), y.bytes() + a.bytes() + b.bytes() + c.bytes()},
            .work = work,
            .run = [=](const Call& call) {
-             nest.run(call, [&](const LoopNest::Tile& tile) {
+             nest.run(call, [&](const Tile& tile) {
                std::array<std::byte*, LoopNest::kMaxOperands> row{};
                std::array<int64_t, LoopNest::kMaxOperands> strides{};
                for (int64_t index = 0; index < tile.rows; ++index) {
@@ -105,6 +134,13 @@ void emit_scalar_loop(Lowering& op, const Work& work, ScalarLoop loop, const Vie
                }
              });
            }});
+}
+
+View widened(Lowering& op, const View& x) {
+  if (!x.grid) return x;
+  View floats = op.temporary(DType::kFloat32, x.shape, x.order());
+  emit_activation(op, {}, x, floats);
+  return floats;
 }
 
 View scalar_view(Lowering& op, float value) {

@@ -12,6 +12,9 @@ namespace smalti::ops {
 /// Allocates the output in the layout of the largest input, so that none is lost or gained.
 View elementwise_output(Lowering& op);
 
+// In these two, an operand of the result's shape may hold levels. So may the result, but after
+// arithmetic the activation must then only clip and round.
+
 void emit_activation(Lowering& op, const kernels::Activation& activation, View x, const View& y);
 
 /// `c` is for kMulAdd, and must have the shape and strides of `b`.
@@ -59,6 +62,9 @@ void scalar_loop(std::byte* const* operands, const int64_t* strides, int64_t cou
 
 /// The view itself if it has the type, and otherwise a converted copy.
 View cast(Lowering& op, const View& x, DType to);
+
+/// The view itself, unless it holds levels, and then a copy in floats.
+View widened(Lowering& op, const View& x);
 
 /// A constant of rank 0.
 View scalar_view(Lowering& op, float value);

@@ -6,6 +6,7 @@
 #include "ops/framework/families.h"
 #include "ops/framework/lowering.h"
 #include "ops/framework/visit.h"
+#include "ops/math/elementwise.h"
 
 namespace smalti::ops {
 namespace {
@@ -70,9 +71,9 @@ T reduce_one(const T* x, int64_t length, int64_t stride) {
 /// Any but a product, in float32.
 void run_on_vectors(const Call& call, const AroundAxes& sizes, Reduction reduction) {
   const int64_t length = sizes.length;
-  const bool adds = reduction <= Reduction::kMean;
+  const bool adds = reduction <= Reduction::kVariance;
   const bool is_max = reduction == Reduction::kMax;
-  const float divisor = reduction == Reduction::kMean ? static_cast<float>(length) : 1;
+  const float divisor = reduction == Reduction::kSum ? 1 : static_cast<float>(length);
   const int64_t inner = sizes.inner;
   if (inner == 1) {
     return call.split(sizes.outer, [&](Range rows) {
@@ -80,6 +81,8 @@ void run_on_vectors(const Call& call, const AroundAxes& sizes, Reduction reducti
       float* y = call.at(1) + rows.begin;
       adds ? kernels::sum_rows(x, rows.size(), length, divisor, y)
            : kernels::extreme_of_rows(is_max, x, rows.size(), length, y);
+      if (reduction == Reduction::kVariance)
+        kernels::sum_rows(x, rows.size(), length, divisor, y, y);
     });
   }
   const int64_t band = call.threads == 1 ? inner : round_up(ceil_div(inner, call.threads), 16);
@@ -88,11 +91,15 @@ void run_on_vectors(const Call& call, const AroundAxes& sizes, Reduction reducti
     for (int64_t index = range.begin; index < range.end; ++index) {
       const int64_t matrix = index / bands;
       const int64_t first = index % bands * band;
-      const kernels::Rows<const float> x = {call.at(0) + matrix * length * inner + first, inner};
+      const kernels::Grid grid = call.operands[0].grid;
+      const auto x = kernels::StoredRows<const float>(call.at<std::byte>(0), inner, grid ? 1 : 4)
+                         .from(matrix * length, first);
       const int64_t columns = std::min(band, inner - first);
       float* y = call.at(1) + matrix * inner + first;
-      adds ? kernels::sum_columns(x, length, columns, divisor, y)
-           : kernels::extreme_of_columns(is_max, x, length, columns, y);
+      adds ? kernels::sum_columns(x, length, columns, divisor, y, nullptr, grid)
+           : kernels::extreme_of_columns(is_max, x.floats(), length, columns, y);
+      if (reduction == Reduction::kVariance)
+        kernels::sum_columns(x, length, columns, divisor, y, y, grid);
     }
   });
 }
@@ -100,7 +107,7 @@ void run_on_vectors(const Call& call, const AroundAxes& sizes, Reduction reducti
 template <Reduction kReduction>
 void lower_reduce(Lowering& op) {
   const std::vector<int> axes = reduced_axes(op);
-  if (axes.empty()) return op.alias(0, op.input(0));
+  if (axes.empty()) return op.alias(0, widened(op, op.input(0)));
 
   // Gather the reduced axes, in their own order, where the innermost of them already lies.
   const View given = op.input(0);
@@ -112,18 +119,19 @@ void lower_reduce(Lowering& op) {
   std::erase_if(order, is_reduced);
   order.insert(order.end() - kept_inside, axes.begin(), axes.end());
 
-  const View x = op.dense_input(0, order);
+  const AroundAxes sizes(given.shape, order, axes.front(), axes.back());
+  const View dense = op.dense_input(0, order);
+  const View x = sizes.inner == 1 ? widened(op, dense) : dense;
   Shape kept = x.shape;
   for (const int axis : axes) kept[axis] = 1;
-  const View y = op.temporary(x.dtype, kept, order);
-  const AroundAxes sizes(x.shape, order, axes.front(), axes.back());
+  const View y = op.temporary(op.output_dtype(), kept, order);
   Step step = {.kernel = "reduce",
                .operands = {x, y},
                .cost = {static_cast<double>(x.size())},
                .work = work::Reduce{kReduction, sizes}};
-  if (x.dtype == DType::kFloat32 && kReduction != Reduction::kProduct) {
+  if (x.holds_floats() && kReduction != Reduction::kProduct) {
     step.run = [=](const Call& call) { run_on_vectors(call, sizes, kReduction); };
-  } else {
+  } else if constexpr (kReduction != Reduction::kVariance) {
     const auto reduce = visit(x.dtype, []<class T>(T /*zero*/) {
       return +[](const Call& call, const AroundAxes& around, Range range) {
         for (int64_t i = range.begin; i < range.end; ++i) {
@@ -191,6 +199,18 @@ Operator expanded(std::string_view name, void (*expand)(Expansion&)) {
   return entry;
 }
 
+Operator variance() {
+  Operator entry = reduce<Reduction::kVariance>("ReduceVariance");
+  entry.expand = [](Expansion& op) {
+    const std::vector<int> axes = reduced_axes(op);
+    const Term centred = op.in(0) - op.in(0).reduce("ReduceMean", {axes.begin(), axes.end()});
+    op.result(reduce_as(op, "ReduceMean", centred * centred));
+  };
+  entry.expands_if = unless_float32;
+  entry.internal = true;
+  return entry;
+}
+
 template <Reduction kReduction>
 Operator global_pool(std::string_view name) {
   return {.name = name, .types = kReal, .infer = infer_reduce, .lower = lower_reduce<kReduction>};
@@ -202,6 +222,7 @@ Family reductions() {
   return {
       reduce<Reduction::kSum>("ReduceSum"),
       reduce<Reduction::kMean>("ReduceMean"),
+      variance(),
       reduce<Reduction::kProduct>("ReduceProd"),
       with_booleans(reduce<Reduction::kMax>("ReduceMax")),
       with_booleans(reduce<Reduction::kMin>("ReduceMin")),

@@ -44,7 +44,7 @@ double in_double(const Activation& activation, double x) {
 
 void lower_activation(Lowering& op) {
   const Activation activation = operator_of(op.node()).as_activation(op);
-  if (op.dtype(0) == DType::kFloat32) {
+  if (op.input(0).holds_floats()) {
     return emit_activation(op, activation, op.input(0), elementwise_output(op));
   }
   const AxisOrder order = op.input(0).order();

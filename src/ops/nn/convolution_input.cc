@@ -62,11 +62,12 @@ ConvInput convolution_input(Lowering& op) {
   const ConvShape shape(op);
   if (shape.is_by_image()) return rounded_by_image(op, order);
   const std::optional<kernels::Quantization>& low = shape.quantization;
-  if (!low || low->is_by_row() || op.dtype(0) != DType::kFloat32 ||
-      (shape.is_direct() &&
-       (!shape.reads_pixels_often() || shape.direct().low_precision()->shifts())))
-    return {op.pitched_input(0, order)};
-  return {rounded_to(op, low->input, order)};
+  if (low && !low->is_by_row() && op.dtype(0) == DType::kFloat32 &&
+      (!shape.is_direct() ||
+       (shape.reads_pixels_often() && !shape.direct().low_precision()->shifts())))
+    return {rounded_to(op, low->input, order)};
+  const bool joins_taps = shape.is_direct() && shape.direct().joins_taps();
+  return {joins_taps ? op.dense_input(0, order) : op.pitched_input(0, order)};
 }
 
 }  // namespace smalti::ops

@@ -9,7 +9,6 @@
 #include "ops/framework/families.h"
 #include "ops/framework/lowering.h"
 #include "ops/framework/visit.h"
-#include "ops/tensor/take.h"
 
 namespace smalti::ops {
 namespace {
@@ -130,12 +129,28 @@ Shapes infer_pad(const Args& args) {
   return {shape};
 }
 
-/// Where a position, which may lie outside [0, length), takes its value from.
-int64_t source_of(Padding::Mode mode, int64_t position, int64_t length) {
-  if (mode == Padding::kEdge || length == 1) return std::clamp<int64_t>(position, 0, length - 1);
-  const int64_t period = mode == Padding::kWrap ? length : 2 * (length - 1);
-  const int64_t phase = (position % period + period) % period;
-  return phase < length ? phase : period - phase;
+View reversed(View view, int axis) {
+  view.offset += (view.shape[axis] - 1) * view.strides[axis];
+  view.strides[axis] *= -1;
+  return view;
+}
+
+/// Fills `y` along an axis, beyond its first `length` positions.
+void extend(Lowering& op, const Padding& padding, const View& y, int axis, int64_t length) {
+  const bool repeats = padding.mode == Padding::kEdge || length == 1;
+  // What is filled is whole periods, so it can be doubled.
+  for (int64_t filled = length; filled < y.shape[axis];) {
+    View to = y.sliced(axis, {filled, y.shape[axis]});
+    if (padding.mode == Padding::kConstant)
+      return op.copy(op.constant_view(padding.value).broadcast_to(to.shape), to);
+    if (repeats) return op.copy(y.sliced(axis, {length - 1, length}).broadcast_to(to.shape), to);
+    const View from = padding.mode == Padding::kWrap
+                          ? y.sliced(axis, {0, filled})
+                          : reversed(y.sliced(axis, {0, filled - 1}), axis);
+    const Range part = {0, std::min(from.shape[axis], to.shape[axis])};
+    op.copy(from.sliced(axis, part), to.sliced(axis, part));
+    filled += part.size();
+  }
 }
 
 void lower_pad(Lowering& op) {
@@ -151,24 +166,26 @@ void lower_pad(Lowering& op) {
   const Shape& shape = op.output_shape();
   if (x.shape == shape) return op.alias(0, x);
 
-  if (padding.mode == Padding::kConstant) {
-    View inside = op.output(0, x.order());
-    op.copy(op.constant_view(padding.value).broadcast_to(shape), inside);
-    for (int axis = 0; axis < rank; ++axis) {
-      inside = inside.sliced(axis, {padding.before[axis], padding.before[axis] + x.shape[axis]});
-    }
-    return op.copy(x, inside);
+  if (x.grid) padding.value.values<uint8_t>()[0] = static_cast<uint8_t>(x.grid.zero);
+  const AxisOrder order = x.order();
+  const View y = op.output(0, order);
+  if (x.size() == 0) {
+    require(padding.mode == Padding::kConstant, "there are no elements to repeat");
+    return op.copy(op.constant_view(padding.value).broadcast_to(shape), y);
   }
-  require(x.size() > 0, "there are no elements to repeat");
-  for (int axis = 0; axis < rank; ++axis) {
-    if (shape[axis] == x.shape[axis]) continue;
-    Ints sources(checked_bytes(DType::kInt64, {shape[axis]}) / sizeof(int64_t));
-    for (int64_t i = 0; i < shape[axis]; ++i) {
-      sources[i] = source_of(padding.mode, i - padding.before[axis], x.shape[axis]);
-    }
-    x = take(op, x, axis, sources);
+  // From the inside out, each axis adds to the filled part.
+  std::vector<View> parts = {y};
+  for (const int axis : order) {
+    const int64_t first = padding.before[axis];
+    parts.push_back(parts.back().sliced(axis, {first, first + x.shape[axis]}));
   }
-  op.alias(0, x);
+  op.copy(x, parts.back());
+  for (int i = rank; i-- > 0;) {
+    const int axis = order[i];
+    const int64_t first = padding.before[axis], length = x.shape[axis];
+    extend(op, padding, parts[i].sliced(axis, {first, shape[axis]}), axis, length);
+    extend(op, padding, reversed(parts[i].sliced(axis, {0, first + length}), axis), axis, length);
+  }
 }
 
 }  // namespace

@@ -64,6 +64,7 @@ void chain_convolutions(graph::Graph& graph) {
     Node* producer = node.op == "Conv" ? editor.private_producer(node.inputs[0]) : nullptr;
     if (producer == nullptr || graph.values[node.inputs[0]].dtype != DType::kFloat32) continue;
     const ops::ConvShape shape({graph, node});
+    if (shape.is_depthwise && shape.quantization) continue;
     const bool starts = producer->op == "Conv" && pays_to_read_a_ring({graph, node}) &&
                         suits_rows({graph, *producer});
     const bool ends = producer->op == "RowChain" && producer->stages.size() == 2 &&

@@ -1,4 +1,8 @@
 // An activation is applied by the node before it, while the result is in registers or in cache.
+#include <algorithm>
+#include <utility>
+
+#include "base/shape.h"
 #include "ops/framework/operator.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
@@ -19,6 +23,13 @@ std::optional<kernels::Activation> in_turn(kernels::Activation first, kernels::A
   return second;
 }
 
+/// Whether it gives most of its input's elements in another arrangement.
+bool rearranges(const ops::Args& args) {
+  const std::string& op = args.node().op;
+  return (op == "Reshape" || op == "Transpose" || op == "Slice") &&
+         2 * element_count(args.output_shape()) > element_count(args.shape(0));
+}
+
 }  // namespace
 
 void fuse_activations(graph::Graph& graph) {
@@ -27,7 +38,10 @@ void fuse_activations(graph::Graph& graph) {
     const auto as_activation = ops::operator_of(node).as_activation;
     const ops::Args args(graph, node);
     if (as_activation == nullptr || args.dtype(0) != DType::kFloat32) continue;
-    graph::Node* producer = editor.private_producer(node.inputs[0]);
+    graph::Node* last = editor.private_producer(node.inputs[0]);
+    graph::Node* producer = last;
+    while (producer != nullptr && rearranges({graph, *producer}))
+      producer = editor.private_producer(producer->inputs[0]);
     if (producer == nullptr) continue;
     const ops::Operator& entry = ops::operator_of(*producer);
     if (!entry.takes_activation && entry.as_activation == nullptr) continue;
@@ -40,7 +54,8 @@ void fuse_activations(graph::Graph& graph) {
       producer->inputs.resize(1);
     }
     producer->activation = *both;
-    Editor::hand_over(node, *producer);
+    std::ranges::move(std::exchange(node.origins, {}), std::back_inserter(producer->origins));
+    Editor::hand_over(node, *last);
   }
 }
 

@@ -11,6 +11,7 @@
 #include "kernels/low_precision/tiles.h"
 #include "ops/framework/operator.h"
 #include "ops/nn/convolutions.h"
+#include "ops/tensor/slicing.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
 
@@ -39,9 +40,22 @@ struct Choice {
     if (wants_narrow && has_one_grid && may_be_levels) return DType::kUint8;
     return wants_narrow && may_be_bfloat16 ? DType::kUint16 : DType::kFloat32;
   }
+  bool is_narrow() const { return dtype() != DType::kFloat32; }
 };
 
-bool only_moves(const Node& node) { return node.op == "Concat" || only_selects(node); }
+/// Or fills in zeros, which every grid has.
+bool only_moves(const ops::Args& args) {
+  const Node& node = args.node();
+  if (node.op == "Pad" && args.dtype(0) == DType::kFloat32)
+    return ops::read_padding(args).value.values<float>()[0] == 0;
+  return node.op == "Concat" || only_selects(node);
+}
+
+bool is_arithmetic(const ops::Args& args) {
+  const Node& node = args.node();
+  return node.op == "Activation" || (ops::operator_of(node).takes_activation && !is_product(node) &&
+                                     args.dtype(0) == DType::kFloat32);
+}
 
 /// A file's own rounding is kept as it is.
 bool is_users_choice(const kernels::Quantization& quantization) {
@@ -55,7 +69,7 @@ class Choices {
       : parents_(graph.values.size()), choices_(graph.values.size()) {
     std::iota(parents_.begin(), parents_.end(), 0);
     for (const Node& node : graph.nodes) {
-      if (!only_moves(node)) continue;
+      if (!only_moves({graph, node})) continue;
       for (const ValueId id : node.op == "Concat" ? node.inputs : node.outputs) {
         if (id != graph::kAbsent)
           parents_[root_of(id)] = root_of(node.op == "Concat" ? node.outputs[0] : node.inputs[0]);
@@ -74,7 +88,13 @@ class Choices {
       } else if (node.op == "LayerNormalization") {
         read_as_floats(node.inputs);
         write_any_floats(node.outputs[0]);
-      } else if (!only_moves(node)) {
+      } else if (is_arithmetic({graph, node})) {
+        add_arithmetic({graph, node});
+      } else if (node.op == "ReduceMean" || node.op == "ReduceVariance" ||
+                 node.op == "GlobalAveragePool") {
+        read_as_floats(node.inputs, /*or_levels=*/true);
+        of(node.outputs[0]).needs_float32();
+      } else if (!only_moves({graph, node})) {
         add_other(node);
       }
     }
@@ -88,11 +108,11 @@ class Choices {
     return id;
   }
 
-  void read_as_floats(const std::vector<ValueId>& ids) {
+  void read_as_floats(const std::vector<ValueId>& ids, bool or_levels = false) {
     for (const ValueId id : ids) {
       if (id == graph::kAbsent) continue;
-      of(id).needs_float32();
-      of(id).readers_round = false;
+      of(id).may_be_levels &= or_levels;
+      of(id).may_be_bfloat16 = of(id).readers_round = false;
     }
   }
 
@@ -107,6 +127,20 @@ class Choices {
     for (size_t stage = 1; stage + 1 < stages.size(); ++stage)
       read_as_floats({stages[stage].input(1)});
     write_any_floats(node.outputs[0]);
+  }
+
+  void add_arithmetic(const ops::Args& args) {
+    const Node& node = args.node();
+    for (size_t input = 0; input < args.count(); ++input) {
+      const bool is_whole = args.shape(input) == args.output_shape();
+      read_as_floats({node.inputs[input]}, is_whole && input < (node.op == "MulAdd" ? 1 : 2));
+    }
+    const kernels::Activation& activation = node.activation;
+    Choice& result = of(node.outputs[0]);
+    result.wants_narrow = true;
+    result.needs(activation.after);
+    result.may_be_levels &= node.op == "Activation" || activation.first_grid();
+    result.may_be_bfloat16 = false;
   }
 
   void add_other(const Node& node) {
@@ -140,26 +174,55 @@ class Choices {
   std::vector<Choice> choices_;
 };
 
-/// A depthwise convolution runs in integers only from levels to levels, and with at most a clip.
-/// Each that cannot changes what its neighbours may store.
-Choices choices_for(graph::Graph& graph) {
-  for (;;) {
-    Choices choices(graph);
-    bool is_settled = true;
-    for (Node& node : graph.nodes) {
-      if (node.op != "Conv" || !node.quantization || !ops::ConvShape({graph, node}).is_depthwise)
-        continue;
-      if (choices.of(node.inputs[0]).dtype() == DType::kUint8 &&
-          choices.of(node.outputs[0]).dtype() == DType::kUint8 &&
-          (node.activation.only_rounds() || node.activation.is_clip()) &&
-          node.input(ops::kResidual) == graph::kAbsent) {
-        continue;
-      }
-      node.quantization.reset();
-      is_settled = false;
-    }
-    if (is_settled) return choices;
+bool is_depthwise(const graph::Graph& graph, const Node& node) {
+  return node.op == "Conv" && ops::ConvShape({graph, node}).is_depthwise;
+}
+
+/// Whether a node should stop at its first rounding, and leave the rest to another.
+bool should_split(const graph::Graph& graph, const Node& node, bool gives_levels) {
+  const kernels::Activation& activation = node.activation;
+  // In integers it gives levels or nothing.
+  if (node.quantization && is_depthwise(graph, node)) return !gives_levels || activation.before;
+  if (!gives_levels || !activation.before) return false;
+  // A table is far faster than a function. Arithmetic could not even round twice.
+  return activation.function > kernels::Function::kClip ||
+         !(is_product(node) || node.op == "Activation");
+}
+
+void split_activations(graph::Graph& graph) {
+  Choices choices(graph);
+  std::vector<Node> nodes;
+  for (const Node& node : graph.nodes) {
+    Node& first = nodes.emplace_back(node);
+    const kernels::Activation& both = node.activation;
+    if (!both.first_grid() ||
+        !should_split(graph, node, choices.of(node.outputs[0]).dtype() == DType::kUint8))
+      continue;
+    first.outputs = {graph.add_value({.shape = graph.values[node.outputs[0]].shape})};
+    if (both.before) first.activation = {.after = both.before};
+    Node second = {.op = "Activation",
+                   .inputs = first.outputs,
+                   .outputs = node.outputs,
+                   .origins = {node.origins.back()},
+                   .activation = both.rest()};
+    nodes.push_back(std::move(second));
   }
+  graph.nodes = std::move(nodes);
+}
+
+/// What stays in float32 for products that round it need not be rounded twice.
+void round_once(Node& node, Choices& choices) {
+  const Choice& result = choices.of(node.outputs[0]);
+  kernels::Activation& activation = node.activation;
+  if (result.is_narrow() || !result.readers_round || !result.has_one_grid ||
+      result.grid != activation.after)
+    return;
+  activation.after = {};
+  if (activation.function == kernels::Function::kIdentity)
+    std::swap(activation.before, activation.after);
+  if (node.op == "Activation" && activation.is_identity() &&
+      !choices.of(node.inputs[0]).is_narrow())
+    node.op = "Identity";
 }
 
 }  // namespace
@@ -168,24 +231,24 @@ void narrow_storage(graph::Graph& graph) {
   if (std::ranges::none_of(graph.nodes,
                            [](const Node& node) { return node.quantization.has_value(); }))
     return;
-  Choices choices = choices_for(graph);
+  for (Node& node : graph.nodes) {
+    if (node.quantization && is_depthwise(graph, node) &&
+        (!node.activation.first_grid() || node.input(ops::kResidual) != graph::kAbsent))
+      node.quantization.reset();
+  }
+  split_activations(graph);
+  Choices choices(graph);
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
-    if (choices.of(id).dtype() != DType::kFloat32) graph.values[id].dtype = choices.of(id).dtype();
+    const Choice& choice = choices.of(id);
+    if (choice.is_narrow()) graph.values[id].dtype = choice.dtype();
+    if (choice.dtype() == DType::kUint8) graph.values[id].grid = choice.grid;
   }
   for (Node& node : graph.nodes) {
     if (node.quantization && is_product(node) && node.input(ops::kResidual) != graph::kAbsent)
       node.quantization->residual = choices.of(node.input(ops::kResidual)).grid;
-    if (!node.activation.after) continue;
-    // What stays in float32 need not be rounded twice.
-    const Choice& result = choices.of(node.outputs[0]);
-    if (result.dtype() != DType::kFloat32 || !result.readers_round || !result.has_one_grid ||
-        result.grid != node.activation.after)
-      continue;
-    kernels::Activation& activation = node.activation;
-    activation.after = {};
-    if (activation.function == kernels::Function::kIdentity)
-      std::swap(activation.before, activation.after);
-    if (node.op == "Activation" && node.activation.is_identity()) node.op = "Identity";
+    if (node.op == "Pad" && choices.of(node.outputs[0]).is_narrow())
+      node.set_input(2, graph::kAbsent);
+    if (node.activation.after) round_once(node, choices);
   }
 }
 

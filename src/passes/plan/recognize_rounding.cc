@@ -106,7 +106,10 @@ void recognize_rounding(graph::Graph& graph) {
       twin.inputs[0] = twins[x];
       twin.outputs = {real};
       add_rounding(node, real, grids[twins[x]]);
-    } else if (only_selects(node) || (node.op == "Pad" && pads_with_zero({graph, node}))) {
+    } else if (only_selects(node) || (node.op == "Pad" && pads_with_zero({graph, node})) ||
+               (node.op == "Concat" && std::ranges::all_of(node.inputs, [&](ValueId part) {
+                  return grids[part] == grids[x];
+                }))) {
       for (const ValueId id : node.outputs) grids[id] = grids[x];
     }
     graph.nodes.push_back(std::move(node));
