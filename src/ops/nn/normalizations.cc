@@ -237,12 +237,14 @@ void expand_group_norm(Expansion& op) {
     return op.in(input).reshape({groups, op.in(input).count() == groups ? 1 : members, 1});
   };
   // Over pixels first, which suits channels-last data as it lies.
-  const auto mean_of = [&](const Term& term) {
-    return term.reduce("ReduceMean", {3}).reduce("ReduceMean", members > 1 ? Ints{2} : Ints{});
-  };
-  const Term centred = x - mean_of(x);
-  const Term factor = inverse_root(op, mean_of(centred * centred)) * parameter(1);
-  op.result((centred * factor + parameter(2)).reshape(shape));
+  const Ints within_group = members > 1 ? Ints{2} : Ints{};
+  const Term means = x.reduce("ReduceMean", {3});
+  const Term mean = means.reduce("ReduceMean", within_group);
+  Term variance = x.reduce("ReduceVariance", {3}).reduce("ReduceMean", within_group);
+  if (members > 1) variance = variance + means.reduce("ReduceVariance", within_group);
+  const Shape by_channel = means.shape();
+  const Term factor = (inverse_root(op, variance) * parameter(1)).broadcast_to(by_channel);
+  op.result(x.apply("MulAdd", {factor, parameter(2) - mean * factor}).reshape(shape));
 }
 
 void expand_mean_variance_norm(Expansion& op) {
