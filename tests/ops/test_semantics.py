@@ -39,6 +39,35 @@ def test_negative_pads_crop():
     assert run("Pad", [1, 2, 3, 4], [1, -2], mode="edge").tolist() == [1, 1, 2]
 
 
+@pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
+def test_padding_may_be_many_times_as_long_as_the_data(mode):
+    for seed in range(40):
+        g = Graph(seed=seed)
+        x = g.random.integers(1, 200, g.random.integers(1, 5, 3)).astype("Bfq"[seed % 3])
+        pads, order = g.random.integers(0, 12, (2, 3)), g.random.permutation(3)
+        y = g.Pad(g.Transpose(g.input("x", x.shape, x.dtype), perm=order), pads.ravel(), mode=mode)
+        expected = np.pad(x.transpose(order), pads.T, mode)
+        np.testing.assert_array_equal(g.load(y).run({"x": x})[y], expected, strict=True)
+
+
+def test_a_point_outside_the_image_takes_nothing_from_its_edge():
+    image = np.full((1, 1, 2, 2), np.inf, "f")
+    points = np.float32([[[[5, 0], [0, -np.inf], [np.nan, 0], [0, 0]]]])
+    assert run("GridSample", image, points).ravel().tolist() == [0, 0, 0, np.inf]
+
+
+@pytest.mark.parametrize("groups", [1, 3, 6])
+@pytest.mark.parametrize("kind", ["f", "d"])
+def test_a_large_mean_does_not_spoil_a_groups_variance(kind, groups):
+    g = Graph(opset=21)
+    x = (g.normal(2, 6, 30, 20) + g.normal(2, 6, 1, 1) + 1000).astype(kind)
+    ones = np.ones(6, kind)
+    y = g.GroupNormalization(g.input("x", x.shape, kind), ones, 0 * ones, num_groups=groups)
+    rows = x.reshape(2, groups, -1).astype("d")
+    expected = (rows - rows.mean(2, keepdims=True)) / rows.std(2, keepdims=True)
+    np.testing.assert_allclose(g.load(y).run({"x": x})[y], expected.reshape(x.shape), atol=1e-3)
+
+
 @pytest.mark.parametrize("opset", [7, 9, 10, 11, 12, 13, 18])
 def test_attributes_that_became_inputs(opset):
     g = Graph(opset)

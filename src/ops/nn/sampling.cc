@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/shape.h"
+#include "kernels/bilinear.h"
 #include "kernels/reduction.h"
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
@@ -48,6 +49,14 @@ class GridSampler {
         aligns_corners_(args.flag("align_corners")) {
     constexpr size_t kTaps[] = {2, 2, 1, 4, 4};
     taps_ = kTaps[args.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})];
+  }
+
+  /// The usual case has a vector kernel.
+  std::optional<kernels::Bilinear> as_bilinear(const Shape& input) const {
+    if (input.size() != 4 || taps_ != 2 || padding_ == kReflection ||
+        input[2] * input[3] > kernels::Bilinear::kMostPixels)
+      return std::nullopt;
+    return {{input[2], input[3], input[1], aligns_corners_, padding_ == kBorder}};
   }
 
   void add_axis(Taps& taps, int64_t length, float coordinate) const {
@@ -110,12 +119,28 @@ void lower_grid_sample(Lowering& op) {
   const View y = op.output(0, order);
   const int64_t channels = y.shape[1];
   const int64_t points = y.size() / channels;
+  const std::vector<View> operands = {op.dense_input(0, order), op.dense_input(1), y};
+  const int64_t each = points / y.shape[0];
+  if (const auto bilinear = GridSampler(op).as_bilinear(op.shape(0))) {
+    return op.emit({.kernel = "bilinear",
+                    .operands = operands,
+                    .cost = {static_cast<double>(points) * (100 + 8 * channels)},
+                    .run = [=, image_size = operands[0].size() / y.shape[0]](const Call& call) {
+                      call.split(points, [&](Range range) {
+                        for (int64_t first = range.begin, end = 0; first < range.end; first = end) {
+                          end = std::min(range.end, round_up(first + 1, each));
+                          bilinear->sample(call.at(0) + first / each * image_size,
+                                           call.at(1) + 2 * first, end - first,
+                                           call.at(2) + first * channels);
+                        }
+                      });
+                    }});
+  }
   op.emit({.kernel = "grid sample",
-           .operands = {op.dense_input(0, order), op.dense_input(1), y},
+           .operands = operands,
            .cost = {static_cast<double>(points) * (400 + 8 * channels)},
            .run = [=, sampler = GridSampler(op),
-                   sizes = Shape(op.shape(0).begin() + 2, op.shape(0).end()),
-                   each = points / y.shape[0]](const Call& call) {
+                   sizes = Shape(op.shape(0).begin() + 2, op.shape(0).end())](const Call& call) {
              call.split(points, [&](Range range) {
                for (int64_t point = range.begin; point < range.end; ++point) {
                  // A point lists its coordinates from the innermost axis out.
