@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import smalti
 from support.graphs import Graph, assert_close, check, oracle, steps_of
 
 
@@ -24,7 +25,7 @@ class Stack:
         return options[self.g.random.integers(len(options))]
 
     def width(self):
-        return self.choose(3, 4, 7, 8, 12, 16, 21, *([] if self.is_large else [64, 72]))
+        return self.choose(1, 3, 4, 7, 8, 12, 16, 21, *([] if self.is_large else [64, 72]))
 
     def rounded(self, x):
         grid = 0.25, np.uint8(self.choose(100, 128))
@@ -57,11 +58,69 @@ class Stack:
         self.y, self.channels = self.choose(y, self.rounded(g.Relu(y))), filters
 
 
+class MixedStack(Stack):
+    """With the steps that lie between convolutions. Their factors are powers of two."""
+
+    def add(self, *layer):
+        super().add(*layer)
+        for _ in range(self.choose(1, 2)):
+            step = self.choose(
+                self.by_channel, self.function, self.padded, self.shuffled, self.gated
+            )
+            self.y = self.rounded(step(self.y))
+            if self.choose(False, False, True):
+                self.y = self.rounded(self.function(self.y))
+
+    def factors(self):
+        return self.g.random.choice(np.float32([-1, 0.5, 1, 2]), (self.channels, 1, 1))
+
+    def by_channel(self, x):
+        g, name = self.g, self.choose("Add", "Sub", "Mul", "Div", "PRelu", "BatchNormalization")
+        if name == "BatchNormalization":
+            scale, bias, mean = (self.factors().ravel() for _ in range(3))
+            return g.BatchNormalization(x, scale, bias, mean, scale * scale, epsilon=0.0)
+        operands = [x, self.factors()]
+        return getattr(g, name)(*operands[:: 1 if name in ("Div", "PRelu") else self.choose(1, -1)])
+
+    def function(self, x):
+        g = self.g
+        return self.choose(
+            lambda: g.LeakyRelu(x, alpha=0.25),
+            lambda: g.Clip(x, -3.3, 20.2),
+            lambda: g.HardSigmoid(x, alpha=0.125),
+            lambda: g.Relu(g.Add(x, x)),
+            lambda: g.LeakyRelu(g.Sub(0.5, x), alpha=0.5),
+        )()
+
+    def padded(self, x):
+        mode, value = self.choose(
+            ("constant", ""), ("constant", 0.0), ("constant", 1.5), ("edge", "")
+        )
+        pads = [0, 0, self.choose(0, 1), 2, 0, 0, 1, self.choose(0, 3)]
+        return self.g.Pad(x, pads, value, mode=mode)
+
+    def shuffled(self, x):
+        g = self.g
+        both = g.Concat(
+            g.Unsqueeze(x, [1]), g.Unsqueeze(self.rounded(self.function(x)), [1]), axis=1
+        )
+        shape = g.Concat([0, 2 * self.channels], g.Shape(x, start=2), axis=0)
+        both = self.rounded(g.Reshape(g.Transpose(both, perm=[0, 2, 1, 3, 4]), shape))
+        return g.Slice(both, [1], [1 + self.channels], [1])
+
+    def gated(self, x):
+        g = self.g
+        # Scaled so that a mean's last bit cannot decide which way it rounds.
+        mean = g.Add(g.Mul(g.GlobalAveragePool(x), 0.03), 0.61803)
+        return g.Mul(x, self.rounded(mean))
+
+
+@pytest.mark.parametrize("kind", [Stack, MixedStack])
 @pytest.mark.parametrize("is_quantised", [False, True])
-def test_matches_onnx_runtime_with_the_same_bits_for_any_threads_and_batch(is_quantised):
+def test_matches_onnx_runtime_with_the_same_bits_for_any_threads_and_batch(is_quantised, kind):
     for seed in range(250):
         print("seed", seed)
-        net = Stack(seed, is_quantised)
+        net = kind(seed, is_quantised)
         x = net.g.normal(2, *net.shape, scale=20)
         outputs = net.g.load(net.y, threads=1).run({"x": x})
         expected = oracle(net.g.model(net.y)).run(None, {"x": x})
@@ -90,3 +149,24 @@ def test_a_convolution_along_a_videos_time_is_one_step(group):
     y = g.conv(g.input("x", [2, 6, 9, 4, 5]), 6, 6, 3, 1, 1, group=group, **window)
     feeds = {"x": g.normal(2, 6, 9, 4, 5)}
     assert steps_of(check(g, y, feeds), feeds) == ["Conv"]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_few_filters_are_spread_over_a_vector(seed):
+    g = Graph(seed=seed)
+    filters, kernel = 1 + seed % 4, [g.random.choice([1, 2, 3, 9]), g.random.choice([3, 4, 9])]
+    window = {"dilations": [1 + seed % 2, 1 + seed // 12], "pads": g.random.integers(0, 5, 4)}
+    y = g.conv(g.input("x", ["n", 20, 34, 66]), 20, filters, *kernel, bias=seed % 3, **window)
+    y = g.Sigmoid(g.batch_norm(y, filters) if seed % 5 else y)
+    feeds = {"x": g.normal(2, 20, 34, 66)}
+    model = check(g, y, feeds)
+    assert len(steps_of(model, feeds)) >= kernel[1]
+    np.testing.assert_array_equal(model.run({"x": feeds["x"][1:]})[y], model.run(feeds)[y][1:])
+    assert_close(g.load(y, precision="int8").run(feeds), [model.run(feeds)[y]], 0.05)
+
+
+def test_a_kernel_shape_that_contradicts_the_weights_is_refused():
+    g = Graph()
+    y = g.conv(g.input("x", [1, 2, 5, 5]), 2, 2, 3, 3, kernel_shape=[3, 2])
+    with pytest.raises(smalti.InvalidInputError, match=r"kernel_shape is \[3,2\]"):
+        g.load(y).run({"x": g.normal(1, 2, 5, 5)})

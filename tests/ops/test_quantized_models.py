@@ -331,8 +331,9 @@ def test_layers_may_share_weights_whatever_their_inputs_grids():
 
 
 def test_files_give_the_same_without_a_dot_product():
-    chosen = "run_in_integers or every_rounding or share_weights"
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", chosen]
+    chosen = "run_in_integers or every_rounding or share_weights or True-MixedStack"
+    files = [__file__, os.path.join(os.path.dirname(__file__), "test_convolution_stacks.py")]
+    command = [sys.executable, "-m", "pytest", "-q", *files, "-k", chosen]
     subprocess.run(command, env=os.environ | {"SMALTI_DISABLE": "amx,vnni"}, check=True)
 
 

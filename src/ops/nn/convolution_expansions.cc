@@ -8,12 +8,19 @@ namespace {
 
 using Axes = std::span<const kernels::WindowAxis>;
 
-/// A Conv with all that passes have fused into the node's own.
+/// A Conv with all that passes have fused into the node's own. Its filters, or its input's
+/// channels, may be several times the node's.
 Term convolve_part(Expansion& op, const Term& x, const Term& filters, bool adds_bias,
                    graph::Attributes attributes = {}) {
   std::vector<Term> inputs = {x, filters};
-  for (size_t index = kBias; index < op.count(); ++index)
-    inputs.push_back(index != kBias || adds_bias ? op.in(index) : Term());
+  for (size_t index = kBias; index < op.count(); ++index) {
+    const Term given = index != kBias || adds_bias ? op.in(index) : Term();
+    const int64_t times = index < kInputScale
+                              ? filters.size(0) / std::max<int64_t>(op.shape(1)[0], 1)
+                              : filters.size(1) / std::max<int64_t>(op.shape(1)[1], 1);
+    inputs.push_back(given && times > 1 ? given.broadcast_to({times, given.count()}).reshape({-1})
+                                        : given);
+  }
   attributes.set("group", op.integer("group", 1));
   for (const char* name : {"exact", "dynamic", "weight_range"})
     attributes.set(name, op.integer(name, 0));
@@ -49,27 +56,33 @@ void expand_with_flat_frames(Expansion& op, Axes axes) {
   op.result(y.reshape(shape));
 }
 
-/// A sum over the kernel's planes, with the outermost axis in the batch.
+/// With the outermost axis in the batch, the kernel's planes are more channels, or are summed.
 void expand_by_planes(Expansion& op, Axes axes) {
   const Term weights = op.in(1);
   const graph::Attributes attributes = window_attributes(axes.subspan(1));
   const kernels::WindowAxis& outer = axes[0];
   const Term padded = op.in(0).pad(2, outer.pad_before, outer.pad_after);
-  const auto merge_first_two = [](const Term& term) {
+  const auto merge = [](const Term& term, int64_t axis) {
     Shape shape = term.shape();
-    shape[1] *= shape[0];
-    return term.reshape({shape.begin() + 1, shape.end()});
+    shape[axis + 1] *= shape[axis];
+    shape.erase(shape.begin() + axis);
+    return term.reshape(shape);
   };
+  const bool is_cheap_to_copy = op.has(kWeightZero) || op.shape(0)[1] < 16;
+  const int64_t together = op.integer("group", 1) == 1 && is_cheap_to_copy ? outer.kernel : 1;
   Term sum;
-  for (int64_t tap = 0; tap < outer.kernel; ++tap) {
-    const int64_t first = tap * outer.dilation;
-    const Term planes =
-        padded.slice(2, {first, first + (outer.output - 1) * outer.stride + 1}, outer.stride);
-    const Term filter = op.shared(fmt::format("plane {}", tap), {weights}, [&] {
-      return merge_first_two(weights.slice(2, {tap, tap + 1}).move_axis(2, 0));
-    });
-    sum = convolve_part(op, merge_first_two(planes.move_axis(2, 1)), filter, tap == 0, attributes) +
-          sum;
+  for (Range taps = {0, together}; taps.begin < outer.kernel;
+       taps = {taps.end, taps.end + together}) {
+    Term planes;
+    for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
+      const int64_t first = tap * outer.dilation;
+      planes = planes.concat(
+          1, padded.slice(2, {first, first + (outer.output - 1) * outer.stride + 1}, outer.stride));
+    }
+    const Term filters =
+        op.shared(fmt::format("planes {} {}", taps.begin, taps.end), {weights},
+                  [&] { return merge(weights.slice(2, taps).move_axis(2, 1), 1); });
+    sum = convolve_part(op, merge(planes.move_axis(2, 1), 0), filters, !sum, attributes) + sum;
   }
   Shape shape = sum.shape();
   shape[0] = outer.output;
@@ -131,14 +144,55 @@ void expand_by_taps(Expansion& op) {
   op.result(sum);
 }
 
+/// As at the end of a network that makes an image, a mask or a depth map.
+bool has_few_filters(const Args& args) {
+  if (args.rank(0) != 4 || args.rank(1) != 4 || !args.constant(1) || args.integer("group", 1) != 1)
+    return false;
+  const Shape& filters = args.shape(1);
+  if (filters[0] == 0 || filters[0] > 4 || filters[1] < 16) return false;
+  const auto [y, x] = planar_window(args);
+  return y.stride == 1 && x.stride == 1 && x.kernel >= 3 && x.kernel <= 16 &&
+         y.output >= 8 * y.dilation && x.output >= 8 * x.dilation * x.kernel / 3;
+}
+
+/// So few filters would leave most of a vector empty. Each tap, or each column of a large kernel,
+/// becomes a filter of its own, and the results are shifted and summed.
+void expand_taps_into_filters(Expansion& op) {
+  const auto [y, x] = planar_window(op);
+  const int64_t batch = op.shape(0)[0], count = op.shape(1)[0], channels = op.shape(1)[1];
+  const int64_t rows = y.kernel * x.kernel * count <= 32 ? y.kernel : 1;
+  const Term filters = op.shared("taps as filters", {op.in(1)}, [&] {
+    return op.in(1)
+        .reshape({count, channels, rows, -1, x.kernel})
+        .transpose({2, 4, 0, 1, 3})
+        .reshape({-1, channels, y.kernel / rows, 1});
+  });
+  const Term products = convolve_part(op, op.in(0), filters, false, window_attributes({{y, x}}));
+  const Shape of_one_tap = {batch, count, products.size(2), products.size(3)};
+  // This makes planes of them, so the sums have whole vectors.
+  const Term planes =
+      products.reshape({batch, rows * x.kernel, count * of_one_tap[2] * of_one_tap[3]});
+  Term sum = op.in(kBias).along(1, 4);
+  for (int64_t tap = 0; tap < rows * x.kernel; ++tap) {
+    const int64_t top = tap / x.kernel * y.dilation, left = tap % x.kernel * x.dilation;
+    sum = planes.slice(1, {tap, tap + 1})
+              .reshape(of_one_tap)
+              .slice(2, {top, top + y.output})
+              .slice(3, {left, left + x.output}) +
+          sum;
+  }
+  op.result(sum);
+}
+
 }  // namespace
 
 bool convolution_expands(const Args& args) {
-  return args.rank(0) > 4 || reads_mostly_padding(args);
+  return args.rank(0) > 4 || has_few_filters(args) || reads_mostly_padding(args);
 }
 
 void expand_convolution(Expansion& op) {
-  if (op.rank(0) == 4) return expand_by_taps(op);
+  if (op.rank(0) == 4)
+    return has_few_filters(op) ? expand_taps_into_filters(op) : expand_by_taps(op);
   const Shape filters = op.shape(1);
   require(filters.size() == op.shape(0).size(), "the weights must have the input's rank");
   const auto axes = read_window_axes(op, Shape(filters.begin() + 2, filters.end()));
