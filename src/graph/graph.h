@@ -47,6 +47,8 @@ struct Node {
   std::vector<Origin> origins;
   /// Applied to the output, by operators that can.
   kernels::Activation activation;
+  /// For a product with a residual, as in kernels::Epilogue.
+  kernels::Grid sums;
   /// For a product that runs in integers.
   std::optional<kernels::Quantization> quantization;
   /// For a node that runs several others as one step. Only the passes of a plan make these.

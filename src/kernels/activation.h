@@ -99,10 +99,13 @@ struct Epilogue {
   const float* bias = nullptr;
   StoredRows<const float> residual;
   Activation activation;
+  /// What sum and bias are rounded to, if there is a residual. Of the kernels in float32, only gemm
+  /// and depthwise do that.
+  Grid sums;
 
   Epilogue from(int64_t first_row, int64_t first_column) const {
     return {bias == nullptr ? nullptr : bias + first_column, residual.from(first_row, first_column),
-            activation};
+            activation, sums};
   }
 };
 

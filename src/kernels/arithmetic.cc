@@ -1,6 +1,7 @@
 #include "kernels/arithmetic.h"
 
 #include <array>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/arithmetic.cc"
@@ -40,7 +41,7 @@ HWY_FLATTEN void combine_rows(Operand a, Operand b, Rows<const float> c,
   const Vec low = splat(activation.low());
   const Vec high = splat(activation.high());
   const Grid grid = activation.first_grid();
-  const Rounding rounded(grid);
+  const Rounding rounded(grid, activation.low(), activation.high());
   for (int64_t row = 0; row < rows; ++row) {
     const std::byte* left = a.rows.row(row);
     const std::byte* right = b.rows.row(row);
@@ -52,10 +53,10 @@ HWY_FLATTEN void combine_rows(Operand a, Operand b, Rows<const float> c,
           read<kRepeatA, kHasLevels>(left, a.grid, i, count),
           read<kRepeatB, kHasLevels>(right, b.grid, i, count),
           kOp == Arithmetic::kMulAdd ? read<kRepeatB, false>(addend, {}, i, count) : low);
-      const Vec clipped = clamp(result, low, high);
       if (kHasLevels && y.size == 1)
-        return store_low_bytes(rounded.level_of(clipped), to + i, count);
-      store_first(grid ? rounded(clipped) : clipped, reinterpret_cast<float*>(to) + i, count);
+        return store_low_bytes(rounded.level_of(result), to + i, count);
+      store_first(grid ? rounded(result) : clamp(result, low, high),
+                  reinterpret_cast<float*>(to) + i, count);
     });
   }
 }
@@ -78,6 +79,8 @@ void combine(Arithmetic op, Operand a, Operand b, const float* c, const Activati
   static constexpr std::array kTables = {table_of_operations<false>(), table_of_operations<true>()};
   const auto kernel =
       kTables[a.grid || b.grid || y.size == 1][static_cast<size_t>(op)][2 * a.repeats + b.repeats];
+  const auto is_dense = [&](Operand x) { return !x.repeats && x.rows.stride == columns; };
+  if (is_dense(a) && is_dense(b) && y.stride == columns) columns *= std::exchange(rows, 1);
   // Short rows would leave lanes empty. If all meet one row of b, several go as one.
   int64_t joined = 0;
   if (columns < 2 * kLanes && columns % kLanes != 0 && rows >= 4 * kLanes && !a.repeats &&

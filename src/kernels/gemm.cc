@@ -3,6 +3,8 @@
 #include <array>
 #include <utility>
 
+#include "kernels/arithmetic.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm.cc"
 #include <hwy/foreach_target.h>
@@ -68,7 +70,7 @@ struct Strip {
   bool has_high;
   float low;
   float high;
-  Grid grid;
+  const Rounding* rounded;
   Rows<float> c;
   Prefetch prefetch;
 };
@@ -182,10 +184,10 @@ void run_tiles(Strip& strip, int64_t tiles) {
     }
     const Vec low = splat(strip.low);
     const Vec high = splat(strip.high);
-    if (strip.grid) {
-      const Rounding rounded(strip.grid);
+    if (strip.rounded != nullptr) {
+      const Rounding rounded = *strip.rounded;
       visit_tile(sums, strip.c, last_vector,
-                 [&](Vec sum, auto at) HWY_ATTR { at.write(rounded(clamp(sum, low, high))); });
+                 [&](Vec sum, auto at) HWY_ATTR { at.write(rounded(sum)); });
     } else if (strip.has_high) {
       visit_tile(sums, strip.c, last_vector,
                  [&](Vec sum, auto at) HWY_ATTR { at.write(clamp(sum, low, high)); });
@@ -310,7 +312,8 @@ void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth
   strip.high = activation.high();
   strip.has_low = is_last && strip.low != -kInfinity;
   strip.has_high = is_last && strip.high != kInfinity;
-  strip.grid = is_last ? activation.first_grid() : Grid();
+  const Rounding rounded(activation.first_grid(), strip.low, strip.high);
+  strip.rounded = is_last && activation.first_grid() ? &rounded : nullptr;
 
   const Rows<const float> streamed = streamed_rows(product, {first_row, first_row + rows});
   Tiling tiling(rows, depth.size(), layout.width_of(product.panels.begin));
@@ -355,7 +358,11 @@ int64_t block_end(int64_t begin, int64_t depth, int64_t run_length, int64_t most
   return begin + left / ceil_div(left, most);
 }
 
-void gemm(const Gemm& product) {
+void gemm(const Gemm& whole) {
+  // Registers are too few to round twice, so the residual then waits until the block is done.
+  Gemm product = whole;
+  const Epilogue& given = whole.epilogue;
+  if (given.sums) product.epilogue = {.bias = given.bias, .activation = {.after = given.sums}};
   const int64_t depth = product.layout.depth();
   const int64_t run_length = depth / product.a.runs;
   const int64_t blocks = ceil_div(product.rows, row_block(product.layout));
@@ -373,11 +380,14 @@ void gemm(const Gemm& product) {
       run_block(product, first_row, rows, span, run_length);
     } while (span.end < depth);
 
-    if (const Activation rest = product.epilogue.activation.rest(); !rest.is_identity()) {
-      const Range columns = product.layout.columns_of(product.panels);
-      const Rows<float> c = product.c.floats().from(first_row, columns.begin);
-      activate(rest, c, c, rows, columns.size());
-    }
+    const Activation rest = given.activation.rest();
+    if (!given.sums && rest.is_identity()) continue;
+    const Range columns = product.layout.columns_of(product.panels);
+    const Rows<float> c = product.c.floats().from(first_row, columns.begin);
+    given.sums
+        ? kernels::combine(Arithmetic::kAdd, {c}, {given.residual.from(first_row, columns.begin)},
+                           nullptr, given.activation, c, rows, columns.size())
+        : activate(rest, c, c, rows, columns.size());
   }
 }
 

@@ -15,15 +15,22 @@ namespace smalti::kernels::HWY_NAMESPACE {
 /// To the nearest number of a grid.
 class Rounding {
  public:
+  /// It can clip first, at no cost.
+  HWY_INLINE explicit Rounding(Grid grid, float low, float high) : Rounding(grid) {
+    const Vec least = biased(splat(low));
+    high_ = biased(splat(high));
+    low_ = least;
+  }
   HWY_INLINE explicit Rounding(Grid grid)
       : step_(splat(grid.step)),
         inverse_(splat(grid ? 1 / grid.step : 0)),
-        low_(splat(kMagic - grid.zero)),
+        level_0_(splat(kMagic - grid.zero)),
+        low_(level_0_),
         high_(splat(kMagic + 255 - grid.zero)) {}
 
   HWY_INLINE Vec operator()(Vec x) const { return (biased(x) - splat(kMagic)) * step_; }
   HWY_INLINE Ints level_of(Vec x) const {
-    return hn::BitCast(kInts, biased(x)) - hn::BitCast(kInts, low_);
+    return hn::BitCast(kInts, biased(x)) - hn::BitCast(kInts, level_0_);
   }
 
  private:
@@ -34,7 +41,7 @@ class Rounding {
     return clamp(hn::MulAdd(x, inverse_, splat(kMagic)), low_, high_);
   }
 
-  Vec step_, inverse_, low_, high_;
+  Vec step_, inverse_, level_0_, low_, high_;
 };
 
 /// Horner's rule, with the constant term first.

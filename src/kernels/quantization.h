@@ -37,8 +37,6 @@ struct Quantization {
   /// For whole weights, what A is rounded to. If it is absent, each row gets the grid that just
   /// spans it.
   Grid input;
-  /// What the sums and their bias are rounded to, before the residual is added.
-  Grid sums;
   /// For a residual that is stored as levels. A result's are those of its activation.
   Grid residual;
   /// Whether each image gets a grid, and not each row. A pixel is then rounded once for all the

@@ -242,8 +242,9 @@ TEST_P(LowPrecision, NarrowStorageGivesTheNumbersOfFloat32) {
       const Matrix b = random(a.columns, pick(1, 150));
       const Quantization quantization = {
           tile.weights == WeightKind::kBfloat16 ? tile.weights : WeightKind::kQuads, true, grid(),
-          coin() ? grid() : Grid(), grid()};
+          grid()};
       EpilogueCase end = random_epilogue(a.rows, b.columns);
+      end.epilogue.sums = coin() ? grid() : Grid();
       end.epilogue.activation.before = coin() ? grid() : Grid();
       end.epilogue.activation.after = grid();
       const Narrow narrow_a(a, quantization.input), residual(end.residual, quantization.residual);
@@ -278,10 +279,10 @@ TEST_P(LowPrecision, WideLayersBetweenLevelsGiveTheLevelsOfFloat32) {
     bias(0, 1) = -1e12F;
     const bool has_residual = coin();
     Quantization quantization = {WeightKind::kBytes, true, grid(after_relu)};
-    if (has_residual) quantization.sums = grid(false), quantization.residual = grid(false);
+    if (has_residual) quantization.residual = grid(false);
     const Narrow levels(a, quantization.input), residual(addend, quantization.residual);
     Epilogue epilogue = {.bias = coin() ? bias.floats.data() : nullptr};
-    if (has_residual) epilogue.residual = residual.view();
+    if (has_residual) epilogue.residual = residual.view(), epilogue.sums = grid(false);
     if (coin()) epilogue.activation = {Function::kClip, coin() ? 0 : 0.3F, coin() ? kInfinity : 6};
     const Grid result = epilogue.activation.after = grid(after_relu);
 

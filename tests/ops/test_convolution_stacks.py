@@ -170,3 +170,16 @@ def test_a_kernel_shape_that_contradicts_the_weights_is_refused():
     y = g.conv(g.input("x", [1, 2, 5, 5]), 2, 2, 3, 3, kernel_shape=[3, 2])
     with pytest.raises(smalti.InvalidInputError, match=r"kernel_shape is \[3,2\]"):
         g.load(y).run({"x": g.normal(1, 2, 5, 5)})
+
+
+@pytest.mark.parametrize(("filters", "sides"), [(3, [20, 20]), (8, [4, 4, 4])])
+def test_an_error_speaks_of_the_convolution_and_not_of_its_parts(filters, sides):
+    for channels, biases, cause in [
+        (5, filters, "expect 16 input"),
+        (16, 1, f"the {filters} filt"),
+    ]:
+        g = Graph()
+        weights = g.normal(filters, 16, *[3] * len(sides))
+        y = g.Conv(g.input("x", [1, channels, *sides]), weights, g.normal(biases))
+        with pytest.raises(smalti.InvalidInputError, match=cause):
+            g.load(y).run({"x": g.normal(1, channels, *sides)})

@@ -33,7 +33,8 @@ struct Line {
   Rows<const float> residual;
   float low;
   float high;
-  Grid grid;
+  const Rounding* rounded;
+  const Rounding* sums_rounded;
   Rows<float> output;
 
   HWY_INLINE int64_t next_row(int64_t offset) const {
@@ -43,19 +44,21 @@ struct Line {
 };
 
 template <int kPixels>
-HWY_INLINE void finish(const Line& line, const Rounding& rounded, Vec (&sums)[kPixels], int64_t out,
-                       int64_t channel) {
+HWY_INLINE void finish(const Line& line, Vec (&sums)[kPixels], int64_t out, int64_t channel) {
+  const auto round = [&](Rounding rounded) HWY_ATTR {
+    SMALTI_UNROLL
+    for (int i = 0; i < kPixels; ++i) sums[i] = rounded(sums[i]);
+  };
   if (line.residual.data != nullptr) {
+    if (line.sums_rounded != nullptr) round(*line.sums_rounded);
     SMALTI_UNROLL
     for (int i = 0; i < kPixels; ++i) sums[i] += load(line.residual.row(out + i) + channel);
   }
-  const Vec low = splat(line.low);
-  const Vec high = splat(line.high);
-  SMALTI_UNROLL
-  for (int i = 0; i < kPixels; ++i) sums[i] = clamp(sums[i], low, high);
-  if (line.grid) {
+  if (line.rounded != nullptr) {
+    round(*line.rounded);
+  } else {
     SMALTI_UNROLL
-    for (int i = 0; i < kPixels; ++i) sums[i] = rounded(sums[i]);
+    for (int i = 0; i < kPixels; ++i) sums[i] = clamp(sums[i], splat(line.low), splat(line.high));
   }
   SMALTI_UNROLL
   for (int i = 0; i < kPixels; ++i) store(sums[i], line.output.row(out + i) + channel);
@@ -66,7 +69,6 @@ template <int kPixels>
 HWY_NOINLINE void run_any_pixels(const Line& shared, int64_t out) {
   const Line line = shared;
   const WindowAxis& x = line.x;
-  const Rounding rounded(line.grid);
   const Range of_first = x.taps_inside(out), of_last = x.taps_inside(out + kPixels - 1);
   for (int64_t vector = 0; vector * kLanes < line.channels; ++vector) {
     const int64_t channel = overlapping_start(vector, line.channels);
@@ -92,7 +94,7 @@ HWY_NOINLINE void run_any_pixels(const Line& shared, int64_t out) {
         }
       }
     }
-    finish(line, rounded, sums, out, channel);
+    finish(line, sums, out, channel);
   }
 }
 
@@ -102,7 +104,6 @@ void run_pixels(const Line& shared, int64_t out) {
   constexpr int kSpan = (kPixels - 1) * kStride + kKernel;
   constexpr int kMargin = kKernel / 2;  // only these many inputs at each end may be padding
   const Line line = shared;
-  const Rounding rounded(line.grid);
   const int64_t first = line.x.position(out, 0);
   const Range inside = {-first, line.x.input - first};
   if (inside.begin > kMargin || inside.end < kSpan - kMargin) {
@@ -135,7 +136,7 @@ void run_pixels(const Line& shared, int64_t out) {
         }
       }
     }
-    finish(line, rounded, sums, out, channel);
+    finish(line, sums, out, channel);
   }
 }
 
@@ -207,6 +208,8 @@ void depthwise(const Depthwise& convolution, Range rows) {
   const auto run = line_function(x);
   const int64_t row_size = x.input * convolution.input.stride;
   const int64_t ring_rows = convolution.ring_rows;
+  const Rounding rounded(fused.first_grid(), fused.low(), fused.high());
+  const Rounding sums_rounded(epilogue.sums);
   Line line = {.x = x,
                .channels = convolution.channels,
                .input = convolution.input,
@@ -216,7 +219,8 @@ void depthwise(const Depthwise& convolution, Range rows) {
                .bias = epilogue.bias,
                .low = fused.low(),
                .high = fused.high(),
-               .grid = fused.first_grid()};
+               .rounded = fused.first_grid() ? &rounded : nullptr,
+               .sums_rounded = epilogue.sums ? &sums_rounded : nullptr};
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const int64_t image = row / y.output;
     const int64_t out = row % y.output;

@@ -277,7 +277,7 @@ Finish::Finish(const Gemm& product, const Quantization& quantization, const Tile
       has_float_sums(quantization.is_bfloat16()),
       is_by_row(quantization.is_by_row()),
       input(has_float_sums || is_by_row ? Grid{1, 0} : quantization.input),
-      first(quantization.sums),
+      first(product.epilogue.sums),
       rest(product.epilogue.activation) {
   using enum Function;
   if (tile.levels == Levels::kLess128) input.zero -= 128;

@@ -139,7 +139,7 @@ void emit_scalar_loop(Lowering& op, const Work& work, ScalarLoop loop, const Vie
 View widened(Lowering& op, const View& x) {
   if (!x.grid) return x;
   View floats = op.temporary(DType::kFloat32, x.shape, x.order());
-  emit_activation(op, {}, x, floats);
+  if (x.size() > 0) emit_activation(op, {}, x, floats);
   return floats;
 }
 

@@ -78,50 +78,51 @@ void Backend::multiply(Lowering& op, MatrixProduct product) const {
                                           : layout.size(),
                                pack);
   }
-  op.emit(
-      {.kernel = low         ? fmt::format("gemm {}", low->quantization().name())
-                 : paired    ? "gemm paired"
-                 : strassen  ? "gemm strassen"
-                 : prepacked ? "gemm"
-                             : "pack and gemm",
-       .operands = {product.a, product.b, product.y, product.bias, product.residual},
-       .in_place = low ? std::optional(std::pair<size_t, size_t>(kY, kAddend)) : std::nullopt,
-       .cost = {2.0 * static_cast<double>(product.y.size()) * layout.depth()},
-       .scratch_bytes = low         ? low->scratch_bytes()
-                        : paired    ? kernels::paired_scratch_bytes()
-                        : strassen  ? kernels::strassen_scratch_bytes()
-                        : prepacked ? 0
-                                    : checked_bytes(DType::kFloat32, {layout.size()}),
-       .run = [=, tokens = product.tokens, activation = product.activation](const Call& call) {
-         if (strassen) return run_strassen(call, layout, tokens, activation);
-         const auto matrix = [&](size_t operand, int64_t index) {
-           return call.stored_matrix(operand, index);
-         };
-         const Partition pieces(call.threads, matrices, rows, layout, low);
-         call.for_each(pieces.count(), [&](int64_t index, void* scratch) {
-           const Partition::Piece piece = pieces[index];
-           float* packed = prepacked ? call.at(kB) : static_cast<float*>(scratch);
-           for (int64_t i = piece.batch.begin; i < piece.batch.end; ++i) {
-             if (!prepacked) {
-               const kernels::Rows<float> b = call.matrix(kB, i);
-               layout.pack(b.data, {b.stride, call.operands[kB].strides.back()}, piece.panels,
-                           packed);
-             }
-             const int64_t first = piece.rows.begin;
-             const kernels::Gemm part = {
-                 .a = {matrix(kA, i).from(first, 0)},
-                 .rows = piece.rows.size(),
-                 .layout = layout,
-                 .packed_b = packed,
-                 .panels = piece.panels,
-                 .c = matrix(kY, i).from(first, 0),
-                 .epilogue = {call.at(kRowBias), matrix(kAddend, i).from(first, 0), activation}};
-             low      ? low->run(part, scratch)
-             : paired ? kernels::paired_gemm(part, scratch)
-                      : kernels::gemm(part);
-           }
-         });
-       }});
+  op.emit({.kernel = low         ? fmt::format("gemm {}", low->quantization().name())
+                     : paired    ? "gemm paired"
+                     : strassen  ? "gemm strassen"
+                     : prepacked ? "gemm"
+                                 : "pack and gemm",
+           .operands = {product.a, product.b, product.y, product.bias, product.residual},
+           .in_place = low ? std::optional(std::pair<size_t, size_t>(kY, kAddend)) : std::nullopt,
+           .cost = {2.0 * static_cast<double>(product.y.size()) * layout.depth()},
+           .scratch_bytes = low         ? low->scratch_bytes()
+                            : paired    ? kernels::paired_scratch_bytes()
+                            : strassen  ? kernels::strassen_scratch_bytes()
+                            : prepacked ? 0
+                                        : checked_bytes(DType::kFloat32, {layout.size()}),
+           .run = [=, tokens = product.tokens, activation = product.activation,
+                   sums = op.node().sums](const Call& call) {
+             if (strassen) return run_strassen(call, layout, tokens, activation);
+             const auto matrix = [&](size_t operand, int64_t index) {
+               return call.stored_matrix(operand, index);
+             };
+             const Partition pieces(call.threads, matrices, rows, layout, low);
+             call.for_each(pieces.count(), [&](int64_t index, void* scratch) {
+               const Partition::Piece piece = pieces[index];
+               float* packed = prepacked ? call.at(kB) : static_cast<float*>(scratch);
+               for (int64_t i = piece.batch.begin; i < piece.batch.end; ++i) {
+                 if (!prepacked) {
+                   const kernels::Rows<float> b = call.matrix(kB, i);
+                   layout.pack(b.data, {b.stride, call.operands[kB].strides.back()}, piece.panels,
+                               packed);
+                 }
+                 const int64_t first = piece.rows.begin;
+                 const kernels::Gemm part = {
+                     .a = {matrix(kA, i).from(first, 0)},
+                     .rows = piece.rows.size(),
+                     .layout = layout,
+                     .packed_b = packed,
+                     .panels = piece.panels,
+                     .c = matrix(kY, i).from(first, 0),
+                     .epilogue = {call.at(kRowBias), matrix(kAddend, i).from(first, 0), activation,
+                                  sums}};
+                 low      ? low->run(part, scratch)
+                 : paired ? kernels::paired_gemm(part, scratch)
+                          : kernels::gemm(part);
+               }
+             });
+           }});
 }
 
 namespace {

@@ -194,7 +194,6 @@ void expand_convolution(Expansion& op) {
   if (op.rank(0) == 4)
     return has_few_filters(op) ? expand_taps_into_filters(op) : expand_by_taps(op);
   const Shape filters = op.shape(1);
-  require(filters.size() == op.shape(0).size(), "the weights must have the input's rank");
   const auto axes = read_window_axes(op, Shape(filters.begin() + 2, filters.end()));
   axes.back().is_pointwise() && axes.end()[-2].is_pointwise() ? expand_with_flat_frames(op, axes)
                                                               : expand_by_planes(op, axes);

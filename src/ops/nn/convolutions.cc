@@ -20,8 +20,7 @@ Window window_of(const Args& args) {
   return read_window(args, Shape(weights.begin() + 2, weights.end()));
 }
 
-Shapes infer_conv(const Args& args) {
-  const Window window = window_of(args);
+void check_filters(const Args& args) {
   const Shape& weights = args.shape(1);
   const int64_t groups = args.integer("group", 1);
   require(groups >= 1 && groups <= std::max<int64_t>(weights[0], 1) && weights[0] % groups == 0,
@@ -31,7 +30,19 @@ Shapes infer_conv(const Args& args) {
           args.shape(0)[1]);
   require(!args.has(kBias) || args.shape(kBias) == Shape{weights[0]},
           "the bias must have one entry for each of the {} filters", weights[0]);
-  return {window_output_shape(args, window, weights[0])};
+}
+
+Shapes infer_conv(const Args& args) {
+  const Window window = window_of(args);
+  check_filters(args);
+  return {window_output_shape(args, window, args.shape(1)[0])};
+}
+
+/// Errors must speak of this node's shapes, and not of its parts'.
+void expand_conv(Expansion& op) {
+  require(op.rank(1) == op.rank(0), "the weights must have the input's rank");
+  check_filters(op);
+  expand_convolution(op);
 }
 
 View packed_filters(Lowering& op, const ConvShape& shape) {
@@ -227,7 +238,8 @@ double ConvShape::cost_in(const kernels::Quantization& wanted) const {
 ConvOperands::ConvOperands(Lowering& op, const ConvShape& shape, std::vector<View>& operands)
     : first_(operands.size()),
       residual_(first_ + 2, op.pitched_input(kResidual, channels_last(op.rank(0)))),
-      activation_(op.node().activation) {
+      activation_(op.node().activation),
+      sums_(op.node().sums) {
   operands.insert(operands.end(), {packed_filters(op, shape), op.dense_input(kBias),
                                    op.pitched_input(kResidual, channels_last(op.rank(0)))});
 }
@@ -241,7 +253,7 @@ Family convolutions() {
            .check = check_window,
            .infer = infer_conv,
            .lower = lower_conv,
-           .expand = expand_convolution,
+           .expand = expand_conv,
            .expands_if = convolution_expands,
            .takes_activation = true}};
 }

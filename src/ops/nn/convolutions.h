@@ -64,13 +64,14 @@ class ConvOperands {
   size_t residual_operand() const { return first_ + 2; }
   /// From output pixel `first_pixel` on.
   kernels::Epilogue epilogue(const Call& call, int64_t first_pixel = 0) const {
-    return {call.at(first_ + 1), residual_.stored(call).from(first_pixel, 0), activation_};
+    return {call.at(first_ + 1), residual_.stored(call).from(first_pixel, 0), activation_, sums_};
   }
 
  private:
   size_t first_;
   Images residual_;
   kernels::Activation activation_;
+  kernels::Grid sums_;
 };
 
 }  // namespace smalti::ops

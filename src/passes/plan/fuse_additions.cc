@@ -23,18 +23,25 @@ std::optional<size_t> place_for(const ops::Args& product, const graph::Value& ad
   return {};
 }
 
-/// An integer product can round its sums before it adds a residual.
+/// Before it adds a residual. A depthwise layer would have to leave integers for that.
+bool can_round_sums(const ops::Args& product) {
+  const graph::Node& node = product.node();
+  if (node.op != "Conv") return node.op == "MatMul" && node.quantization;
+  const ops::ConvShape shape(product);
+  if (shape.is_depthwise) return !node.quantization;
+  return node.quantization || (shape.is_direct() && !shape.direct().is_paired());
+}
+
 void absorb_rounding(const graph::Graph& graph, const Editor& editor, graph::Node& add) {
   for (const int side : {0, 1}) {
     graph::Node* rounding = editor.private_producer(add.inputs[side], "Activation");
     if (rounding == nullptr || !rounding->activation.only_rounds()) continue;
     graph::Node* product = editor.private_producer(rounding->inputs[0]);
-    if (product == nullptr || !product->quantization || product->op == "Gemm" ||
-        (product->op == "Conv" && ops::ConvShape({graph, *product}).is_depthwise) ||
+    if (product == nullptr || !can_round_sums({graph, *product}) ||
         place_for({graph, *product}, graph.values[add.inputs[1 - side]]) != ops::kResidual) {
       continue;
     }
-    product->quantization->sums = rounding->activation.after;
+    product->sums = rounding->activation.after;
     product->set_input(ops::kResidual, add.inputs[1 - side]);
     Editor::hand_over(*rounding, *product);
     return Editor::hand_over(add, *rounding);
