@@ -1,7 +1,8 @@
 // RNN, GRU and LSTM. The input's part of every time step is one large product. What remains, the
-// recurrence of one direction, is a step of its own.
+// recurrence, is a step of its own, in which the two directions run side by side.
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "base/shape.h"
 #include "kernels/arithmetic.h"
@@ -21,7 +22,8 @@ using kernels::Function;
 enum Cell : int64_t { kPlain = 1, kGru = 3, kLstm = 4 };
 enum Direction : size_t { kForward, kReverse, kBoth };
 
-/// The inputs of a Recurrence, then its output and its working memory.
+/// For each direction: the inputs of a Recurrence, then its part of the output and its working
+/// memory.
 enum RecurrentInput : size_t {
   kProjected,  // [time, batch, gates * hidden]
   kWeights,    // [hidden, gates * hidden], but for a GRU's last gate
@@ -33,6 +35,7 @@ enum RecurrentInput : size_t {
   kPeepholes,
   kStates,  // [time + 2, batch, hidden]: each output, then the last hidden state and the memory
   kGates,
+  kOperandsOfADirection,
 };
 
 Direction direction_of(const Args& args) {
@@ -81,63 +84,24 @@ std::vector<Activation> read_activations(const Args& args) {
 
 class Recurrence {
  public:
-  explicit Recurrence(const Args& args)
+  Recurrence(const Args& args, bool is_second)
       : cell_(cell_of(args)),
         time_(args.shape(kProjected)[0]),
         batch_(args.shape(kProjected)[1]),
         hidden_(args.shape(kWeights)[0]),
         layout_(hidden_, args.shape(kWeights)[1]),
         last_layout_(hidden_, hidden_),
-        reverse_(args.flag("is_reverse")),
+        reverse_(is_second || direction_of(args) == kReverse),
         resets_late_(args.flag("linear_before_reset")),
         couples_(args.flag("input_forget")) {
     const std::vector<Activation> all = read_activations(args);
-    activations_.assign(all.begin() + (args.flag("is_second") ? std::ssize(all) / 2 : 0),
-                        all.end());
+    activations_.assign(all.begin() + (is_second ? std::ssize(all) / 2 : 0), all.end());
     if (const float* clip = args.attributes().find<float>("clip"))
       clip_ = {Function::kClip, -*clip, *clip};
   }
 
   const kernels::Panels& layout(RecurrentInput weights) const {
     return weights == kWeights ? layout_ : last_layout_;
-  }
-
-  void operator()(const Call& call) const {
-    const int64_t parts = std::min<int64_t>(batch_, call.threads);
-    call.for_each(parts,
-                  [&](int64_t part, void* /*scratch*/) { run(call, share(batch_, parts, part)); });
-  }
-
- private:
-  void combine(Arithmetic how, const float* a, const float* b, float* y,
-               const float* c = nullptr) const {
-    kernels::combine(how, {{a, hidden_}}, {{b, hidden_}}, c, {}, {y, hidden_}, 1, hidden_);
-  }
-
-  /// Adds the input's part to a gate, clips it and applies an activation.
-  void finish(float* gate, const float* projected, size_t activation) const {
-    const kernels::Rows<float> y = {gate, hidden_};
-    kernels::combine(Arithmetic::kAdd, {y}, {{projected, hidden_}}, nullptr, clip_, y, 1, hidden_);
-    kernels::activate(activations_[activation], y, y, 1, hidden_);
-  }
-
-  void step_lstm(const float* x, float* gates, const float* peepholes, float* hidden,
-                 float* memory) const {
-    enum Gate { kInput, kOutput, kForget, kCandidate };
-    const auto gate = [&](Gate index) {
-      float* at = gates + index * hidden_;
-      if (peepholes != nullptr && index != kCandidate)
-        combine(Arithmetic::kMulAdd, peepholes + index * hidden_, memory, at, at);
-      finish(at, x + index * hidden_, index == kCandidate ? 1 : 0);
-      return at;
-    };
-    const float* input = gate(kInput);
-    float* forget = gate(kForget);
-    if (couples_) std::transform(input, input + hidden_, forget, [](float i) { return 1 - i; });
-    combine(Arithmetic::kMul, forget, memory, memory);
-    combine(Arithmetic::kMulAdd, input, gate(kCandidate), memory, memory);
-    kernels::activate(activations_[2], {memory, hidden_}, {hidden, hidden_}, 1, hidden_);
-    combine(Arithmetic::kMul, gate(kOutput), hidden, hidden);
   }
 
   void run(const Call& call, Range rows) const {
@@ -209,6 +173,38 @@ class Recurrence {
     }
   }
 
+ private:
+  void combine(Arithmetic how, const float* a, const float* b, float* y,
+               const float* c = nullptr) const {
+    kernels::combine(how, {{a, hidden_}}, {{b, hidden_}}, c, {}, {y, hidden_}, 1, hidden_);
+  }
+
+  /// Adds the input's part to a gate, clips it and applies an activation.
+  void finish(float* gate, const float* projected, size_t activation) const {
+    const kernels::Rows<float> y = {gate, hidden_};
+    kernels::combine(Arithmetic::kAdd, {y}, {{projected, hidden_}}, nullptr, clip_, y, 1, hidden_);
+    kernels::activate(activations_[activation], y, y, 1, hidden_);
+  }
+
+  void step_lstm(const float* x, float* gates, const float* peepholes, float* hidden,
+                 float* memory) const {
+    enum Gate { kInput, kOutput, kForget, kCandidate };
+    const auto gate = [&](Gate index) {
+      float* at = gates + index * hidden_;
+      if (peepholes != nullptr && index != kCandidate)
+        combine(Arithmetic::kMulAdd, peepholes + index * hidden_, memory, at, at);
+      finish(at, x + index * hidden_, index == kCandidate ? 1 : 0);
+      return at;
+    };
+    const float* input = gate(kInput);
+    float* forget = gate(kForget);
+    if (couples_) std::transform(input, input + hidden_, forget, [](float i) { return 1 - i; });
+    combine(Arithmetic::kMul, forget, memory, memory);
+    combine(Arithmetic::kMulAdd, input, gate(kCandidate), memory, memory);
+    kernels::activate(activations_[2], {memory, hidden_}, {hidden, hidden_}, 1, hidden_);
+    combine(Arithmetic::kMul, gate(kOutput), hidden, hidden);
+  }
+
   Cell cell_;
   int64_t time_;
   int64_t batch_;
@@ -224,29 +220,42 @@ class Recurrence {
 
 Shapes infer_recurrence(const Args& args) {
   const Shape& projected = args.shape(kProjected);
-  return {{projected[0] + 2, projected[1], args.shape(kWeights)[0]}};
+  return {{direction_of(args) == kBoth ? 2 : 1, projected[0] + 2, projected[1],
+           args.shape(kWeights)[0]}};
 }
 
 void lower_recurrence(Lowering& op) {
-  const Recurrence recurrence(op);
-  Step step = {.kernel = "recurrence"};
-  for (size_t input = 0; input < kStates; ++input) {
-    if ((input == kWeights || input == kLastWeights) && op.has(input)) {
-      const kernels::Panels layout = recurrence.layout(static_cast<RecurrentInput>(input));
-      step.operands.push_back(
-          op.packed_input(input, "recurrent", layout.size(), [=](const void* b, float* to) {
-            layout.pack(b, {layout.columns(), 1}, layout.all(), to);
-          }));
-    } else {
-      step.operands.push_back(op.dense_input(input));
-    }
-  }
   const Shape& projected = op.shape(kProjected);
-  step.operands.push_back(op.output(0, row_major(3)));
-  step.operands.push_back(
-      op.temporary(DType::kFloat32, {projected[1], projected[2]}, row_major(2)));
-  step.cost.flops = 2.0 * static_cast<double>(element_count(projected)) * op.shape(kWeights)[0];
-  step.run = recurrence;
+  const View states = op.output(0, row_major(4));
+  std::vector<Recurrence> directions;
+  Step step = {.kernel = "recurrence"};
+  for (int64_t index = 0; index < states.shape[0]; ++index) {
+    const Recurrence& recurrence = directions.emplace_back(op, index == 1);
+    for (size_t role = 0; role < kStates; ++role) {
+      const size_t input = index * kStates + role;
+      if ((role == kWeights || role == kLastWeights) && op.has(input)) {
+        const kernels::Panels layout = recurrence.layout(static_cast<RecurrentInput>(role));
+        step.operands.push_back(
+            op.packed_input(input, "recurrent", layout.size(), [=](const void* b, float* to) {
+              layout.pack(b, {layout.columns(), 1}, layout.all(), to);
+            }));
+      } else {
+        step.operands.push_back(op.dense_input(input));
+      }
+    }
+    step.operands.push_back(states.sliced(0, {index, index + 1}));
+    step.operands.push_back(
+        op.temporary(DType::kFloat32, {projected[1], projected[2]}, row_major(2)));
+    step.cost.flops += 2.0 * static_cast<double>(element_count(projected)) * op.shape(kWeights)[0];
+  }
+  step.run = [directions, count = states.shape[0], batch = projected[1]](const Call& call) {
+    const int64_t parts = std::min(batch, call.threads / std::gcd<int64_t>(call.threads, count));
+    call.for_each(count * parts, [&](int64_t index, void* /*scratch*/) {
+      Call own = call;
+      own.operands += index / parts * kOperandsOfADirection;
+      directions[index / parts].run(own, share(batch, parts, index % parts));
+    });
+  };
   op.emit(std::move(step));
 }
 
@@ -258,8 +267,7 @@ DType check_recurrent(const Args& args, size_t /*output*/) {
 
 void expand_recurrent(Expansion& op) {
   const Cell cell = cell_of(op);
-  const Direction direction = direction_of(op);
-  const int64_t directions = direction == kBoth ? 2 : 1;
+  const int64_t directions = direction_of(op) == kBoth ? 2 : 1;
   const bool batch_first = op.flag("layout");
   require(op.rank(0) == 3, "the input must have a rank of 3");
   const Term x = batch_first ? op.in(0).move_axis(1, 0) : op.in(0);
@@ -272,7 +280,7 @@ void expand_recurrent(Expansion& op) {
   const int64_t early = cell == kGru ? 2 * hidden : width;
   require(hidden > 0, "the hidden size is 0");
 
-  std::array<Term, 3> outputs;
+  std::vector<Term> inputs;
   for (int64_t index = 0; index < directions; ++index) {
     // Reshaping also checks each operand's size.
     const auto own = [&](const Term& both, const Shape& shape) {
@@ -305,23 +313,20 @@ void expand_recurrent(Expansion& op) {
                                bias.slice(0, {width, width + early}).pad(0, 0, width - early));
       if (cell == kGru) last_bias = bias.slice(0, {width + early, 2 * width});
     }
-    const Term inputs[] = {projected,
-                           matrix(2, hidden, {0, early}),
-                           cell == kGru ? matrix(2, hidden, {early, width}) : Term(),
-                           last_bias,
-                           op.has(4) ? op.in(4).cast(DType::kInt32).reshape({batch}) : Term(),
-                           first_state(5),
-                           first_state(6),
-                           own(op.in(7), {3 * hidden})};
-    graph::Attributes attributes = op.attributes();
-    attributes.set("cell", op.node().op);
-    attributes.set("is_second", index);
-    attributes.set("is_reverse", int64_t{index == 1 || direction == kReverse});
-    const Term states = op.add("Recurrence", inputs, std::move(attributes));
-    outputs[0] = outputs[0].concat(1, states.slice(0, {0, time}).unsqueeze(1));
-    for (const int64_t i : {1, 2})
-      outputs[i] = outputs[i].concat(0, states.slice(0, {time + i - 1, time + i}));
+    inputs.insert(inputs.end(),
+                  {projected, matrix(2, hidden, {0, early}),
+                   cell == kGru ? matrix(2, hidden, {early, width}) : Term(), last_bias,
+                   op.has(4) ? op.in(4).cast(DType::kInt32).reshape({batch}) : Term(),
+                   first_state(5), first_state(6), own(op.in(7), {3 * hidden})});
   }
+  graph::Attributes attributes = op.attributes();
+  attributes.set("cell", op.node().op);
+  const Term states = op.add("Recurrence", inputs, std::move(attributes));
+  const auto last = [&](int64_t at) {
+    return states.slice(1, {at, at + 1}).reshape({directions, batch, hidden});
+  };
+  const std::array outputs = {states.slice(1, {0, time}).move_axis(0, 1), last(time),
+                              last(time + 1)};
   for (size_t i = 0; i < outputs.size(); ++i)
     op.result(batch_first ? outputs[i].move_axis(-2, 0) : outputs[i], i);
 }
@@ -350,7 +355,7 @@ Family recurrence() {
           recurrent("com.microsoft.DynamicQuantizeLSTM", 12, 3),
           {.name = "Recurrence",
            .min_inputs = 2,
-           .own_types = {kLengths},
+           .own_types = {kLengths, size_t{kStates} + kLengths},
            .infer = infer_recurrence,
            .lower = lower_recurrence,
            .internal = true}};
