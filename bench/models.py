@@ -17,6 +17,7 @@ MODELS = {
 
 # These show whether speed on the models above carries over to other kinds of layer and shape.
 FAMILIES = {
+    "convmixer": Workload("convmixer"),  # batch norm after the activation
     "convnext_atto": Workload("convnext_atto"),  # 7x7 depthwise, Transpose, layer norm
     "densenet121": Workload("densenet121"),  # Concat, batch norm before the convolution
     "deeplab": Workload("deeplab"),  # dilations as large as the image
@@ -25,11 +26,13 @@ FAMILIES = {
     "googlenet": Workload("googlenet"),  # Concat, pooling with stride 1
     "mixnet_s": Workload("mixnet_s"),  # Split, depthwise up to 11x11
     "mobilenet_v3_large": Workload("mobilenet_v3_large"),  # hard swish, squeeze-excite
+    "r3d": Workload("r3d_18", (3, 8, 56, 56)),  # three dimensions
     "regnet_y_400mf": Workload("regnet_y_400mf"),  # groups of eight channels
     "resnet26_dilated": Workload("resnet26_dilated"),
     "resnext26": Workload("resnext26"),  # 32 groups
     "shufflenet_v2": Workload("shufflenet_v2_x1_0"),  # Slice, Transpose, odd channel counts
     "squeezenet": Workload("squeezenet1_1"),  # no padding, ceil_mode
+    "style_transfer": Workload("style_transfer"),  # instance norm, reflection, three filters
     "alexnet": Workload("alexnet"),  # 11x11 and 5x5, large dense layers
     "vit_tiny": Workload("vit_tiny_patch16_224"),  # attention over 197 tokens
     "mobilenet_v2_odd": Workload("mobilenet_v2", (3, 193, 257)),

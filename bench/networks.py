@@ -41,6 +41,33 @@ class DeepLab(nn.Module):
         return scores
 
 
+class StyleTransfer(nn.Module):
+    """After Johnson, Alahi and Fei-Fei (2016)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        conv, larger = self.conv, nn.Upsample(scale_factor=2)
+        self.down = nn.Sequential(conv(3, 32, 9), conv(32, 64, 3, 2), conv(64, 128, 3, 2))
+        self.blocks = nn.ModuleList(
+            nn.Sequential(conv(128, 128, 3), conv(128, 128, 3)[:-1]) for _ in range(5)
+        )
+        self.up = nn.Sequential(
+            larger, conv(128, 64, 3), larger, conv(64, 32, 3), conv(32, 3, 9)[0]
+        )
+
+    @staticmethod
+    def conv(channels: int, filters: int, kernel: int, stride: int = 1) -> nn.Sequential:
+        layer = nn.Conv2d(channels, filters, kernel, stride, kernel // 2, padding_mode="reflect")
+        return nn.Sequential(layer, nn.InstanceNorm2d(filters, affine=True), nn.ReLU())
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.down(x)
+        for block in self.blocks:
+            x = x + block(x)
+        image: Tensor = self.up(x)
+        return image
+
+
 class EncoderLayer(nn.Module):
     """A transformer layer written as BERT is, so that it exports to the graph engines expect."""
 
@@ -66,6 +93,8 @@ class EncoderLayer(nn.Module):
 
 _SPECIAL: dict[str, Callable[[], nn.Module]] = {
     "deeplab": DeepLab,
+    "style_transfer": StyleTransfer,
+    "convmixer": lambda: timm.models.ConvMixer(768, 8, kernel_size=7, act_layer=nn.ReLU),
     "tiny_conv1d": TinyConv1d,
     "encoder": lambda: nn.Sequential(nn.LayerNorm(384), *(EncoderLayer() for _ in range(6))),
     "googlenet": lambda: torchvision.models.googlenet(aux_logits=False, init_weights=False),
@@ -92,11 +121,11 @@ def build(workload: Workload) -> nn.Module:
     torch.manual_seed(0)
     network = _construct(workload.network).eval()
     for module in network.modules():
-        if isinstance(module, nn.BatchNorm2d | nn.LayerNorm):
+        if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d | nn.LayerNorm):
             module.weight.uniform_(0.5, 1.0)
             module.bias.uniform_(0.0, 0.5)
         # With the initial statistics activations vanish, and then any output matches any other.
-        if isinstance(module, nn.BatchNorm2d):
+        if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
             module.momentum = None
             module.train()
     network(torch.randn(4, *workload.sample))

@@ -187,18 +187,19 @@ def test_transposed_and_volumetric_convolutions_keep_their_bytes(is_transposed):
 
 @pytest.mark.parametrize("kind", [QuantType.QUInt8, QuantType.QInt8])
 @pytest.mark.parametrize("form", ["QOperator", "dynamic"])
-@pytest.mark.parametrize("sides", [(6, 7, 8), (9, 11)])
-def test_convolutions_that_are_expanded_take_the_other_forms_too(sides, form, kind, tmp_path):
+@pytest.mark.parametrize("layer", [((6, 7, 8), 1, 48), ((9, 11), 8, 48), ((9, 11), 1, 3)])
+def test_convolutions_that_are_expanded_take_the_other_forms_too(layer, form, kind, tmp_path):
+    sides, dilation, filters = layer
     g, rank = Graph(opset=17), len(sides)
-    dilation = 8 if rank == 2 else 1
     window = {"dilations": [dilation] * rank, "pads": [dilation] * 2 * rank}
-    y = g.conv(g.input("x", [2, 64, *sides]), 64, 48, *[3] * rank, **window)
+    y = g.conv(g.input("x", [2, 64, *sides]), 64, filters, *[3] * rank, **window)
     source, path = save(g, y, tmp_path / "float.onnx"), tmp_path / "int8.onnx"
     feeds = {"x": g.normal(2, 64, *sides)}
     if form == "dynamic":
         quantization.quantize_dynamic(source, path, weight_type=kind)
     else:
         options = {"activation_type": QuantType.QUInt8, "weight_type": kind, "reduce_range": True}
+        options["per_channel"] = True
         quantization.quantize_static(
             source, path, Samples(feeds["x"]), QuantFormat[form], **options
         )

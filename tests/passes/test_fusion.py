@@ -304,3 +304,11 @@ def test_a_layer_scale_joins_its_product_and_lets_the_residual_follow(order):
     y = g.Add(x, g.Mul(*[y, g.normal(40)][::order]))
     feeds = {"x": g.normal(2, 7, 40)}
     assert len(steps_of(check(g, y, feeds), feeds)) == 1
+
+
+def test_an_activation_is_fused_through_a_rearrangement():
+    g = Graph()
+    y = g.conv(g.input("x", [1, 8, 5, 6]), 8, 32, 1, 1)
+    y = g.Tanh(g.Slice(g.DepthToSpace(y, blocksize=2), [1], [99], [3]))
+    feeds = {"x": g.normal(1, 8, 5, 6)}
+    assert steps_of(check(g, y, feeds), feeds) == ["Conv+Tanh"]
