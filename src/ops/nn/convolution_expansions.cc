@@ -158,7 +158,8 @@ bool has_few_filters(const Args& args) {
 /// So few filters would leave most of a vector empty. Each tap, or each column of a large kernel,
 /// becomes a filter of its own, and the results are shifted and summed.
 void expand_taps_into_filters(Expansion& op) {
-  const auto [y, x] = planar_window(op);
+  const kernels::Window window = planar_window(op);
+  const kernels::WindowAxis &y = window.y, &x = window.x;
   const int64_t batch = op.shape(0)[0], count = op.shape(1)[0], channels = op.shape(1)[1];
   const int64_t rows = y.kernel * x.kernel * count <= 32 ? y.kernel : 1;
   const Term filters = op.shared("taps as filters", {op.in(1)}, [&] {
