@@ -1,6 +1,5 @@
 #include "kernels/copy.h"
 
-#include <array>
 #include <cstring>
 
 #undef HWY_TARGET_INCLUDE
@@ -33,13 +32,14 @@ HWY_INLINE void transpose_square(const uint8_t* from, int64_t from_step, uint8_t
                                  int64_t to_step) {
   constexpr hn::FixedTag<uint8_t, 16> kRaw;
   constexpr hn::FixedTag<T, kSide> kLine;
-  std::array<hn::Vec<decltype(kLine)>, kSide> lines;
+  hn::Vec<decltype(kLine)> lines[kSide], before[kSide];
   SMALTI_UNROLL
   for (int i = 0; i < kSide; ++i)
     lines[i] = hn::BitCast(kLine, hn::LoadU(kRaw, from + i * from_step));
   SMALTI_UNROLL
   for (int shuffled = 1; shuffled < kSide; shuffled *= 2) {
-    const auto before = lines;
+    SMALTI_UNROLL
+    for (int i = 0; i < kSide; ++i) before[i] = lines[i];
     SMALTI_UNROLL
     for (int i = 0; i < kSide / 2; ++i) {
       lines[2 * i] = hn::InterleaveLower(kLine, before[i], before[kSide / 2 + i]);

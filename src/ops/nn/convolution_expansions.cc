@@ -73,12 +73,13 @@ void expand_by_planes(Expansion& op, Axes axes) {
   Term sum;
   for (Range taps = {0, together}; taps.begin < outer.kernel;
        taps = {taps.end, taps.end + together}) {
-    Term planes;
+    std::vector<Term> seen;
     for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
       const int64_t first = tap * outer.dilation;
-      planes = planes.concat(
-          1, padded.slice(2, {first, first + (outer.output - 1) * outer.stride + 1}, outer.stride));
+      seen.push_back(
+          padded.slice(2, {first, first + (outer.output - 1) * outer.stride + 1}, outer.stride));
     }
+    const Term planes = together == 1 ? seen[0] : op.add("Concat", seen, {{"axis", 1}});
     const Term filters =
         op.shared(fmt::format("planes {} {}", taps.begin, taps.end), {weights},
                   [&] { return merge(weights.slice(2, taps).move_axis(2, 1), 1); });
