@@ -121,7 +121,7 @@ def build(workload: Workload) -> nn.Module:
     torch.manual_seed(0)
     network = _construct(workload.network).eval()
     for module in network.modules():
-        if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d | nn.LayerNorm):
+        if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d | nn.InstanceNorm2d | nn.LayerNorm):
             module.weight.uniform_(0.5, 1.0)
             module.bias.uniform_(0.0, 0.5)
         # With the initial statistics activations vanish, and then any output matches any other.
