@@ -151,6 +151,18 @@ def test_a_convolution_along_a_videos_time_is_one_step(group):
     assert steps_of(check(g, y, feeds), feeds) == ["Conv"]
 
 
+@pytest.mark.parametrize("channels", [3, 16])
+def test_a_short_clip_may_lie_anywhere_in_its_padding(channels):
+    for seed in range(40):
+        g = Graph(seed=seed)
+        frames, stride, dilation = g.random.integers(1, 3, 3).tolist()
+        before = int(g.random.integers(0, 5))
+        window = {"strides": [stride, 1, 1], "dilations": [dilation, 1, 1]}
+        window["pads"] = [before, 1, 1, 4 - before, 1, 1]
+        y = g.conv(g.input("x", [2, channels, frames, 4, 5]), channels, 6, 3, 3, 3, **window)
+        check(g, y, {"x": g.normal(2, channels, frames, 4, 5)})
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_a_few_filters_are_spread_over_a_vector(seed):
     g = Graph(seed=seed)

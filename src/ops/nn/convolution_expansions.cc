@@ -68,10 +68,14 @@ void expand_by_planes(Expansion& op, Axes axes) {
     shape.erase(shape.begin() + axis);
     return term.reshape(shape);
   };
+  // On a short clip, the kernel's first and last planes may see only padding.
+  Range useful = {0, outer.kernel};
+  while (useful.size() > 1 && outer.position(outer.output - 1, useful.begin) < 0) ++useful.begin;
+  while (useful.size() > 1 && outer.position(0, useful.end - 1) >= outer.input) --useful.end;
   const bool is_cheap_to_copy = op.has(kWeightZero) || op.shape(0)[1] < 16;
-  const int64_t together = op.integer("group", 1) == 1 && is_cheap_to_copy ? outer.kernel : 1;
+  const int64_t together = op.integer("group", 1) == 1 && is_cheap_to_copy ? useful.size() : 1;
   Term sum;
-  for (Range taps = {0, together}; taps.begin < outer.kernel;
+  for (Range taps = {useful.begin, useful.begin + together}; taps.begin < useful.end;
        taps = {taps.end, taps.end + together}) {
     std::vector<Term> seen;
     for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
