@@ -177,9 +177,10 @@ def test_a_few_filters_are_spread_over_a_vector(seed):
     assert_close(g.load(y, precision="int8").run(feeds), [model.run(feeds)[y]], 0.05)
 
 
-def test_a_kernel_shape_that_contradicts_the_weights_is_refused():
+@pytest.mark.parametrize("name", ["Conv", "ConvTranspose"])
+def test_a_kernel_shape_that_contradicts_the_weights_is_refused(name):
     g = Graph()
-    y = g.conv(g.input("x", [1, 2, 5, 5]), 2, 2, 3, 3, kernel_shape=[3, 2])
+    y = getattr(g, name)(g.input("x", [1, 2, 5, 5]), g.normal(2, 2, 3, 3), kernel_shape=[3, 2])
     with pytest.raises(smalti.InvalidInputError, match=r"kernel_shape is \[3,2\]"):
         g.load(y).run({"x": g.normal(1, 2, 5, 5)})
 

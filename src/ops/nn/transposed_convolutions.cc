@@ -24,6 +24,7 @@ struct Axis {
 std::vector<Axis> read_axes(const Args& args) {
   require(args.rank(0) >= 3 && args.rank(1) == args.rank(0),
           "the input and the weights must have one rank, of 3 or more");
+  check_kernel_shape(args, Shape(args.shape(1).begin() + 2, args.shape(1).end()));
   const size_t count = args.rank(0) - 2;
   const Ints strides = window_list(args, "strides", count, 1);
   const Ints dilations = window_list(args, "dilations", count, 1);

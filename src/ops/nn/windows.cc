@@ -32,14 +32,18 @@ Ints window_list(const Args& args, std::string_view name, size_t count, int64_t 
   return checked_list(name, args.attributes().get<Ints>(name, {}), count, least);
 }
 
+void check_kernel_shape(const Args& args, const Shape& kernel) {
+  const Ints declared = args.attributes().get<Ints>("kernel_shape", {});
+  require(declared.empty() || declared == Ints(kernel.begin(), kernel.end()),
+          "kernel_shape is {}, but the weights' is {}", to_string(declared), to_string(kernel));
+}
+
 std::vector<kernels::WindowAxis> read_window_axes(const Args& args, const Shape& kernel) {
   const size_t count = kernel.size();
   require(count >= 1 && args.shape(0).size() == count + 2,
           "a kernel of {} dimensions needs an input of rank {}", count, count + 2);
   checked_list("the kernel's shape", kernel, count, 1);
-  const Ints declared = args.attributes().get<Ints>("kernel_shape", {});
-  require(declared.empty() || declared == Ints(kernel.begin(), kernel.end()),
-          "kernel_shape is {}, but the weights' is {}", to_string(declared), to_string(kernel));
+  check_kernel_shape(args, kernel);
   const Ints strides = window_list(args, "strides", count, 1);
   const Ints dilations = window_list(args, "dilations", count, 1);
   const Ints pads = window_list(args, "pads", 2 * count, 0);

@@ -13,6 +13,9 @@ AutoPad auto_pad_of(const Args& args);
 /// An operator's `check`. A second output holds indices.
 DType check_window(const Args& args, size_t output);
 
+/// Throws if the attribute kernel_shape says otherwise.
+void check_kernel_shape(const Args& args, const Shape& kernel);
+
 /// A list of `count` sizes, each at least `least`, which is also the default.
 Ints window_list(const Args& args, std::string_view name, size_t count, int64_t least);
 
