@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "base/os/processor.h"
-#include "kernels/low_precision/attention_weights.h"
 #include "kernels/narrow.h"
 #include "kernels/pooling.h"
 
@@ -163,29 +162,6 @@ TEST_P(LowPrecision, FloatWeightsAreNearAndTheSameOnEveryTile) {
   });
 }
 
-TEST_P(LowPrecision, AttentionWeightsAreASoftmaxInBfloat16) {
-  if (fastest_tile(WeightKind::kBfloat16) == nullptr) return;
-  for_seeds(100, [&] {
-    const int64_t columns = pick(2, 100);
-    const Matrix x = random(pick(1, 9), round_up(columns, lanes()));
-    const float scale = static_cast<float>(pick(1, 80)) / 8;
-    x(0, pick(0, columns - 1)) = -kInfinity;  // as under a mask
-    const Matrix y = blank(x.rows, x.columns);
-    for (int64_t row = 0; row < x.rows; ++row) std::copy_n(&x(row, 0), columns, &y(row, 0));
-    weights_in_bfloat16(y.view(), x.rows, columns, scale);
-    for (int64_t row = 0; row < x.rows; ++row) {
-      const auto power = [&](int64_t j) { return std::exp(double{x(row, j)} * scale); };
-      double total = 0;
-      for (int64_t j = 0; j < columns; ++j) total += power(j);
-      for (int64_t j = 0; j < columns; ++j) {
-        const auto pair = std::bit_cast<uint32_t>(y(row, j / 2));
-        const auto weight = std::bit_cast<float>(pair >> j % 2 * 16 << 16);
-        ASSERT_NEAR(weight, power(j) / total, power(j) / total / 240 + 1e-37);
-      }
-    }
-  });
-}
-
 TEST_P(LowPrecision, Bfloat16IsFloat32OnRoundedOperands) {
   for (const Tile& tile : all_tiles()) {
     if (tile.weights != WeightKind::kBfloat16) continue;
@@ -202,31 +178,6 @@ TEST_P(LowPrecision, Bfloat16IsFloat32OnRoundedOperands) {
           sum.add(double{to_bfloat16(a(row, k))} * to_bfloat16(b(k, j)));
         return end.finish(sum, row, j);
       });
-    });
-  }
-}
-
-TEST_P(LowPrecision, AComputedMatrixIsPackedAsWeightsAre) {
-  for (const Tile& tile : all_tiles()) {
-    if (tile.weights != WeightKind::kBfloat16) continue;
-    for_seeds(30, [&] {
-      const Matrix a = random(pick(1, 40), pick(1, 100));
-      const Matrix b = random(a.columns, pick(1, 150));
-      const Matrix turned = blank(b.columns, b.rows);
-      for (int64_t at = 0; at < b.rows * b.columns; ++at)
-        turned(at / b.rows, at % b.rows) = b(at % b.rows, at / b.rows);
-      const Panels layout(b.rows, b.columns);
-      const LowPrecisionGemm gemm(layout, {tile.weights}, &tile);
-      const Guarded packed(gemm.packed_size()),
-          scratch(static_cast<int64_t>(gemm.scratch_bytes()) / 4);
-      const Matrix& source = coin() ? b : turned;
-      const Narrow narrow(source, {});
-      const StoredRows<float> rows = coin() ? narrow.view() : source.view();
-      &source == &b ? gemm.pack_rows(rows, packed.data())
-                    : gemm.pack_columns(rows, packed.data(), scratch.data());
-      const Matrix c = blank(a.rows, b.columns);
-      gemm.run({{a.view()}, a.rows, layout, packed.data(), layout.all(), c.view()}, scratch.data());
-      expect_same_bits(c, multiply(gemm, a, b, nullptr, {}));
     });
   }
 }

@@ -70,7 +70,7 @@ void run_blocks(TileCall& call, int64_t first, int64_t width, int64_t tap_bytes,
       b += kAmxRows * kAmxBytes;
       for (int64_t at = 0; at < call.ahead_step; at += 64) __builtin_prefetch(ahead + at, 0, 2);
       ahead += call.ahead_step;
-      call.earlier->finish(rows_to_finish);
+      if (call.earlier != nullptr) call.earlier->finish(rows_to_finish);
     }
   }
   call.ahead = ahead;
@@ -92,7 +92,7 @@ void run_amx(TileCall& call) {
             ? (is_wide ? run_blocks<kIsBfloat16, true, true> : run_blocks<kIsBfloat16, true, false>)
             : (is_wide ? run_blocks<kIsBfloat16, false, true>
                        : run_blocks<kIsBfloat16, false, false>);
-    run(call, first, kVectors * kAmxRows,
+    run(call, first, kVectors * kAmxRows + call.sums_gap,
         call.taps.size() == 1 ? call.row_bytes : call.row_bytes / std::ssize(call.taps), to_finish);
   }
 }

@@ -78,16 +78,13 @@ void pack_whole(Rows<float> weights, int64_t depth, int64_t channels,
   store(is_centred ? splat(0) : hn::ConvertTo(kFloats, total), to.header.row(1));
 }
 
-void pack_bfloat16([[maybe_unused]] StoredRows<const float> weights, [[maybe_unused]] int64_t depth,
-                   [[maybe_unused]] int64_t columns, [[maybe_unused]] const PackedVector& to) {
+void pack_bfloat16([[maybe_unused]] Rows<const float> weights, [[maybe_unused]] int64_t depth,
+                   [[maybe_unused]] const PackedVector& to) {
 #if HWY_TARGET == HWY_AVX3
   // Each lane takes its column's number from both halves.
   const Ints pairs = hn::Iota(kInts, 0) * hn::Set(kInts, 0x10001) + hn::Set(kInts, 16 << 16);
-  const auto row_of = [&](int64_t k) HWY_ATTR {
-    if (k >= depth) return splat(0);
-    return weights.size == 2 ? load_stored<2>(weights.row(k), columns)
-                             : load_stored<4>(weights.row(k), columns);
-  };
+  const auto row_of = [&](int64_t k)
+                          HWY_ATTR { return k < depth ? load(weights.row(k)) : splat(0); };
   for (int64_t row = 0; row < to.rows; ++row) {
     const Bytes halves = narrow_to_bfloat16(row_of(2 * row), row_of(2 * row + 1));
     _mm512_storeu_si512(to.weights.row(row), _mm512_permutexvar_epi16(pairs.raw, halves.raw));
@@ -108,9 +105,8 @@ void pack_whole(Rows<float> weights, int64_t depth, int64_t channels,
   SMALTI_DISPATCH(pack_whole)(weights, depth, channels, quantization, tile, to);
 }
 
-void pack_bfloat16(StoredRows<const float> weights, int64_t depth, int64_t columns,
-                   const PackedVector& to) {
-  SMALTI_DISPATCH(pack_bfloat16)(weights, depth, columns, to);
+void pack_bfloat16(Rows<const float> weights, int64_t depth, const PackedVector& to) {
+  SMALTI_DISPATCH(pack_bfloat16)(weights, depth, to);
 }
 
 }  // namespace smalti::kernels

@@ -18,7 +18,6 @@ struct PackedVector {
 void pack_whole(Rows<float> weights, int64_t depth, int64_t channels,
                 const Quantization& quantization, const Tile& tile, const PackedVector& to);
 
-void pack_bfloat16(StoredRows<const float> weights, int64_t depth, int64_t columns,
-                   const PackedVector& to);
+void pack_bfloat16(Rows<const float> weights, int64_t depth, const PackedVector& to);
 
 }  // namespace smalti::kernels

@@ -102,55 +102,28 @@ double LowPrecisionGemm::cost(int64_t rows, int64_t runs) const {
          8 * (to_round + to_spill) * staged + cost_to_finish(layout_) * rows;
 }
 
-template <class Visit>
-void LowPrecisionGemm::for_vectors(Range panels, float* packed, Visit visit) const {
-  const int64_t vector = lanes();
-  const int64_t rows = row_bytes_ / 4;
-  for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-    const Range columns = layout_.columns_of(panel);
-    const int64_t width = layout_.width_of(panel);
-    const Rows<float> to = {packed + offset_of(panel), width};
-    for (int64_t j = 0; j < width; j += vector) {
-      const Rows<float> weights =
-          tile_->is_amx() ? Rows<float>{to.row(2) + j * rows, vector} : to.from(2, j);
-      visit(Range{columns.begin + j, std::min(columns.begin + j + vector, columns.end)},
-            PackedVector{to.from(0, j), weights, rows});
-    }
-  }
-}
-
 void LowPrecisionGemm::pack(FunctionRef<void(int64_t, float*)> fill, const float* scale,
                             Range panels, float* packed, int64_t taps) const {
-  const Memory floats(layout_.depth() * kMostTileVectors * lanes() * sizeof(float));
+  const int64_t vector = lanes();
+  const int64_t rows = row_bytes_ / 4;
+  const Memory floats(layout_.depth() * kMostTileVectors * vector * sizeof(float));
   for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+    const Range columns = layout_.columns_of(panel);
     const Rows<float> filled = {floats.data<float>(), layout_.width_of(panel)};
+    const Rows<float> header = {packed + offset_of(panel), filled.stride};
     fill(panel, filled.data);
-    for_vectors({panel, panel + 1}, packed, [&](Range columns, const PackedVector& to) {
-      const Rows<float> from = filled.from(0, columns.begin - layout_.columns_of(panel).begin);
-      quantization_.is_bfloat16()
-          ? pack_bfloat16(from, layout_.depth(), columns.size(), to)
-          : pack_whole(from, layout_.depth(), layout_.depth() / taps, quantization_, *tile_, to);
-      for (int64_t j = 0; scale != nullptr && j < columns.size(); ++j)
-        to.header.data[j] *= scale[columns.begin + j];
-    });
+    for (int64_t j = 0; j < filled.stride; j += vector) {
+      const PackedVector to = {
+          header.from(0, j),
+          tile_->is_amx() ? Rows<float>{header.row(2) + j * rows, vector} : header.from(2, j),
+          rows};
+      quantization_.is_bfloat16() ? pack_bfloat16(filled.from(0, j), layout_.depth(), to)
+                                  : pack_whole(filled.from(0, j), layout_.depth(),
+                                               layout_.depth() / taps, quantization_, *tile_, to);
+    }
+    for (int64_t j = 0; scale != nullptr && j < columns.size(); ++j)
+      header.data[j] *= scale[columns.begin + j];
   }
-}
-
-void LowPrecisionGemm::pack_rows(StoredRows<const float> rows, float* packed) const {
-  for_vectors(layout_.all(), packed, [&](Range columns, const PackedVector& to) {
-    pack_bfloat16(rows.from(0, columns.begin), layout_.depth(), columns.size(), to);
-  });
-}
-
-void LowPrecisionGemm::pack_columns(StoredRows<const float> columns, float* packed,
-                                    void* scratch) const {
-  const Rows<std::byte> staged = {static_cast<std::byte*>(scratch), stride_};
-  for_vectors(layout_.all(), packed, [&](Range some, const PackedVector& to) {
-    stage_rows({{columns}, 0, some, layout_.depth()}, {}, *tile_, staged, nullptr);
-    copy_matrix(4, staged.data, {1, stride_ / 4}, to.weights.data, {to.weights.stride, 1}, to.rows,
-                lanes());
-    std::fill_n(to.header.data, lanes(), 1.0F);
-  });
 }
 
 size_t LowPrecisionGemm::scratch_bytes() const {

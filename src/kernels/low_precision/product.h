@@ -59,18 +59,11 @@ class LowPrecisionGemm {
   void pack(FunctionRef<void(int64_t panel, float* floats)> fill, const float* scale, Range panels,
             float* packed, int64_t taps = 1) const;
 
-  /// For bfloat16, from a B that is computed, and whose rows or else columns are contiguous.
-  void pack_rows(StoredRows<const float> rows, float* packed) const;
-  void pack_columns(StoredRows<const float> columns, float* packed, void* scratch) const;
-
   size_t scratch_bytes() const;
   /// With shifts, C is at most a block of one image, from column `x` on.
   void run(const Gemm& product, void* scratch, int64_t x = 0) const;
 
  private:
-  /// Calls visit(columns, place) for each vector's worth of some panels.
-  template <class Visit>
-  void for_vectors(Range panels, float* packed, Visit visit) const;
   /// If A is stored as levels or bfloat16.
   bool can_read_in_place(int64_t runs) const;
   /// How many of A's first rows the tile can read where they lie, with no staging.

@@ -129,7 +129,7 @@ HWY_NOINLINE void run_tile(TileCall& call, int64_t first);
 template <auto kAdd, int kRows, int kVectors, class Weaver>
 HWY_INLINE void run_rows(TileCall& given, int64_t first, Weaver&& weaver) {
   TileCall call = given;
-  call.sums += first * kVectors * kLanes;
+  call.sums += first * (kVectors * kLanes + call.sums_gap);
   const int64_t end =
       call.offset + (call.parts == 1 ? call.row_bytes : call.row_bytes / call.parts);
   for (int64_t row = first; row < call.rows; row += kRows) {
@@ -171,8 +171,11 @@ HWY_INLINE void run_rows(TileCall& given, int64_t first, Weaver&& weaver) {
       }
     } while (++part < call.parts);
     SMALTI_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i, call.sums += kLanes)
-      store(hn::BitCast(kFloats, Ints{sums[i / kVectors][i % kVectors]}), call.sums);
+    for (int i = 0; i < kRows; ++i, call.sums += kVectors * kLanes + call.sums_gap) {
+      SMALTI_UNROLL
+      for (int j = 0; j < kVectors; ++j)
+        store(hn::BitCast(kFloats, Ints{sums[i][j]}), call.sums + j * kLanes);
+    }
   }
   given.ahead = call.ahead;
 }

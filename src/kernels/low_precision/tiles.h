@@ -31,10 +31,12 @@ struct TileCall {
   const std::byte* b;
   /// Receives the sums, row after row, as int32 or float32.
   float* sums;
+  /// The floats to skip after each row of those.
+  int64_t sums_gap;
   /// What is needed next, of which a little is fetched at each step. The call moves it on.
   const std::byte* ahead;
   int64_t ahead_step;
-  /// The sums of the call before, which AMX's tile or a Weaver can finish meanwhile.
+  /// Any sums of the call before, which AMX's tile or a Weaver can finish meanwhile.
   Finisher* earlier;
 };
 

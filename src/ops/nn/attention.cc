@@ -6,8 +6,8 @@
 #include "base/os/memory.h"
 #include "base/shape.h"
 #include "kernels/arithmetic.h"
-#include "kernels/low_precision/attention_weights.h"
-#include "kernels/low_precision/product.h"
+#include "kernels/gemm.h"
+#include "kernels/low_precision/narrow_head.h"
 #include "kernels/reduction.h"
 #include "ops/framework/families.h"
 #include "ops/framework/lowering.h"
@@ -19,51 +19,64 @@ using kernels::Arithmetic;
 
 enum AttentionOperand : size_t { kQueries, kKeys, kValues, kResult };
 
-/// A product with a head's keys or values, which are packed for it.
-class HeadProduct {
+/// As NarrowHead, in float32.
+class FloatHead {
  public:
-  /// If C `has_padding` to whole vectors, that is written too, which is faster.
-  HeadProduct(const kernels::Panels& layout,
-              const std::optional<kernels::Quantization>& quantization, bool has_padding)
-      : layout_(layout),
-        written_(layout.depth(), has_padding ? layout.padded_columns() : layout.columns()) {
-    if (quantization) low_.emplace(layout, *quantization);
+  static constexpr int64_t kMostRows = 48;
+
+  static size_t scratch_bytes(kernels::HeadShape shape) {
+    const kernels::Panels keys(shape.depth, shape.keys), values(shape.keys, shape.width);
+    return checked_bytes(DType::kFloat32,
+                         {keys.size() + values.size() + kMostRows * keys.padded_columns()});
   }
 
-  bool is_bfloat16() const { return low_.has_value(); }
-  int64_t rows_at_once() const { return low_ ? low_->tile().most_rows : 48; }
-
-  const kernels::Panels& layout() const { return layout_; }
-  int64_t packed_size() const { return low_ ? low_->packed_size() : layout_.size(); }
-  size_t scratch_bytes() const { return low_ ? low_->scratch_bytes() : 0; }
-
-  void pack(const Call& call, AttentionOperand operand, int64_t head, float* packed,
-            void* scratch) const {
-    const kernels::StoredRows<float> from = call.stored_matrix(operand, head);
-    const int64_t across = call.operands[operand].strides.back();
-    if (!low_) return layout_.pack(from.data, {from.stride, across}, layout_.all(), packed);
-    if (operand == kValues) return low_->pack_rows(from, packed);
-    low_->pack_columns({from.data, across, from.size}, packed, scratch);
+  FloatHead(const Call& call, int64_t head, kernels::HeadShape shape,
+            const kernels::Activation& after_keys, const kernels::Activation& after_softmax,
+            void* scratch)
+      : keys_(shape.depth, shape.keys),
+        values_(shape.keys, shape.width),
+        after_keys_(after_keys),
+        after_softmax_(after_softmax),
+        packed_keys_(static_cast<float*>(scratch)),
+        packed_values_(packed_keys_ + keys_.size()),
+        scores_{packed_values_ + values_.size(), keys_.padded_columns()} {
+    const auto pack = [&](AttentionOperand operand, const kernels::Panels& layout, float* to) {
+      const kernels::Rows<float> from = call.matrix(operand, head);
+      layout.pack(from.data, {from.stride, call.operands[operand].strides.back()}, layout.all(),
+                  to);
+    };
+    pack(kKeys, keys_, packed_keys_);
+    pack(kValues, values_, packed_values_);
   }
 
-  void run(kernels::StoredRows<float> a, int64_t rows, const float* packed,
-           kernels::StoredRows<float> c, void* scratch,
-           const kernels::Activation& activation = {}) const {
-    const kernels::Gemm product = {{a},
-                                   rows,
-                                   written_,
-                                   packed,
-                                   layout_.all(),
-                                   c,
-                                   {.activation = activation},
-                                   low_ ? packed : nullptr};
-    low_ ? low_->run(product, scratch) : kernels::gemm(product);
+  kernels::Rows<float> score(kernels::StoredRows<const float> queries, int64_t rows) const {
+    // Writing the padding too is faster.
+    const kernels::Panels padded(keys_.depth(), keys_.padded_columns());
+    kernels::gemm(
+        {{queries}, rows, padded, packed_keys_, keys_.all(), scores_, {.activation = after_keys_}});
+    return scores_;
+  }
+
+  void mix(float scale, bool zeroes_masked_rows, kernels::StoredRows<float> result,
+           int64_t rows) const {
+    kernels::softmax(scores_, scores_, rows, keys_.columns(), scale);
+    if (!after_softmax_.is_identity())
+      kernels::activate(after_softmax_, scores_, scores_, rows, scores_.stride);
+    for (int64_t row = 0; zeroes_masked_rows && row < rows; ++row) {
+      // A softmax is NaN throughout its row or nowhere in it.
+      if (std::isnan(*scores_.row(row))) std::fill_n(scores_.row(row), keys_.columns(), 0.0F);
+    }
+    kernels::gemm({{scores_}, rows, values_, packed_values_, values_.all(), result});
   }
 
  private:
-  kernels::Panels layout_;
-  kernels::Panels written_;
-  std::optional<kernels::LowPrecisionGemm> low_;
+  kernels::Panels keys_;
+  kernels::Panels values_;
+  const kernels::Activation& after_keys_;
+  const kernels::Activation& after_softmax_;
+  float* packed_keys_;
+  float* packed_values_;
+  kernels::Rows<float> scores_;
 };
 
 /// Arithmetic on the scores with an operand, or with none a quantised file's rounding.
@@ -90,10 +103,11 @@ struct Tokens {
 struct FusedAttention {
   int64_t heads;
   int64_t queries;
-  HeadProduct keys;
-  HeadProduct values;
+  kernels::HeadShape shape;
+  /// Null in float32.
+  const kernels::Tile* tile;
   /// The queries whose scores are made together.
-  int64_t block = keys.rows_at_once();
+  int64_t block = tile != nullptr ? tile->most_rows : FloatHead::kMostRows;
   kernels::Activation after_keys;
   std::vector<Adjustment> adjustments;
   /// What the scores are multiplied by after that. It is above 0.
@@ -101,65 +115,42 @@ struct FusedAttention {
   bool zeroes_masked_rows = false;
   kernels::Activation after_softmax;
 
-  int64_t scratch_floats() const {
-    return keys.packed_size() + values.packed_size() + block * keys.layout().padded_columns();
-  }
-
   void operator()(const Call& call) const {
     // Threads that share a head each pack it, so they do that only to even out their loads.
     const int64_t blocks = ceil_div(queries, block);
     const int64_t parts =
         heads % call.threads == 0 ? 1 : std::min(blocks, ceil_div(3 * call.threads, heads));
     call.for_each(heads * parts, [&](int64_t index, void* scratch) {
-      run_rows(call, index / parts, share(queries, parts, index % parts),
-               static_cast<float*>(scratch));
+      const int64_t head = index / parts;
+      const Range rows = share(queries, parts, index % parts);
+      if (tile == nullptr)
+        return run_rows(call, head, rows,
+                        FloatHead(call, head, shape, after_keys, after_softmax, scratch));
+      kernels::StoredRows<float> keys = call.stored_matrix(kKeys, head);
+      keys.stride = call.operands[kKeys].strides.back();
+      run_rows(call, head, rows,
+               kernels::NarrowHead(*tile, shape, keys, call.stored_matrix(kValues, head), scratch));
     });
   }
 
-  void run_rows(const Call& call, int64_t head, Range rows, float* scratch) const {
-    float* packed_keys = scratch;
-    float* packed_values = packed_keys + keys.packed_size();
-    const kernels::Rows<float> scores = {packed_values + values.packed_size(),
-                                         keys.layout().padded_columns()};
-    const int64_t columns = keys.layout().columns();
-    scratch += scratch_floats();
-    keys.pack(call, kKeys, head, packed_keys, scratch);
-    values.pack(call, kValues, head, packed_values, scratch);
-
+  void run_rows(const Call& call, int64_t head, Range rows, auto products) const {
     const auto own_queries = call.stored_matrix(kQueries, head),
                result = call.stored_matrix(kResult, head);
     const std::array next_head =
         head + 1 < heads ? tokens_of(call, head + 1) : std::array<Tokens, 3>{};
     for (int64_t first = rows.begin; first < rows.end; first += block) {
       const int64_t count = std::min(block, rows.end - first);
-      keys.run(own_queries.from(first, 0), count, packed_keys, scores, scratch, after_keys);
+      const kernels::Rows<float> scores = products.score(own_queries.from(first, 0), count);
       for (const auto& [arithmetic, operand, activation] : adjustments) {
         const bool repeats = call.operands[operand].strides.back() == 0;
         arithmetic ? kernels::combine(*arithmetic, {scores},
                                       {call.matrix(operand, head).from(first, 0), repeats}, nullptr,
-                                      {}, scores, count, columns)
+                                      {}, scores, count, shape.keys)
                    : kernels::activate(activation, scores, scores, count, scores.stride);
       }
       for (const Tokens& tokens : next_head) tokens.fetch({first, first + count});
-      values.run(weights_of(scores, count), count, packed_values, result.from(first, 0), scratch);
+      products.mix(scale, zeroes_masked_rows, result.from(first, 0), count);
     }
-  }
-
-  /// In place of the scores.
-  kernels::StoredRows<float> weights_of(kernels::Rows<float> scores, int64_t rows) const {
-    const int64_t columns = keys.layout().columns();
-    if (values.is_bfloat16() && !zeroes_masked_rows && after_softmax.is_identity()) {
-      kernels::weights_in_bfloat16(scores, rows, columns, scale);
-      return {reinterpret_cast<std::byte*>(scores.data), 2 * scores.stride, 2};
-    }
-    kernels::softmax(scores, scores, rows, columns, scale);
-    if (!after_softmax.is_identity())
-      kernels::activate(after_softmax, scores, scores, rows, scores.stride);
-    for (int64_t row = 0; zeroes_masked_rows && row < rows; ++row) {
-      // A softmax is NaN throughout its row or nowhere in it.
-      if (std::isnan(*scores.row(row))) std::fill_n(scores.row(row), columns, 0.0F);
-    }
-    return scores;
   }
 
   std::array<Tokens, 3> tokens_of(const Call& call, int64_t head) const {
@@ -170,7 +161,7 @@ struct FusedAttention {
       const kernels::StoredRows<float> first = call.stored_matrix(operand, head);
       all[operand] = {{first.data, view.strides[axis], first.size},
                       view.shape[axis],
-                      operand == kValues ? view.shape.back() : keys.layout().depth()};
+                      operand == kValues ? shape.width : shape.depth};
     }
     return all;
   }
@@ -192,12 +183,15 @@ void lower_attention(Lowering& op) {
   // Values have their heads inside their tokens, which is how the result is wanted next.
   const View result =
       op.output(0, with_innermost(values.order(), static_cast<int>(values.rank()) - 1));
-  Step step = {.kernel = low ? fmt::format("attention {}", low->name()) : "attention",
+  Step step = {.kernel = !low                 ? "attention"
+                         : low->is_bfloat16() ? "attention bfloat16"
+                                              : "attention int16",
                .operands = {op.with_contiguous_rows(first.input(0)), keys, values, result}};
   FusedAttention attention = {.heads = element_count(std::span(scores).first(scores.size() - 2)),
                               .queries = scores.end()[-2],
-                              .keys = {{first.shape(0).back(), scores.back()}, low, true},
-                              .values = {{scores.back(), values.shape.back()}, low, false}};
+                              .shape = {scores.back(), first.shape(0).back(), values.shape.back()},
+                              .tile = low ? kernels::fastest_tile(low->weights) : nullptr,
+                              .scale = op.real("scale", 1)};
   attention.zeroes_masked_rows = stages.end()[-2].op == "Where";
   attention.after_softmax = stages.end()[-2].activation;
   for (size_t index = 1; stages[index].op != "Softmax"; ++index) {
@@ -207,12 +201,6 @@ void lower_attention(Lowering& op) {
           stages[index].activation;
       continue;
     }
-    const Lowering stage = op.stage(index);
-    if (name == "Mul" && stages[index + 1].op == "Softmax" && stage.constant(1) &&
-        element_count(stage.shape(1)) == 1 && stage.scalar(1) > 0) {
-      attention.scale = static_cast<float>(stage.scalar(1));
-      break;
-    }
     attention.adjustments.push_back({name == "Add"   ? Arithmetic::kAdd
                                      : name == "Mul" ? Arithmetic::kMul
                                                      : Arithmetic::kDiv,
@@ -221,8 +209,8 @@ void lower_attention(Lowering& op) {
   }
   step.cost.flops = 2.0 * static_cast<double>(element_count(scores)) *
                     (first.shape(0).back() + values.shape.back());
-  step.scratch_bytes = checked_bytes(DType::kFloat32, {attention.scratch_floats()}) +
-                       std::max(attention.keys.scratch_bytes(), attention.values.scratch_bytes());
+  step.scratch_bytes = low ? kernels::NarrowHead::scratch_bytes(*attention.tile, attention.shape)
+                           : FloatHead::scratch_bytes(attention.shape);
   step.run = std::move(attention);
   op.emit(std::move(step));
 }

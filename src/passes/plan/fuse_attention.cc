@@ -1,10 +1,11 @@
 // Finds attention by what it does, however its heads are arranged: a MatMul, any scaling,
-// masking and rounding of its scores, a Softmax along their rows and a second MatMul. The same
-// kernels then run on a few rows at a time, so no bit changes and the scores stay in cache.
+// masking and rounding of its scores, a Softmax along their rows and a second MatMul. They then
+// run on a few rows at a time, so that the scores stay in cache.
 #include <algorithm>
+#include <cmath>
 
 #include "base/shape.h"
-#include "kernels/low_precision/tiles.h"
+#include "kernels/low_precision/narrow_head.h"
 #include "ops/framework/args.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
@@ -60,10 +61,35 @@ std::vector<Node*> match(const graph::Graph& graph, const Editor& editor, Node& 
   return {};
 }
 
-/// Keys and values are rounded for one use, which only many queries repay.
-bool pays_in_bfloat16(const Shape& scores) {
-  const kernels::Tile* tile = kernels::fastest_tile(kernels::WeightKind::kBfloat16);
-  return tile != nullptr && tile->speed > 1 && std::min(scores.back(), scores.end()[-2]) >= 32;
+/// A last scaling by a positive number costs nothing within the softmax.
+void fold_scale(const Editor& editor, Node& attention) {
+  const auto last = std::ranges::find(attention.stages, "Softmax", &Node::op) - 1;
+  if (last->op != "Mul" && last->op != "Div") return;
+  const float number = editor.scalar(last->inputs[1]).value_or(0);
+  if (!std::isnormal(number) || number < 0) return;
+  attention.attributes.set("scale", last->op == "Mul" ? number : 1 / number);
+  attention.stages.erase(last);
+}
+
+std::optional<kernels::Quantization> in_16_bits(const graph::Graph& graph, const Node& attention,
+                                                Precision::Least least) {
+  using kernels::WeightKind;
+  const auto is_fast = [](WeightKind kind) {
+    const kernels::Tile* tile = kernels::fastest_tile(kind);
+    return tile != nullptr && tile->speed > 1;
+  };
+  const std::vector<Node>& stages = attention.stages;
+  const Shape& scores = graph.values[stages[0].outputs[0]].shape;
+  // Keys and values are rounded for one use, which only many queries repay.
+  if (least == Precision::kFloat32 || std::min(scores.back(), scores.end()[-2]) < 32 ||
+      std::ranges::count(stages, "Activation", &Node::op) > 0)
+    return {};
+  if (is_fast(WeightKind::kBfloat16)) return {{.weights = WeightKind::kBfloat16}};
+  // All of a head's keys share a step, so under a mask the padding would affect the other tokens.
+  if (least == Precision::kInt8 && is_fast(WeightKind::kNineBits) && stages[1].op == "Softmax" &&
+      scores.back() <= kernels::kMostKeysInWords)
+    return {{.weights = WeightKind::kNineBits}};
+  return {};
 }
 
 }  // namespace
@@ -81,9 +107,8 @@ void fuse_attention(graph::Graph& graph, const Precision& precision) {
       if (stage->inputs.size() == 2) fused.inputs.push_back(stage->inputs[1]);
       Editor::absorb(fused, *stage);
     }
-    if (precision.least_for(fused) != Precision::kFloat32 &&
-        pays_in_bfloat16(graph.values[fused.stages[0].outputs[0]].shape))
-      fused.quantization = {.weights = kernels::WeightKind::kBfloat16};
+    fold_scale(editor, fused);
+    fused.quantization = in_16_bits(graph, fused, precision.least_for(fused));
     node = std::move(fused);
   }
 }

@@ -83,7 +83,7 @@ class Choices {
     for (const Node& node : graph.nodes) {
       if (node.quantization && is_product(node)) {
         add_product(node);
-      } else if (node.quantization) {
+      } else if (node.quantization && node.quantization->is_bfloat16()) {
         add_attention(node);
       } else if (node.op == "LayerNormalization") {
         read_as_floats(node.inputs);
