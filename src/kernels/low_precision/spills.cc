@@ -16,12 +16,22 @@ namespace smalti::kernels::HWY_NAMESPACE {
 namespace {
 
 using Functions = Spills::Functions;
+using Method = CallSpills::Method;
 
 #if HWY_ARCH_X86
 constexpr hn::RebindToUnsigned<decltype(kWords)> kPairSums;
 
 HWY_INLINE Ints pairs_of(Bytes x) {
   return {SMALTI_X86(maddubs_epi16)(x.raw, hn::Set(kBytes, 1).raw)};
+}
+
+/// The even or the odd ones.
+template <bool kIsSigned>
+HWY_INLINE Words widened(Bytes bytes, bool odd) {
+  const Words both = hn::BitCast(kWords, bytes);
+  if (kIsSigned) return hn::ShiftRight<8>(odd ? both : hn::ShiftLeft<8>(both));
+  return odd ? hn::BitCast(kWords, hn::ShiftRight<8>(hn::BitCast(kPairSums, both)))
+             : both & hn::Set(kWords, 0xFF);
 }
 
 /// Those of the chosen lanes, and then any.
@@ -98,25 +108,43 @@ HWY_FLATTEN void take_from(Rows<std::byte> staged, int64_t rows, int64_t depth, 
   const auto zero_of = [&](int64_t row) HWY_ATTR {
     return hn::BitCast(kBytes, hn::Set(kInts, kCentred ? zeros[row] : 0));
   };
-  // Quads save a sixth of the time but spill more, so a sample decides. No bit depends on that.
+  // Quads are the fastest but spill the most, so a sample decides. No bit depends on that.
   constexpr int64_t kRowsApart = 5;
   constexpr int64_t kLevelsForASpill = 32;
-  int64_t spare = 0;
-  for (int64_t row = 0; row < rows; row += kRowsApart) {
-    spare += depth;
-    for (int64_t at = 0; at < depth; at += kVectorBytes) {
-      const Distances<kCentred> some(staged.row(row) + at, depth - at, zero_of(row));
-      spare -= kLevelsForASpill * hn::CountTrue(kInts, some.too_far(true));
+  const auto spills_little = [&](bool in_quads) HWY_ATTR {
+    int64_t spare = 0;
+    for (int64_t row = 0; row < rows; row += kRowsApart) {
+      spare += depth;
+      for (int64_t at = 0; at < depth; at += kVectorBytes) {
+        const Distances<kCentred> some(staged.row(row) + at, depth - at, zero_of(row));
+        spare -= kLevelsForASpill * hn::CountTrue(kInts, some.too_far(in_quads));
+      }
     }
-  }
-  const bool in_quads = spills.fits_quads = spare > 0;
+    return spare > 0;
+  };
+  const bool in_quads = spills_little(true);
+  const bool in_words = !in_quads && !spills_little(false);
+  spills.method = in_quads ? Method::kQuads : in_words ? Method::kWords : Method::kPairs;
 
   int32_t* const levels = spills.levels;
   int32_t* const places = spills.places;
   int64_t count = 0;
   Ints totals[kMostTileRows];
+  for (int64_t row = 0; in_words && row < rows; ++row, count += round_up(depth, 8) / 4) {
+    totals[row] = hn::Zero(kInts);
+    for (int64_t at = 0; at < depth; at += kVectorBytes) {
+      const Distances<kCentred> some(staged.row(row) + at, depth - at, zero_of(row));
+      if (kCentred) totals[row] += some.total();
+      const auto store_words = [&](bool odd, int32_t* to) HWY_ATTR {
+        const Words words = widened<false>(some.above, odd) - widened<false>(some.below, odd);
+        hn::StoreU(hn::BitCast(kInts, words), kInts, to + count + at / 4);
+      };
+      store_words(false, levels);
+      store_words(true, places);
+    }
+  }
   // Down the rows, so that one spill's sums need not wait for those of the last.
-  for (int64_t at = 0; at < depth; at += kVectorBytes) {
+  for (int64_t at = 0; !in_words && at < depth; at += kVectorBytes) {
     for (int64_t row = 0; row < rows; ++row) {
       Distances<kCentred> some(staged.row(row) + at, depth - at, zero_of(row));
       if (kCentred) totals[row] = at == 0 ? some.total() : totals[row] + some.total();
@@ -139,7 +167,7 @@ HWY_FLATTEN void take_from(Rows<std::byte> staged, int64_t rows, int64_t depth, 
 }
 
 template <bool kCentred, int kVectors>
-void add_spills(const TileCall& call, const CallSpills& given) {
+void add_spills(TileCall& call, const CallSpills& given) {
   constexpr int64_t kWidth = kVectors * kLanes;
   auto* const sums = reinterpret_cast<int32_t*>(call.sums);
   const auto* const weights = reinterpret_cast<const int32_t*>(call.b);
@@ -165,10 +193,50 @@ void add_spills(const TileCall& call, const CallSpills& given) {
   }
 }
 
+template <bool kCentred, int kVectors>
+HWY_FLATTEN void multiply_words(TileCall& call, const CallSpills& given) {
+  constexpr int kRows = 4;
+  const int64_t steps = call.row_bytes / 4, ahead_step = call.ahead_step / 2;
+  const std::byte* ahead = call.ahead;
+  auto* to = reinterpret_cast<int32_t*>(call.sums);
+  for (int64_t first = 0; first < call.rows; first += kRows) {
+    Ints sums[kRows][kVectors];
+    SMALTI_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i)
+      sums[i / kVectors][i % kVectors] =
+          hn::Zero(kInts) - hn::Set(kInts, kCentred ? given.surplus[first + i / kVectors] : 0);
+    const std::byte* b = call.b;
+    for (int64_t k = first * steps, end = k + steps; k < end; ++k, b += kVectors * kVectorBytes) {
+      __builtin_prefetch(ahead, 0, 2);
+      ahead += ahead_step;
+      SMALTI_UNROLL
+      for (int odd = 0; odd < 2; ++odd) {
+        Words right[kVectors];
+        SMALTI_UNROLL
+        for (int j = 0; j < kVectors; ++j)
+          right[j] = widened<!kCentred>(load_bytes(b + j * kVectorBytes, kVectorBytes), odd);
+        SMALTI_UNROLL
+        for (int i = 0; i < kRows; ++i) {
+          const Ints left = hn::Set(kInts, (odd ? given.places : given.levels)[k + i * steps]);
+          SMALTI_UNROLL
+          for (int j = 0; j < kVectors; ++j)
+            sums[i][j].raw = add_words(sums[i][j].raw, left.raw, right[j].raw);
+        }
+      }
+    }
+    SMALTI_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i, to += kLanes)
+      hn::Store(sums[i / kVectors][i % kVectors], kInts, to);
+  }
+  call.ahead = ahead;
+}
+
 template <bool kCentred>
 constexpr Functions kFunctions = {take_from<kCentred>,
                                   {add_spills<kCentred, 1>, add_spills<kCentred, 2>,
-                                   add_spills<kCentred, 3>, add_spills<kCentred, 4>}};
+                                   add_spills<kCentred, 3>, add_spills<kCentred, 4>},
+                                  {multiply_words<kCentred, 1>, multiply_words<kCentred, 2>,
+                                   multiply_words<kCentred, 3>, multiply_words<kCentred, 4>}};
 
 const Functions* spilling_functions(const Tile& tile) {
   return tile.levels == Levels::kCentred ? &kFunctions<true> : &kFunctions<false>;
@@ -189,7 +257,7 @@ Spills::Spills(const Tile& tile, int64_t rows, int64_t depth)
   if (!tile.spills()) return;
   calls_ = ceil_div(rows, tile.most_rows);
   // Four levels spill at most four times, and the lists are written a vector at a time.
-  most_ = rows * round_up(depth, 4) + lanes();
+  most_ = round_up(rows, tile.rows) * round_up(depth, 4) + lanes();
 }
 
 void Spills::take(Rows<std::byte> staged, int64_t rows, Grid grid, const Grid* grids,
@@ -207,7 +275,9 @@ void Spills::take(Rows<std::byte> staged, int64_t rows, Grid grid, const Grid* g
 
 void Spills::run(TileCall& call, int64_t first, int64_t vectors, const void* scratch) const {
   const CallSpills& spills = static_cast<const CallSpills*>(scratch)[first / tile_.most_rows];
-  (spills.fits_quads ? tile_.run_in_quads : tile_.run)[vectors - 1](call);
+  if (spills.method == CallSpills::Method::kWords)
+    return functions_->multiply_words[vectors - 1](call, spills);
+  (spills.method == CallSpills::Method::kQuads ? tile_.run_in_quads : tile_.run)[vectors - 1](call);
   functions_->add[vectors - 1](call, spills);
 }
 

@@ -1,6 +1,7 @@
 // Without VNNI, x86 multiplies bytes quickly only into sums of 16 bits, which two large products
 // would saturate. But few levels lie far from their zero. So what is too much is taken out of each
-// staged row, and these spills are multiplied by themselves. The sums are exact for any levels.
+// staged row, and these spills are multiplied by themselves. Rows that would spill too much are
+// widened to 16 bits instead. The sums are exact for any levels.
 #pragma once
 
 #include "kernels/activation.h"
@@ -14,8 +15,9 @@ struct CallSpills {
   int32_t* levels;
   int32_t* places;
   int64_t count;
-  /// Whether what is left is small enough for a tile's `run_in_quads`.
-  bool fits_quads;
+  /// How the rows are multiplied. In words there are no spills, and `levels` has each row's even
+  /// levels and `places` its odd ones.
+  enum class Method : uint8_t { kQuads, kPairs, kWords } method;
   /// For centred levels, what each row's sums gain from the weights' offset.
   int32_t surplus[kMostTileRows];
 };
@@ -25,7 +27,7 @@ class Spills {
  public:
   struct Functions {
     void (*take)(Rows<std::byte>, int64_t rows, int64_t depth, Grid, const Grid*, CallSpills&);
-    std::array<void (*)(const TileCall&, const CallSpills&), kMostTileVectors> add;
+    std::array<void (*)(TileCall&, const CallSpills&), kMostTileVectors> add, multiply_words;
   };
 
   Spills(const Tile& tile, int64_t rows, int64_t depth);

@@ -33,6 +33,18 @@ using Bytes = hn::Vec<decltype(kBytes)>;
 constexpr hn::ScalableTag<int16_t> kWords;
 using Words = hn::Vec<decltype(kWords)>;
 
+using Raw = decltype(Ints::raw);
+
+#if HWY_ARCH_X86
+/// Adds to each lane the products of its two words in a and b.
+HWY_INLINE Raw add_words(Raw sum, Raw a, Raw b) {
+  sum = SMALTI_X86(add_epi32)(sum, SMALTI_X86(madd_epi16)(a, b));
+  // Or else the compiler adds up products first, and runs out of registers.
+  asm("" : "+v"(sum));
+  return sum;
+}
+#endif
+
 /// As load_first and store_first.
 HWY_INLINE Bytes load_bytes(const std::byte* from, int64_t count) {
   if (count >= kVectorBytes) return hn::LoadU(kBytes, reinterpret_cast<const uint8_t*>(from));

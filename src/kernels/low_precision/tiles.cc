@@ -20,19 +20,12 @@ namespace {
 
 // Each of these adds to a lane the products of its bytes, or its words, in a and b. Those that take
 // Operands do so for two pairs.
-using Raw = decltype(Ints::raw);
 struct Operands {
   Raw a0, b0, a1, b1;
 };
 
 #if HWY_ARCH_X86
 
-HWY_INLINE Raw add_words(Raw sum, Raw a, Raw b) {
-  sum = SMALTI_X86(add_epi32)(sum, SMALTI_X86(madd_epi16)(a, b));
-  // Or else the compiler adds up products first, and runs out of registers.
-  asm("" : "+v"(sum));
-  return sum;
-}
 HWY_INLINE Raw words(Raw sum, Operands x) {
   return add_words(add_words(sum, x.a0, x.b0), x.a1, x.b1);
 }
