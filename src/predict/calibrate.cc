@@ -89,7 +89,7 @@ std::vector<LayerGroup> groups_of(const Model& model, const Tensors& inputs, int
   Profile profile;
   model.run(inputs, {.threads = 1, .profile = &profile});
   std::erase_if(profile.steps, [](const StepProfile& step) {
-    return !step.kernel.ends_with("int8") && !step.kernel.ends_with("bfloat16");
+    return !step.kernel.ends_with("int8") && !step.kernel.ends_with("16");
   });
   const int64_t steps = std::ssize(profile.steps);
   std::vector<LayerGroup> groups(std::min(steps, most));
