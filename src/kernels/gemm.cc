@@ -369,6 +369,7 @@ void gemm(const Gemm& whole) {
   const int64_t units = ceil_div(product.rows, kMaxRows);
   // With few tiles, blocks that do fit in L1 leave the path from L2 to the prefetches.
   const int64_t most_depth = kLanes == 16 && units <= 4 ? 128 : kBlockDepth;
+  const bool is_in_place = product.c.data == product.epilogue.residual.data;
   for (int64_t block = 0; block < blocks; ++block) {
     const Range part = blocks == 1 ? Range{0, units} : share(units, blocks, block);
     const int64_t first_row = part.begin * kMaxRows;
@@ -376,7 +377,9 @@ void gemm(const Gemm& whole) {
     Range span;
     do {
       // One tile uses each weight once, so blocks would only break up the stream.
-      span = {span.end, units == 1 ? depth : block_end(span.end, depth, run_length, most_depth)};
+      span = {span.end, units == 1 || is_in_place
+                            ? depth
+                            : block_end(span.end, depth, run_length, most_depth)};
       run_block(product, first_row, rows, span, run_length);
     } while (span.end < depth);
 

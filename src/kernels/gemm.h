@@ -36,6 +36,12 @@ struct Gemm {
 /// How many rows to take at a time, so that they stay in cache while B streams by.
 int64_t row_block(const Panels& layout);
 
+/// Whether C may be the residual itself, which saves fetching it. A deeper product keeps partial
+/// sums in C, and so does one that rounds its `sums`. The same holds for paired_gemm().
+inline bool can_overwrite_residual(const Panels& layout, Grid sums) {
+  return layout.depth() <= 512 && !sums;
+}
+
 void gemm(const Gemm& product);
 
 }  // namespace smalti::kernels

@@ -46,6 +46,10 @@ TEST_P(Product, MatchesTheReferenceHoweverItIsCut) {
       for (const Range panels : cut(layout.count())) multiply(pieces, part, panels);
     }
     expect_same_bits(whole, pieces);
+
+    if (end.epilogue.residual.data == nullptr) return;
+    multiply(end.residual, {0, rows}, layout.all());
+    expect_same_bits(whole, end.residual);
   });
 }
 

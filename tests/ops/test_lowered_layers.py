@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from support.graphs import Graph
+from support.graphs import Graph, check
 
 WIDTH = 384
 
@@ -75,7 +75,7 @@ def test_a_residual_is_overwritten_only_when_nothing_else_needs_it(is_image):
     second = g.Relu(g.Add(layer(g.Relu(layer(needed_later))), needed_later))
     third = g.Relu(g.Add(layer(g.Relu(layer(second))), second))
     y = g.Add(layer(g.Relu(layer(third))), needed_later)
-    assert errors(in_int8(g, y, x, layers=8), g.load(y).run({"x": x})[y]).max() < 0.04
+    assert errors(in_int8(g, y, x, layers=8), check(g, y, {"x": x}).run({"x": x})[y]).max() < 0.04
 
 
 @pytest.mark.parametrize("without", ["amx,bf16", "amx,bf16,vnni"])

@@ -205,6 +205,15 @@ def test_attention_runs_as_one_step_with_no_copy_and_the_same_bits(mask_shape):
     np.testing.assert_array_equal(fused.run(feeds)[y], g.load(y, weights).run(feeds)[y])
 
 
+@pytest.mark.parametrize("depth", [40, 129, 512, 513, 1100])
+@pytest.mark.parametrize("side", [3, 19])
+def test_a_product_may_overwrite_its_residual_at_any_depth(depth, side):
+    g = Graph()
+    x = g.input("x", [2, depth, side, side])
+    y = g.Relu(g.Add(g.conv(x, depth, 140, 1, 1), g.Relu(g.conv(x, depth, 140, 1, 1))))
+    check(g, g.Sigmoid(g.Neg(y)), {"x": g.normal(2, depth, side, side)})
+
+
 def spelled_layer_norm(g, x, axis=-1, power=2.0):
     centred = g.Sub(x, g.ReduceMean(x, [axis]))
     deviation = g.Sqrt(g.Add(g.ReduceMean(g.Pow(centred, power), [axis]), 1e-3))

@@ -237,7 +237,6 @@ struct Strip {
   const char* ahead = reinterpret_cast<const char*>(next_b);
 };
 
-/// Prefetching C and the residual costs a fiftieth more than it saves.
 template <int kRows, int kVectors>
 HWY_FLATTEN void run_tile(Strip& strip, int64_t row, bool is_paired) {
   constexpr int64_t kWidth = kVectors * kLanes;
@@ -250,6 +249,10 @@ HWY_FLATTEN void run_tile(Strip& strip, int64_t row, bool is_paired) {
   };
   const RowTerms* rows = strip.rows.terms + row;
   const ColumnTerms& columns = strip.column_terms;
+  const Rows<const float> residual = strip.residual.from(row, 0);
+  // That of a large image comes from main memory. Fetching C too costs more than it saves.
+  if (residual.data != nullptr)
+    each([&](int i, int j) HWY_ATTR { __builtin_prefetch(residual.row(i) + j * kLanes); });
   Vec sums[kRows][kVectors];
   each([&](int i, int j) HWY_ATTR {
     sums[i][j] = is_paired ? splat(-rows[i].paired) - load(columns.paired + j * kLanes) : splat(0);
@@ -284,7 +287,6 @@ HWY_FLATTEN void run_tile(Strip& strip, int64_t row, bool is_paired) {
     multiply_add(first + k, strip.b + k * kWidth);
   }
 
-  const Rows<const float> residual = strip.residual.from(row, 0);
   const Rows<float> c = strip.c.from(row, 0);
   const auto last = hn::FirstN(kFloats, strip.columns - (kWidth - kLanes));
   const auto read = [&](const float* from, int j) HWY_ATTR {

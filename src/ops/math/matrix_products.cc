@@ -78,13 +78,16 @@ void Backend::multiply(Lowering& op, MatrixProduct product) const {
                                           : layout.size(),
                                pack);
   }
+  const bool is_in_place =
+      low || (!strassen && kernels::can_overwrite_residual(layout, op.node().sums));
   op.emit({.kernel = low         ? fmt::format("gemm {}", low->quantization().name())
                      : paired    ? "gemm paired"
                      : strassen  ? "gemm strassen"
                      : prepacked ? "gemm"
                                  : "pack and gemm",
            .operands = {product.a, product.b, product.y, product.bias, product.residual},
-           .in_place = low ? std::optional(std::pair<size_t, size_t>(kY, kAddend)) : std::nullopt,
+           .in_place =
+               is_in_place ? std::optional(std::pair<size_t, size_t>(kY, kAddend)) : std::nullopt,
            .cost = {2.0 * static_cast<double>(product.y.size()) * layout.depth()},
            .scratch_bytes = low         ? low->scratch_bytes()
                             : paired    ? kernels::paired_scratch_bytes()

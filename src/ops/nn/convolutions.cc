@@ -88,7 +88,8 @@ void plan_direct(const ConvShape& shape, const ConvCall& io, Step& step) {
   step.kernel = shape.window.is_pointwise() ? "pointwise" : "direct";
   if (shape.quantization) step.kernel += fmt::format(" {}", shape.quantization->name());
   if (conv.is_paired()) step.kernel += " paired";
-  if (shape.quantization) step.in_place = {1, io.fused.residual_operand()};
+  if (shape.quantization || kernels::can_overwrite_residual(conv.layout(), io.fused.sums()))
+    step.in_place = {1, io.fused.residual_operand()};
   step.scratch_bytes = conv.scratch_bytes();
   step.run = [=, groups = conv.groups()](const Call& call) {
     // Pieces of pixels share one table of pointers among all groups, so prefer them.

@@ -62,6 +62,7 @@ class ConvOperands {
 
   const float* weights(const Call& call) const { return call.at(first_); }
   size_t residual_operand() const { return first_ + 2; }
+  kernels::Grid sums() const { return sums_; }
   /// From output pixel `first_pixel` on.
   kernels::Epilogue epilogue(const Call& call, int64_t first_pixel = 0) const {
     return {call.at(first_ + 1), residual_.stored(call).from(first_pixel, 0), activation_, sums_};
