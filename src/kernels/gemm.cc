@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kernels/arithmetic.h"
+#include "kernels/prefetch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm.cc"
@@ -273,11 +274,17 @@ void run_ragged_strip(const Strip& strip, const Tiling& tiling, int64_t columns)
 /// comes from afar. Returns it, or nothing if the next block of B is the thing to fetch.
 Rows<const float> streamed_rows(const Gemm& product, Range rows) {
   const Panels& layout = product.layout;
-  if (kLanes < 16 || rows.begin == 0 || rows.end == product.rows) return {};
+  if (rows.begin == 0 || rows.end == product.rows) return {};
   const bool is_one_pass = layout.depth() <= kBlockDepth && product.panels.size() == layout.count();
   if (!is_one_pass || product.a.gathered != nullptr || !layout.stays_in_l2()) return {};
+  // Some of a large image's channels come soonest if the others are fetched with them.
+  const Rows<const float> a = product.a.plain.floats();
+  if (is_far_with_gaps(a, product.rows, layout.depth()) && layout.depth() > 16 &&
+      a.stride <= 4 * layout.depth())
+    return a;
+  if (kLanes < 16) return {};
   const Rows<const float> residual = product.epilogue.residual.floats();
-  const Rows<const float> largest = layout.depth() > layout.columns() ? product.a.plain.floats()
+  const Rows<const float> largest = layout.depth() > layout.columns() ? a
                                     : residual.data != nullptr        ? residual
                                                                       : product.c.floats();
   const bool is_dense = largest.stride == std::max(layout.depth(), layout.columns());

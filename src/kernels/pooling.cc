@@ -1,5 +1,7 @@
 #include "kernels/pooling.h"
 
+#include "kernels/prefetch.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/pooling.cc"
 #include <hwy/foreach_target.h>
@@ -106,6 +108,8 @@ void pool_rows(bool counts_padding, const Window& window, int64_t channels, Rows
   }
   const WindowAxis y = window.y;
   const WindowAxis x = window.x;
+  const bool prefetches = is_far_with_gaps(input, window.input_pixels(), channels);
+  const int64_t ahead = prefetches ? ceil_div(2048, input.stride) * input.stride : 0;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const int64_t out_y = row % y.output;
     const Range taps_y = y.taps_inside(out_y);
@@ -122,6 +126,8 @@ void pool_rows(bool counts_padding, const Window& window, int64_t channels, Rows
           static_cast<float>(counts_padding ? y.taps_with_padding(out_y).size() *
                                                   x.taps_with_padding(out_x).size()
                                             : inside)};
+      for (int64_t i = 0; prefetches && i < patch.rows; ++i)
+        prefetch_rows({patch.first + i * patch.row_step + ahead, input.stride}, x.stride, channels);
       pool_patch<kIsMax>(patch, channels, output.row(row * x.output + out_x));
     }
   }

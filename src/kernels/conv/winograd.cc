@@ -4,6 +4,7 @@
 
 #include "base/os/memory.h"
 #include "kernels/conv/winograd_compact.h"
+#include "kernels/prefetch.h"
 
 namespace smalti::kernels {
 namespace {
@@ -147,11 +148,20 @@ size_t Winograd::scratch_bytes() const {
   return (inputs_size(block_) + sums + layout_.depth()) * sizeof(float);
 }
 
+int64_t Winograd::corner_of(int64_t tile, int64_t height, int64_t width) const {
+  const int64_t side = tile_.outputs;
+  const int64_t across = tiles_along(window_.x, side), down = tiles_along(window_.y, side);
+  const int64_t row = tile / across;
+  return (row / down * height + row % down * side) * width + tile % across * side;
+}
+
 void Winograd::multiply(Rows<const float> input, const float* zeros, const float* packed,
-                        Range tiles, Range panels, float* scratch, Planes products) const {
+                        Range tiles, Range panels, float* scratch, Planes products,
+                        FunctionRef<void(int sum)> meanwhile) const {
   const Planes inputs = input_planes(tiles.size(), scratch);
   transform_input(tile_, window_, input, ring_rows_, layout_.depth(), zeros, tiles, inputs);
   for (int sum = 0; sum < tile_.sums(); ++sum) {
+    meanwhile(sum);
     const Range points = tile_.points_of(sum);
     const Range next = tile_.points_of((sum + 1) % tile_.sums());
     gemm({.a = {inputs.first.from(0, points.begin * inputs.step)},
@@ -198,6 +208,10 @@ void Winograd::run(Rows<const float> input, const float* packed, const Epilogue&
   float* zeros = products.first.data + tile_.sums() * products.step;
   std::fill_n(zeros, layout_.depth(), 0.0F);
 
+  const WindowAxis y = window_.y, x = window_.x;
+  const bool is_far = tile_.stride == 1 && y.dilation * x.dilation == 1 &&
+                      window_.output_pixels() * (layout_.depth() + columns.size()) > kFarFloats;
+
   for (int64_t index = 0; index < blocks; ++index) {
     const Range part = share(units, blocks, index);
     const Range block = {tiles.begin + part.begin * unit,
@@ -205,7 +219,21 @@ void Winograd::run(Rows<const float> input, const float* packed, const Epilogue&
     if (is_compact_) {
       multiply_in_groups(input, zeros, packed, block, panels, inputs, products);
     } else {
-      multiply(input, zeros, packed, block, panels, inputs, products);
+      // The transforms would wait for a large image's memory, which the products leave idle. So
+      // those fetch where this block's outputs go, and the next one's inputs.
+      const int64_t out = corner_of(block.begin, y.output, x.output) - first_pixel;
+      const int64_t in = corner_of(block.end, y.input, x.input) + y.position(0, 2) * x.input;
+      const int64_t side = tile_.outputs, pixels = ceil_div(block.size() * side, tile_.sums());
+      multiply(input, zeros, packed, block, panels, inputs, products, [&](int sum) {
+        if (!is_far || sum * pixels >= block.size() * side) return;
+        for (int64_t line = 0; line < side; ++line) {
+          const int64_t at = out + line * x.output + sum * pixels;
+          prefetch_rows(output.from(at, columns.begin), pixels, columns.size());
+          if (epilogue.residual.data != nullptr)
+            prefetch_rows(epilogue.residual.from(at, columns.begin), pixels, columns.size());
+          prefetch_rows(input.from(in + line * x.input + sum * pixels, 0), pixels, layout_.depth());
+        }
+      });
     }
     transform_output(tile_, window_, {products.first.from(0, columns.begin), products.step},
                      columns.size(), block, epilogue.from(0, columns.begin),

@@ -7,6 +7,7 @@
 // one thread, while it is in cache.
 #pragma once
 
+#include "base/function_ref.h"
 #include "kernels/conv/winograd_transforms.h"
 #include "kernels/gemm.h"
 
@@ -50,9 +51,12 @@ class Winograd {
   /// The floats that the transformed inputs of some tiles take, and how they lie in them.
   int64_t inputs_size(int64_t tiles) const;
   Planes input_planes(int64_t tiles, float* scratch) const;
+  /// The first pixel of a tile of stride 1, if the images had this size.
+  int64_t corner_of(int64_t tile, int64_t height, int64_t width) const;
   /// Each transforms the inputs of a block of tiles into `scratch`, and multiplies them.
   void multiply(Rows<const float> input, const float* zeros, const float* packed, Range tiles,
-                Range panels, float* scratch, Planes products) const;
+                Range panels, float* scratch, Planes products,
+                FunctionRef<void(int sum)> meanwhile) const;
   void multiply_in_groups(Rows<const float> input, const float* zeros, const float* packed,
                           Range tiles, Range panels, float* scratch, Planes products) const;
 

@@ -1,9 +1,7 @@
 // Attention as one step, which a pass makes from its parts. Heads are read and written by stride.
 #include <algorithm>
-#include <array>
 #include <cmath>
 
-#include "base/os/memory.h"
 #include "base/shape.h"
 #include "kernels/arithmetic.h"
 #include "kernels/gemm.h"
@@ -86,20 +84,6 @@ struct Adjustment {
   kernels::Activation activation;
 };
 
-/// A head's part of each token, which is too short for the hardware to see a stream in it.
-struct Tokens {
-  void fetch(Range some) const {
-    for (int64_t token = some.begin; token < std::min(some.end, count); ++token) {
-      for (int64_t at = 0; at < width * rows.size; at += int64_t{kCacheLine})
-        __builtin_prefetch(rows.row(token) + at, 0, 2);
-    }
-  }
-
-  kernels::StoredRows<float> rows;
-  int64_t count = 0;
-  int64_t width = 0;
-};
-
 struct FusedAttention {
   int64_t heads;
   int64_t queries;
@@ -136,8 +120,6 @@ struct FusedAttention {
   void run_rows(const Call& call, int64_t head, Range rows, auto products) const {
     const auto own_queries = call.stored_matrix(kQueries, head),
                result = call.stored_matrix(kResult, head);
-    const std::array next_head =
-        head + 1 < heads ? tokens_of(call, head + 1) : std::array<Tokens, 3>{};
     for (int64_t first = rows.begin; first < rows.end; first += block) {
       const int64_t count = std::min(block, rows.end - first);
       const kernels::Rows<float> scores = products.score(own_queries.from(first, 0), count);
@@ -148,22 +130,8 @@ struct FusedAttention {
                                       {}, scores, count, shape.keys)
                    : kernels::activate(activation, scores, scores, count, scores.stride);
       }
-      for (const Tokens& tokens : next_head) tokens.fetch({first, first + count});
       products.mix(scale, zeroes_masked_rows, result.from(first, 0), count);
     }
-  }
-
-  std::array<Tokens, 3> tokens_of(const Call& call, int64_t head) const {
-    std::array<Tokens, 3> all;
-    for (const AttentionOperand operand : {kQueries, kKeys, kValues}) {
-      const View& view = call.operands[operand];
-      const size_t axis = view.rank() - (operand == kKeys ? 1 : 2);
-      const kernels::StoredRows<float> first = call.stored_matrix(operand, head);
-      all[operand] = {{first.data, view.strides[axis], first.size},
-                      view.shape[axis],
-                      operand == kValues ? shape.width : shape.depth};
-    }
-    return all;
   }
 };
 
