@@ -36,6 +36,18 @@ void collect_names(const graph::Graph& graph, std::set<std::string>& names) {
   }
 }
 
+void check_layers(const graph::Graph& graph, const Calibration& calibration) {
+  std::set<std::string> names;
+  collect_names(graph, names);
+  // A Cast that Smalti adds is named after its value.
+  for (const graph::Value& value : graph.values) names.insert(value.name);
+  for (const auto* layers : {&calibration.float_layers, &calibration.bfloat16_layers}) {
+    for (const std::string& name : *layers)
+      require(names.contains(name), "the calibration names the layer \"{}\", which the model lacks",
+              name);
+  }
+}
+
 void check_overrides(const import::ImportedModel& model,
                      const std::map<std::string, int>& overrides) {
   if (overrides.empty()) return;
@@ -120,6 +132,9 @@ struct Model::Impl {
       device.reset(SMALTI_CUDA_FUNCTION(smalti_cuda_new_device)(*gpu));
     }
     choose_precision();
+    // An MXNet symbol is read only as far as the outputs that are asked for.
+    if (calibration && (options.outputs.empty() || model.info.card))
+      check_layers(model.graph, *calibration);
     if (!options.outputs.empty()) {
       engine::choose_outputs(model, std::exchange(options.outputs, {}));
       passes::remove_dead_nodes(model.graph);

@@ -192,6 +192,7 @@ def test_what_would_mislead_is_refused(folder, tmp_path):
         ({"calibration": record | {"model": "0"}}, "of another model"),
         ({"calibration": record | {"format_version": 2}}, "newer format"),
         ({"calibration": record | {"float_layers": [1]}}, "float_layers"),
+        ({"calibration": record | {"float_layers": ["Layer0"]}}, '"Layer0", which the model lacks'),
         ({"calibration": record | {"input_magnitudes": ["o"]}}, "input_magnitudes"),
         ({"calibration": record | {"input_magnitudes": {"layer0": "O"}}}, "letters from a to z"),
         ({"calibration": record | {"input_magnitudes": {"layer0": "o"}}}, "reads 384 channels"),
