@@ -127,7 +127,8 @@ void pool_rows(bool counts_padding, const Window& window, int64_t channels, Rows
                                                   x.taps_with_padding(out_x).size()
                                             : inside)};
       for (int64_t i = 0; prefetches && i < patch.rows; ++i)
-        prefetch_rows({patch.first + i * patch.row_step + ahead, input.stride}, std::min(x.stride, patch.columns), channels);
+        prefetch_rows({patch.first + i * patch.row_step + ahead, input.stride},
+                      std::min(x.stride, patch.columns), channels);
       pool_patch<kIsMax>(patch, channels, output.row(row * x.output + out_x));
     }
   }

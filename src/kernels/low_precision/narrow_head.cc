@@ -16,8 +16,6 @@ HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE::narrow_head {
 namespace {
 
-constexpr float kMostWord = 32767;
-
 /// Two vectors in order.
 template <bool kIsWhole>
 HWY_INLINE Bytes to_halves(Vec a, Vec b) {
@@ -190,8 +188,6 @@ HWY_AFTER_NAMESPACE();
 namespace smalti::kernels {
 namespace {
 
-bool is_whole(const Tile& tile) { return tile.weights != WeightKind::kBfloat16; }
-
 /// With room for a pair of vectors at the end. An odd number of lines spreads rows over the cache.
 int64_t row_stride(int64_t bytes) { return round_up(bytes, 2 * kCacheLine) | kCacheLine; }
 
@@ -212,18 +208,17 @@ Rows<float> NarrowHead::Packed::vector_at(const Tile& tile, int64_t column) cons
           layout.width_of(panel)};
 }
 
-NarrowHead::NarrowHead(const Tile& tile, HeadShape shape, uintptr_t start)
+NarrowHead::NarrowHead(const Tile& tile, HeadShape shape, std::byte* scratch)
     : tile_(tile),
       shape_(shape),
       keys_(tile, shape.depth, shape.keys),
       values_(tile, shape.keys, shape.width),
       staged_{nullptr, row_stride(2 * std::max(shape.depth, shape.width))},
       scores_{nullptr, row_stride(4 * shape.keys) / 4},
-      sums_{nullptr, row_stride(4 * shape.width) / 4},
-      end_(start) {
+      sums_{nullptr, row_stride(4 * shape.width) / 4} {
   const auto place = [&]<class T>(T*& data, int64_t count) {
-    data = reinterpret_cast<T*>(round_up(end_, kCacheLine));
-    end_ = round_up(end_, kCacheLine) + count * sizeof(T);
+    data = scratch != nullptr ? reinterpret_cast<T*>(scratch + bytes_) : nullptr;
+    bytes_ += round_up(count * sizeof(T), kCacheLine);
   };
   place(keys_.data, keys_.layout.size());
   place(values_.data, values_.layout.size());
@@ -233,40 +228,39 @@ NarrowHead::NarrowHead(const Tile& tile, HeadShape shape, uintptr_t start)
 }
 
 size_t NarrowHead::scratch_bytes(const Tile& tile, HeadShape shape) {
-  return NarrowHead(tile, shape, 1).end_;
+  return NarrowHead(tile, shape, nullptr).bytes_;
 }
 
 NarrowHead::NarrowHead(const Tile& tile, HeadShape shape, StoredRows<const float> keys,
                        StoredRows<const float> values, void* scratch)
-    : NarrowHead(tile, shape, reinterpret_cast<uintptr_t>(scratch)) {
-  if (is_whole(tile)) {
+    : NarrowHead(tile, shape, static_cast<std::byte*>(scratch)) {
+  if (is_whole()) {
     const auto step_for = SMALTI_DISPATCH(narrow_head::step_for);
     keys_.step = step_for(keys.floats(), shape.keys, shape.depth, most_in_scores(shape));
-    values_.step = step_for(values.floats(), shape.keys, shape.width, 32767);
+    values_.step = step_for(values.floats(), shape.keys, shape.width, kMostWord);
   }
   const int64_t vector = lanes();
-  // Rows past the last key are zeros.
-  const auto stage = [&](StoredRows<const float> x, int64_t columns, float step, int64_t first,
-                         int64_t count) {
-    const int64_t rows = std::clamp<int64_t>(shape.keys - first, 0, count);
-    SMALTI_DISPATCH(narrow_head::stager)
-    (is_whole(tile), x.size)(x.from(first, 0), rows, columns, step, staged_);
-    std::fill(staged_.row(rows), staged_.row(count), std::byte{});
-  };
   for (int64_t first = 0; first < shape.keys; first += vector) {
-    stage(keys, shape.depth, keys_.step, first, vector);
+    stage(keys.from(first, 0), shape.keys - first, shape.depth, keys_.step, vector);
     const Rows<float> to = keys_.vector_at(tile, first);
     copy_matrix(4, staged_.data, {1, staged_.stride / 4}, to.data, {to.stride, 1},
                 keys_.layout.depth(), vector);
   }
+  const auto interleave = SMALTI_DISPATCH(narrow_head::interleave);
   for (int64_t pair = 0; pair < values_.layout.depth(); pair += kMostTileRows / 2) {
     const int64_t pairs = std::min(kMostTileRows / 2, values_.layout.depth() - pair);
-    stage(values, shape.width, values_.step, 2 * pair, 2 * pairs);
-    for (int64_t column = 0; column < shape.width; column += vector) {
-      SMALTI_DISPATCH(narrow_head::interleave)
-      (staged_.from(0, 2 * column), pairs, values_.vector_at(tile, column).from(pair, 0));
-    }
+    stage(values.from(2 * pair, 0), shape.keys - 2 * pair, shape.width, values_.step, 2 * pairs);
+    for (int64_t column = 0; column < shape.width; column += vector)
+      interleave(staged_.from(0, 2 * column), pairs, values_.vector_at(tile, column).from(pair, 0));
   }
+}
+
+void NarrowHead::stage(StoredRows<const float> x, int64_t rows, int64_t columns, float step,
+                       int64_t count) const {
+  const auto convert = SMALTI_DISPATCH(narrow_head::stager)(is_whole(), x.size);
+  rows = std::min(rows, count);
+  convert(x, rows, columns, step, staged_);
+  std::fill(staged_.row(rows), staged_.row(count), std::byte{});
 }
 
 void NarrowHead::multiply(Rows<std::byte> a, int64_t rows, const Packed& b,
@@ -289,12 +283,11 @@ void NarrowHead::multiply(Rows<std::byte> a, int64_t rows, const Packed& b,
 }
 
 Rows<float> NarrowHead::score(StoredRows<const float> queries, int64_t rows) {
-  if (is_whole(tile_)) {
-    const auto stage = SMALTI_DISPATCH(narrow_head::stage_queries);
-    stage(queries.floats(), rows, shape_.depth, most_in_scores(shape_), steps_, staged_);
+  if (is_whole()) {
+    const auto stage_by_row = SMALTI_DISPATCH(narrow_head::stage_queries);
+    stage_by_row(queries.floats(), rows, shape_.depth, most_in_scores(shape_), steps_, staged_);
   } else {
-    SMALTI_DISPATCH(narrow_head::stager)
-    (false, queries.size)(queries, rows, shape_.depth, 1, staged_);
+    stage(queries, rows, shape_.depth, 1, rows);
     std::fill_n(steps_, rows, 1.0F);
   }
   multiply(staged_, rows, keys_, scores_);
@@ -302,7 +295,7 @@ Rows<float> NarrowHead::score(StoredRows<const float> queries, int64_t rows) {
 }
 
 void NarrowHead::mix(float scale, bool zeroes_masked_rows, StoredRows<float> result, int64_t rows) {
-  const auto weigh = SMALTI_DISPATCH(narrow_head::weigher)(is_whole(tile_));
+  const auto weigh = SMALTI_DISPATCH(narrow_head::weigher)(is_whole());
   weigh(scores_, rows, shape_.keys, scale * keys_.step, steps_);
   for (int64_t row = 0; zeroes_masked_rows && row < rows; ++row) {
     if (!std::isnan(steps_[row])) continue;
@@ -310,8 +303,8 @@ void NarrowHead::mix(float scale, bool zeroes_masked_rows, StoredRows<float> res
     steps_[row] = 0;
   }
   multiply({reinterpret_cast<std::byte*>(scores_.data), 4 * scores_.stride}, rows, values_, sums_);
-  SMALTI_DISPATCH(narrow_head::finisher)
-  (is_whole(tile_), result.size)(sums_, rows, shape_.width, steps_, values_.step, result);
+  const auto finish = SMALTI_DISPATCH(narrow_head::finisher)(is_whole(), result.size);
+  finish(sums_, rows, shape_.width, steps_, values_.step, result);
 }
 
 }  // namespace smalti::kernels

@@ -1,6 +1,5 @@
-// One head of attention, with both products in 16 bits: in bfloat16, or in whole numbers, which
-// have at least as many digits. The tiles' sums go straight to the softmax, and from that to the
-// tiles.
+// One head of attention, with both products in 16 bits: in bfloat16, or in whole numbers. The
+// tiles' sums go straight to the softmax, and its weights straight back to the tiles.
 #pragma once
 
 #include "kernels/activation.h"
@@ -16,7 +15,8 @@ struct HeadShape {
   int64_t width;
 };
 
-/// Whole weights are counted in 32767ths, which is too coarse for more keys than this.
+constexpr float kMostWord = 32767;
+/// A query's whole weights add up to that, which is too coarse for more keys than this.
 constexpr int64_t kMostKeysInWords = 4096;
 
 class NarrowHead {
@@ -46,8 +46,12 @@ class NarrowHead {
     float step = 1;
   };
 
-  /// Lays out the scratch, from `start` on.
-  NarrowHead(const Tile& tile, HeadShape shape, uintptr_t start);
+  /// Lays out the scratch, or without any only measures it.
+  NarrowHead(const Tile& tile, HeadShape shape, std::byte* scratch);
+  bool is_whole() const { return tile_.weights != WeightKind::kBfloat16; }
+  /// Fills `count` staged rows, with zeros after the first `rows`.
+  void stage(StoredRows<const float> x, int64_t rows, int64_t columns, float step,
+             int64_t count) const;
   void multiply(Rows<std::byte> a, int64_t rows, const Packed& b, Rows<float> sums) const;
 
   const Tile& tile_;
@@ -57,7 +61,7 @@ class NarrowHead {
   Rows<std::byte> staged_;
   Rows<float> scores_;
   Rows<float> sums_;
-  uintptr_t end_;
+  int64_t bytes_ = 0;
   /// For each query: the step of its scores, and then of its result.
   float steps_[kMostTileRows];
 };

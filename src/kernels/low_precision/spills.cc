@@ -100,6 +100,27 @@ struct Distances {
 };
 
 template <bool kCentred>
+HWY_INLINE void widen_rows(Rows<std::byte> staged, int64_t rows, int64_t depth, const auto& zero_of,
+                           CallSpills& spills) {
+  const int64_t steps = round_up(depth, 8) / 4;
+  int32_t* const planes[] = {spills.levels, spills.places};
+  for (int64_t row = 0; row < rows; ++row) {
+    Ints total = hn::Zero(kInts);
+    for (int64_t at = 0; at < depth; at += kVectorBytes) {
+      const Distances<kCentred> some(staged.row(row) + at, depth - at, zero_of(row));
+      if (kCentred) total += some.total();
+      SMALTI_UNROLL
+      for (int odd = 0; odd < 2; ++odd) {
+        const Words words = widened<false>(some.above, odd) - widened<false>(some.below, odd);
+        hn::StoreU(hn::BitCast(kInts, words), kInts, planes[odd] + row * steps + at / 4);
+      }
+    }
+    if (kCentred) spills.surplus[row] = 128 * hn::GetLane(hn::SumOfLanes(kInts, total));
+  }
+  spills.count = rows * steps;
+}
+
+template <bool kCentred>
 HWY_FLATTEN void take_from(Rows<std::byte> staged, int64_t rows, int64_t depth, Grid grid,
                            const Grid* grids, CallSpills& spills) {
   uint32_t zeros[kMostTileRows];
@@ -123,28 +144,18 @@ HWY_FLATTEN void take_from(Rows<std::byte> staged, int64_t rows, int64_t depth, 
     return spare > 0;
   };
   const bool in_quads = spills_little(true);
-  const bool in_words = !in_quads && !spills_little(false);
-  spills.method = in_quads ? Method::kQuads : in_words ? Method::kWords : Method::kPairs;
+  spills.method = in_quads               ? Method::kQuads
+                  : spills_little(false) ? Method::kPairs
+                                         : Method::kWords;
+  if (spills.method == Method::kWords)
+    return widen_rows<kCentred>(staged, rows, depth, zero_of, spills);
 
   int32_t* const levels = spills.levels;
   int32_t* const places = spills.places;
   int64_t count = 0;
   Ints totals[kMostTileRows];
-  for (int64_t row = 0; in_words && row < rows; ++row, count += round_up(depth, 8) / 4) {
-    totals[row] = hn::Zero(kInts);
-    for (int64_t at = 0; at < depth; at += kVectorBytes) {
-      const Distances<kCentred> some(staged.row(row) + at, depth - at, zero_of(row));
-      if (kCentred) totals[row] += some.total();
-      const auto store_words = [&](bool odd, int32_t* to) HWY_ATTR {
-        const Words words = widened<false>(some.above, odd) - widened<false>(some.below, odd);
-        hn::StoreU(hn::BitCast(kInts, words), kInts, to + count + at / 4);
-      };
-      store_words(false, levels);
-      store_words(true, places);
-    }
-  }
   // Down the rows, so that one spill's sums need not wait for those of the last.
-  for (int64_t at = 0; !in_words && at < depth; at += kVectorBytes) {
+  for (int64_t at = 0; at < depth; at += kVectorBytes) {
     for (int64_t row = 0; row < rows; ++row) {
       Distances<kCentred> some(staged.row(row) + at, depth - at, zero_of(row));
       if (kCentred) totals[row] = at == 0 ? some.total() : totals[row] + some.total();
