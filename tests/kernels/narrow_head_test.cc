@@ -91,6 +91,16 @@ TEST_P(Head, TheLargestSumsDoNotOverflow) {
   });
 }
 
+TEST_P(Head, ManyEqualWeightsStillAddUpToOne) {
+  for_tiles(12, [&](const Tile& tile) {
+    const Matrix q = random(1, 1), k = blank(pick(1000, kMostKeysInWords), 1);
+    for (int64_t key = 0; key < k.rows; ++key) k(key, 0) = 1;
+    expect_close(attend(tile, q, k, k, 1), 0x1p24 / 125, [](int64_t, int64_t) {
+      return Expected{1, 1};
+    });
+  });
+}
+
 TEST_P(Head, ANanReachesAllThatDependsOnItAndNoOtherQuery) {
   for_tiles(20, [&](const Tile& tile) {
     const Matrix all[] = {random(9, 40), random(9, 40), random(9, 1)};

@@ -46,6 +46,16 @@ def test_it_is_near_float32_whatever_the_threads_and_neighbours(adjust, is_maske
     np.testing.assert_array_equal(alone, together[1:2])
 
 
+def test_an_infinite_key_leaves_rows_near_float32_or_nan():
+    g = Graph()
+    y = attention(g, lambda g, scores: g.Mul(scores, 0.2))
+    feeds = {name: g.normal(1, TOKENS, 3, 40) for name in "qkv"}
+    feeds["k"][0, 3, 1, 3] = np.inf
+    rounded, exact = g.load(y, precision="int8").run(feeds)[y], g.load(y).run(feeds)[y]
+    assert not (abs(rounded - exact) > 3e-2).any()
+    assert np.isfinite(rounded[0, ::2]).all()
+
+
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="only x86 has a tile of words")
 def test_that_holds_in_whole_numbers():
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "near_float32"]

@@ -13,8 +13,9 @@ pytestmark = pytest.mark.heavy
 @pytest.fixture(scope="module")
 def emulated(tmp_path_factory):
     library = tmp_path_factory.mktemp("amx") / "amx.so"
-    if "avx512" not in output_of("smalti", "doctor") or "amx" in output_of("smalti", "doctor"):
-        pytest.skip("the emulation is for a processor with AVX-512 and no AMX")
+    facts = output_of("smalti", "doctor")
+    if "avx512" not in facts or "with vnni" not in facts:
+        pytest.skip("the emulation is for a processor with AVX-512 and VNNI, and no AMX")
     source = ROOT / "tests/platforms/amx_emulation.c"
     subprocess.run(["cc", "-O3", "-mavx2", "-shared", "-fPIC", source, "-o", library], check=True)
     variables = {"LD_PRELOAD": os.fspath(library)}

@@ -16,6 +16,9 @@ HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE::narrow_head {
 namespace {
 
+/// What a query's whole weights add up to at most. Times kMostValue, that stays within 32 bits.
+constexpr float kMostWeights = 1 << 18;
+
 /// Two vectors in order.
 template <bool kIsWhole>
 HWY_INLINE Bytes to_halves(Vec a, Vec b) {
@@ -148,13 +151,13 @@ HWY_FLATTEN void weigh(Rows<float> scores, int64_t rows, int64_t columns, float 
   }
   for (int64_t row = 0; row < rows; ++row)
     steps[row] = 1 / hn::GetLane(hn::SumOfLanes(kFloats, partial[row]));
-  // Whole weights must have a known sum, so that the product's stay within 32 bits.
   for (int64_t row = 0; kIsWhole && row < rows; ++row) {
     float* const to = scores.row(row);
-    const Vec factor = splat(steps[row] * kMostWord);
+    const float of_greatest = std::min(float{INT16_MAX}, steps[row] * kMostWeights);
+    const Vec factor = splat(of_greatest);
     for (int64_t i = 0; i <= last; i += 2 * kLanes)
       store_halves(load(to + i) * factor, load(to + i + kLanes) * factor, to + i / 2);
-    if (!std::isnan(steps[row])) steps[row] = 1 / kMostWord;
+    steps[row] /= of_greatest;
   }
 }
 
@@ -190,6 +193,8 @@ namespace {
 
 /// With room for a pair of vectors at the end. An odd number of lines spreads rows over the cache.
 int64_t row_stride(int64_t bytes) { return round_up(bytes, 2 * kCacheLine) | kCacheLine; }
+
+constexpr float kMostValue = 8000;
 
 /// What queries and keys are rounded to, so that their sums stay within 32 bits.
 float most_in_scores(HeadShape shape) {
@@ -237,7 +242,7 @@ NarrowHead::NarrowHead(const Tile& tile, HeadShape shape, StoredRows<const float
   if (is_whole()) {
     const auto step_for = SMALTI_DISPATCH(narrow_head::step_for);
     keys_.step = step_for(keys.floats(), shape.keys, shape.depth, most_in_scores(shape));
-    values_.step = step_for(values.floats(), shape.keys, shape.width, kMostWord);
+    values_.step = step_for(values.floats(), shape.keys, shape.width, kMostValue);
   }
   const int64_t vector = lanes();
   for (int64_t first = 0; first < shape.keys; first += vector) {
@@ -297,7 +302,7 @@ Rows<float> NarrowHead::score(StoredRows<const float> queries, int64_t rows) {
 void NarrowHead::mix(float scale, bool zeroes_masked_rows, StoredRows<float> result, int64_t rows) {
   const auto weigh = SMALTI_DISPATCH(narrow_head::weigher)(is_whole());
   weigh(scores_, rows, shape_.keys, scale * keys_.step, steps_);
-  for (int64_t row = 0; zeroes_masked_rows && row < rows; ++row) {
+  for (int64_t row = 0; zeroes_masked_rows && !is_whole() && row < rows; ++row) {
     if (!std::isnan(steps_[row])) continue;
     std::fill_n(scores_.row(row), values_.layout.depth(), 0.0F);
     steps_[row] = 0;

@@ -15,8 +15,7 @@ struct HeadShape {
   int64_t width;
 };
 
-constexpr float kMostWord = 32767;
-/// A query's whole weights add up to that, which is too coarse for more keys than this.
+/// With more keys, equal weights would be rounded by more than one part in 128.
 constexpr int64_t kMostKeysInWords = 4096;
 
 class NarrowHead {
@@ -31,7 +30,8 @@ class NarrowHead {
   /// change.
   Rows<float> score(StoredRows<const float> queries, int64_t rows);
 
-  /// Weighs the values by the softmax of those scores times `scale`, which is above 0.
+  /// Weighs the values by the softmax of those scores times `scale`, which is above 0. Whole
+  /// numbers have no masked rows, so their NaNs are never zeroed.
   void mix(float scale, bool zeroes_masked_rows, StoredRows<float> result, int64_t rows);
 
  private:
