@@ -129,13 +129,18 @@ def test_matches_onnx_runtime_with_the_same_bits_for_any_threads_and_batch(is_qu
         np.testing.assert_array_equal(single[net.y], outputs[net.y][1:])
 
 
-@pytest.mark.parametrize(("side", "dilation", "taps"), [(1, 1, 1), (14, 12, 9), (14, 14, 1)])
-def test_taps_are_not_multiplied_by_padding_where_it_is_most_of_the_work(side, dilation, taps):
+@pytest.mark.parametrize(
+    ("channels", "side", "dilation", "taps"),
+    [(128, 1, 1, 1), (128, 14, 12, 9), (128, 14, 14, 1), (128, 14, 6, 0), (2048, 14, 6, 9)],
+)
+def test_taps_are_not_multiplied_by_padding_where_it_is_much_of_the_work(
+    channels, side, dilation, taps
+):
     g = Graph()
     window = {"dilations": [dilation] * 2, "pads": [dilation] * 4}
-    y = g.conv(g.input("x", [2, 128, side, side]), 128, 96, 3, 3, **window)
+    y = g.conv(g.input("x", [2, channels, side, side]), channels, 96, 3, 3, **window)
     y = g.Relu(g.batch_norm(y, 96))
-    feeds = {"x": g.normal(2, 128, side, side)}
+    feeds = {"x": g.normal(2, channels, side, side)}
     exact = check(g, y, feeds)
     kernels = [step.kernel for step in exact.profile(feeds, runs=1).steps]
     assert sum(kernel.startswith("pointwise") for kernel in kernels) == taps

@@ -1,5 +1,6 @@
 #include "ops/nn/convolution_expansions.h"
 
+#include "kernels/conv/winograd.h"
 #include "ops/framework/operator.h"
 #include "ops/nn/windows.h"
 
@@ -122,7 +123,15 @@ bool reads_mostly_padding(const Args& args) {
     for (int64_t tap = 0; tap < axis.kernel; ++tap) count += outputs_of_tap(axis, tap).size();
     inside *= static_cast<double>(count) / static_cast<double>(axis.kernel * axis.output);
   }
-  return inside < 0.4;
+  if (inside < 0.4) return true;
+  // Very deep taps pay sooner, unless Winograd's algorithm saves as much.
+  const int64_t filters = args.shape(1)[0], channels = args.shape(1)[1];
+  const int tile =
+      args.has(kWeightZero) ? 0 : kernels::Winograd::best_tile(window, channels, filters);
+  const double all_taps =
+      static_cast<double>(window.taps() * window.output_pixels()) * channels * filters;
+  return (inside + 128.0 / channels) * all_taps <
+         0.85 * (tile > 0 ? kernels::Winograd::cost(tile, window, channels, filters) : all_taps);
 }
 
 /// A pointwise convolution for each tap, on the part of the image that the tap sees.
