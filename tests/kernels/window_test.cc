@@ -201,11 +201,13 @@ TEST_P(Windows, WholeWinogradHasTheBitsOfDirect) {
 }
 
 TEST_P(Windows, DepthwiseOnLevels) {
-  if (!LevelDepthwise::can_run(WeightKind::kBytes)) return;
+  if (!LevelDepthwise::can_run(WeightKind::kBytes, 1)) return;
   for_seeds(150, [&] {
     const Window window = {random_axis(pick(1, 7), pick(1, 3), pick(1, 2), 6),
                            random_axis(pick(1, 7), pick(1, 3), pick(1, 2), 70)};
-    Case conv = random_case(window, pick(1, 140), 1, 1);
+    const int64_t width = coin() ? 1 : 4 * pick(1, 2);
+    Case conv = random_case(window, pick(1, 140 / width), width, width);
+    const int64_t channels = conv.filters.rows;
     make_exact(conv);
     const Grid in = {1.0F / 32, static_cast<float>(pick(0, 255))},
                out = {1.0F / 16, static_cast<float>(pick(0, 255))};
@@ -213,16 +215,16 @@ TEST_P(Windows, DepthwiseOnLevels) {
     conv.end.epilogue.activation = coin() ? Activation{Function::kClip, -0.5F, 6} : Activation();
     Epilogue epilogue = conv.end.epilogue;
     epilogue.activation.after = out;
-    const Narrow input(conv.input, in), output(random(conv.pixels(), conv.groups), out);
-    const LevelDepthwise kernel(window, conv.groups, in);
+    const Narrow input(conv.input, in), output(random(conv.pixels(), channels), out);
+    const LevelDepthwise kernel(window, channels, width, in);
     const Guarded packed(kernel.packed_size()),
         scratch(static_cast<int64_t>(kernel.scratch_bytes()) / 4);
     kernel.pack(conv.filters.floats.data(), conv.factors(), packed.data());
     for (const Range rows : cut(conv.batch * window.y.output))
       kernel.run(input.view(), packed.data(), epilogue, output.view(), rows, scratch.data());
-    for (int64_t at = 0; at < conv.pixels() * conv.groups; ++at) {
-      const double exact = conv.at(at / conv.groups, at % conv.groups).value;
-      ASSERT_NEAR(output(at / conv.groups, at % conv.groups),
+    for (int64_t at = 0; at < conv.pixels() * channels; ++at) {
+      const double exact = conv.at(at / channels, at % channels).value;
+      ASSERT_NEAR(output(at / channels, at % channels),
                   std::clamp<double>(exact, out.low(), out.high()), 0.5001 * out.step);
     }
   });
@@ -264,17 +266,22 @@ TEST_P(Windows, CompactWinogradWeightsChangeNoBit) {
 TEST_P(Windows, Depthwise) {
   for_seeds(250, [&] {
     const bool is_sliced = pick(0, 30) == 0;
-    const Window window = random_window(11);
-    const int64_t channels = pick(least_depthwise_channels(), is_sliced ? 1500 : 40);
-    const Case conv = random_case(window, channels, 1, 1);
-    const Guarded packed(depthwise_packed_size(channels, window.taps()));
-    pack_depthwise(conv.filters.floats.data(), conv.factors(), channels, window.taps(),
+    int64_t width, channels;
+    do {
+      width = coin() ? 1 : pick(2, 8);
+      channels = width * pick(1, (is_sliced ? 1500 : 40) / width);
+    } while (!suits_depthwise(channels, width));
+    const Window window = random_window(width == 1 ? 11 : 5);
+    const Case conv = random_case(window, channels / width, width, width);
+    const Guarded packed(depthwise_packed_size(channels, width * window.taps()));
+    pack_depthwise(conv.filters.floats.data(), conv.factors(), channels, width, window.taps(),
                    packed.data());
     const Matrix output = run_whole_and_cut(
         conv, conv.batch * window.y.output, [&](const Matrix& y, Range rows, bool) {
           const int64_t first = rows.begin * window.x.output;
           depthwise({.window = window,
                      .channels = channels,
+                     .group_width = width,
                      .input = conv.input.view(),
                      .packed = packed.data(),
                      .epilogue = conv.end.epilogue.from(first, 0),
@@ -285,9 +292,15 @@ TEST_P(Windows, Depthwise) {
 
     // Rounding in registers changes no bit.
     const auto run = [&](const Activation& then, const Matrix& y) {
-      depthwise(
-          {window, channels, conv.input.view(), 0, packed.data(), {.activation = then}, y.view()},
-          {0, conv.batch * window.y.output});
+      depthwise({window,
+                 channels,
+                 width,
+                 conv.input.view(),
+                 0,
+                 packed.data(),
+                 {.activation = then},
+                 y.view()},
+                {0, conv.batch * window.y.output});
     };
     const Activation activation = with_random_grids(random_activation());
     const Matrix apart = blank(output.rows, channels);

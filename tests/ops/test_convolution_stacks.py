@@ -19,7 +19,7 @@ class Stack:
         self.shape = [self.channels, *self.sides.tolist()]
         self.y = self.rounded(self.g.Mul(self.g.Floor(self.g.input("x", ["n", *self.shape])), 0.25))
         for _ in range(4):
-            self.choose(self.pointwise, self.depthwise, self.dense)()
+            self.choose(self.pointwise, self.depthwise, self.grouped, self.dense)()
 
     def choose(self, *options):
         return options[self.g.random.integers(len(options))]
@@ -38,6 +38,10 @@ class Stack:
     def depthwise(self):
         kernel = [self.choose(1, 3, 3, 5, 7, 9, 11, 13) for _ in "yx"]
         self.add(self.channels, kernel, self.channels)
+
+    def grouped(self):
+        groups = self.channels // math.gcd(self.channels, self.choose(2, 4, 8, 8))
+        self.add(self.channels, [self.choose(1, 3, 3, 3, 5) for _ in "yx"], groups)
 
     def dense(self):
         self.add(self.width(), [3, self.choose(1, 3, 3)], 1)

@@ -112,9 +112,10 @@ def test_zero_padding_and_cropping_join_the_convolution(value, expected):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "stride", "dilation"), [(3, 1, 1), (3, 2, 1), (5, 2, 2), (1, 3, 1)]
+    ("kernel", "stride", "dilation", "groups"),
+    [(3, 1, 1, 68), (3, 2, 1, 68), (5, 2, 2, 68), (1, 3, 1, 68), (3, 1, 1, 34)],
 )
-def test_an_inverted_residual_runs_as_one_step_with_the_same_bits(kernel, stride, dilation):
+def test_an_inverted_residual_runs_as_one_step_with_the_same_bits(kernel, stride, dilation, groups):
     g = Graph()
     x = g.input("x", ["n", 8, 47, 45])
     wide = g.Clip(g.conv(x, 8, 68, 1, 1), 0.0, 6.0)
@@ -123,7 +124,7 @@ def test_an_inverted_residual_runs_as_one_step_with_the_same_bits(kernel, stride
         "dilations": [dilation] * 2,
         "pads": [kernel // 2 * dilation] * 4,
     }
-    middle = g.Relu(g.conv(wide, 68, 68, kernel, kernel, group=68, **window))
+    middle = g.Relu(g.conv(wide, 68, 68, kernel, kernel, group=groups, **window))
     y = g.conv(middle, 68, 8, 1, 1)
     y = g.Add(x, y) if stride == 1 else y
     feeds = {"x": g.normal(3, 8, 47, 45)}
@@ -157,11 +158,11 @@ def test_a_detectors_stem_runs_as_one_step_with_the_same_bits(
     np.testing.assert_array_equal(chained.run(feeds)[y], g.load(y, wide, middle).run(feeds)[y])
 
 
-@pytest.mark.parametrize("channels", [17, 67, 200])
-def test_a_small_image_goes_through_both_convolutions_by_channels(channels):
+@pytest.mark.parametrize(("channels", "groups"), [(17, 17), (67, 67), (200, 200), (202, 101)])
+def test_a_small_image_goes_through_both_convolutions_by_channels(channels, groups):
     g = Graph()
     wide = g.Tanh(g.conv(g.input("x", [3, 5, 9, 11]), 5, channels, 1, 1))
-    y = g.Add(g.conv(wide, channels, channels, 5, 5, group=channels), g.input("z", None))
+    y = g.Add(g.conv(wide, channels, channels, 5, 5, group=groups), g.input("z", None))
     feeds = {"x": g.normal(3, 5, 9, 11), "z": g.normal(3, channels, 5, 7)}
     chained = check(g, y, feeds, op_threads={"Conv": 0})
     assert steps_of(chained, feeds) == ["Conv+Tanh+Conv+Add"]

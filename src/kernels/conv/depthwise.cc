@@ -1,8 +1,8 @@
 #include "kernels/conv/depthwise.h"
 
 #include <bit>
+#include <cstring>
 
-#include "kernels/arithmetic.h"
 #include "kernels/panels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -19,6 +19,7 @@ namespace {
 struct Line {
   WindowAxis x;
   int64_t channels;
+  int64_t group_width;
   Rows<const float> input;
   /// In floats from there: the first input row, the distance to the next, and where they wrap
   /// around.
@@ -26,7 +27,7 @@ struct Line {
   int64_t row_step;
   int64_t ring_size;
   int64_t kernel_rows;
-  /// The first vector's weights for the first of those rows, and the distance to the next vector's.
+  /// The first vector's weights for the first of those rows, and the distance to the next turn's.
   const float* weights;
   int64_t weight_step;
   const float* bias;
@@ -64,43 +65,61 @@ HWY_INLINE void finish(const Line& line, Vec (&sums)[kPixels], int64_t out, int6
   for (int i = 0; i < kPixels; ++i) store(sums[i], line.output.row(out + i) + channel);
 }
 
-/// Neighbouring pixels of any window, with a load for each product.
-template <int kPixels>
-HWY_NOINLINE void run_any_pixels(const Line& shared, int64_t out) {
-  const Line line = shared;
-  const WindowAxis& x = line.x;
-  const Range of_first = x.taps_inside(out), of_last = x.taps_inside(out + kPixels - 1);
+/// Computes all channels of some pixels. add_row(sums, input, weights) does a row of the kernel.
+template <int kPixels, class AddRow>
+HWY_INLINE void sum_rows(const Line& line, int64_t out, int64_t kernel, AddRow add_row) {
+  const float* weights = line.weights;
   for (int64_t vector = 0; vector * kLanes < line.channels; ++vector) {
     const int64_t channel = overlapping_start(vector, line.channels);
     Vec sums[kPixels];
     SMALTI_UNROLL
     for (int i = 0; i < kPixels; ++i) sums[i] = line.start(channel);
-    const float* weights = line.weights + vector * line.weight_step;
-    for (int64_t row = 0, offset = line.first_offset; row < line.kernel_rows;
-         ++row, offset = line.next_row(offset), weights += x.kernel * kLanes) {
-      const Rows<const float> input = {line.input.data + offset + channel, line.input.stride};
-      for (int64_t tap = of_last.begin; tap < of_first.end; ++tap) {
-        const Vec weight = load(weights + tap * kLanes);
-        if (tap >= of_first.begin && tap < of_last.end) {
-          SMALTI_UNROLL
-          for (int i = 0; i < kPixels; ++i)
-            sums[i] = hn::MulAdd(load(input.row(x.position(out + i, tap))), weight, sums[i]);
-          continue;
-        }
-        SMALTI_UNROLL
-        for (int i = 0; i < kPixels; ++i) {
-          const int64_t at = x.position(out + i, tap);
-          if (at >= 0 && at < x.input) sums[i] = hn::MulAdd(load(input.row(at)), weight, sums[i]);
-        }
-      }
-    }
+    int64_t turn = 0;
+    do {
+      for (int64_t row = 0, offset = line.first_offset; row < line.kernel_rows;
+           ++row, offset = line.next_row(offset))
+        add_row(sums, line.input.data + offset + channel, weights + row * kernel * kLanes);
+      weights += line.weight_step;
+      if (line.group_width == 1) break;
+      const Ints lane = hn::Iota(kInts, 0), last = hn::Set(kInts, line.group_width - 1);
+      const auto next =
+          hn::IndicesFromVec(kFloats, hn::AndNot(last, lane) | ((lane + hn::Set(kInts, 1)) & last));
+      SMALTI_UNROLL
+      for (int i = 0; i < kPixels; ++i) sums[i] = hn::TableLookupLanes(sums[i], next);
+    } while (++turn < line.group_width);
     finish(line, sums, out, channel);
   }
 }
 
+/// Neighbouring pixels of any window, with a load for each product.
+template <int kPixels>
+HWY_NOINLINE HWY_FLATTEN void run_any_pixels(const Line& shared, int64_t out) {
+  const Line line = shared;
+  const WindowAxis& x = line.x;
+  const Range of_first = x.taps_inside(out), of_last = x.taps_inside(out + kPixels - 1);
+  sum_rows<kPixels>(
+      line, out, x.kernel, [&](Vec* sums, const float* row, const float* weights) HWY_ATTR {
+        const Rows<const float> input = {row, line.input.stride};
+        for (int64_t tap = of_last.begin; tap < of_first.end; ++tap) {
+          const Vec weight = load(weights + tap * kLanes);
+          if (tap >= of_first.begin && tap < of_last.end) {
+            SMALTI_UNROLL
+            for (int i = 0; i < kPixels; ++i)
+              sums[i] = hn::MulAdd(load(input.row(x.position(out + i, tap))), weight, sums[i]);
+            continue;
+          }
+          SMALTI_UNROLL
+          for (int i = 0; i < kPixels; ++i) {
+            const int64_t at = x.position(out + i, tap);
+            if (at >= 0 && at < x.input) sums[i] = hn::MulAdd(load(input.row(at)), weight, sums[i]);
+          }
+        }
+      });
+}
+
 /// Neighbouring pixels at once, so that each input is loaded once for all the taps that use it.
 template <int kKernel, int kStride, int kPixels>
-void run_pixels(const Line& shared, int64_t out) {
+HWY_FLATTEN void run_pixels(const Line& shared, int64_t out) {
   constexpr int kSpan = (kPixels - 1) * kStride + kKernel;
   constexpr int kMargin = kKernel / 2;  // only these many inputs at each end may be padding
   const Line line = shared;
@@ -110,34 +129,25 @@ void run_pixels(const Line& shared, int64_t out) {
     for (int i = 0; i < kPixels; ++i) run_any_pixels<1>(shared, out + i);
     return;
   }
-  for (int64_t vector = 0; vector * kLanes < line.channels; ++vector) {
-    const int64_t channel = overlapping_start(vector, line.channels);
-    Vec sums[kPixels];
-    SMALTI_UNROLL
-    for (int i = 0; i < kPixels; ++i) sums[i] = line.start(channel);
-
-    const float* weights = line.weights + vector * line.weight_step;
-    int64_t offset = line.first_offset;
-    for (int64_t row = 0; row < line.kernel_rows; ++row, weights += kKernel * kLanes) {
-      Vec taps[kKernel];
-      SMALTI_UNROLL
-      for (int tap = 0; tap < kKernel; ++tap) taps[tap] = load(weights + tap * kLanes);
-      const float* input = line.input.data + offset + channel;
-      offset = line.next_row(offset);
-      SMALTI_UNROLL
-      for (int j = 0; j < kSpan; ++j) {
-        if (j < kMargin && j < inside.begin) continue;
-        if (j >= kSpan - kMargin && j >= inside.end) continue;
-        const Vec value = load(input + (first + j) * line.input.stride);
-        SMALTI_UNROLL
-        for (int i = 0; i < kPixels; ++i) {
-          const int tap = j - i * kStride;
-          if (tap >= 0 && tap < kKernel) sums[i] = hn::MulAdd(value, taps[tap], sums[i]);
-        }
-      }
-    }
-    finish(line, sums, out, channel);
-  }
+  sum_rows<kPixels>(line, out, kKernel,
+                    [&](Vec* sums, const float* row, const float* weights) HWY_ATTR {
+                      Vec taps[kKernel];
+                      SMALTI_UNROLL
+                      for (int tap = 0; tap < kKernel; ++tap)
+                        taps[tap] = load(weights + tap * kLanes);
+                      SMALTI_UNROLL
+                      for (int j = 0; j < kSpan; ++j) {
+                        if (j < kMargin && j < inside.begin) continue;
+                        if (j >= kSpan - kMargin && j >= inside.end) continue;
+                        const Vec value = load(row + (first + j) * line.input.stride);
+                        SMALTI_UNROLL
+                        for (int i = 0; i < kPixels; ++i) {
+                          const int tap = j - i * kStride;
+                          if (tap >= 0 && tap < kKernel)
+                            sums[i] = hn::MulAdd(value, taps[tap], sums[i]);
+                        }
+                      }
+                    });
 }
 
 void run_any_line(const Line& line) {
@@ -146,14 +156,15 @@ void run_any_line(const Line& line) {
     width < 7 ? run_any_pixels<1>(line, out) : run_any_pixels<7>(line, std::min(out, width - 7));
 }
 
-/// For at least 4 outputs. The last group overlaps the one before.
+/// For at least 4 outputs. The last run overlaps the one before.
 template <int kKernel, int kStride>
 void run_line(const Line& line) {
-  // A large kernel's weights are loaded for each group, so those are as long as registers allow.
-  constexpr int kMost = kRegisters == 32 && kKernel > 3 ? 14 : 7;
+  // A large filter's weights are loaded for each run, so those are as long as registers allow.
+  constexpr int kMost = kRegisters == 32 ? 14 : 7;
+  const bool is_large = kKernel > 3 || line.group_width > 1;
   const int64_t width = line.x.output;
   for (int64_t out = 0; out < width;) {
-    if (width - out >= kMost) {
+    if (is_large && width - out >= kMost) {
       run_pixels<kKernel, kStride, kMost>(line, out);
       out += kMost;
     } else if (width >= 7 && width - out > 4) {
@@ -212,6 +223,7 @@ void depthwise(const Depthwise& convolution, Range rows) {
   const Rounding sums_rounded(epilogue.sums);
   Line line = {.x = x,
                .channels = convolution.channels,
+               .group_width = convolution.group_width,
                .input = convolution.input,
                .row_step = y.dilation * row_size,
                .ring_size = ring_rows > 0 ? ring_rows * row_size : INT64_MAX,
@@ -254,22 +266,31 @@ int64_t lanes_for(int64_t channels) {
 
 }  // namespace
 
-int64_t least_depthwise_channels() { return HWY_NAMESPACE::kLanes; }
-
-int64_t depthwise_packed_size(int64_t channels, int64_t taps) {
-  return round_up(channels, lanes_for(channels)) * taps;
+bool suits_depthwise(int64_t channels, int64_t group_width) {
+  return channels >= HWY_NAMESPACE::kLanes && lanes_for(channels) % (2 * group_width) == 0;
 }
 
-void pack_depthwise(const void* filters, const float* scale, int64_t channels, int64_t taps,
-                    float* packed) {
+int64_t depthwise_packed_size(int64_t channels, int64_t depth) {
+  return round_up(channels, lanes_for(channels)) * depth;
+}
+
+void pack_depthwise(const void* filters, const float* scale, int64_t channels, int64_t group_width,
+                    int64_t taps, float* packed) {
   const int64_t width = lanes_for(channels);
   for (int64_t start = 0; start < channels; start += width) {
-    const int64_t channel = std::min(start, channels - width);
-    const Rows<float> to = {packed + start * taps, width};
-    copy_matrix(4, static_cast<const std::byte*>(filters) + channel * taps * 4, {1, taps}, to.data,
-                {width, 1}, taps, width);
-    if (scale != nullptr) {
-      combine(Arithmetic::kMul, {to}, {{scale + channel, 0}}, nullptr, {}, to, taps, width);
+    for (int64_t turn = 0; turn < group_width; ++turn, packed += taps * width) {
+      for (int64_t lane = 0; lane < width; ++lane) {
+        const int64_t in_group = lane % group_width;
+        const int64_t filter =
+            std::min(start, channels - width) + lane - in_group + (lane + turn) % group_width;
+        const auto* from =
+            static_cast<const std::byte*>(filters) + (filter * group_width + in_group) * taps * 4;
+        for (int64_t tap = 0; tap < taps; ++tap) {
+          float weight;
+          std::memcpy(&weight, from + 4 * tap, 4);
+          packed[tap * width + lane] = scale != nullptr ? weight * scale[filter] : weight;
+        }
+      }
     }
   }
 }
@@ -291,8 +312,8 @@ void depthwise(const Depthwise& convolution, Range rows) {
     const int64_t first = own.begin * width;
     kernel(
         {convolution.window, (own.end == vectors ? convolution.channels : own.end * width) - first,
-         convolution.input.from(0, first), convolution.ring_rows,
-         convolution.packed + first * convolution.window.taps(),
+         convolution.group_width, convolution.input.from(0, first), convolution.ring_rows,
+         convolution.packed + first * convolution.group_width * convolution.window.taps(),
          convolution.epilogue.from(0, first), convolution.output.from(0, first)},
         rows);
   }

@@ -23,19 +23,26 @@ struct LevelBlock {
   static constexpr int64_t kStretch = 28;
 
   /// Where a channel's sum lies, as x86 interleaves within each 16 bytes.
-  static int64_t place_of(int64_t channel, int64_t lanes) {
-    return channel / 4 % 4 * lanes + channel / 16 * 4 + channel % 4;
+  static int64_t place_of(int64_t channel, int64_t lanes, int64_t group_width) {
+    return group_width > 1 ? channel % 4 * lanes + channel / 4
+                           : channel / 4 % 4 * lanes + channel / 16 * 4 + channel % 4;
+  }
+
+  /// The fours of weights in a column of a filter.
+  static int64_t quads(const Window& window, int64_t group_width) {
+    return ceil_div(window.y.kernel * group_width, 4);
   }
 
   Window window;
   int64_t channels;
+  int64_t group_width;
   StoredRows<const float> input;
   StoredRows<float> output;
   int zero;
   /// In steps of the result, and in the order of the sums.
   const float* steps;
   const float* bias;
-  /// The weights' sums, and then for each column of the kernel, each four of its rows.
+  /// The weights' sums, and then for each column of the kernel, its quads.
   const int32_t* weights;
   float low;
   float high;
@@ -82,6 +89,7 @@ HWY_INLINE Pixel load_pixel(const int32_t* from) {
           hn::Load(kInts, from + 3 * kLanes)};
 }
 
+template <bool kIsGrouped = false>
 HWY_INLINE void store_levels(const LevelBlock& block, const Pixel& sums, std::byte* to) {
   const auto level = [&](int j) HWY_ATTR {
     const Vec y = hn::MulAdd(hn::ConvertTo(kFloats, sums[j]), load(block.steps + j * kLanes),
@@ -90,7 +98,12 @@ HWY_INLINE void store_levels(const LevelBlock& block, const Pixel& sums, std::by
         at_most(splat(block.high), block.low == -kInfinity ? y : at_least(splat(block.low), y)));
   };
   const Words zero = hn::Set(kWords, static_cast<int16_t>(block.result_zero));
-  store_bytes(narrow_in_blocks(level(0), level(1), level(2), level(3), zero), to, block.channels);
+  alignas(16) static constexpr uint8_t kTransposed[] = {0, 4, 8,  12, 1, 5, 9,  13,
+                                                        2, 6, 10, 14, 3, 7, 11, 15};
+  const Bytes levels = narrow_in_blocks(level(0), level(1), level(2), level(3), zero);
+  store_bytes(
+      kIsGrouped ? hn::TableLookupBytes(levels, hn::LoadDup128(kBytes, kTransposed)) : levels, to,
+      block.channels);
 }
 
 /// The rows of the image that lie under kRows of the kernel's.
@@ -108,14 +121,16 @@ class Lines {
     }
   }
 
-  HWY_INLINE Pixel column(int64_t x) const {
+  HWY_INLINE Bytes at(int row, int64_t x) const {
     const bool is_inside = static_cast<uint64_t>(x) < static_cast<uint64_t>(block_.window.x.input);
-    const auto row = [&](int i) HWY_ATTR {
-      return HWY_LIKELY(is_inside && starts_[i] != nullptr)
-                 ? load_bytes(starts_[i] + x * block_.input.stride, block_.channels)
-                 : hn::Set(kBytes, static_cast<uint8_t>(block_.zero));
-    };
-    return interleave(row(0), row(1), row(2), row(kRows - 1));  // A spare row's weights are zero.
+    return HWY_LIKELY(is_inside && starts_[row] != nullptr)
+               ? load_bytes(starts_[row] + x * block_.input.stride, block_.channels)
+               : hn::Set(kBytes, static_cast<uint8_t>(block_.zero));
+  }
+
+  /// A spare row's weights are zero.
+  HWY_INLINE Pixel column(int64_t x) const {
+    return interleave(at(0, x), at(1, x), at(2, x), at(kRows - 1, x));
   }
 
  private:
@@ -145,48 +160,63 @@ HWY_INLINE void slide_3x3(const LevelBlock& block, const Pixel& start, const Lin
   }
 }
 
+/// The numbers that one quad of one column takes in memory.
+constexpr int64_t quad_size(bool is_grouped) { return is_grouped ? kLanes : 4 * kLanes; }
+
 /// Neighbouring outputs, from `first` of the interleaved columns on.
-template <int kPixels>
-HWY_INLINE void sum_pixels(const LevelBlock& block, const Pixel& start, int64_t apart,
-                           const int32_t* first, std::byte* to) {
+template <int kPixels, bool kIsGrouped>
+HWY_NOINLINE HWY_FLATTEN void sum_pixels(const LevelBlock& block, const Pixel& start, int64_t apart,
+                                         const int32_t* first, std::byte* to) {
   const WindowAxis& x = block.window.x;
   Pixel sums[kPixels];
   SMALTI_UNROLL
   for (int i = 0; i < kPixels; ++i) sums[i] = start;
   const int32_t* weights = block.weights + 4 * kLanes;
   for (int64_t tap = 0; tap < x.kernel; ++tap, first += x.dilation * apart) {
-    for (int64_t at = 0; at < apart; at += 4 * kLanes, weights += 4 * kLanes) {
+    for (int64_t at = 0; at < apart; at += quad_size(kIsGrouped), weights += 4 * kLanes) {
       SMALTI_UNROLL
-      for (int i = 0; i < kPixels; ++i)
-        multiply_add(sums[i], load_pixel(first + i * x.stride * apart + at), load_pixel(weights));
+      for (int i = 0; i < kPixels; ++i) {
+        const int32_t* from = first + i * x.stride * apart + at;
+        const Ints shared = hn::Load(kInts, from);
+        multiply_add(sums[i], kIsGrouped ? Pixel{shared, shared, shared, shared} : load_pixel(from),
+                     load_pixel(weights));
+      }
     }
   }
   SMALTI_UNROLL
-  for (int i = 0; i < kPixels; ++i) store_levels(block, sums[i], to + i * block.output.stride);
+  for (int i = 0; i < kPixels; ++i)
+    store_levels<kIsGrouped>(block, sums[i], to + i * block.output.stride);
 }
 
 /// Any other kernel's columns are interleaved into memory, a stretch at a time.
+template <bool kIsGrouped>
 HWY_INLINE void sum_line(const LevelBlock& block, const Pixel& start, int64_t image, int64_t out_y,
                          std::byte* to) {
   constexpr int kPixels = kRegisters / 8;
   const WindowAxis& x = block.window.x;
-  const int64_t quads = ceil_div(block.window.y.kernel, 4);
-  const int64_t apart = quads * 4 * kLanes;
+  const int64_t apart = LevelBlock::quads(block.window, block.group_width) * quad_size(kIsGrouped);
   for (int64_t first = 0; first < x.output; first += LevelBlock::kStretch) {
     const int64_t count = std::min(LevelBlock::kStretch, x.output - first);
     const Range span = {x.position(first, 0), x.position(first + count - 1, x.kernel - 1) + 1};
-    for (int64_t quad = 0; quad < quads; ++quad) {
-      const Lines<4> lines(block, image, out_y, 4 * quad);
-      int32_t* into = block.interleaved + quad * 4 * kLanes;
+    for (int64_t row = 0; row < block.window.y.kernel; row += kIsGrouped ? 1 : 4) {
+      const Lines<kIsGrouped ? 1 : 4> lines(block, image, out_y, row);
+      int32_t* into = block.interleaved + row * block.group_width / 4 * quad_size(kIsGrouped);
       for (int64_t at = span.begin; at < span.end; ++at, into += apart) {
-        const Pixel column = lines.column(at);
-        SMALTI_UNROLL
-        for (int j = 0; j < 4; ++j) hn::Store(column[j], kInts, into + j * kLanes);
+        if constexpr (kIsGrouped) {
+          const Ints own = hn::BitCast(kInts, lines.at(0, at));
+          hn::Store(own, kInts, into);
+          if (block.group_width == 8) hn::Store(hn::Reverse2(kInts, own), kInts, into + kLanes);
+        } else {
+          const Pixel column = lines.column(at);
+          SMALTI_UNROLL
+          for (int j = 0; j < 4; ++j) hn::Store(column[j], kInts, into + j * kLanes);
+        }
       }
     }
     const auto sum = [&](auto pixels, int64_t out) HWY_ATTR {
-      sum_pixels<pixels>(block, start, apart, block.interleaved + out * x.stride * apart,
-                         to + (first + out) * block.output.stride);
+      sum_pixels<pixels, kIsGrouped>(block, start, apart,
+                                     block.interleaved + out * x.stride * apart,
+                                     to + (first + out) * block.output.stride);
     };
     // The last few overlap those before.
     for (int64_t out = 0; count >= kPixels && out < count; out += kPixels)
@@ -197,10 +227,12 @@ HWY_INLINE void sum_line(const LevelBlock& block, const Pixel& start, int64_t im
 }
 #endif
 
+template <bool kIsGrouped>
 HWY_FLATTEN void run_level_block([[maybe_unused]] const LevelBlock& given,
                                  [[maybe_unused]] Range rows) {
 #ifdef SMALTI_VNNI
-  const LevelBlock block = given;
+  LevelBlock block = given;
+  if (!kIsGrouped) block.group_width = 1;
   const auto& [y, x] = block.window;
   const bool is_3x3 = y.kernel == 3 && x.kernel == 3 && x.dilation == 1 && x.stride <= 2;
   Pixel start = load_pixel(block.weights);
@@ -209,8 +241,8 @@ HWY_FLATTEN void run_level_block([[maybe_unused]] const LevelBlock& given,
   for (int64_t row = rows.begin, image = row / y.output, out_y = row % y.output; row < rows.end;
        ++row) {
     std::byte* to = block.output.row(row * x.output);
-    if (!is_3x3) {
-      sum_line(block, start, image, out_y, to);
+    if (kIsGrouped || !is_3x3) {
+      sum_line<kIsGrouped>(block, start, image, out_y, to);
     } else if (x.stride == 1) {
       slide_3x3<1>(block, start, {block, image, out_y, 0}, to);
     } else {
@@ -221,41 +253,47 @@ HWY_FLATTEN void run_level_block([[maybe_unused]] const LevelBlock& given,
 #endif
 }
 
+auto level_block_runner(int64_t group_width) {
+  return group_width > 1 ? run_level_block<true> : run_level_block<false>;
+}
+
 }  // namespace
 }  // namespace smalti::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace smalti::kernels {
-namespace {
 
-/// Rows of a block's packed numbers: its steps, its weights' sums, and its weights.
-int64_t packed_rows(const Window& window) {
-  return 2 + window.x.kernel * ceil_div(window.y.kernel, 4);
+bool LevelDepthwise::can_run(WeightKind weights, int64_t group_width) {
+  return weights <= WeightKind::kBytes &&
+         (group_width == 1 || group_width == 4 || group_width == 8) &&
+         std::ranges::count(all_tiles(), "vnni", &Tile::name) > 0;
 }
 
-}  // namespace
-
-bool LevelDepthwise::can_run(WeightKind weights) {
-  return weights <= WeightKind::kBytes && std::ranges::count(all_tiles(), "vnni", &Tile::name) > 0;
+int64_t LevelDepthwise::packed_rows() const {
+  return 2 + window_.x.kernel * LevelBlock::quads(window_, group_width_);
 }
 
 int64_t LevelDepthwise::packed_size() const {
-  return round_up(channels_, 4 * lanes()) * packed_rows(window_);
+  return round_up(channels_, 4 * lanes()) * packed_rows();
 }
 
 void LevelDepthwise::pack(const float* filters, const float* scale, float* packed) const {
-  const int64_t width = 4 * lanes();
+  const int64_t width = 4 * lanes(), quads = LevelBlock::quads(window_, group_width_);
   std::fill_n(packed, packed_size(), 0.0F);
-  for (int64_t channel = 0; channel < channels_; ++channel) {
-    float* to = packed + channel / width * width * packed_rows(window_) +
-                LevelBlock::place_of(channel % width, lanes());
-    to[0] = scale[channel];
+  for (int64_t filter = 0; filter < channels_; ++filter) {
+    float* to = packed + filter / width * width * packed_rows() +
+                LevelBlock::place_of(filter % width, lanes(), group_width_);
+    to[0] = scale[filter];
     int32_t total = 0;
-    for (int64_t row = 0; row < window_.y.kernel; ++row) {
-      for (int64_t column = 0; column < window_.x.kernel; ++column, ++filters) {
-        float* four = to + (2 + column * ceil_div(window_.y.kernel, 4) + row / 4) * width;
-        total += reinterpret_cast<signed char*>(four)[row % 4] = static_cast<signed char>(*filters);
+    for (int64_t channel = 0; channel < group_width_; ++channel) {
+      for (int64_t tap = 0; tap < window_.taps(); ++tap, ++filters) {
+        // A filter reads the four channels in its own lane first.
+        const int64_t in_column =
+            tap / window_.x.kernel * group_width_ + (channel ^ (filter % group_width_ & 4));
+        float* four = to + (2 + tap % window_.x.kernel * quads + in_column / 4) * width;
+        total += reinterpret_cast<signed char*>(four)[in_column % 4] =
+            static_cast<signed char>(*filters);
       }
     }
     std::memcpy(to + width, &total, sizeof total);
@@ -266,7 +304,8 @@ size_t LevelDepthwise::scratch_bytes() const {
   const WindowAxis& x = window_.x;
   const int64_t columns =
       (std::min(LevelBlock::kStretch, x.output) - 1) * x.stride + (x.kernel - 1) * x.dilation + 1;
-  return kCacheLine + (2 + columns * ceil_div(window_.y.kernel, 4)) * 4 * lanes() * sizeof(float);
+  return kCacheLine +
+         (2 + columns * LevelBlock::quads(window_, group_width_)) * 4 * lanes() * sizeof(float);
 }
 
 void LevelDepthwise::run(StoredRows<const float> input, const float* packed,
@@ -283,20 +322,20 @@ void LevelDepthwise::run(StoredRows<const float> input, const float* packed,
   size_t room = kCacheLine;
   auto* steps = static_cast<float*>(std::align(kCacheLine, 0, scratch, room));
   float* bias = steps + width;
-  for (int64_t first = 0; first < channels_;
-       first += width, packed += width * packed_rows(window_)) {
+  const auto run_block = SMALTI_DISPATCH(level_block_runner)(group_width_);
+  for (int64_t first = 0; first < channels_; first += width, packed += width * packed_rows()) {
     const int64_t count = std::min(width, channels_ - first);
     for (int64_t i = 0; i < width; ++i) {
       steps[i] = packed[i] * (input_.step * unit);
-      bias[LevelBlock::place_of(i, vector)] =
+      bias[LevelBlock::place_of(i, vector, group_width_)] =
           epilogue.bias != nullptr && i < count ? epilogue.bias[first + i] * unit : 0;
     }
-    SMALTI_DISPATCH(run_level_block)
-    ({window_, count, input.from(0, first), output.from(0, first), static_cast<int>(input_.zero),
-      steps, bias, reinterpret_cast<const int32_t*>(packed + width),
-      low == -grid.zero ? -kInfinity : low, in_steps(epilogue.activation.high()),
-      static_cast<int>(grid.zero), reinterpret_cast<int32_t*>(bias + width)},
-     rows);
+    run_block({window_, count, group_width_, input.from(0, first), output.from(0, first),
+               static_cast<int>(input_.zero), steps, bias,
+               reinterpret_cast<const int32_t*>(packed + width),
+               low == -grid.zero ? -kInfinity : low, in_steps(epilogue.activation.high()),
+               static_cast<int>(grid.zero), reinterpret_cast<int32_t*>(bias + width)},
+              rows);
   }
 }
 

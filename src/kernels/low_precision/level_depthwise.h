@@ -1,5 +1,6 @@
 // Depthwise convolution from levels to levels, with VNNI. Each lane holds one channel of four of
-// the image's rows, so one instruction does a column of the kernel.
+// the image's rows, so one instruction does a column of the kernel. In groups of four or eight
+// channels, a lane holds four channels of one pixel instead.
 #pragma once
 
 #include "kernels/activation.h"
@@ -9,13 +10,13 @@ namespace smalti::kernels {
 
 class LevelDepthwise {
  public:
-  static bool can_run(WeightKind weights);
+  static bool can_run(WeightKind weights, int64_t group_width);
 
-  LevelDepthwise(const Window& window, int64_t channels, Grid input)
-      : window_(window), channels_(channels), input_(input) {}
+  LevelDepthwise(const Window& window, int64_t channels, int64_t group_width, Grid input)
+      : window_(window), channels_(channels), group_width_(group_width), input_(input) {}
 
   int64_t packed_size() const;
-  /// From whole numbers laid out as [channel][tap], and each channel's step.
+  /// From whole numbers in ONNX's layout, and each filter's step.
   void pack(const float* filters, const float* scale, float* packed) const;
 
   size_t scratch_bytes() const;
@@ -24,8 +25,12 @@ class LevelDepthwise {
            StoredRows<float> output, Range rows, void* scratch) const;
 
  private:
+  /// Of a block's packed numbers: its steps, its weights' sums, and its weights.
+  int64_t packed_rows() const;
+
   Window window_;
   int64_t channels_;
+  int64_t group_width_;
   Grid input_;
 };
 

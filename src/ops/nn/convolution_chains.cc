@@ -111,6 +111,7 @@ class RowChain {
     }
     kernels::depthwise({.window = window_,
                         .channels = channels_,
+                        .group_width = stages_[1].shape.group_width(),
                         .input = ring,
                         .ring_rows = ring_rows_,
                         .packed = weights,
@@ -175,13 +176,16 @@ class ChannelChain {
                 stages_[0].fused.epilogue(call, first), kernels::Rows<float>{scratch, stride},
                 {first, first + window.input_pixels()}, {0, 1}, panels, scratch + slice_floats());
     const int64_t pixel = image * window.output_pixels();
-    kernels::depthwise({.window = window,
-                        .channels = channels.size(),
-                        .input = {scratch + channels.begin, stride},
-                        .packed = stages_[1].fused.weights(call) + channels.begin * window.taps(),
-                        .epilogue = stages_[1].fused.epilogue(call).from(pixel, channels.begin),
-                        .output = output_.in(call).from(pixel, channels.begin)},
-                       {0, window.y.output});
+    const int64_t width = stages_[1].shape.group_width();
+    kernels::depthwise(
+        {.window = window,
+         .channels = channels.size(),
+         .group_width = width,
+         .input = {scratch + channels.begin, stride},
+         .packed = stages_[1].fused.weights(call) + channels.begin * width * window.taps(),
+         .epilogue = stages_[1].fused.epilogue(call).from(pixel, channels.begin),
+         .output = output_.in(call).from(pixel, channels.begin)},
+        {0, window.y.output});
   }
 
   std::vector<Stage> stages_;

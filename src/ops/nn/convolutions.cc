@@ -69,10 +69,10 @@ View packed_filters(Lowering& op, const ConvShape& shape) {
   }
   if (shape.winograd_tile > 0) return pack_for(shape.winograd());
   const int64_t channels = shape.out_channels;
-  const int64_t taps = shape.window.taps();
-  return packed_weights(op, key, kernels::depthwise_packed_size(channels, taps),
+  const int64_t width = shape.group_width(), taps = shape.window.taps();
+  return packed_weights(op, key, kernels::depthwise_packed_size(channels, width * taps),
                         [=](const void* filters, const float* scale, float* to) {
-                          kernels::pack_depthwise(filters, scale, channels, taps, to);
+                          kernels::pack_depthwise(filters, scale, channels, width, taps, to);
                         });
 }
 
@@ -148,6 +148,7 @@ void plan_depthwise(const ConvShape& shape, const ConvCall& io, Step& step) {
       const int64_t first = rows.begin * shape.window.x.output;
       kernels::depthwise({.window = shape.window,
                           .channels = shape.out_channels,
+                          .group_width = shape.group_width(),
                           .input = io.input.in(call),
                           .packed = io.fused.weights(call),
                           .epilogue = io.fused.epilogue(call, first),
@@ -197,8 +198,8 @@ ConvShape::ConvShape(const Args& args)
       in_channels(args.shape(0)[1]),
       out_channels(args.shape(1)[0]),
       may_rearrange(args.constant(1) && !args.flag("exact")),
-      is_depthwise(groups == in_channels && groups == out_channels &&
-                   groups >= kernels::least_depthwise_channels()),
+      is_depthwise(groups > 1 && in_channels == out_channels &&
+                   kernels::suits_depthwise(in_channels, group_width())),
       quantization(args.node().quantization) {
   if (quantization) quantization->typical_input = channel_values(args, kTypicalInput).data();
   // A fused Slice may have cut the output short.
@@ -214,7 +215,7 @@ ConvShape::ConvShape(const Args& args)
 }
 
 double ConvShape::flops() const {
-  const int64_t depth = in_channels / groups * window.taps();
+  const int64_t depth = group_width() * window.taps();
   return 2.0 * static_cast<double>(batch * out_channels * window.output_pixels()) * depth;
 }
 

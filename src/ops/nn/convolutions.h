@@ -14,6 +14,7 @@ namespace smalti::ops {
 struct ConvShape {
   explicit ConvShape(const Args& args);
 
+  int64_t group_width() const { return in_channels / groups; }
   bool is_direct() const { return !is_depthwise && winograd_tile == 0; }
   bool reads_pixels_often() const {
     return window.taps() * window.output_pixels() >= 2 * window.input_pixels();
@@ -21,7 +22,7 @@ struct ConvShape {
   bool is_by_image() const { return quantization && quantization->is_by_image; }
   bool is_strided_winograd() const { return winograd_tile > 0 && window.x.stride > 1; }
   kernels::Convolution direct(int64_t ring_rows = 0) const {
-    return {window,    groups,       in_channels / groups, out_channels / groups,
+    return {window,    groups,       group_width(), out_channels / groups,
             ring_rows, quantization, may_rearrange};
   }
   kernels::Winograd winograd(int64_t ring_rows = 0) const {
@@ -33,7 +34,7 @@ struct ConvShape {
   /// For one image in low precision. It is infinite where that cannot run.
   double cost_of_whole_winograd() const;
   kernels::LevelDepthwise level_depthwise() const {
-    return {window, out_channels, quantization->input};
+    return {window, out_channels, group_width(), quantization->input};
   }
   double flops() const;
   /// Of one image, as a share of its cost in float32.

@@ -117,7 +117,7 @@ void choose_precisions(graph::Graph& graph, const Precision& precision) {
     if (is_asked && !is_in_file) consider({.weights = WeightKind::kBfloat16});
     // narrow_storage takes this back unless its input and result can both be levels.
     if (is_in_file && input && node.op == "Conv" && ops::ConvShape(args).is_depthwise &&
-        kernels::LevelDepthwise::can_run(in_integers(args, input).weights))
+        kernels::LevelDepthwise::can_run(in_integers(args, input).weights, args.shape(1)[1]))
       best = in_integers(args, input);
     node.quantization = best;
   }
