@@ -21,8 +21,9 @@ from bench.report import Table
 
 # How many photos both contestants calibrate on, and the first. The timed ones come before them.
 _SAMPLE = (32, 68)
-_SMALL_MODELS = {
+_MORE_MODELS = {
     "resnet18": Checkpoint("ResNet-18", "timm/resnet18.a1_in1k"),
+    "resnext": Checkpoint("ResNeXt-50", "timm/resnext50_32x4d.a1h_in1k"),
     "efficientnet": Checkpoint("EfficientNet-B0", "timm/efficientnet_b0.ra_in1k"),
     "mobilenet": Checkpoint("MobileNetV3-Large", "timm/mobilenetv3_large_100.ra_in1k"),
     "convnext": Checkpoint("ConvNeXt-Atto", "timm/convnext_atto.d2_in1k"),
@@ -134,16 +135,18 @@ def agreement(options: Options) -> Table:
     columns = ["Model", "Layers raised", "Mean cosine", "Least", "Below 0.99", "Same best class"]
     table = Table("int8 against float32, after the job's own check", columns)
     folder = os.environ.get("SMALTI_PHOTOS", "")
-    models = {key: one for key, one in (_SMALL_MODELS | CHECKPOINTS).items() if key != "detr"}
+    models = {key: one for key, one in (_MORE_MODELS | CHECKPOINTS).items() if key != "detr"}
     for key in options.chosen(models if folder and not options.smoke else []):
         source, classifies = source_of(models[key]), models[key].field == "logits"
         name = "logits" if classifies else "embedding"
         job: dict[str, Any] = {"preprocess": smalti.Preprocess(source), "outputs": [name]}
-        record = smalti.calibrate(source, folder, **job)
+        record = smalti.calibrate(source, folder)
         exact, rounded = (
             np.concatenate([one[name] for one in smalti.predict_batches(model, folder, **job)])
             for model in (smalti.load(source), smalti.load(source, calibration=record))
         )
+        if classifies:  # Their softmax cancels a shift.
+            exact, rounded = (rows - rows.mean(1, keepdims=True) for rows in (exact, rounded))
         cosines = _cosines(rounded, exact)
         same = np.mean(rounded.argmax(1) == exact.argmax(1))
         row = [str(len(record["float_layers"] + record["bfloat16_layers"]))]

@@ -84,9 +84,9 @@ void Inference::plan(StageClock& clock) const {
   clock.record(Stage::kModel, start, now(), threads_);
 }
 
-void Inference::calibrate(bool classifies, const std::function<void()>& poll) {
+void Inference::calibrate(const std::function<void()>& poll) {
   const int64_t batch = feeds_.batch_axis() ? feeds_.batch_axis()->size.value_or(1) : 1;
-  use(job::calibrate(model_, feeds_, batch, threads_, classifies, poll));
+  use(job::calibrate(model_, feeds_, batch, threads_, task_.reading, poll));
 }
 
 void Inference::choose_batch(int64_t rows) {

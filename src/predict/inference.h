@@ -26,7 +26,7 @@ class Inference final : public dataset::RowProcessor {
   const Model& model() const { return model_; }
   const Feeds& feeds() const { return feeds_; }
   /// Checks the model's precision on the source's rows, and goes on in what it finds.
-  void calibrate(bool classifies, const std::function<void()>& poll);
+  void calibrate(const std::function<void()>& poll);
 
   void use(Calibration found) { model_ = model_.with_calibration(std::move(found)); }
   /// For a run over so many rows.

@@ -130,9 +130,7 @@ void Job::calibrate(const std::string& earlier) {
   }
   if (is_unchecked() && progress_.total > 0) {
     const double start = now();
-    inference_.calibrate(
-        options_.task == "classify" || (options_.task.empty() && options_.top_k > 0),
-        [this] { report_progress(); });
+    inference_.calibrate([this] { report_progress(); });
     calibration_seconds_ = now() - start;
     clock_.record(Stage::kModel, start, now(), inference_.threads());
   }

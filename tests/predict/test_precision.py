@@ -22,11 +22,11 @@ WIDTH = 384
 FLAGS = Path("/proc/cpuinfo").read_text().split()
 
 
-def network(path, delicate=(), outlier=()):
+def network(path, delicate=(), outlier=(), shift=0):
     """Six wide layers. Before each that is named, what it ignores dwarfs what it needs.
 
     A delicate one ignores an offset of all channels. The other kind ignores one whole channel,
-    which harms int8 but not bfloat16.
+    which harms int8 but not bfloat16. All scores share a term of the size `shift`.
     """
     g = Graph()
     x = g.Relu(g.conv(g.input("x", ["n", 3, 16, 16]), 3, WIDTH, 3, 3))
@@ -38,7 +38,10 @@ def network(path, delicate=(), outlier=()):
             x, weights[:, 0] = g.Add(x, np.float32([1e4] + [0] * (WIDTH - 1))[:, None, None]), 0
         x = g.Relu(g.Conv(x, weights, name=f"layer{index}"))
     g.nodes[-1].output[0] = "features"
-    g.Gemm(g.Flatten(g.GlobalAveragePool("features")), g.normal(WIDTH, 10))
+    pooled = g.Flatten(g.GlobalAveragePool("features"))
+    scores = g.Gemm(pooled, g.normal(WIDTH, 10))
+    if shift:
+        g.Add(scores, g.Gemm(pooled, g.normal(WIDTH, 1, scale=shift)))
     g.nodes[-1].output[0] = "y"
     onnx.save(g.model("y"), path)
     return path
@@ -102,6 +105,19 @@ def test_the_layer_that_does_the_harm_returns_to_float32(folder, tmp_path):
     np.testing.assert_array_equal(rows_of(path, shard, precision="int8"), rows[-1:])
     with pytest.raises(smalti.Error, match="precision"):
         smalti.predict(path, folder, out, preprocess=RECIPE, resume=True)
+
+
+def test_a_shift_of_all_scores_counts_unless_a_softmax_cancels_it(folder, tmp_path):
+    path = network(tmp_path / "m.onnx", shift=1e3)
+    for reading in [{}, {"top_k": 3}]:
+        assert smalti.calibrate(path, folder, preprocess=RECIPE, **reading)["precision"] != "int8"
+    job = {"preprocess": RECIPE, "task": "classify"}
+    record = smalti.calibrate(path, folder, **job)
+    assert int8_layers(smalti.load(path, calibration=record)) == [f"layer{i}" for i in range(6)]
+    [near], [exact] = (
+        smalti.predict_batches(path, folder, **job, calibration=given) for given in (record, None)
+    )
+    np.testing.assert_allclose(near["top_scores"], exact["top_scores"], atol=0.02)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])

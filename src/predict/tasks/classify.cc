@@ -32,7 +32,9 @@ Task classify(const TaskInputs& inputs) {
   if (inputs.options.task.empty() || last == "Softmax" || last == "Sigmoid") kind = Scores::kRaw;
   if (inputs.options.softmax && (inputs.options.task.empty() || last != "Softmax"))
     kind = Scores::kSoftmax;
-  return ranking(inputs, classes, kind, std::identity());
+  Task task = ranking(inputs, classes, kind, std::identity());
+  task.reading = kind == Scores::kSoftmax ? Reading::kSoftmax : Reading::kRanking;
+  return task;
 }
 
 }  // namespace smalti::job

@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "predict/agreement.h"
 #include "smalti/image.h"
 #include "smalti/predict.h"
 
@@ -66,6 +67,7 @@ struct Task {
   std::vector<RowValue> columns;
   /// Gives a tensor for each column. InvalidInputError fails this row alone.
   std::function<std::vector<Tensor>(const std::vector<Tensor>& outputs, const Geometry&)> finish;
+  Reading reading = Reading::kValues;
 };
 
 /// Fills in what the model's card supplies, and refuses options that do not fit together.
