@@ -117,7 +117,8 @@ def test_a_shift_of_all_scores_counts_unless_a_softmax_cancels_it(folder, tmp_pa
     [near], [exact] = (
         smalti.predict_batches(path, folder, **job, calibration=given) for given in (record, None)
     )
-    np.testing.assert_allclose(near["top_scores"], exact["top_scores"], atol=0.02)
+    logits = [np.log(batch["top_scores"]) for batch in (near, exact)]
+    assert least_cosine(*(x - x.mean(1, keepdims=True) for x in logits)) > 0.999
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
