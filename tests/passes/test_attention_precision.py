@@ -56,7 +56,7 @@ def test_an_infinite_key_leaves_rows_near_float32_or_nan():
     assert np.isfinite(rounded[0, ::2]).all()
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="only x86 has a tile of words")
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the processor lacks a tile of words")
 def test_that_holds_in_whole_numbers():
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "near_float32"]
     subprocess.run(command, env=os.environ | {"SMALTI_ISA": "ssse3"}, check=True)

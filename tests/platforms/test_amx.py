@@ -15,12 +15,12 @@ def emulated(tmp_path_factory):
     library = tmp_path_factory.mktemp("amx") / "amx.so"
     facts = output_of("smalti", "doctor")
     if "avx512" not in facts or "with vnni" not in facts:
-        pytest.skip("the emulation is for a processor with AVX-512 and VNNI, and no AMX")
+        pytest.skip("the processor lacks the AVX-512 and VNNI that the emulation needs, or has AMX")
     source = ROOT / "tests/platforms/amx_emulation.c"
     subprocess.run(["cc", "-O3", "-mavx2", "-shared", "-fPIC", source, "-o", library], check=True)
     variables = {"LD_PRELOAD": os.fspath(library)}
     if "amx" not in output_of("smalti", "doctor", variables=variables):
-        pytest.skip("this machine cannot make CPUID fault")
+        pytest.skip("the processor lacks a way to make CPUID fault")
     return variables
 
 
