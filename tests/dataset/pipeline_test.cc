@@ -71,5 +71,19 @@ TEST(Pipeline, BlobsInStalledWorkersCountTowardsTheirHalfOfTheBudget) {
   }
 }
 
+TEST(Pipeline, WorkersThatHaveNoRowsAreNotHeldBackByTheBudget) {
+  for (const int64_t rows : {int64_t{1}, int64_t{3}, kRows}) {
+    const CountingSource source;
+    GatedProcessor processor;
+    processor.gate.count_down();
+    StageClock clock;
+    Pipeline pipeline(
+        source, processor, clock,
+        {.blobs = {ColumnPath{}}, .order = Order(rows), .workers = 4, .memory_budget = 1 << 30});
+    for (int64_t taken = 0; taken < rows;) taken += std::ssize(pipeline.take(rows));
+    EXPECT_EQ(clock.held_back(), 0) << rows;
+  }
+}
+
 }  // namespace
 }  // namespace smalti::dataset

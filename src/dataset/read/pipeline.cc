@@ -157,9 +157,9 @@ void Pipeline::charge_stalls() {
   const double time = now();
   const double lost = (options_.workers - workers_) * (time - std::exchange(charged_until_, time));
   if (lost <= 0) return;
-  if (loaded_ > started_) {
+  if (has_unclaimed_task()) {
     results_are_full() ? clock_.add(Stage::kWrite, lost) : clock_.add_held_back(lost);
-  } else if (!all_read_ || waiting_tasks() > 0) {
+  } else if (!all_read_ || loaded_ < std::ssize(tasks_)) {
     clock_.add(Stage::kRead, lost);
   }
 }
@@ -192,8 +192,7 @@ void Pipeline::pause_loading() {
 
 void Pipeline::wake() {
   if (loading_ - started_ <= load_at_ && can_load()) call_loader();
-  while (workers_ < options_.workers && workers_ - running_ < loaded_ - started_ &&
-         can_start_task()) {
+  while (workers_ < options_.workers && has_unclaimed_task() && can_start_task()) {
     threads::post([this] { run_worker(); });
     ++workers_;
   }

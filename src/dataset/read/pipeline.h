@@ -136,6 +136,8 @@ class Pipeline {
 
   // The rest need the mutex held.
   int64_t waiting_tasks() const { return std::ssize(tasks_) - started_; }
+  /// Whether more tasks are loaded than workers are on their way to take.
+  bool has_unclaimed_task() const { return loaded_ - started_ > workers_ - running_; }
   bool results_are_full() const;
   bool can_load() const;
   bool can_start_task() const;
