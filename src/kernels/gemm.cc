@@ -90,30 +90,43 @@ HWY_INLINE void multiply_add(const float* const (&a)[kRows], int64_t k, const fl
   }
 }
 
-/// One vector of a matrix. With kMasks, it may lie partly outside.
-template <class T>
+/// How much of a strip's last vector lies inside the matrix.
+template <bool kIsRagged>
+struct Edge {
+  int64_t count;
+  hn::Mask<decltype(kFloats)> inside = hn::FirstN(kFloats, count);
+};
+
+/// One vector of a matrix.
+template <class T, bool kIsRagged>
 struct Place {
-  HWY_INLINE Vec read() const { return is_masked ? hn::MaskedLoad(inside, kFloats, at) : load(at); }
+  HWY_INLINE Vec read() const {
+    if (!kIsRagged || !is_last) return load(at);
+    return kLanes > 4 ? hn::MaskedLoad(edge.inside, kFloats, at)
+                      : load_pieces(kFloats, at, edge.count);
+  }
   HWY_INLINE void write(Vec x) const {
-    is_masked ? hn::BlendedStore(x, inside, kFloats, at) : store(x, at);
+    if (!kIsRagged || !is_last) return store(x, at);
+    kMasks ? hn::BlendedStore(x, edge.inside, kFloats, at)
+           : store_pieces(x, kFloats, at, edge.count);
   }
 
   T* at;
-  bool is_masked;
-  hn::Mask<decltype(kFloats)> inside;
+  bool is_last;
+  Edge<kIsRagged> edge;
 };
 
 /// Calls visit(sum, place) for a tile of `matrix`, and moves that on to the next tile.
-template <int kRows, int kVectors, class T, class Visit>
-HWY_INLINE void visit_tile(Vec (&sums)[kRows][kVectors], Rows<T>& matrix,
-                           hn::Mask<decltype(kFloats)> last, Visit visit) {
+template <int kRows, int kVectors, class T, bool kIsRagged, class Visit>
+HWY_INLINE void visit_tile(Vec (&sums)[kRows][kVectors], Rows<T>& matrix, Edge<kIsRagged> edge,
+                           Visit visit) {
   T* row = matrix.data;
   const int64_t stride = matrix.stride;
   SMALTI_UNROLL
   for (int i = 0; i < kRows; ++i, row += stride) {
     SMALTI_UNROLL
     for (int j = 0; j < kVectors; ++j)
-      visit(sums[i][j], Place<T>{row + j * kLanes, kMasks && j + 1 == kVectors, last});
+      visit(sums[i][j], Place<T, kIsRagged>{row + j * kLanes, j + 1 == kVectors, edge});
   }
   matrix.data = row;
 }
@@ -142,14 +155,14 @@ HWY_INLINE void prefetch_lines(Prefetch& prefetch, const float* b) {
 }
 
 /// Computes the strip's next `tiles` tiles, and moves it past them.
-template <int kRows, int kVectors, int kStreams>
+template <int kRows, int kVectors, int kStreams, bool kIsRagged>
 void run_tiles(Strip& strip, int64_t tiles) {
   constexpr int64_t kWidth = kVectors * kLanes;
   Prefetch prefetch = strip.prefetch;
-  const auto last_vector = hn::FirstN(kFloats, strip.columns - (kWidth - kLanes));
+  const Edge<kIsRagged> edge = {strip.columns - (kWidth - kLanes)};
   for (; tiles > 0; --tiles) {
     Vec sums[kRows][kVectors];
-    visit_tile(sums, strip.start, last_vector, [](Vec& sum, auto at) HWY_ATTR { sum = at.read(); });
+    visit_tile(sums, strip.start, edge, [](Vec& sum, auto at) HWY_ATTR { sum = at.read(); });
     // A panel's part of a row is too short for the hardware to see a stream in it.
     if (strip.residual.data != nullptr) prefetch_tile<kRows, kVectors>(strip.residual);
 
@@ -180,23 +193,22 @@ void run_tiles(Strip& strip, int64_t tiles) {
     if (gathered != nullptr) strip.a.gathered += kRows;
 
     if (strip.residual.data != nullptr) {
-      visit_tile(sums, strip.residual, last_vector,
+      visit_tile(sums, strip.residual, edge,
                  [](Vec& sum, auto at) HWY_ATTR { sum = sum + at.read(); });
     }
     const Vec low = splat(strip.low);
     const Vec high = splat(strip.high);
     if (strip.rounded != nullptr) {
       const Rounding rounded = *strip.rounded;
-      visit_tile(sums, strip.c, last_vector,
-                 [&](Vec sum, auto at) HWY_ATTR { at.write(rounded(sum)); });
+      visit_tile(sums, strip.c, edge, [&](Vec sum, auto at) HWY_ATTR { at.write(rounded(sum)); });
     } else if (strip.has_high) {
-      visit_tile(sums, strip.c, last_vector,
+      visit_tile(sums, strip.c, edge,
                  [&](Vec sum, auto at) HWY_ATTR { at.write(clamp(sum, low, high)); });
     } else if (strip.has_low) {
-      visit_tile(sums, strip.c, last_vector,
+      visit_tile(sums, strip.c, edge,
                  [&](Vec sum, auto at) HWY_ATTR { at.write(at_least(low, sum)); });
     } else {
-      visit_tile(sums, strip.c, last_vector, [](Vec sum, auto at) HWY_ATTR { at.write(sum); });
+      visit_tile(sums, strip.c, edge, [](Vec sum, auto at) HWY_ATTR { at.write(sum); });
     }
   }
   strip.prefetch.next = prefetch.next;
@@ -204,17 +216,19 @@ void run_tiles(Strip& strip, int64_t tiles) {
 
 using TileFunction = void (*)(Strip&, int64_t);
 
-template <int kStreams, int... kIndices>
+template <int kStreams, bool kIsRagged, int... kIndices>
 constexpr auto tile_table(std::integer_sequence<int, kIndices...> /*all*/) {
   return std::array<TileFunction, sizeof...(kIndices)>{
       &run_tiles<std::min(kIndices % kMaxRows + 1, max_rows(kIndices / kMaxRows + 1)),
-                 kIndices / kMaxRows + 1, kStreams>...};
+                 kIndices / kMaxRows + 1, kStreams, kIsRagged>...};
 }
 
 void run_tiles(Strip& strip, int64_t tiles, int64_t rows, int64_t width) {
   constexpr auto kShapes = std::make_integer_sequence<int, kMaxRows * kMaxVectors>();
-  static constexpr std::array kTables = {tile_table<1>(kShapes), tile_table<kMostStreams>(kShapes)};
-  kTables[strip.prefetch.streams > 1][(width / kLanes - 1) * kMaxRows + rows - 1](strip, tiles);
+  static constexpr std::array kTables = {tile_table<1, kMasks>(kShapes),
+                                         tile_table<kMostStreams, true>(kShapes)};
+  const auto& table = kTables[kMasks ? strip.prefetch.streams > 1 : strip.columns < width];
+  table[(width / kLanes - 1) * kMaxRows + rows - 1](strip, tiles);
 }
 
 /// Covers a strip's rows with tiles that differ by at most one row, as a short last tile would be
@@ -239,35 +253,6 @@ struct Tiling {
 void run_strip(Strip& strip, const Tiling& tiling) {
   if (tiling.taller > 0) run_tiles(strip, tiling.taller, tiling.height + 1, tiling.width);
   run_tiles(strip, tiling.tiles - tiling.taller, tiling.height, tiling.width);
-}
-
-/// The same where the last vector is partly outside C: each tile goes through buffers.
-void run_ragged_strip(const Strip& strip, const Tiling& tiling, int64_t columns) {
-  constexpr int64_t kStride = kMaxVectors * kLanes;
-  float sums[kMaxRows * kStride];
-  float residual[kMaxRows * kStride];
-  Strip tile = strip;
-
-  Range part;
-  for (int64_t index = 0; index < tiling.tiles; ++index) {
-    part = {part.end, part.end + tiling.height + (index < tiling.taller)};
-    const auto copy = [&](Rows<const float> from, Rows<float> to, bool into_buffer) HWY_ATTR {
-      for (int64_t i = 0; i < part.size(); ++i) {
-        for (int64_t j = 0; j < columns; j += kLanes) {
-          store_first(load_first(from.row(i) + j, columns - j), to.row(i) + j,
-                      into_buffer ? kLanes : columns - j);
-        }
-      }
-    };
-    tile.start = tile.c = {sums, kStride};
-    copy(strip.start.from(part.begin, 0), tile.c, true);
-    if (strip.residual.data != nullptr) {
-      tile.residual = {residual, kStride};
-      copy(strip.residual.from(part.begin, 0), {residual, kStride}, true);
-    }
-    run_tiles(tile, 1, part.size(), tiling.width);
-    copy({sums, kStride}, strip.c.from(part.begin, 0), false);
-  }
 }
 
 /// Once the first rows have brought a small B into L2, the largest of the other matrices is what
@@ -349,11 +334,7 @@ void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth
       strip.prefetch.next = reinterpret_cast<const char*>(next != nullptr ? next : strip.b);
     }
 
-    if (kMasks || columns.size() == tiling.width) {
-      run_strip(strip, tiling);
-    } else {
-      run_ragged_strip(strip, tiling, columns.size());
-    }
+    run_strip(strip, tiling);
   }
 }
 

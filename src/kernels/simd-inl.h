@@ -36,26 +36,48 @@ HWY_INLINE Vec splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vec load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Vec value, float* to) { hn::StoreU(value, kFloats, to); }
 
+/// Fewer elements than a vector has, in a piece for each bit of `count`. Other lanes are zero.
+template <class D>
+HWY_INLINE hn::Vec<D> load_pieces(D d, const hn::TFromD<D>* from, int64_t count) {
+  if constexpr (constexpr int64_t kHalf = hn::MaxLanes(D()) / 2; kHalf > 0) {
+    const hn::Half<D> half;
+    const auto rest = load_pieces(half, from + (count & kHalf), count);
+    return (count & kHalf) != 0 ? hn::Combine(d, rest, hn::LoadU(half, from))
+                                : hn::Combine(d, hn::Zero(half), rest);
+  }
+  return hn::Zero(d);
+}
+
+template <class D>
+HWY_INLINE void store_pieces(hn::Vec<D> value, D /*d*/, hn::TFromD<D>* to, int64_t count) {
+  if constexpr (constexpr int64_t kHalf = hn::MaxLanes(D()) / 2; kHalf > 0) {
+    const hn::Half<D> half;
+    auto piece = hn::LowerHalf(half, value);
+    if ((count & kHalf) != 0) {
+      hn::StoreU(piece, half, to);
+      piece = hn::UpperHalf(half, value);
+    }
+    store_pieces(piece, half, to + (count & kHalf), count);
+  }
+}
+
 /// Touches only `count` floats, and zeroes the other lanes.
 HWY_INLINE Vec load_first(const float* from, int64_t count) {
   if (count >= kLanes) return load(from);
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
 #else
-  float lanes[kLanes] = {};
-  for (int64_t i = 0; i < count; ++i) lanes[i] = from[i];
-  return load(lanes);
+  return load_pieces(kFloats, from, count);
 #endif
 }
 
 HWY_INLINE void store_first(Vec value, float* to, int64_t count) {
   if (count >= kLanes) return store(value, to);
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#if HWY_TARGET == HWY_AVX3
   hn::BlendedStore(value, hn::FirstN(kFloats, count), kFloats, to);
 #else
-  float lanes[kLanes];
-  store(value, lanes);
-  for (int64_t i = 0; i < count; ++i) to[i] = lanes[i];
+  // AVX2's masked store takes AMD's processors a dozen cycles.
+  store_pieces(value, kFloats, to, count);
 #endif
 }
 

@@ -111,7 +111,9 @@ HWY_INLINE Vec quick_gelu(Vec x, const float* terms) {
 template <int kRows, int kVectors, int64_t kSize>
 HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& given, Sums& left, int64_t rows) {
   constexpr int64_t kWidth = kVectors * kLanes;
-  if (kSize > 1 && left.columns < kWidth) return finish_rows<kRows, kVectors, 0>(given, left, rows);
+  // Only AVX-512's masks take part of a vector at no cost.
+  constexpr bool kIsWhole = kSize > 1 || (kSize == 1 && kLanes < 16);
+  if (kIsWhole && left.columns < kWidth) return finish_rows<kRows, kVectors, 0>(given, left, rows);
   // Stores cannot alias these copies, and what is known of them removes choices.
   Finish how = given;
   const Sums sums = left;
@@ -128,7 +130,7 @@ HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& given, Sums& left, int64
   }
   const bool has_rest = kSize == 0 && !given.rest.is_identity();
   const bool centres = kSize == 1 || (!how.is_by_row && how.input.zero != 0);
-  Registers<kRows, kVectors> some = {kSize > 1 ? kWidth : sums.columns};
+  Registers<kRows, kVectors> some = {kIsWhole ? kWidth : sums.columns};
   Vec steps[kVectors];
   Vec totals[kVectors];
   Vec bias[kVectors];

@@ -45,6 +45,11 @@ HWY_INLINE Raw add_words(Raw sum, Raw a, Raw b) {
 }
 #endif
 
+/// Inlined, it would keep its callers from being so.
+HWY_NOINLINE inline Bytes load_odd_bytes(const std::byte* from, int64_t count) {
+  return load_pieces(kBytes, reinterpret_cast<const uint8_t*>(from), count);
+}
+
 /// As load_first and store_first.
 HWY_INLINE Bytes load_bytes(const std::byte* from, int64_t count) {
   if (count >= kVectorBytes) return hn::LoadU(kBytes, reinterpret_cast<const uint8_t*>(from));
@@ -53,9 +58,7 @@ HWY_INLINE Bytes load_bytes(const std::byte* from, int64_t count) {
 #else
   if (HWY_TARGET == HWY_AVX2 && count % 4 == 0)
     return hn::BitCast(kBytes, load_first(reinterpret_cast<const float*>(from), count / 4));
-  uint8_t lanes[kVectorBytes] = {};
-  std::memcpy(lanes, from, count);
-  return hn::LoadU(kBytes, lanes);
+  return load_odd_bytes(from, count);
 #endif
 }
 
@@ -64,8 +67,7 @@ HWY_INLINE void store_bytes(Bytes bytes, std::byte* to, int64_t count) {
 #if HWY_TARGET == HWY_AVX3
   _mm512_mask_storeu_epi8(to, (uint64_t{1} << count) - 1, bytes.raw);
 #else
-  count == kVectorBytes / 2 ? std::memcpy(to, &bytes, kVectorBytes / 2)
-                            : std::memcpy(to, &bytes, count);
+  store_pieces(bytes, kBytes, reinterpret_cast<uint8_t*>(to), count);
 #endif
 }
 
