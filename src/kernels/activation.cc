@@ -31,7 +31,7 @@ HWY_INLINE Vec apply(Vec x, Vec alpha, Vec beta) {
     case Function::kLeakyRelu: return hn::IfThenElse(x < zero, alpha * x, x);
     case Function::kElu: return hn::IfThenElse(x < zero, alpha * hn::Expm1(kFloats, x), x);
     case Function::kSigmoid: return times_sigmoid(one, x);
-    case Function::kTanh: return keep_nan(x, hn::Tanh(kFloats, x));
+    case Function::kTanh: return tanh(x);
     case Function::kSoftplus: return softplus(x);
     case Function::kHardSigmoid: return clamp(hn::MulAdd(alpha, x, beta), zero, one);
     case Function::kHardSwish: return x * clamp(hn::MulAdd(alpha, x, beta), zero, one);
@@ -107,7 +107,9 @@ void run_passes(const Activation& activation, Rows<const float> x, Rows<float> y
 void activate(const Activation& activation, Rows<const float> x, Rows<float> y, int64_t rows,
               int64_t columns) {
   if (x.stride == columns && y.stride == columns) columns *= std::exchange(rows, 1);
-  if (rows == 1 || 2 * columns > kLanes) return run_passes(activation, x, y, rows, columns);
+  const bool is_light = is_short(activation.function) && !activation.before && x.data != y.data;
+  if (rows == 1 || 2 * columns > kLanes || is_light)
+    return run_passes(activation, x, y, rows, columns);
   // Short rows would leave most lanes empty, and each load would wait for the store before it.
   constexpr int64_t kRows = 64;
   float floats[kRows * kLanes];

@@ -28,10 +28,10 @@ HWY_INLINE Vec apply(Vec a, Vec b, Vec c) {
 }
 
 template <bool kRepeats, bool kMayBeLevels>
-HWY_INLINE Vec read(const std::byte* row, Grid grid, int64_t column, int64_t count) {
+HWY_INLINE Vec read(const std::byte* row, const Operand& x, int64_t column, int64_t count) {
   if (kRepeats) return splat(*reinterpret_cast<const float*>(row));
-  return kMayBeLevels && grid ? load_levels(row + column, grid, count)
-                              : load_stored<4>(row + 4 * column, count);
+  return kMayBeLevels && x.rows.size == 1 ? load_levels(row + column, x.grid, count)
+                                          : load_stored<4>(row + 4 * column, count);
 }
 
 template <Arithmetic kOp, bool kRepeatA, bool kRepeatB, bool kHasLevels>
@@ -48,16 +48,36 @@ HWY_FLATTEN void combine_rows(Operand a, Operand b, Rows<const float> c,
     const auto* addend =
         reinterpret_cast<const std::byte*>(kOp == Arithmetic::kMulAdd ? c.row(row) : nullptr);
     std::byte* to = y.row(row);
-    for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
-      const Vec result = apply<kOp>(
-          read<kRepeatA, kHasLevels>(left, a.grid, i, count),
-          read<kRepeatB, kHasLevels>(right, b.grid, i, count),
-          kOp == Arithmetic::kMulAdd ? read<kRepeatB, false>(addend, {}, i, count) : low);
-      if (kHasLevels && y.size == 1)
-        return store_low_bytes(rounded.level_of(result), to + i, count);
-      store_first(grid ? rounded(result) : clamp(result, low, high),
-                  reinterpret_cast<float*>(to) + i, count);
-    });
+    const auto result = [&](int64_t i, int64_t count) HWY_ATTR {
+      return apply<kOp>(
+          read<kRepeatA, kHasLevels>(left, a, i, count),
+          read<kRepeatB, kHasLevels>(right, b, i, count),
+          kOp == Arithmetic::kMulAdd ? read<kRepeatB, false>(addend, b, i, count) : low);
+    };
+    const auto levels = [&](int64_t i, int64_t count = kLanes)
+                            HWY_ATTR { return rounded.level_of(result(i, count)); };
+    const bool gives_levels = kHasLevels && y.size == 1;
+    int64_t done = 0;
+    // Four vectors narrow in as few instructions as one.
+    for (; gives_levels && done + kVectorBytes <= columns; done += kVectorBytes) {
+      store_bytes(narrow_to_bytes(levels(done), levels(done + kLanes), levels(done + 2 * kLanes),
+                                  levels(done + 3 * kLanes), hn::Zero(kWords)),
+                  to + done, kVectorBytes);
+    }
+    const auto store_floats = [&](const auto& finish) HWY_ATTR {
+      for_each_vector(columns, [&](int64_t i, int64_t count) HWY_ATTR {
+        store_first(finish(result(i, count)), reinterpret_cast<float*>(to) + i, count);
+      });
+    };
+    if (gives_levels) {
+      for_each_vector(columns - done, [&](int64_t i, int64_t count) HWY_ATTR {
+        store_low_bytes(levels(done + i, count), to + done + i, count);
+      });
+    } else if (grid) {
+      store_floats(rounded);
+    } else {
+      store_floats([&](Vec x) HWY_ATTR { return clamp(x, low, high); });
+    }
   }
 }
 

@@ -18,6 +18,7 @@ void copy_elements(const uint8_t* from, Strides2d from_strides, uint8_t* to, Str
   for (int64_t row = 0; row < rows; ++row) {
     const uint8_t* source = from + row * from_strides.row * kSize;
     uint8_t* target = to + row * to_strides.row * kSize;
+#pragma GCC unroll 4
     for (int64_t column = 0; column < columns; ++column) {
       std::memcpy(target + column * to_strides.column * kSize,
                   source + column * from_strides.column * kSize, kSize);
@@ -55,11 +56,12 @@ template <class T>
 void transpose(const uint8_t* from, int64_t from_step, uint8_t* to, int64_t to_step, int64_t rows,
                int64_t columns) {
   constexpr int64_t kSize = sizeof(T), kSide = 16 / kSize;
-  constexpr int64_t kBand = 64 / kSize;  // one cache line of each source column
-  for (int64_t band = 0; band < rows; band += kBand) {
+  // Lines that lie far apart may all fall in one set of the cache, so each is used up at once.
+  const int64_t height = to_step > from_step ? kSide : 64 / kSize;
+  for (int64_t band = 0; band < rows; band += height) {
     for (int64_t j = 0; j < columns; j += kSide) {
       const int64_t column = std::min(j, columns - kSide);
-      for (int64_t i = band; i < std::min(band + kBand, rows); i += kSide) {
+      for (int64_t i = band; i < std::min(band + height, rows); i += kSide) {
         const int64_t row = std::min(i, rows - kSide);
         transpose_square<T>(from + column * from_step + row * kSize, from_step,
                             to + row * to_step + column * kSize, to_step);
@@ -75,16 +77,15 @@ void interleave_planes(const uint8_t* from, int64_t plane_step, uint8_t* to, int
   constexpr hn::CappedTag<T, 16> kElements;
   constexpr hn::Repartition<uint8_t, decltype(kElements)> kVector;
   constexpr int64_t kCount = hn::MaxLanes(kElements);
-  T packed[kPlanes * kCount];
   for (int64_t i = 0; i < rows; i += kCount) {
     const int64_t first = std::min(i, rows - kCount) * int64_t{sizeof(T)};
     const auto plane = [&](int64_t index) HWY_ATTR {
       return hn::BitCast(kElements, hn::LoadU(kVector, from + index * plane_step + first));
     };
+    T* packed = reinterpret_cast<T*>(to + first * kPlanes);
     if constexpr (kPlanes == 2) hn::StoreInterleaved2(plane(0), plane(1), kElements, packed);
     if constexpr (kPlanes == 3)
       hn::StoreInterleaved3(plane(0), plane(1), plane(2), kElements, packed);
-    std::memcpy(to + first * kPlanes, packed, sizeof packed);
   }
 }
 

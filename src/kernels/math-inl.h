@@ -92,6 +92,17 @@ HWY_INLINE Vec times_sigmoid(Vec numerator, Vec x) {
   return numerator / (splat(1.0F) + bounded_exp(at_most(splat(89.0F), hn::Neg(x))));
 }
 
+/// A minimax rational fit, within 4e-7 relative. Beyond its range tanh rounds to 1.
+HWY_INLINE Vec tanh(Vec x) {
+  const Vec square = x * x;
+  const Vec above =
+      polynomial(square, 1.0F, 0.13377501F, 0.00349129194F, 2.05341199e-05F, 1.32429032e-08F);
+  const Vec below =
+      polynomial(square, 1.0F, 0.467108212F, 0.0258609199F, 0.000327842357F, 7.73248066e-07F);
+  const Vec magnitude = at_most(splat(1), hn::Abs(x) * above / below);
+  return hn::CopySignToAbs(hn::IfThenElse(square > splat(81), splat(1), magnitude), x);
+}
+
 /// A minimax rational fit, within 4e-7. Beyond its range erf rounds to 1.
 HWY_INLINE Vec erf(Vec x) {
   const Vec square = x * x;

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "kernels/panels.h"
 
@@ -50,8 +51,8 @@ HWY_INLINE void finish(const Line& line, Vec (&sums)[kPixels], int64_t out, int6
     SMALTI_UNROLL
     for (int i = 0; i < kPixels; ++i) sums[i] = rounded(sums[i]);
   };
+  if (line.sums_rounded != nullptr) round(*line.sums_rounded);
   if (line.residual.data != nullptr) {
-    if (line.sums_rounded != nullptr) round(*line.sums_rounded);
     SMALTI_UNROLL
     for (int i = 0; i < kPixels; ++i) sums[i] += load(line.residual.row(out + i) + channel);
   }
@@ -214,8 +215,11 @@ LineFunction line_function(const WindowAxis& x) {
 
 void depthwise(const Depthwise& convolution, Range rows) {
   const auto& [y, x] = convolution.window;
-  const Epilogue& epilogue = convolution.epilogue;
-  const Activation& fused = epilogue.activation;
+  Epilogue epilogue = convolution.epilogue;
+  Activation& fused = epilogue.activation;
+  // With no residual between them, two roundings can both be done in registers.
+  if (epilogue.residual.data == nullptr)
+    epilogue.sums = fused.function <= Function::kClip ? std::exchange(fused.before, {}) : Grid();
   const auto run = line_function(x);
   const int64_t row_size = x.input * convolution.input.stride;
   const int64_t ring_rows = convolution.ring_rows;
