@@ -136,73 +136,92 @@ class Recurrence {
 
     const kernels::Rows<const float> hiddens = {state(time_, rows.begin), hidden_};
     for (int64_t turn = 0; turn < time_; ++turn) {
+      // Neighbouring rows of one length go together.
       const auto for_live_rows = [&](auto work) {
-        for (int64_t row = rows.begin; row < rows.end; ++row) {
+        for (int64_t row = rows.begin, end = row; row < rows.end; row = end) {
+          while (end < rows.end && length_of(end) == length_of(row)) ++end;
           if (turn >= length_of(row)) continue;
           const int64_t time = reverse_ ? length_of(row) - 1 - turn : turn;
-          work(call.at(kProjected) + (time * batch_ + row) * width, gates.row(row), row, time);
+          work(Block{end - row, hidden_},
+               Floats{call.at(kProjected) + (time * batch_ + row) * width, width},
+               gates.from(row, 0), row, time);
         }
+      };
+      const auto states = [&](int64_t time, int64_t row) {
+        return Floats{state(time, row), hidden_};
       };
       multiply(hiddens, kWeights, 0, nullptr);
       if (cell_ == kGru) {
-        for_live_rows([&](const float* x, float* gate, int64_t row, int64_t /*time*/) {
-          finish(gate, x, 0);
-          finish(gate + hidden_, x + hidden_, 0);
-          if (!resets_late_)
-            combine(Arithmetic::kMul, gate + hidden_, state(time_, row), gate + hidden_);
+        for_live_rows([&](Block block, Floats x, Floats gate, int64_t row, int64_t /*time*/) {
+          finish(block, gate, x, 0, 0);
+          const Floats reset = finish(block, gate, x, 1, 0);
+          if (!resets_late_) block.combine(Arithmetic::kMul, reset, states(time_, row), reset);
         });
         multiply(resets_late_ ? hiddens : gates.from(rows.begin, hidden_), kLastWeights,
                  2 * hidden_, call.at(kLastBias));
       }
-      for_live_rows([&](const float* x, float* gate, int64_t row, int64_t time) {
-        float* hidden = state(time_, row);
+      for_live_rows([&](Block block, Floats x, Floats gate, int64_t row, int64_t time) {
+        const Floats hidden = states(time_, row);
         if (cell_ == kLstm) {
-          step_lstm(x, gate, call.at(kPeepholes), hidden, state(time_ + 1, row));
+          step_lstm(block, x, gate, call.at(kPeepholes), hidden, states(time_ + 1, row));
         } else if (cell_ == kGru) {
-          float* candidate = gate + 2 * hidden_;
-          if (resets_late_) combine(Arithmetic::kMul, gate + hidden_, candidate, candidate);
-          finish(candidate, x + 2 * hidden_, 1);
-          combine(Arithmetic::kSub, hidden, candidate, hidden);
-          combine(Arithmetic::kMulAdd, gate, hidden, hidden, candidate);
+          const Floats candidate = gate.from(0, 2 * hidden_);
+          if (resets_late_)
+            block.combine(Arithmetic::kMul, gate.from(0, hidden_), candidate, candidate);
+          finish(block, gate, x, 2, 1);
+          block.combine(Arithmetic::kSub, hidden, candidate, hidden);
+          block.combine(Arithmetic::kMulAdd, hidden, gate, hidden, candidate.data);
         } else {
-          finish(gate, x, 0);
-          std::copy_n(gate, hidden_, hidden);
+          std::copy_n(finish(block, gate, x, 0, 0).data, block.rows * hidden_, hidden.data);
         }
-        std::copy_n(hidden, hidden_, state(time, row));
+        std::copy_n(hidden.data, block.rows * hidden_, state(time, row));
       });
     }
   }
 
  private:
-  void combine(Arithmetic how, const float* a, const float* b, float* y,
-               const float* c = nullptr) const {
-    kernels::combine(how, {{a, hidden_}}, {{b, hidden_}}, c, {}, {y, hidden_}, 1, hidden_);
-  }
+  using Floats = kernels::Rows<float>;
+
+  /// The size of one gate, for some rows.
+  struct Block {
+    int64_t rows;
+    int64_t columns;
+
+    /// `c` has the stride of `b`.
+    void combine(Arithmetic how, kernels::Rows<const float> a, Floats b, Floats y,
+                 const float* c = nullptr, const kernels::Activation& then = {}) const {
+      kernels::combine(how, {a}, {b}, c, then, y, rows, columns);
+    }
+  };
 
   /// Adds the input's part to a gate, clips it and applies an activation.
-  void finish(float* gate, const float* projected, size_t activation) const {
-    const kernels::Rows<float> y = {gate, hidden_};
-    kernels::combine(Arithmetic::kAdd, {y}, {{projected, hidden_}}, nullptr, clip_, y, 1, hidden_);
-    kernels::activate(activations_[activation], y, y, 1, hidden_);
+  Floats finish(Block block, Floats gates, Floats x, int64_t index, size_t activation) const {
+    const Floats gate = gates.from(0, index * hidden_);
+    block.combine(Arithmetic::kAdd, gate, x.from(0, index * hidden_), gate, nullptr, clip_);
+    kernels::activate(activations_[activation], gate, gate, block.rows, hidden_);
+    return gate;
   }
 
-  void step_lstm(const float* x, float* gates, const float* peepholes, float* hidden,
-                 float* memory) const {
+  void step_lstm(Block block, Floats x, Floats gates, const float* peepholes, Floats hidden,
+                 Floats memory) const {
     enum Gate { kInput, kOutput, kForget, kCandidate };
     const auto gate = [&](Gate index) {
-      float* at = gates + index * hidden_;
-      if (peepholes != nullptr && index != kCandidate)
-        combine(Arithmetic::kMulAdd, peepholes + index * hidden_, memory, at, at);
-      finish(at, x + index * hidden_, index == kCandidate ? 1 : 0);
-      return at;
+      // MulAdd takes one stride for its last two operands.
+      for (int64_t i = 0; peepholes != nullptr && index != kCandidate && i < block.rows; ++i) {
+        const Floats at = gates.from(i, index * hidden_);
+        Block{1, hidden_}.combine(Arithmetic::kMulAdd, {peepholes + index * hidden_},
+                                  memory.from(i, 0), at, at.data);
+      }
+      return finish(block, gates, x, index, index == kCandidate ? 1 : 0);
     };
-    const float* input = gate(kInput);
-    float* forget = gate(kForget);
-    if (couples_) std::transform(input, input + hidden_, forget, [](float i) { return 1 - i; });
-    combine(Arithmetic::kMul, forget, memory, memory);
-    combine(Arithmetic::kMulAdd, input, gate(kCandidate), memory, memory);
-    kernels::activate(activations_[2], {memory, hidden_}, {hidden, hidden_}, 1, hidden_);
-    combine(Arithmetic::kMul, gate(kOutput), hidden, hidden);
+    const Floats input = gate(kInput), forget = gate(kForget), candidate = gate(kCandidate);
+    for (int64_t i = 0; couples_ && i < block.rows; ++i)
+      std::transform(input.row(i), input.row(i) + hidden_, forget.row(i),
+                     [](float v) { return 1 - v; });
+    block.combine(Arithmetic::kMul, forget, memory, forget);
+    block.combine(Arithmetic::kMulAdd, input, candidate, memory, forget.data);
+    kernels::activate(activations_[2], memory, hidden, block.rows, hidden_);
+    block.combine(Arithmetic::kMul, gate(kOutput), hidden, hidden);
   }
 
   Cell cell_;
