@@ -71,6 +71,19 @@ TEST(Pipeline, BlobsInStalledWorkersCountTowardsTheirHalfOfTheBudget) {
   }
 }
 
+TEST(Pipeline, AReaderThatWaitsForRoomIsHeldBackByTheBudget) {
+  const CountingSource source;
+  GatedProcessor processor;
+  StageClock clock;
+  Pipeline pipeline(
+      source, processor, clock,
+      {.blobs = {ColumnPath{}}, .order = Order(kRows), .workers = 4, .memory_budget = 1});
+  // Each turn waits in vain, as one worker holds all that the budget allows.
+  for (int turn = 0; turn < 50 && clock.held_back() == 0; ++turn) pipeline.take(1);
+  EXPECT_GT(clock.held_back(), 0);
+  processor.gate.count_down();
+}
+
 TEST(Pipeline, WorkersThatHaveNoRowsAreNotHeldBackByTheBudget) {
   for (const int64_t rows : {int64_t{1}, int64_t{3}, kRows}) {
     const CountingSource source;

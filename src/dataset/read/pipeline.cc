@@ -159,6 +159,8 @@ void Pipeline::charge_stalls() {
   if (lost <= 0) return;
   if (has_unclaimed_task()) {
     results_are_full() ? clock_.add(Stage::kWrite, lost) : clock_.add_held_back(lost);
+  } else if (loaded_ == std::ssize(tasks_) && refill_at_ && blob_bytes_ > refill_at_->blob_bytes) {
+    clock_.add_held_back(lost);
   } else if (!all_read_ || loaded_ < std::ssize(tasks_)) {
     clock_.add(Stage::kRead, lost);
   }
