@@ -127,7 +127,7 @@ def test_files_run_in_integers_and_stay_as_near_to_their_originals(form, signed,
     [alone] = smalti.load(path, threads=1).run({"x": feeds["x"][2:3]}).values()
     np.testing.assert_array_equal(alone, ours[2:3])
     kernels = [step.kernel for step in model.profile(feeds, runs=1).steps]
-    assert "scalar loop" not in kernels
+    assert "elementwise" not in kernels
     # With AVX-512 but no VNNI, few of these layers gain from the other forms.
     gains = signed == "seven bits" or (signed != "nothing" and form != "dynamic")
     assert not gains or sum(kernel.endswith("int8") for kernel in kernels) > 3
@@ -160,7 +160,7 @@ def test_resizing_padding_and_attention_need_no_detour_through_bytes(form, kind,
     assert np.linalg.norm(ours - original) < 1.15 * np.linalg.norm(theirs - original)
     kernels = [step.kernel for step in model.profile(feeds, runs=1).steps]
     assert "attention" in kernels
-    assert "scalar loop" not in kernels
+    assert "elementwise" not in kernels
 
 
 @pytest.mark.parametrize("is_transposed", [0, 1])
@@ -219,7 +219,7 @@ def test_the_casts_of_pytorch_and_the_scales_by_channel_of_nncf_cost_little(kind
         x = g.conv(g.DequantizeLinear(bytes_, *grid), 16, 16, 3, 3, group=16)
     feeds = {"x": g.normal(2, 3, 9, 9)}
     steps = check(g, x, feeds).profile(feeds, runs=1).steps
-    assert "scalar loop" not in [step.kernel for step in steps]
+    assert "elementwise" not in [step.kernel for step in steps]
 
 
 @pytest.mark.parametrize("is_dynamic", [False, True])

@@ -6,7 +6,7 @@
 #include <cstddef>
 
 #include "kernels/arithmetic.h"
-#include "kernels/scalar.h"
+#include "kernels/functions/scalar.h"
 #include "smalti/tensor.h"
 
 namespace smalti::cuda {

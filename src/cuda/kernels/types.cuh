@@ -1,7 +1,7 @@
 // Elements whose type is known only when a kernel runs. All threads take the same branch.
 #pragma once
 
-#include "kernels/scalar.h"
+#include "kernels/functions/scalar.h"
 #include "ops/math/halves.h"
 #include "smalti/tensor.h"
 

@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "base/fail.h"
-#include "kernels/scalar.h"
+#include "kernels/functions/scalar.h"
 #include "smalti/tensor.h"
 
 namespace smalti::ops {

@@ -5,9 +5,9 @@
 #include <variant>
 
 #include "kernels/arithmetic.h"
+#include "kernels/functions/scalar.h"
 #include "kernels/pooling.h"
 #include "kernels/reduction.h"
-#include "kernels/scalar.h"
 #include "ops/framework/view.h"
 
 namespace smalti::ops {

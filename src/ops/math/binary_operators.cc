@@ -40,11 +40,11 @@ void fold_inputs(Lowering& op, Emit emit) {
 
 template <class F>
 void lower_scalar(Lowering& op) {
-  const ScalarLoop loop = visit(op.dtype(0), []<class T>(T /*zero*/) -> ScalarLoop {
-    return scalar_loop<F, std::conditional_t<kIsComparison<F>, uint8_t, T>, T, T>;
+  const kernels::Loop loop = visit(op.dtype(0), []<class T>(T /*zero*/) -> kernels::Loop {
+    return kernels::plain_loop<F, std::conditional_t<kIsComparison<F>, uint8_t, T>, T, T>;
   });
   fold_inputs(op, [&](const View& a, const View& b, const View& y) {
-    emit_scalar_loop(op, work_of<F>(), loop, y, a, b);
+    emit_loop(op, work_of<F>(), loop, y, a, b);
   });
 }
 
@@ -102,6 +102,10 @@ constexpr auto kRemainder = []<class T>(T a, T b) -> T {
   if constexpr (std::is_integral_v<T>) {
     return kSub(a, kMul(kDiv(a, b), b));
   } else {
+    // For floats, doubles hold a small quotient's product exactly. The library goes bit by bit.
+    const double quotient = double{a} / b;
+    if (sizeof(T) == 4 && std::abs(quotient) < 0x1p24 && std::isfinite(b))
+      return std::copysign(a - static_cast<int32_t>(quotient) * double{b}, a);
     return std::fmod(a, b);
   }
 };
@@ -139,10 +143,15 @@ void lower_pow(Lowering& op) {
     if (power == 3) emit_arithmetic(op, Arithmetic::kMul, y, x, y);
     return;
   }
-  const ScalarLoop loop = visit(x.dtype, []<class T>(T /*zero*/) -> ScalarLoop {
-    return scalar_loop<std::remove_const_t<decltype(kPower)>, T, T, double>;
+  if (x.dtype == DType::kFloat32 && op.dtype(1) == DType::kFloat32) {
+    const auto loop =
+        kernels::plain_loop<kernels::ScalarFunction<Scalar::kPow>, float, float, float>;
+    return emit_loop(op, work::Map{Scalar::kPow}, loop, y, x, op.input(1));
+  }
+  const kernels::Loop loop = visit(x.dtype, []<class T>(T /*zero*/) -> kernels::Loop {
+    return kernels::plain_loop<std::remove_const_t<decltype(kPower)>, T, T, double>;
   });
-  emit_scalar_loop(op, work::Map{Scalar::kPow}, loop, y, x, cast(op, op.input(1), DType::kFloat64));
+  emit_loop(op, work::Map{Scalar::kPow}, loop, y, x, cast(op, op.input(1), DType::kFloat64));
 }
 
 DType check_pow(const Args& args, size_t /*output*/) {
@@ -158,19 +167,20 @@ DType check_where(const Args& args, size_t /*output*/) {
 }
 
 void lower_where(Lowering& op) {
-  const ScalarLoop loop = visit_bits(op.dtype(1), []<class T>(T /*zero*/) -> ScalarLoop {
+  const kernels::Loop loop = visit_bits(op.dtype(1), []<class T>(T /*zero*/) -> kernels::Loop {
     using Choose = decltype([](uint8_t condition, T a, T b) { return condition != 0 ? a : b; });
-    return scalar_loop<Choose, T, uint8_t, T, T>;
+    return kernels::plain_loop<Choose, T, uint8_t, T, T>;
   });
-  emit_scalar_loop(op, work::Select{}, loop, elementwise_output(op), op.input(0), op.input(1),
-                   op.input(2));
+  emit_loop(op, work::Select{}, loop, elementwise_output(op), op.input(0), op.input(1),
+            op.input(2));
 }
 
 template <class F>
 void lower_bitwise(Lowering& op) {
-  const ScalarLoop loop = visit_bits(
-      op.dtype(0), []<class T>(T /*zero*/) -> ScalarLoop { return scalar_loop<F, T, T, T>; });
-  emit_scalar_loop(op, {}, loop, elementwise_output(op), op.input(0), op.input(1));
+  const kernels::Loop loop = visit_bits(op.dtype(0), []<class T>(T /*zero*/) -> kernels::Loop {
+    return kernels::plain_loop<F, T, T, T>;
+  });
+  emit_loop(op, {}, loop, elementwise_output(op), op.input(0), op.input(1));
 }
 
 template <class F>

@@ -42,26 +42,33 @@ void lower_bit_cast(Lowering& op) {
 
 View cast(Lowering& op, const View& x, DType to) {
   if (x.dtype == to) return x;
-  const auto through = [&](ScalarLoop loop, const View& from, DType dtype) {
+  const auto through = [&](const View& from, DType dtype, kernels::Loop loop,
+                           kernels::Loop faster = nullptr) {
     View y = op.temporary(dtype, from.shape, from.order());
-    if (y.size() > 0) emit_scalar_loop(op, work::Convert{}, loop, y, from);
+    if (y.size() > 0) emit_loop(op, work::Convert{}, faster ? faster : loop, y, from);
     return y;
   };
 
   if (x.dtype == DType::kFloat16) {
-    return cast(op, through(scalar_loop<FromHalf, float, uint16_t>, x, DType::kFloat32), to);
+    const View floats = through(x, DType::kFloat32, kernels::plain_loop<FromHalf, float, uint16_t>,
+                                kernels::vector_loop_from_halves());
+    return cast(op, floats, to);
   }
+  const bool is_float = x.dtype == DType::kFloat32;
   if (to == DType::kFloat16) {
-    return x.dtype == DType::kFloat32
-               ? through(scalar_loop<ToHalf, uint16_t, float>, x, to)
-               : through(scalar_loop<ToHalf, uint16_t, double>, cast(op, x, DType::kFloat64), to);
+    return is_float ? through(x, to, kernels::plain_loop<ToHalf, uint16_t, float>,
+                              kernels::vector_loop_to_halves())
+                    : through(cast(op, x, DType::kFloat64), to,
+                              kernels::plain_loop<ToHalf, uint16_t, double>);
   }
-  const ScalarLoop loop = visit(x.dtype, [&]<class From>(From /*zero*/) -> ScalarLoop {
-    if (to == DType::kBool) return scalar_loop<IsNonZero, uint8_t, From>;
-    return visit(
-        to, []<class To>(To /*zero*/) -> ScalarLoop { return scalar_loop<Convert<To>, To, From>; });
+  const kernels::Loop loop = visit(x.dtype, [&]<class From>(From /*zero*/) -> kernels::Loop {
+    if (to == DType::kBool) return kernels::plain_loop<IsNonZero, uint8_t, From>;
+    return visit(to, []<class To>(To /*zero*/) -> kernels::Loop {
+      return kernels::plain_loop<Convert<To>, To, From>;
+    });
   });
-  return through(loop, x, to);
+  const bool truncates = is_float && kInteger.contains(to);
+  return through(x, to, loop, truncates ? kernels::vector_loop_to_integers(size_of(to)) : nullptr);
 }
 
 Family casts() {

@@ -28,21 +28,59 @@ View along_rows(Lowering& op, const View& x, const View& y, bool may_repeat) {
   return op.copy(x.broadcast_to(aligned), order).broadcast_to(y.shape);
 }
 
+/// One that some kernel chose beats the row-major default, but no kernel wants samples interleaved.
+int merit_of_layout(const View& x) {
+  return x.is_dense(row_major(x.rank())) ? 1 : x.order().back() != 0 ? 2 : 0;
+}
+
+/// A piece at a time. An operand that is not dense there goes through a copy that is, so short rows
+/// and broadcasts need no loops of their own.
+void run_loop(kernels::Loop loop, size_t inputs, const Call& call, const LoopNest& nest,
+              const Tile& tile) {
+  constexpr int64_t kPiece = 512;
+  alignas(64) std::byte rooms[LoopNest::kMaxOperands][kPiece * sizeof(double)];
+  const int64_t most_columns = std::min(tile.columns, kPiece), most_rows = kPiece / most_columns;
+  for (int64_t row = 0; row < tile.rows; row += most_rows) {
+    for (int64_t column = 0; column < tile.columns; column += most_columns) {
+      const int64_t rows = std::min(most_rows, tile.rows - row);
+      const int64_t columns = std::min(most_columns, tile.columns - column);
+      const auto size = [&](size_t i) { return size_of(call.operands[i].dtype); };
+      const auto start = [&](size_t i) {
+        const kernels::Strides2d strides = nest.strides(i);
+        return tile.first[i] + (row * strides.row + column * strides.column) * int64_t(size(i));
+      };
+      const auto is_dense = [&](size_t i) {
+        return nest.strides(i).column == 1 && (rows == 1 || nest.strides(i).row == columns);
+      };
+      kernels::LoopInputs x{};
+      for (size_t i = 1; i <= inputs; ++i) {
+        x[i - 1] = is_dense(i) ? start(i) : rooms[i];
+        const bool is_one_number = nest.strides(i).row == 0 && nest.strides(i).column == 0;
+        if (is_dense(i) || (is_one_number && row + column > 0)) continue;
+        kernels::copy_matrix(size(i), start(i), nest.strides(i), rooms[i], {columns, 1}, rows,
+                             columns);
+      }
+      const bool is_direct = is_dense(0) && x[0] != start(0);
+      loop(is_direct ? start(0) : rooms[0], x, rows * columns);
+      if (is_direct) continue;
+      kernels::copy_matrix(size(0), rooms[0], {columns, 1}, start(0), nest.strides(0), rows,
+                           columns);
+    }
+  }
+}
+
 }  // namespace
 
 View elementwise_output(Lowering& op) {
   const Shape& shape = op.output_shape();
   AxisOrder order = row_major(shape.size());
-  int64_t largest = 0;
+  std::pair<int64_t, int> best;
   for (size_t index = 0; index < op.count(); ++index) {
     if (operator_of(op.node()).static_inputs.contains(index)) continue;
     const View x = op.input(index);
-    // Among equals, a layout that some kernel chose beats the row-major default.
-    if (x.rank() == shape.size() &&
-        (x.size() > largest || (x.size() == largest && !x.is_dense(row_major(x.rank()))))) {
-      order = x.broadcast_to(shape).order();
-    }
-    largest = std::max(largest, x.size());
+    const std::pair claim = {x.size(), merit_of_layout(x)};
+    if (x.rank() == shape.size() && claim >= best) order = x.broadcast_to(shape).order();
+    best = std::max(best, claim);
   }
   return !order.empty() && shape[order.back()] > 1 ? op.pitched_output(order) : op.output(0, order);
 }
@@ -111,28 +149,17 @@ void emit_arithmetic(Lowering& op, kernels::Arithmetic arithmetic, View a, View 
            }});
 }
 
-void emit_scalar_loop(Lowering& op, const Work& work, ScalarLoop loop, const View& y, const View& a,
-                      const View& b, const View& c) {
+void emit_loop(Lowering& op, const Work& work, kernels::Loop loop, const View& y, const View& a,
+               const View& b, const View& c) {
   const auto wide = [&](const View& x) { return (x.present() ? x : a).broadcast_to(y.shape); };
   const std::vector<View> operands = {y, wide(a), wide(b), wide(c)};
   const LoopNest nest({y, operands[1], operands[2], operands[3]});
-  op.emit({.kernel = "scalar loop",
+  op.emit({.kernel = "elementwise",
            .operands = operands,
            .cost = {static_cast<double>(y.size()), y.bytes() + a.bytes() + b.bytes() + c.bytes()},
            .work = work,
-           .run = [=](const Call& call) {
-             nest.run(call, [&](const Tile& tile) {
-               std::array<std::byte*, LoopNest::kMaxOperands> row{};
-               std::array<int64_t, LoopNest::kMaxOperands> strides{};
-               for (int64_t index = 0; index < tile.rows; ++index) {
-                 for (size_t i = 0; i < row.size(); ++i) {
-                   const auto size = static_cast<int64_t>(size_of(call.operands[i].dtype));
-                   row[i] = tile.first[i] + index * nest.strides(i).row * size;
-                   strides[i] = nest.strides(i).column;
-                 }
-                 loop(row.data(), strides.data(), tile.columns);
-               }
-             });
+           .run = [=, inputs = 1 + b.present() + c.present()](const Call& call) {
+             nest.run(call, [&](const Tile& tile) { run_loop(loop, inputs, call, nest, tile); });
            }});
 }
 

@@ -1,4 +1,4 @@
-// Plain functions of one element, which have no vector kernel.
+// Functions of one element that are never fused.
 #include <cmath>
 
 #include "ops/framework/families.h"
@@ -15,10 +15,10 @@ constexpr bool kIsPredicate = std::is_same_v<decltype(F()(0.0)), bool>;
 
 template <class F>
 void lower_function(Lowering& op) {
-  const auto loop_for = []<class T>(T /*zero*/) -> ScalarLoop {
-    return scalar_loop<F, std::conditional_t<kIsPredicate<F>, uint8_t, T>, T>;
+  const auto loop_for = []<class T>(T /*zero*/) -> kernels::Loop {
+    return kernels::plain_loop<F, std::conditional_t<kIsPredicate<F>, uint8_t, T>, T>;
   };
-  ScalarLoop loop = nullptr;
+  kernels::Loop loop = nullptr;
   if constexpr (F::kFunction == Scalar::kNot) {
     loop = loop_for(uint8_t{});
   } else if constexpr (F::kFunction >= kernels::kFirstOfReals) {
@@ -26,7 +26,9 @@ void lower_function(Lowering& op) {
   } else {
     loop = visit(op.dtype(0), loop_for);
   }
-  emit_scalar_loop(op, work_of<F>(), loop, elementwise_output(op), op.input(0));
+  const kernels::Loop faster =
+      op.dtype(0) == DType::kFloat32 ? kernels::vector_loop(F::kFunction) : nullptr;
+  emit_loop(op, work_of<F>(), faster ? faster : loop, elementwise_output(op), op.input(0));
 }
 
 template <Scalar kFunction>
@@ -42,24 +44,25 @@ Operator function(std::string_view name, Types types = kReal) {
 
 void lower_is_inf(Lowering& op) {
   using Matches = decltype([](auto x, uint8_t negative, uint8_t positive) {
-    return std::isinf(x) && (x < 0 ? negative : positive) != 0;
+    constexpr auto kInfinity = highest<decltype(x)>();
+    return ((x == kInfinity) & positive) | ((x == -kInfinity) & negative);
   });
   const auto flag = [&](std::string_view name) {
     const bool value = op.flag(name, true);
     return op.constant_view(Tensor(DType::kBool, {}, &value).clone());
   };
-  const ScalarLoop loop = visit_real(op.dtype(0), []<class T>(T /*zero*/) -> ScalarLoop {
-    return scalar_loop<Matches, uint8_t, T, uint8_t, uint8_t>;
+  const kernels::Loop loop = visit_real(op.dtype(0), []<class T>(T /*zero*/) -> kernels::Loop {
+    return kernels::plain_loop<Matches, uint8_t, T, uint8_t, uint8_t>;
   });
-  emit_scalar_loop(op, {}, loop, elementwise_output(op), op.input(0), flag("detect_negative"),
-                   flag("detect_positive"));
+  emit_loop(op, {}, loop, elementwise_output(op), op.input(0), flag("detect_negative"),
+            flag("detect_positive"));
 }
 
 void lower_bitwise_not(Lowering& op) {
-  const ScalarLoop loop = visit_bits(op.dtype(0), []<class T>(T /*zero*/) -> ScalarLoop {
-    return scalar_loop<std::bit_not<>, T, T>;
+  const kernels::Loop loop = visit_bits(op.dtype(0), []<class T>(T /*zero*/) -> kernels::Loop {
+    return kernels::plain_loop<std::bit_not<>, T, T>;
   });
-  emit_scalar_loop(op, {}, loop, elementwise_output(op), op.input(0));
+  emit_loop(op, {}, loop, elementwise_output(op), op.input(0));
 }
 
 }  // namespace

@@ -48,10 +48,13 @@ T reduce_one(const T* x, int64_t length, int64_t stride) {
   if constexpr (kReduction == Reduction::kMax || kReduction == Reduction::kMin) {
     constexpr bool kIsMax = kReduction == Reduction::kMax;
     T best = kIsMax ? lowest<T>() : highest<T>();
-    for (int64_t i = 0; i < length; ++i) {
-      const T term = x[i * stride];
-      if ((kIsMax ? term > best : term < best) || std::isnan(term)) best = term;
-    }
+    const auto add = [&](T term) {
+      if ((kIsMax ? term > best : term < best) || kernels::is_nan(term)) best = term;
+    };
+    // As in plain_loop, the first of these is vectorised.
+    const int64_t whole = (stride == 1 ? length : 0) & -16;
+    for (int64_t i = 0; i < whole; ++i) add(x[i]);
+    for (int64_t i = whole; i < length; ++i) add(x[i * stride]);
     return best;
   } else {
     Wrapping<T> total = kReduction == Reduction::kProduct ? 1 : 0;

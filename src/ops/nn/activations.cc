@@ -49,7 +49,7 @@ void lower_activation(Lowering& op) {
   }
   const AxisOrder order = op.input(0).order();
   const View x = op.dense_input(0, order);
-  op.emit({.kernel = "scalar loop",
+  op.emit({.kernel = "elementwise",
            .operands = {x, op.output(0, order)},
            .cost = {30.0 * static_cast<double>(x.size())},
            .run = [activation, count = x.size()](const Call& call) {
@@ -104,9 +104,9 @@ void lower_clip(Lowering& op) {
       return op.constant_view(std::move(limit));
     };
     using Clamp = decltype([](T x, T low, T high) { return std::min(std::max(x, low), high); });
-    emit_scalar_loop(op, {}, scalar_loop<Clamp, T, T, T, T>, elementwise_output(op), op.input(0),
-                     bound(1, "min", op.node().op == "Relu" ? T{0} : lowest<T>()),
-                     bound(2, "max", highest<T>()));
+    emit_loop(op, {}, kernels::plain_loop<Clamp, T, T, T, T>, elementwise_output(op), op.input(0),
+              bound(1, "min", op.node().op == "Relu" ? T{0} : lowest<T>()),
+              bound(2, "max", highest<T>()));
   });
 }
 

@@ -114,10 +114,9 @@ Shapes infer_indices(const Args& args) {
   return {shape};
 }
 
-/// Finds the first maximum of one window, in a row-major plane.
+/// Finds the first maximum of each window, in row-major planes.
 struct Search {
   std::vector<kernels::WindowAxis> axes;
-  Strides outputs;
   Strides inputs;
   /// How positions are numbered in the result.
   Strides reported;
@@ -126,19 +125,35 @@ struct Search {
     float value = 0;
     int64_t index = -1;
   };
+  /// Along one axis, the positions of a window's first tap inside the image, and of its end.
+  using Spans = std::vector<Range>;
 
-  void visit(const float* at, int64_t output, size_t axis, int64_t index, Found& found) const {
+  void visit(const float* at, const Spans& spans, size_t axis, int64_t index, Found& found) const {
+    for (int64_t i = spans[axis].begin; i < spans[axis].end; i += axes[axis].dilation) {
+      const float* tap = at + i * inputs[axis];
+      if (axis + 1 < axes.size()) {
+        visit(tap, spans, axis + 1, index + i * reported[axis], found);
+      } else {
+        const bool wins = found.index < 0 || *tap > found.value;
+        found = {wins ? *tap : found.value, wins ? index + i * reported[axis] : found.index};
+      }
+    }
+  }
+
+  /// Writes the windows from `axis` on, and returns the end of those.
+  int64_t* sweep(const float* x, int64_t plane, Spans& spans, size_t axis, int64_t* y) const {
     if (axis == axes.size()) {
-      if (found.index < 0 || *at > found.value) found = {*at, index};
-      return;
+      Found found;
+      visit(x + plane, spans, 0, plane, found);
+      *y = found.index;
+      return y + 1;
     }
-    const int64_t out = output / outputs[axis] % axes[axis].output;
-    const Range taps = axes[axis].taps_inside(out);
-    for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
-      const int64_t position = axes[axis].position(out, tap);
-      visit(at + position * inputs[axis], output, axis + 1, index + position * reported[axis],
-            found);
+    for (int64_t out = 0; out < axes[axis].output; ++out) {
+      const Range taps = axes[axis].taps_inside(out);
+      spans[axis] = {axes[axis].position(out, taps.begin), axes[axis].position(out, taps.end)};
+      y = sweep(x, plane, spans, axis + 1, y);
     }
+    return y;
   }
 };
 
@@ -148,20 +163,16 @@ void lower_indices(Lowering& op) {
   const AxisOrder forward = row_major(from.size());
   const AxisOrder order =
       op.flag("storage_order") ? AxisOrder(forward.rbegin(), forward.rend()) : forward;
-  const Search search = {axes_of(op), dense_strides(to, forward), dense_strides(from, forward),
-                         dense_strides(from, order)};
+  const Search search = {axes_of(op), dense_strides(from, forward), dense_strides(from, order)};
   const View y = op.output(0, row_major(op.rank(0)));
   op.emit({.kernel = "pool indices",
            .operands = {op.dense_input(0), y},
            .run = [=, count = y.size(), inputs = element_count(from),
                    outputs = element_count(to)](const Call& call) {
-             call.split(count, [&](Range range) {
-               for (int64_t i = range.begin; i < range.end; ++i) {
-                 const int64_t plane = i / outputs * inputs;
-                 Search::Found found;
-                 search.visit(call.at(0) + plane, i % outputs, 0, plane, found);
-                 call.at<int64_t>(1)[i] = found.index;
-               }
+             call.split(count / outputs, [&](Range planes) {
+               Search::Spans spans(search.axes.size());
+               for (int64_t i = planes.begin; i < planes.end; ++i)
+                 search.sweep(call.at(0), i * inputs, spans, 0, call.at<int64_t>(1) + i * outputs);
              });
            }});
 }

@@ -65,6 +65,11 @@ void lower_on_grid(Lowering& op) {
   const auto [step, zero] = grid_of(op);
   const bool is_signed = op.dtype(0) == DType::kInt8 || op.output_dtype() == DType::kInt8;
   const float stored_zero = is_signed ? zero - 128 : zero;
+  if (op.dtype(0) == DType::kUint8 && op.backend().is_cpu()) {
+    View levels = op.input(0);
+    levels.grid = {step, zero};
+    return op.alias(0, widened(op, levels));
+  }
   if (op.dtype(0) != DType::kFloat32)
     return op.alias(
         0, with(with(cast(op, op.input(0), DType::kFloat32), kSub, stored_zero), kMul, step));

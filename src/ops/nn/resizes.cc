@@ -243,18 +243,22 @@ void lower_resize(Lowering& op) {
   const Method method(op);
   const std::vector<ResizedAxis> axes = resized_axes(op);
   View x = method.mode == Method::kNearest ? op.input(0) : cast(op, op.input(0), DType::kFloat32);
-  // The last axis first, so that the pass over the most data works on the longest rows.
-  for (int index = static_cast<int>(axes.size()) - 1; index >= 0; --index) {
+  // The pass over the most data should work on the longest rows. So axes shrink from the first on,
+  // and then grow from the last.
+  AxisOrder order = row_major(axes.size());
+  const auto grows = std::ranges::stable_partition(order, [&](int i) { return axes[i].scale < 1; });
+  std::ranges::reverse(grows);
+  for (const int index : order) {
     const ResizedAxis& axis = axes[index];
     if (axis.scale == 1 && axis.start == 0 && axis.end == 1) continue;
     x = (method.mode == Method::kNearest ? resize_nearest : interpolate)(op, x, index, method,
                                                                          axis);
   }
   if (x.dtype == op.dtype(0)) return op.alias(0, x);
-  emit_scalar_loop(op, {},
-                   op.dtype(0) == DType::kInt8 ? scalar_loop<ToNearest<int8_t>, int8_t, float>
-                                               : scalar_loop<ToNearest<uint8_t>, uint8_t, float>,
-                   op.output(0, x.order()), x);
+  emit_loop(op, {},
+            op.dtype(0) == DType::kInt8 ? kernels::plain_loop<ToNearest<int8_t>, int8_t, float>
+                                        : kernels::plain_loop<ToNearest<uint8_t>, uint8_t, float>,
+            op.output(0, x.order()), x);
 }
 
 /// A crop may reach outside the input, where the result is a constant.

@@ -3,6 +3,8 @@
 #include <numeric>
 
 #include "base/shape.h"
+#include "kernels/functions/loops.h"
+#include "kernels/functions/ranking.h"
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
 #include "ops/framework/lowering.h"
@@ -10,6 +12,9 @@
 
 namespace smalti::ops {
 namespace {
+
+/// So many are kept in order by insertion.
+constexpr int64_t kFewRanks = 8;
 
 Shapes infer_ranks(const Args& args) {
   Shape shape = args.shape(0);
@@ -20,9 +25,41 @@ Shapes infer_ranks(const Args& args) {
   return {shape};
 }
 
+/// The position of the one best float.
+void lower_best(Lowering& op, int axis) {
+  const int64_t length = op.shape(0)[axis];
+  AxisOrder order = op.input(0).order();
+  if (AroundAxes(op.shape(0), order, axis, axis).inner < 8) {
+    // Vectors then run along a long axis, and across a short one.
+    order = with_innermost(order, axis);
+    if (length < 16) std::ranges::rotate(order, order.end() - 1);
+  }
+  const AroundAxes sizes(op.shape(0), order, axis, axis);
+  const kernels::Ranking how = {op.flag("largest"), op.flag("last")};
+  const auto find = [=, inner = sizes.inner](const float* x, int64_t* y, Range part) {
+    if (inner == 1 && length >= 16)
+      return best_of_rows(how, {x + part.begin * length, length}, part.size(), length,
+                          y + part.begin);
+    for (int64_t at = part.begin; at < part.end; at = round_up(at + 1, inner)) {
+      best_of_columns(how, {x + at / inner * length * inner + at % inner, inner}, length,
+                      std::min(part.end, round_up(at + 1, inner)) - at, y + at);
+    }
+  };
+  op.emit({.kernel = "rank",
+           .operands = {op.dense_input(0, order), op.output(0, order)},
+           .cost = {8.0 * static_cast<double>(element_count(op.shape(0)))},
+           .run = [=](const Call& call) {
+             call.split(sizes.outer * sizes.inner,
+                        [&](Range part) { find(call.at(0), call.at<int64_t>(1), part); });
+           }});
+}
+
 /// The positions of the k best elements, best first. Of equals the first is better, unless `last`.
 void lower_ranks(Lowering& op) {
   const int axis = op.axis(0);
+  if (op.dtype(0) == DType::kFloat32 && op.output_shape()[axis] == 1 && op.backend().is_cpu() &&
+      op.shape(0)[axis] <= INT32_MAX)
+    return lower_best(op, axis);
   const AxisOrder order = with_innermost(op.input(0).order(), axis);
   const View x = op.dense_input(0, order);
   const int64_t length = x.shape[axis];
@@ -46,6 +83,17 @@ void lower_ranks(Lowering& op) {
     const auto is_better = [&](int64_t a, int64_t b) {
       return keys[a] != keys[b] ? (keys[a] ^ flip) > (keys[b] ^ flip) : last ? a > b : a < b;
     };
+    if (k <= kFewRanks) {
+      uint64_t worst = 0;
+      for (int64_t i = 0; i < length; ++i) {
+        if ((keys[i] ^ flip) < worst || (i >= k && !is_better(i, best[k - 1]))) continue;
+        int64_t place = std::min(i, k - 1);
+        for (; place > 0 && is_better(i, best[place - 1]); --place) best[place] = best[place - 1];
+        best[place] = i;
+        if (i >= k) worst = keys[best[k - 1]] ^ flip;
+      }
+      return;
+    }
     std::iota(positions, positions + length, int64_t{0});
     if (k * 16 < length) {
       std::partial_sort(positions, positions + k, positions + length, is_better);
@@ -125,6 +173,11 @@ struct Running {
       T* y = call.at<T>(1) + first;
       for (int64_t j = 0; j < inner; ++j) y[j] = self.exclusive ? T(self.multiplies) : x[j];
       for (int64_t i = 1; i < length; ++i) {
+        if (inner >= 16 && !self.multiplies) {
+          kernels::plain_loop<kernels::ScalarFunction<kernels::Scalar::kAdd>, T, T, T>(
+              y + i * step, {y + (i - 1) * step, x + (i - self.exclusive) * step}, inner);
+          continue;
+        }
         for (int64_t at = i * step; at < i * step + inner; ++at) {
           const auto total = convert<Wrapping<T>>(y[at - step]);
           const auto term = convert<Wrapping<T>>(x[self.exclusive ? at - step : at]);

@@ -1,4 +1,4 @@
-// Functions of one or two numbers that have no vector kernel, for the CPU and CUDA alike.
+// Functions of one or two numbers that are never fused, for the CPU and CUDA alike.
 #pragma once
 
 #include <cmath>
