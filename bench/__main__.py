@@ -18,7 +18,7 @@ PEERS = {"onnxruntime": ONNX_RUNTIME, "openvino": OPENVINO, "ncnn": NCNN}
 
 
 def parse_arguments() -> argparse.Namespace:
-    suites = "".join(f"\n  {name:<12}{suite.__doc__}" for name, suite in SUITES.items())
+    suites = "".join(f"\n  {name:<14}{suite.__doc__}" for name, suite in SUITES.items())
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description=f"Times Smalti beside its peers, and prints Markdown.\n\nsuites:{suites}",

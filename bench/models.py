@@ -41,7 +41,14 @@ FAMILIES = {
     "resnet18_batch8": Workload("resnet18", batch=8),
 }
 
-WORKLOADS = MODELS | FAMILIES
+# So thin that a quantised file's roundings are much of its work.
+THIN = {
+    "ghostnet_050": Workload("ghostnet_050"),
+    "mobilenet_v3_small_050": Workload("mobilenetv3_small_050"),
+    "mobilevit_xxs": Workload("mobilevit_xxs", (3, 256, 256)),
+}
+
+WORKLOADS = MODELS | FAMILIES | THIN
 
 
 def onnx_file(name: str) -> Path:

@@ -15,6 +15,7 @@ from bench.suites import (
     mosaic,
     mosaic_defaults,
     mxnet,
+    operators,
     pipeline,
     pretrained,
     quantized,
@@ -25,6 +26,7 @@ from bench.suites import (
 SUITES: dict[str, Callable[[Options], Table]] = {
     "models": engine.models,
     "families": engine.families,
+    "operators": operators.operators,
     "pretrained": pretrained.models,
     "quantized": quantized.files,
     "jobs": jobs.jobs,

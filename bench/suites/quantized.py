@@ -10,7 +10,7 @@ from bench import data, engines
 from bench.engines import ONNX_RUNTIME, OPENVINO, Engine, Settings, inference_task
 from bench.exports import CHECKPOINTS, export_of, processor_of
 from bench.harness import SMALTI, Array, Contestant, in_new_process, race
-from bench.models import WORKLOADS, onnx_file
+from bench.models import THIN, WORKLOADS, onnx_file
 from bench.options import Options
 from bench.quantizers import quantized_export, quantized_file
 from bench.report import Table
@@ -49,11 +49,11 @@ def files(options: Options) -> Table:
         f"{ONNX_RUNTIME}, exact": partial(engines.onnx_runtime_engine, saturates=False),
         OPENVINO: engines.openvino_engine,
     }
-    for name in options.chosen(_FILES + _FAMILIES + _STATIC_TRANSFORMERS + _TRAINED):
+    for name in options.chosen([*_FILES, *_FAMILIES, *THIN, *_STATIC_TRANSFORMERS, *_TRAINED]):
         float_file, file, x = _files_and_input(name)
         entries: list[tuple[str, Engine, Path]] = [("Original", engines.smalti_engine, float_file)]
         entries += [(who, engine, file) for who, engine in ways.items()]
-        if name.endswith("QOperator"):  # OpenVINO cannot load it.
+        if name.endswith("QOperator") or name in THIN:  # OpenVINO cannot load all of these.
             entries.pop()
         for count in options.threads:
             contestants = [
