@@ -246,8 +246,8 @@ void lower_resize(Lowering& op) {
   // The pass over the most data should work on the longest rows. So axes shrink from the first on,
   // and then grow from the last.
   AxisOrder order = row_major(axes.size());
-  const auto grows = std::ranges::stable_partition(order, [&](int i) { return axes[i].scale < 1; });
-  std::ranges::reverse(grows);
+  const auto shrinks = [&](int index) { return axes[index].scale < 1; };
+  std::reverse(std::stable_partition(order.begin(), order.end(), shrinks), order.end());
   for (const int index : order) {
     const ResizedAxis& axis = axes[index];
     if (axis.scale == 1 && axis.start == 0 && axis.end == 1) continue;

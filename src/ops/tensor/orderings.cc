@@ -32,7 +32,7 @@ void lower_best(Lowering& op, int axis) {
   if (AroundAxes(op.shape(0), order, axis, axis).inner < 8) {
     // Vectors then run along a long axis, and across a short one.
     order = with_innermost(order, axis);
-    if (length < 16) std::ranges::rotate(order, order.end() - 1);
+    if (length < 16) std::rotate(order.begin(), order.end() - 1, order.end());
   }
   const AroundAxes sizes(op.shape(0), order, axis, axis);
   const kernels::Ranking how = {op.flag("largest"), op.flag("last")};
