@@ -31,6 +31,8 @@ endif()
 
 # Results must not depend on where the compiler chooses to fuse a multiply and an add.
 add_compile_options(-ffp-contract=off -fno-semantic-interposition)
+# Nothing reads errno or the exception flags after arithmetic, and keeping them forbids vectors.
+add_compile_options(-fno-math-errno -fno-trapping-math)
 # GCC would spend a seventh of its time collecting garbage. This is in kilobytes.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=800000>)
 if(SMALTI_SANITIZE)

@@ -47,8 +47,8 @@ smalti_image_module(tiff libtiff-4>=4.5)
 smalti_image_module(avif libavif>=0.11)
 smalti_image_module(heic libheif>=1.13)
 
-# Lets the compiler vectorise CIEDE2000. None of these changes a result.
-set_property(SOURCE src/mosaic/search/sums.cc PROPERTY COMPILE_OPTIONS -O3 -fno-math-errno -fno-trapping-math)
+# Lets the compiler vectorise CIEDE2000.
+set_property(SOURCE src/mosaic/search/sums.cc PROPERTY COMPILE_OPTIONS -O3)
 
 # For `smalti doctor`, as a C++ list of pairs.
 set(library_versions

@@ -15,6 +15,11 @@ namespace {
 template <int64_t kSize>
 void copy_elements(const uint8_t* from, Strides2d from_strides, uint8_t* to, Strides2d to_strides,
                    int64_t rows, int64_t columns) {
+  if (columns < std::min<int64_t>(rows, 8)) {  // The inner loop should be the long one.
+    std::swap(rows, columns);
+    std::swap(from_strides.row, from_strides.column);
+    std::swap(to_strides.row, to_strides.column);
+  }
   for (int64_t row = 0; row < rows; ++row) {
     const uint8_t* source = from + row * from_strides.row * kSize;
     uint8_t* target = to + row * to_strides.row * kSize;

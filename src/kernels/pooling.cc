@@ -1,5 +1,6 @@
 #include "kernels/pooling.h"
 
+#include "kernels/copy.h"
 #include "kernels/prefetch.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -73,9 +74,11 @@ void pool_lines(bool counts_padding, const Window& window, int64_t channels,
     const int64_t left = x.position(first, 0);
     const int64_t starts = (count - 1) * x.stride + 1;
     const Range inside = {std::max<int64_t>(left, 0), std::min(left + starts + reach - 1, x.input)};
-    for (int64_t i = 0; i < count; ++i)
-      widths[i] =
-          (counts_padding ? x.taps_with_padding(first + i) : x.taps_inside(first + i)).size();
+    for (int64_t i = 0; !kIsMax && i < starts; ++i) {
+      const int64_t out = first + i / x.stride;
+      std::fill_n(widths + i * channels, channels,
+                  (counts_padding ? x.taps_with_padding(out) : x.taps_inside(out)).size());
+    }
     std::fill_n(down, (starts + reach - 1) * channels, kIsMax ? -kInfinity : 0);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const Range taps = y.taps_inside(row % y.output);
@@ -88,12 +91,19 @@ void pool_lines(bool counts_padding, const Window& window, int64_t channels,
       }
       pool_patch<kIsMax>({down, 1, 0, x.kernel, x.dilation * channels, 1}, starts * channels,
                          across);
-      const float height = (counts_padding ? y.taps_with_padding(row % y.output) : taps).size();
-      const Rows<float> to = output.from(row * x.output + first, 0);
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        const float* from = across + channel;
-        for (int64_t i = 0; i < count; ++i, from += x.stride * channels)
-          to.row(i)[channel] = kIsMax ? *from : *from / (height * widths[i]);
+      const Vec height =
+          splat((counts_padding ? y.taps_with_padding(row % y.output) : taps).size());
+      for_each_vector(kIsMax ? 0 : starts * channels, [&](int64_t i, int64_t some) HWY_ATTR {
+        store(load_first(across + i, some) / (height * load_first(widths + i, some)), across + i);
+      });
+      float* to = output.row(row * x.output + first);
+      if (x.stride == 1 && output.stride == channels) {
+        std::copy_n(across, count * channels, to);
+      } else if (channels == 1) {
+        copy_matrix(sizeof(float), across, {0, x.stride}, to, {0, output.stride}, 1, count);
+      } else {
+        copy_matrix(sizeof(float), across, {x.stride * channels, 1}, to, {output.stride, 1}, count,
+                    channels);
       }
     }
   }

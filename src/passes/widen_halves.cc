@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "ops/framework/operator.h"
@@ -16,7 +17,9 @@ void widen(Graph& graph, bool is_outermost) {
     was_half.push_back(value.dtype == DType::kFloat16);
     if (was_half.back()) value.dtype = DType::kFloat32;
   }
-  const auto is_half = [&](ValueId id) { return id != graph::kAbsent && was_half[id]; };
+  const auto is_half = [&](ValueId id) {
+    return id != graph::kAbsent && id < std::ssize(was_half) && was_half[id];
+  };
   const auto narrow_twin = [&](ValueId id) {
     ops::require_support(!graph.values[id].is_sequence,
                          "a sequence of float16 cannot be an input or output");
@@ -60,6 +63,7 @@ void widen(Graph& graph, bool is_outermost) {
     const bool rounds = ops::operator_of(node).makes_halves && is_half(node.outputs[0]);
     const ValueId wide = node.outputs[0];
     if (rounds) node.outputs[0] = narrow_twin(wide);
+    if (rounds && is_outermost) std::ranges::replace(graph.outputs, wide, node.outputs[0]);
     nodes.push_back(std::move(node));
     if (rounds) cast(nodes.back().outputs[0], wide);
   }

@@ -3,6 +3,7 @@
 
 #include "kernels/differential.h"
 #include "kernels/functions/loops.h"
+#include "kernels/functions/plain_product.h"
 #include "kernels/functions/ranking.h"
 #include "ops/math/halves.h"
 
@@ -39,14 +40,42 @@ class Functions : public Differential {
     });
   }
 
-  template <class To, class Reference>
-  void expect_converted(Loop loop, const Reference& reference) {
-    for_seeds(200, [&] {
-      const Matrix x = awkward(pick(1, 70));
-      const Guarded room(x.columns);
-      To* y = reinterpret_cast<To*>(room.data() + x.columns) - x.columns;
-      loop(y, {x.floats.data()}, x.columns);
-      for (int64_t i = 0; i < x.columns; ++i) ASSERT_EQ(y[i], reference(x(0, i))) << x(0, i);
+  void expect_doubles_within(double roundings, Loop loop, double (*exact)(double)) {
+    for_seeds(400, [&] {
+      const Matrix some = awkward(pick(1, 70));
+      const Guarded room(2 * some.columns);
+      const double scale = coin() ? 1.0 / 3 : 731;
+      std::vector<double> x(some.columns);
+      for (int64_t i = 0; i < some.columns; ++i) x[i] = some(0, i) * scale;
+      auto* y = reinterpret_cast<double*>(room.data());
+      loop(y, {x.data()}, some.columns);
+      for (int64_t i = 0; i < some.columns; ++i) {
+        ASSERT_EQ(std::isnan(y[i]), std::isnan(x[i])) << x[i];
+        if (std::isnan(x[i])) continue;
+        ASSERT_EQ(std::signbit(y[i]), std::signbit(exact(x[i]))) << x[i];
+        if (y[i] == exact(x[i])) continue;
+        ASSERT_NEAR(y[i], exact(x[i]), roundings * 0x1p-52 * std::abs(exact(x[i]))) << x[i];
+      }
+    });
+  }
+
+  /// Whole numbers, whose sums are exact in any order, or wrap around.
+  template <class T>
+  void expect_exact_product(int64_t largest) {
+    for_seeds(60, [&] {
+      const int64_t rows = pick(1, 70), depth = pick(0, 140), columns = pick(1, 70);
+      std::vector<T> a(rows * depth), b(depth * columns);
+      for (std::vector<T>* matrix : {&a, &b})
+        std::ranges::generate(*matrix, [&] { return static_cast<T>(pick(-largest, largest)); });
+      const Guarded room(rows * columns * int64_t{sizeof(T)} / 4);
+      T* c = reinterpret_cast<T*>(room.data());
+      plain_product(a.data(), b.data(), c, rows, depth, columns);
+      for (int64_t i = 0; i < rows * columns; ++i) {
+        T sum = 0;
+        for (int64_t k = 0; k < depth; ++k)
+          sum += a[i / columns * depth + k] * b[k * columns + i % columns];
+        ASSERT_EQ(c[i], sum);
+      }
     });
   }
 };
@@ -66,11 +95,26 @@ TEST_P(Functions, AnglesAreWithinFourRoundings) {
   expect_within<Scalar::kAtan>(4);
 }
 
-TEST_P(Functions, ConversionsGiveThePlainOnesBits) {
-  expect_converted<int32_t>(vector_loop_to_integers(4), convert<int32_t, float>);
-  expect_converted<int8_t>(vector_loop_to_integers(1), convert<int8_t, float>);
-  if (vector_loop_to_halves() != nullptr)
-    expect_converted<uint16_t>(vector_loop_to_halves(), ops::ToHalf());
+TEST_P(Functions, DoublesAreWithinFourRoundings) {
+  expect_doubles_within(4, exp_of_doubles, [](double x) { return std::exp(x); });
+  expect_doubles_within(4, tanh_of_doubles, [](double x) { return std::tanh(x); });
+}
+
+TEST_P(Functions, PlainProductsOfWholeNumbersAreExact) {
+  expect_exact_product<double>(1 << 22);
+  expect_exact_product<uint32_t>(INT32_MAX);
+  expect_exact_product<uint64_t>(INT64_MAX);
+}
+
+TEST_P(Functions, HalvesAreThePlainOnes) {
+  if (vector_loop_to_halves() == nullptr) return;
+  for_seeds(200, [&] {
+    const Matrix x = awkward(pick(1, 70));
+    const Guarded room(x.columns);
+    uint16_t* y = reinterpret_cast<uint16_t*>(room.data() + x.columns) - x.columns;
+    vector_loop_to_halves()(y, {x.floats.data()}, x.columns);
+    for (int64_t i = 0; i < x.columns; ++i) ASSERT_EQ(y[i], ops::ToHalf()(x(0, i))) << x(0, i);
+  });
 }
 
 TEST_P(Functions, EveryHalfWidensExactly) {

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+import smalti
+from onnx.helper import np_dtype_to_tensor_dtype
 from support.graphs import Graph, check
 
 SIDES = [1, 2, 3, 5, 16, 17, 70, 513]
@@ -41,7 +43,7 @@ def test_each_element_is_what_numpy_gives(dtype):
         np.testing.assert_array_equal(actual, expected.astype(np.int8), f"seed {seed}", strict=True)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
 def test_ranks_and_totals_along_any_axis_are_numpys(dtype):
     for seed in range(150):
         g, feeds = Graph(seed=seed), {}
@@ -56,12 +58,105 @@ def test_ranks_and_totals_along_any_axis_are_numpys(dtype):
                 range(k), axis
             ),
             g.ReduceMin(x, [axis]): values.min(axis, keepdims=True),
+            g.ReduceMax(x, [axis]): values.max(axis, keepdims=True),
+            g.ReduceSum(x, [axis]): values.sum(axis, keepdims=True),
             g.CumSum(x, axis): values.cumsum(axis),
             g.CumSum(x, axis, exclusive=1, reverse=1): values.sum(axis, keepdims=True)
             - values.cumsum(axis),
         }
         for y, expected in cases.items():
             np.testing.assert_array_equal(run(g, y, feeds), expected, f"{y}, seed {seed}")
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int64, np.int32, np.uint32, np.int8])
+def test_products_in_other_types_are_numpys(dtype):
+    for seed in range(60):
+        g, feeds = Graph(seed=seed), {}
+        rows, depth, columns = g.random.choice(SIDES[:-1], 3)
+        batches = [[], [3], [2, 1], [2, 3]]
+        shapes = [[*batches[seed % 4], rows, depth], [*batches[seed // 4 % 4], depth, columns]]
+        shapes = [[depth] if g.random.random() < 0.2 else shape for shape in shapes]
+        a, b = (g.random.integers(-(2**20), 2**20, shape).astype(dtype) for shape in shapes)
+        y = g.MatMul(scattered(g, feeds, a), scattered(g, feeds, b))
+        np.testing.assert_array_equal(run(g, y, feeds), a @ b, f"seed {seed}", strict=True)
+
+
+@pytest.mark.parametrize("depth", [1, 256, 257, 700, 4097, 20_000])
+@pytest.mark.parametrize("columns", [[], [5]])
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_a_product_of_bytes_is_exact_at_any_depth(depth, columns, is_constant):
+    g, feeds = Graph(), {}
+    a, b = (g.random.integers(200, 256, s, np.uint8) for s in ([3, depth], [depth, *columns]))
+    y = g.MatMulInteger(scattered(g, feeds, a), b if is_constant else scattered(g, feeds, b))
+    np.testing.assert_array_equal(run(g, y, feeds), a.astype(np.int32) @ b, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.uint32, np.int64])
+def test_whole_numbers_divide_exactly_up_to_their_limits(dtype):
+    g, limits = Graph(), np.iinfo(dtype)
+    a, b = g.random.integers(limits.min, limits.max, (2, 3000), dtype, endpoint=True)
+    b >>= g.random.integers(0, limits.bits, b.shape, dtype)
+    a[::7], a[1::7], b[b == 0] = limits.min, limits.max, 1
+    pairs = zip(a.tolist(), b.tolist(), strict=True)
+    exact = [abs(p) // abs(q) * (-1 if (p < 0) != (q < 0) else 1) % 2**64 for p, q in pairs]
+    y = g.Div(g.input("a", a.shape, dtype), g.input("b", b.shape, dtype))
+    np.testing.assert_array_equal(run(g, y, {"a": a, "b": b}), np.uint64(exact).astype(dtype))
+    b[2001] = 0
+    with pytest.raises(smalti.Error, match="division by zero"):
+        run(g, y, {"a": a, "b": b})
+
+
+@pytest.mark.parametrize("real", [np.float32, np.float64])
+@pytest.mark.parametrize("whole", [np.uint8, np.int16, np.int32, np.uint32, np.int64])
+def test_casts_are_right_on_both_sides_of_int32(real, whole):
+    sizes = 2.0 ** np.linspace(-2, 40, 5000)
+    x = np.concatenate([sizes, -sizes, [2**31, -(2**31)] * 600]).astype(real)
+    n = x.astype(np.int64).astype(whole)
+    for given, expected in (x, n), (n, n.astype(real)):
+        g = Graph()
+        y = g.Cast(g.input("x", x.shape, given.dtype), to=np_dtype_to_tensor_dtype(expected.dtype))
+        np.testing.assert_array_equal(run(g, y, {"x": given}), expected, strict=True)
+
+
+def test_a_cast_to_halves_can_be_both_returned_and_read():
+    g = Graph()
+    x = g.normal(99)
+    half = g.Cast(g.input("x", x.shape), to=10)
+    wide = g.Cast(half, to=1)
+    results = g.load(half, wide).run({"x": x})
+    np.testing.assert_array_equal(results[half], x.astype(np.float16), strict=True)
+    np.testing.assert_array_equal(results[wide], x.astype(np.float16).astype("f"), strict=True)
+
+
+def test_selections_along_any_axis_are_numpys():
+    for seed in range(60):
+        g, feeds = Graph(seed=seed), {}
+        values = g.random.integers(-1, 1, g.random.choice([1, 2, 3, 30], 3)).astype(np.float32)
+        x, axis = scattered(g, feeds, values), seed % 3
+        mask = g.random.random(values.shape[axis]) < 0.5
+        found = np.unique(values, True, True, True, axis)
+        cases = dict(zip(g.Unique(x, axis=axis, outputs=4), found, strict=True))
+        cases[g.Compress(x, mask, axis=axis)] = values.compress(mask, axis)
+        cases[g.NonZero(x)] = np.nonzero(values)
+        for y, expected in cases.items():
+            np.testing.assert_array_equal(run(g, y, feeds), expected, f"{y}, seed {seed}")
+
+
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool"])
+def test_pooling_in_any_rank_is_onnx_runtimes(op):
+    for seed in range(120):
+        g, rank = Graph(seed=seed), seed % 3 + 1
+        kernel = g.random.integers(1, 4, rank)
+        sides = [*g.random.integers(3, 9, rank - 1), g.random.integers(3, 70)]
+        shape = np.array([g.random.integers(1, 3), g.random.choice([1, 3, 9]), *sides]).tolist()
+        window = {"kernel_shape": kernel, "strides": g.random.integers(1, 4, rank)}
+        window["pads"] = g.random.integers(0, np.tile(kernel, 2))
+        if op == "MaxPool":
+            window |= {"outputs": 2, "storage_order": seed // 3 % 2}
+        if op == "AveragePool":
+            window["count_include_pad"] = seed // 3 % 2
+        y = getattr(g, op)(g.input("x", shape), **window)
+        check(g, y, {"x": g.random.integers(-4, 4, shape).astype(np.float32)})
 
 
 def test_a_denormal_ranks_as_zero_on_either_side():

@@ -18,16 +18,18 @@ namespace {
 template <class Out, class In, class Compute, class Exact>
 HWY_INLINE void map_within(float limit, void* y, const void* x, int64_t count,
                            const Compute& compute, const Exact& exact) {
-  constexpr hn::Rebind<In, decltype(kFloats)> kIn;
-  constexpr hn::Rebind<Out, decltype(kFloats)> kOut;
-  for_each_vector(count, [&](int64_t i, int64_t some) HWY_ATTR {
+  using Lanes = hn::ScalableTag<std::conditional_t<sizeof(In) == 8, double, float>>;
+  constexpr hn::Rebind<In, Lanes> kIn;
+  constexpr hn::Rebind<Out, Lanes> kOut;
+  constexpr int64_t kWidth = hn::MaxLanes(Lanes());
+  for_each_vector<kWidth>(count, [&](int64_t i, int64_t some) HWY_ATTR {
     const In* from = static_cast<const In*>(x) + i;
     Out* to = static_cast<Out*>(y) + i;
-    const auto value = some == kLanes ? hn::LoadU(kIn, from) : load_pieces(kIn, from, some);
-    some == kLanes ? hn::StoreU(compute(value), kOut, to)
+    const auto value = some == kWidth ? hn::LoadU(kIn, from) : load_pieces(kIn, from, some);
+    some == kWidth ? hn::StoreU(compute(value), kOut, to)
                    : store_pieces(compute(value), kOut, to, some);
     if constexpr (!std::is_null_pointer_v<Exact>) {
-      if (hn::AllTrue(kFloats, hn::Abs(value) < splat(limit))) return;
+      if (hn::AllTrue(kIn, hn::Abs(value) < hn::Set(kIn, limit))) return;
       for (int64_t j = 0; j < some; ++j) {
         if (!(std::abs(from[j]) < limit)) to[j] = exact(from[j]);
       }
@@ -74,24 +76,6 @@ Loop vector_loop(Scalar function) {
   }
 }
 
-template <class Bits>
-HWY_FLATTEN void to_integers(void* y, const LoopInputs& x, int64_t count) {
-  const auto compute = [](Vec value) HWY_ATTR {
-    const auto whole =
-        hn::BitCast(hn::RebindToUnsigned<decltype(kInts)>(), hn::ConvertTo(kInts, value));
-    if constexpr (sizeof(Bits) == 4) {
-      return whole;
-    } else {
-      return hn::TruncateTo(hn::Rebind<Bits, decltype(kInts)>(), whole);
-    }
-  };
-  map_within<Bits, float>(0x1p31F, y, x[0], count, compute, convert<Bits, float>);
-}
-
-Loop vector_loop_to_integers(size_t size) {
-  return size == 1 ? to_integers<uint8_t> : size == 4 ? to_integers<uint32_t> : nullptr;
-}
-
 constexpr hn::Rebind<hwy::float16_t, decltype(kFloats)> kHalves;
 constexpr hn::Rebind<uint16_t, decltype(kFloats)> kHalfBits;
 /// Highway's stand-in neither rounds nor knows of infinity.
@@ -113,6 +97,20 @@ HWY_FLATTEN void from_halves(void* y, const LoopInputs& x, int64_t count) {
 Loop vector_loop_to_halves() { return kConvertsHalves ? to_halves : nullptr; }
 Loop vector_loop_from_halves() { return kConvertsHalves ? from_halves : nullptr; }
 
+constexpr hn::ScalableTag<double> kDoubles;
+
+HWY_FLATTEN void exp_of_doubles(void* y, const LoopInputs& x, int64_t count) {
+  map_within<double, double>(
+      700, y, x[0], count, [](auto value) HWY_ATTR { return hn::Exp(kDoubles, value); },
+      [](double value) { return std::exp(value); });
+}
+
+HWY_FLATTEN void tanh_of_doubles(void* y, const LoopInputs& x, int64_t count) {
+  map_within<double, double>(
+      INFINITY, y, x[0], count, [](auto value) HWY_ATTR { return hn::Tanh(kDoubles, value); },
+      [](double value) { return std::tanh(value); });
+}
+
 }  // namespace
 }  // namespace smalti::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -121,9 +119,16 @@ HWY_AFTER_NAMESPACE();
 namespace smalti::kernels {
 
 Loop vector_loop(Scalar function) { return SMALTI_DISPATCH(vector_loop)(function); }
-Loop vector_loop_to_integers(size_t size) { return SMALTI_DISPATCH(vector_loop_to_integers)(size); }
 Loop vector_loop_to_halves() { return SMALTI_DISPATCH(vector_loop_to_halves)(); }
 Loop vector_loop_from_halves() { return SMALTI_DISPATCH(vector_loop_from_halves)(); }
+
+void exp_of_doubles(void* y, const LoopInputs& x, int64_t count) {
+  SMALTI_DISPATCH(exp_of_doubles)(y, x, count);
+}
+
+void tanh_of_doubles(void* y, const LoopInputs& x, int64_t count) {
+  SMALTI_DISPATCH(tanh_of_doubles)(y, x, count);
+}
 
 }  // namespace smalti::kernels
 #endif

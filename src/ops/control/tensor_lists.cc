@@ -8,12 +8,17 @@
 namespace smalti::ops {
 namespace {
 
+/// From one position along the axis to the next.
+int64_t bytes_after(int axis, const Tensor& tensor) {
+  return element_count(std::span(tensor.shape()).subspan(axis + 1)) * size_of(tensor.dtype());
+}
+
 /// Copies `count` positions along an axis, between tensors that differ in that axis alone.
 void copy_along(int axis, int64_t count, const Tensor& from, int64_t from_start, Tensor& to,
                 int64_t to_start) {
   if (from.size() == 0 || to.size() == 0) return;
   const std::span shape = to.shape();
-  const int64_t bytes = element_count(shape.subspan(axis + 1)) * size_of(to.dtype());
+  const int64_t bytes = bytes_after(axis, to);
   const int64_t outer = element_count(shape.first(axis));
   for (int64_t i = 0; i < outer; ++i) {
     std::copy_n(
@@ -42,8 +47,14 @@ Tensor items_at(const Tensor& tensor, int axis, std::span<const int64_t> indices
   Shape shape = tensor.shape();
   shape[axis] = std::ssize(indices);
   Tensor picked(tensor.dtype(), std::move(shape));
-  for (int64_t i = 0; i < std::ssize(indices); ++i)
-    copy_along(axis, 1, tensor, indices[i], picked, i);
+  if (picked.size() == 0) return picked;
+  const int64_t bytes = bytes_after(axis, picked);
+  const auto* from = static_cast<const std::byte*>(tensor.data());
+  auto* to = static_cast<std::byte*>(picked.data());
+  for (const std::byte* end = to + picked.size() * size_of(picked.dtype()); to != end;
+       from += tensor.shape()[axis] * bytes) {
+    for (const int64_t index : indices) to = std::copy_n(from + index * bytes, bytes, to);
+  }
   return picked;
 }
 

@@ -38,9 +38,17 @@ void fold_inputs(Lowering& op, Emit emit) {
   }
 }
 
-template <class F>
+template <class F, class T>
+void dividing_loop(void* y, const kernels::LoopInputs& x, int64_t count) {
+  require(!kernels::any_element(static_cast<const T*>(x[1]), count, std::logical_not()),
+          "integer division by zero");
+  kernels::plain_loop<F, T, T, T>(y, x, count);
+}
+
+template <class F, bool kDivides = false>
 void lower_scalar(Lowering& op) {
   const kernels::Loop loop = visit(op.dtype(0), []<class T>(T /*zero*/) -> kernels::Loop {
+    if constexpr (kDivides && std::is_integral_v<T>) return dividing_loop<F, T>;
     return kernels::plain_loop<F, std::conditional_t<kIsComparison<F>, uint8_t, T>, T, T>;
   });
   fold_inputs(op, [&](const View& a, const View& b, const View& y) {
@@ -72,7 +80,8 @@ template <Arithmetic kArithmetic, class F>
 Operator arithmetic(std::string_view name, F function) {
   Operator entry = scalar(name, kNumeric, function);
   entry.lower = [](Lowering& op) {
-    op.input(0).holds_floats() ? lower_vector<kArithmetic>(op) : lower_scalar<F>(op);
+    op.input(0).holds_floats() ? lower_vector<kArithmetic>(op)
+                               : lower_scalar<F, kArithmetic == Arithmetic::kDiv>(op);
   };
   entry.takes_activation = true;
   return entry;
@@ -89,10 +98,14 @@ constexpr auto kAdd = kShared<Scalar::kAdd>;
 constexpr auto kSub = kShared<Scalar::kSub>;
 constexpr auto kMul = kShared<Scalar::kMul>;
 
+/// An integer divisor must not be zero.
 constexpr auto kDiv = []<class T>(T a, T b) -> T {
   if constexpr (std::is_integral_v<T>) {
-    require(b != 0, "integer division by zero");
-    if (std::is_signed_v<T> && b == T(-1)) return kSub(T(0), a);  // the lowest value would trap
+    const bool negates = std::is_signed_v<T> && b == T(-1);  // the lowest value would trap
+    const T divisor = negates ? 1 : b;
+    // Doubles are exact enough, and can be divided in vectors.
+    const T quotient = sizeof(T) <= 4 ? T(static_cast<double>(a) / divisor) : a / divisor;
+    return negates ? kSub(T(0), quotient) : quotient;
   }
   return a / b;
 };
@@ -117,7 +130,8 @@ constexpr auto kModulo = []<class T>(T a, T b) -> T {
 };
 
 void lower_mod(Lowering& op) {
-  op.flag("fmod") ? lower_scalar<decltype(kRemainder)>(op) : lower_scalar<decltype(kModulo)>(op);
+  op.flag("fmod") ? lower_scalar<decltype(kRemainder), true>(op)
+                  : lower_scalar<decltype(kModulo), true>(op);
 }
 
 /// A whole power of an integer is exact, where a double would round it beyond 2^53.

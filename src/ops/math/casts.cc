@@ -14,6 +14,22 @@ struct Convert {
   }
 };
 
+/// Vectors convert only between reals and int32, which nearly always holds the numbers.
+template <class To, class From>
+void convert_through_int32(void* y, const kernels::LoopInputs& x, int64_t count) {
+  const auto is_large = [](From value) {
+    if constexpr (std::is_integral_v<From>) {
+      return value != static_cast<int32_t>(value);
+    } else {
+      return !(std::abs(value) < From{0x1p31});
+    }
+  };
+  kernels::any_element(static_cast<const From*>(x[0]), count, is_large)
+      ? kernels::plain_loop<Convert<To>, To, From>(y, x, count)
+      : kernels::plain_loop<decltype([](From value) { return static_cast<int32_t>(value); }), To,
+                            From>(y, x, count);
+}
+
 struct IsNonZero {
   bool operator()(auto value) const { return value != 0; }
 };
@@ -54,21 +70,22 @@ View cast(Lowering& op, const View& x, DType to) {
                                 kernels::vector_loop_from_halves());
     return cast(op, floats, to);
   }
-  const bool is_float = x.dtype == DType::kFloat32;
   if (to == DType::kFloat16) {
-    return is_float ? through(x, to, kernels::plain_loop<ToHalf, uint16_t, float>,
-                              kernels::vector_loop_to_halves())
-                    : through(cast(op, x, DType::kFloat64), to,
-                              kernels::plain_loop<ToHalf, uint16_t, double>);
+    return x.dtype == DType::kFloat32 ? through(x, to, kernels::plain_loop<ToHalf, uint16_t, float>,
+                                                kernels::vector_loop_to_halves())
+                                      : through(cast(op, x, DType::kFloat64), to,
+                                                kernels::plain_loop<ToHalf, uint16_t, double>);
   }
   const kernels::Loop loop = visit(x.dtype, [&]<class From>(From /*zero*/) -> kernels::Loop {
     if (to == DType::kBool) return kernels::plain_loop<IsNonZero, uint8_t, From>;
     return visit(to, []<class To>(To /*zero*/) -> kernels::Loop {
+      if constexpr (std::is_integral_v<To> ? std::is_floating_point_v<From>
+                                           : std::is_same_v<From, int64_t>)
+        return convert_through_int32<To, From>;
       return kernels::plain_loop<Convert<To>, To, From>;
     });
   });
-  const bool truncates = is_float && kInteger.contains(to);
-  return through(x, to, loop, truncates ? kernels::vector_loop_to_integers(size_of(to)) : nullptr);
+  return through(x, to, loop);
 }
 
 Family casts() {

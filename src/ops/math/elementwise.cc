@@ -37,7 +37,7 @@ int merit_of_layout(const View& x) {
 /// and broadcasts need no loops of their own.
 void run_loop(kernels::Loop loop, size_t inputs, const Call& call, const LoopNest& nest,
               const Tile& tile) {
-  constexpr int64_t kPiece = 512;
+  constexpr int64_t kPiece = 1024;
   alignas(64) std::byte rooms[LoopNest::kMaxOperands][kPiece * sizeof(double)];
   const int64_t most_columns = std::min(tile.columns, kPiece), most_rows = kPiece / most_columns;
   for (int64_t row = 0; row < tile.rows; row += most_rows) {

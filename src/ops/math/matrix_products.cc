@@ -3,11 +3,11 @@
 #include "base/shape.h"
 #include "kernels/fast_gemm/paired.h"
 #include "kernels/fast_gemm/strassen.h"
+#include "kernels/functions/plain_product.h"
 #include "kernels/low_precision/product.h"
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
 #include "ops/framework/partition.h"
-#include "ops/framework/visit.h"
 #include "ops/math/elementwise.h"
 #include "ops/math/weights.h"
 #include "threads/pool.h"
@@ -243,38 +243,39 @@ void lower_gemm(Lowering& op) {
   if (!op.node().activation.is_identity()) emit_activation(op, op.node().activation, y, y);
 }
 
-/// For the types that have no vector kernel.
+/// For all types but float32.
 void lower_plain_matmul(Lowering& op) {
   const MatrixShapes shapes(op);
   const int64_t rows = shapes.a.end()[-2];
   const int64_t depth = shapes.a.back();
   const int64_t columns = shapes.b.back();
-  const auto dense = [&](size_t input, const Shape& matrices, const Shape& all) {
-    return op.copy(op.reshape(op.input(input), matrices).broadcast_to(all), row_major(all.size()));
+  const DType dtype = size_of(op.dtype(0)) < 4 ? DType::kUint32 : op.dtype(0);
+  const auto matrices = [&](size_t input, const Shape& shape) {
+    return op.reshape(cast(op, op.dense_input(input), dtype), shape)
+        .broadcast_to(shapes.batch_of(shape.end()[-2], shape.back()));
   };
-  const View y = op.output(0, row_major(op.output_shape().size()));
-  Step step = {.kernel = "plain product",
-               .operands = {dense(0, shapes.a, shapes.batch_of(rows, depth)),
-                            dense(1, shapes.b, shapes.batch_of(depth, columns)), y},
-               .cost = {16.0 * static_cast<double>(y.size()) * depth}};
-  const auto multiply = visit(y.dtype, []<class T>(T /*zero*/) {
-    return +[](const Call& call, int64_t row, int64_t matrix, int64_t height, int64_t width) {
-      const T* b = call.at<T>(1) + matrix * height * width;
-      T* sums = call.at<T>(2) + row * width;
-      std::fill_n(sums, width, T{0});
-      for (int64_t k = 0; k < height; ++k, b += width) {
-        const auto a = convert<Wrapping<T>>(call.at<T>(0)[row * height + k]);
-        for (int64_t j = 0; j < width; ++j) sums[j] = static_cast<T>(sums[j] + a * b[j]);
-      }
-    };
-  });
-  step.run = [=, count = y.size() / columns](const Call& call) {
-    call.split(count, [&](Range range) {
-      for (int64_t row = range.begin; row < range.end; ++row)
-        multiply(call, row, row / rows, depth, columns);
-    });
+  const View y = op.temporary(dtype, shapes.result(), row_major(shapes.batch.size() + 2));
+  const auto emit = [&]<class T>(T /*zero*/) {
+    op.emit({.kernel = "plain product",
+             .operands = {matrices(0, shapes.a), matrices(1, shapes.b), y},
+             .cost = {8.0 * static_cast<double>(y.size()) * depth},
+             .run = [=, count = y.size() / columns](const Call& call) {
+               call.split(count, [&](Range range) {
+                 for (int64_t at = range.begin, end = 0; at < range.end; at = end) {
+                   const int64_t index = at / rows;
+                   end = std::min((index + 1) * rows, range.end);
+                   kernels::plain_product(
+                       reinterpret_cast<T*>(call.stored_matrix(0, index).row(at % rows)),
+                       reinterpret_cast<T*>(call.stored_matrix(1, index).row(0)),
+                       call.at<T>(2) + at * columns, end - at, depth, columns);
+                 }
+               });
+             }});
   };
-  op.emit(std::move(step));
+  dtype == DType::kFloat64 ? emit(double{})
+  : size_of(dtype) == 4    ? emit(uint32_t{})
+                           : emit(uint64_t{});
+  op.alias(0, op.reshape(cast(op, y, op.dtype(0)), op.output_shape()));
 }
 
 /// Gemm, or MatMul with Gemm's attributes.

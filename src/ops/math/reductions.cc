@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "kernels/reduction.h"
@@ -43,25 +44,34 @@ Term reduce_as(Expansion& op, std::string_view name, const Term& x) {
   return x.reduce(name, {axes.begin(), axes.end()}, op.flag("keepdims", true));
 }
 
+/// How a reduction starts and takes a term, where no vector kernel serves.
 template <Reduction kReduction, class T>
-T reduce_one(const T* x, int64_t length, int64_t stride) {
-  if constexpr (kReduction == Reduction::kMax || kReduction == Reduction::kMin) {
-    constexpr bool kIsMax = kReduction == Reduction::kMax;
-    T best = kIsMax ? lowest<T>() : highest<T>();
-    const auto add = [&](T term) {
-      if ((kIsMax ? term > best : term < best) || kernels::is_nan(term)) best = term;
-    };
-    // As in plain_loop, the first of these is vectorised.
-    const int64_t whole = (stride == 1 ? length : 0) & -16;
-    for (int64_t i = 0; i < whole; ++i) add(x[i]);
-    for (int64_t i = whole; i < length; ++i) add(x[i * stride]);
-    return best;
-  } else {
-    Wrapping<T> total = kReduction == Reduction::kProduct ? 1 : 0;
-    for (int64_t i = 0; i < length; ++i) {
-      const auto term = convert<Wrapping<T>>(x[i * stride]);
-      total = kReduction == Reduction::kProduct ? total * term : total + term;
+struct Reducer {
+  static constexpr bool kIsMax = kReduction == Reduction::kMax;
+  static constexpr bool kSelects = kIsMax || kReduction == Reduction::kMin;
+  using Total = std::conditional_t<kSelects, T, Wrapping<T>>;
+  static constexpr Total kStart = !kSelects ? T{kReduction == Reduction::kProduct}
+                                  : kIsMax  ? lowest<T>()
+                                            : highest<T>();
+
+  static Total join(Total total, Total term) {
+    if (kSelects)
+      return (kIsMax ? term > total : term < total) || kernels::is_nan(term) ? term : total;
+    return kReduction == Reduction::kProduct ? total * term : total + term;
+  }
+
+  static T one(const T* x, int64_t length, int64_t stride) {
+    const auto term = [&](int64_t i) { return convert<Total>(x[i * stride]); };
+    Total total = kStart;
+    if (kSelects && stride == 1) {
+      kernels::for_each_index(length, [&](int64_t i) { total = join(total, x[i]); });
+      return total;
     }
+    int64_t i = 0;
+    // Four terms then wait for one addition. A product keeps its order, which decides overflow.
+    for (; kReduction != Reduction::kProduct && i + 4 <= length; i += 4)
+      total = join(total, join(join(term(i), term(i + 1)), join(term(i + 2), term(i + 3))));
+    for (; i < length; ++i) total = join(total, term(i));
     if (kReduction != Reduction::kMean) return static_cast<T>(total);
     using Widest =
         std::conditional_t<std::is_integral_v<T> && std::is_signed_v<T>, int64_t, Wrapping<T>>;
@@ -69,7 +79,27 @@ T reduce_one(const T* x, int64_t length, int64_t stride) {
     using Divisor = std::conditional_t<std::is_unsigned_v<Widest>, uint64_t, int64_t>;
     return static_cast<T>(static_cast<Widest>(total) / static_cast<Divisor>(length));
   }
-}
+
+  static void run(const Call& call, const AroundAxes& sizes, Range outputs) {
+    kernels::vectorized(call.at<T>(1), [x = call.at<T>(0), sizes, outputs](T* y) {
+      const int64_t length = sizes.length, inner = sizes.inner;
+      for (int64_t matrix = outputs.begin / inner, at = outputs.begin; at < outputs.end; ++matrix) {
+        const T* from = x + matrix * length * inner + (at - matrix * inner);
+        const int64_t count = std::min((matrix + 1) * inner, outputs.end) - at;
+        int64_t done = 0;
+        for (std::array<T, 32> best; kSelects && done + 32 <= count; done += 32) {
+          best.fill(kStart);
+          for (int64_t row = 0; row < length; ++row) {
+            for (int i = 0; i < 32; ++i) best[i] = join(best[i], from[row * inner + done + i]);
+          }
+          std::ranges::copy(best, y + at + done);
+        }
+        for (; done < count; ++done) y[at + done] = one(from + done, length, inner);
+        at += count;
+      }
+    });
+  }
+};
 
 /// Any but a product, in float32.
 void run_on_vectors(const Call& call, const AroundAxes& sizes, Reduction reduction) {
@@ -135,15 +165,8 @@ void lower_reduce(Lowering& op) {
   if (x.holds_floats() && kReduction != Reduction::kProduct) {
     step.run = [=](const Call& call) { run_on_vectors(call, sizes, kReduction); };
   } else if constexpr (kReduction != Reduction::kVariance) {
-    const auto reduce = visit(x.dtype, []<class T>(T /*zero*/) {
-      return +[](const Call& call, const AroundAxes& around, Range range) {
-        for (int64_t i = range.begin; i < range.end; ++i) {
-          const int64_t first = i / around.inner * around.length * around.inner + i % around.inner;
-          call.at<T>(1)[i] =
-              reduce_one<kReduction>(call.at<T>(0) + first, around.length, around.inner);
-        }
-      };
-    });
+    const auto reduce =
+        visit(x.dtype, []<class T>(T /*zero*/) { return &Reducer<kReduction, T>::run; });
     step.run = [=](const Call& call) {
       call.split(sizes.outer * sizes.inner, [&](Range range) { reduce(call, sizes, range); });
     };

@@ -42,11 +42,24 @@ double in_double(const Activation& activation, double x) {
   return x;
 }
 
+/// Null but for the commonest functions.
+kernels::Loop loop_in_double(Function function) {
+  using Root = decltype([](double x) { return std::sqrt(x); });
+  switch (function) {
+    case Function::kExp: return kernels::exp_of_doubles;
+    case Function::kTanh: return kernels::tanh_of_doubles;
+    case Function::kSqrt: return kernels::plain_loop<Root, double, double>;
+    default: return nullptr;
+  }
+}
+
 void lower_activation(Lowering& op) {
   const Activation activation = operator_of(op.node()).as_activation(op);
   if (op.input(0).holds_floats()) {
     return emit_activation(op, activation, op.input(0), elementwise_output(op));
   }
+  if (const kernels::Loop loop = loop_in_double(activation.function))
+    return emit_loop(op, {}, loop, elementwise_output(op), op.input(0));
   const AxisOrder order = op.input(0).order();
   const View x = op.dense_input(0, order);
   op.emit({.kernel = "elementwise",

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <utility>
 
 #include "base/shape.h"
 #include "kernels/panels.h"
@@ -23,6 +24,11 @@ Shapes infer_pool(const Args& args) {
   return {window_output_shape(args, window, args.shape(0)[1])};
 }
 
+/// Vectors then run along rows, and find a result for every position, whatever the stride.
+bool suits_planes(const kernels::WindowAxis& x) {
+  return x.input >= 32 && x.stride <= 2 && x.kernel * x.dilation <= 64;
+}
+
 void lower_pool(Lowering& op) {
   const Pooling kind = op.node().op == "MaxPool"      ? Pooling::kMax
                        : op.flag("count_include_pad") ? Pooling::kAverageWithPadding
@@ -33,11 +39,20 @@ void lower_pool(Lowering& op) {
   const bool is_stored = op.dtype(0) == DType::kUint8 || op.dtype(0) == DType::kUint16;
   const bool is_bytes = !is_stored && unless_float32(op);
   const bool is_narrow = op.shape(0)[1] < kernels::lanes();
-  View x = op.pitched_input(0, order);
+  // Planes can be pooled as they lie, but a mean's bits would then depend on the layout.
+  const bool is_planar = kind == Pooling::kMax && !unless_float32(op) && op.backend().is_cpu() &&
+                         suits_planes(window.x) && op.input(0).is_dense(row_major(op.rank(0)));
+  const auto as_images = [](const View& planes) {
+    Shape shape = planes.shape;
+    shape[0] *= std::exchange(shape[1], 1);
+    return planes.reshaped(shape).value();
+  };
+  View x = is_planar ? as_images(op.input(0)) : op.pitched_input(0, order);
   if (is_bytes) x = cast(op, x, DType::kFloat32);
   if ((is_bytes || is_narrow) && !x.is_dense(order)) x = op.copy(x, order);
-  const View y =
-      is_bytes ? op.temporary(DType::kFloat32, op.output_shape(), order) : op.pitched_output(order);
+  const View y = is_planar  ? as_images(op.output(0, row_major(x.rank())))
+                 : is_bytes ? op.temporary(DType::kFloat32, op.output_shape(), order)
+                            : op.pitched_output(order);
   op.emit({.kernel = "pool",
            .operands = {x, y},
            .cost = {static_cast<double>(y.size()) * static_cast<double>(window.taps())},
@@ -58,28 +73,37 @@ std::vector<kernels::WindowAxis> axes_of(const Args& args) {
   return read_window_axes(args, args.attributes().get<Ints>("kernel_shape"));
 }
 
-/// Pools one axis at a time, which gives the same maximum or mean. Channels stay innermost.
-Term pool_by_axes(Term x, std::string_view name, std::span<const kernels::WindowAxis> axes,
+/// Pools one axis at a time, and the last two together, which gives the same maximum or mean.
+Term pool_by_axes(Term x, std::string_view name, std::vector<kernels::WindowAxis> axes,
                   bool rounds_up, bool counts_padding) {
-  x = x.move_axis(1, -1);
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const kernels::WindowAxis& axis = axes[i];
-    Shape shape = x.shape();
+  Shape result = x.shape();
+  for (size_t i = 0; i < axes.size(); ++i) result[2 + i] = axes[i].output;
+  if (axes.size() == 1) axes.insert(axes.begin(), kernels::WindowAxis{});
+  // Channels stay innermost, unless they are too few for a vector.
+  Shape shape = x.size(1) < 8 ? Shape{result[0] * result[1], 1} : Shape{result[0], result[1]};
+  for (const kernels::WindowAxis& axis : axes) shape.push_back(axis.input);
+  x = x.reshape(shape).move_axis(1, -1);
+  for (size_t i = 0; i + 1 < axes.size(); ++i) {
+    const bool takes_two = i + 2 == axes.size();
+    const kernels::WindowAxis down = axes[i],
+                              across = takes_two ? axes.back() : kernels::WindowAxis{};
+    shape = x.shape();
     const std::span sizes = shape;
-    const Shape image = {element_count(sizes.first(i + 1)), axis.input,
-                         element_count(sizes.subspan(i + 2, axes.size() - i - 1)), shape.back()};
-    shape[i + 1] = axis.output;
+    const Shape image = {element_count(sizes.first(i + 1)), down.input, across.input,
+                         element_count(sizes.subspan(i + 2 + takes_two))};
+    shape[i + 1] = down.output;
+    if (takes_two) shape[i + 2] = across.output;
     x = x.reshape(image).move_axis(3, 1).apply(
         name, {},
-        {{"kernel_shape", Ints{axis.kernel, 1}},
-         {"strides", Ints{axis.stride, 1}},
-         {"dilations", Ints{axis.dilation, 1}},
-         {"pads", Ints{axis.pad_before, 0, axis.pad_after, 0}},
+        {{"kernel_shape", Ints{down.kernel, across.kernel}},
+         {"strides", Ints{down.stride, across.stride}},
+         {"dilations", Ints{down.dilation, across.dilation}},
+         {"pads", Ints{down.pad_before, across.pad_before, down.pad_after, across.pad_after}},
          {"ceil_mode", int64_t{rounds_up}},
          {"count_include_pad", int64_t{counts_padding}}});
     x = x.move_axis(1, 3).reshape(shape);
   }
-  return x.move_axis(-1, 1);
+  return x.move_axis(-1, 1).reshape(result);
 }
 
 bool needs_expansion(const Args& args) { return args.rank(0) > 4 || args.has_output(1); }
@@ -114,65 +138,74 @@ Shapes infer_indices(const Args& args) {
   return {shape};
 }
 
-/// Finds the first maximum of each window, in row-major planes.
+/// Finds the first maximum of each window, in channels-last images.
 struct Search {
   std::vector<kernels::WindowAxis> axes;
+  int64_t channels;
+  /// The input's strides, and those by which the result numbers its positions.
   Strides inputs;
-  /// How positions are numbered in the result.
   Strides reported;
 
-  struct Found {
-    float value = 0;
-    int64_t index = -1;
+  struct Tap {
+    int64_t offset = 0;
+    int64_t index = 0;
   };
-  /// Along one axis, the positions of a window's first tap inside the image, and of its end.
-  using Spans = std::vector<Range>;
+  /// For each axis, one window's taps along all that come before it.
+  using Taps = std::vector<std::vector<Tap>>;
 
-  void visit(const float* at, const Spans& spans, size_t axis, int64_t index, Found& found) const {
-    for (int64_t i = spans[axis].begin; i < spans[axis].end; i += axes[axis].dilation) {
-      const float* tap = at + i * inputs[axis];
-      if (axis + 1 < axes.size()) {
-        visit(tap, spans, axis + 1, index + i * reported[axis], found);
-      } else {
-        const bool wins = found.index < 0 || *tap > found.value;
-        found = {wins ? *tap : found.value, wins ? index + i * reported[axis] : found.index};
+  /// Writes the windows at these outputs of `axis`, and returns the end of those.
+  int64_t* sweep(const float* x, Taps& taps, size_t axis, Range outputs, int64_t* y) const {
+    std::vector<Tap>& window = taps[axis + 1];
+    for (int64_t out = outputs.begin; out < outputs.end; ++out) {
+      const Range inside = axes[axis].taps_inside(out);
+      window.clear();
+      for (const Tap tap : taps[axis]) {
+        for (int64_t i = inside.begin; i < inside.end; ++i) {
+          const int64_t at = axes[axis].position(out, i);
+          window.push_back(
+              {tap.offset + at * inputs[2 + axis], tap.index + at * reported[2 + axis]});
+        }
       }
+      y = axis + 1 < axes.size() ? sweep(x, taps, axis + 1, {0, axes[axis + 1].output}, y)
+                                 : choose(x, window, y);
     }
+    return y;
   }
 
-  /// Writes the windows from `axis` on, and returns the end of those.
-  int64_t* sweep(const float* x, int64_t plane, Spans& spans, size_t axis, int64_t* y) const {
-    if (axis == axes.size()) {
-      Found found;
-      visit(x + plane, spans, 0, plane, found);
-      *y = found.index;
-      return y + 1;
-    }
-    for (int64_t out = 0; out < axes[axis].output; ++out) {
-      const Range taps = axes[axis].taps_inside(out);
-      spans[axis] = {axes[axis].position(out, taps.begin), axes[axis].position(out, taps.end)};
-      y = sweep(x, plane, spans, axis + 1, y);
+  int64_t* choose(const float* x, std::span<const Tap> window, int64_t* y) const {
+    if (window.empty()) return std::fill_n(y, channels, -1);
+    for (int64_t channel = 0; channel < channels; ++channel, ++x) {
+      float most = x[window[0].offset];
+      int64_t index = window[0].index;
+      for (const Tap tap : window.subspan(1)) {
+        index += (tap.index - index) * (x[tap.offset] > most);  // A branch would be mispredicted.
+        most = std::max(most, x[tap.offset]);
+      }
+      *y++ = channel * reported[1] + index;
     }
     return y;
   }
 };
 
 void lower_indices(Lowering& op) {
-  const Shape from(op.shape(0).begin() + 2, op.shape(0).end());
-  const Shape to(op.output_shape().begin() + 2, op.output_shape().end());
-  const AxisOrder forward = row_major(from.size());
-  const AxisOrder order =
-      op.flag("storage_order") ? AxisOrder(forward.rbegin(), forward.rend()) : forward;
-  const Search search = {axes_of(op), dense_strides(from, forward), dense_strides(from, order)};
-  const View y = op.output(0, row_major(op.rank(0)));
+  const AxisOrder layout = channels_last(op.rank(0));
+  const View x = op.dense_input(0, layout), y = op.output(0, layout);
+  AxisOrder numbering = row_major(x.rank());
+  if (op.flag("storage_order")) std::reverse(numbering.begin() + 2, numbering.end());
+  const Search search = {axes_of(op), x.shape[1], dense_strides(x.shape, layout),
+                         dense_strides(x.shape, numbering)};
   op.emit({.kernel = "pool indices",
-           .operands = {op.dense_input(0), y},
-           .run = [=, count = y.size(), inputs = element_count(from),
-                   outputs = element_count(to)](const Call& call) {
-             call.split(count / outputs, [&](Range planes) {
-               Search::Spans spans(search.axes.size());
-               for (int64_t i = planes.begin; i < planes.end; ++i)
-                 search.sweep(call.at(0), i * inputs, spans, 0, call.at<int64_t>(1) + i * outputs);
+           .operands = {x, y},
+           .run = [=, rows = y.shape[2], count = y.shape[0] * y.shape[2],
+                   size = y.size()](const Call& call) {
+             call.split(count, [&](Range range) {
+               Search::Taps taps(search.axes.size() + 1);
+               for (int64_t row = range.begin; row < range.end; ++row) {
+                 const int64_t image = row / rows;
+                 taps[0] = {{image * search.inputs[0], image * search.reported[0]}};
+                 search.sweep(call.at(0), taps, 0, {row % rows, row % rows + 1},
+                              call.at<int64_t>(1) + row * (size / count));
+               }
              });
            }});
 }

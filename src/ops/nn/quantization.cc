@@ -75,6 +75,13 @@ void lower_on_grid(Lowering& op) {
         0, with(with(cast(op, op.input(0), DType::kFloat32), kSub, stored_zero), kMul, step));
   constexpr float kNoFractions = 0x1.8p23F;
   const View steps = with(op.input(0), kDiv, step, {kernels::Function::kClip, -zero, 255 - zero});
+  if (op.backend().is_cpu()) {
+    using Level = decltype([](float x, float zero_level) {
+      return std::isnan(x) ? 0 : static_cast<int32_t>(x + kNoFractions - kNoFractions + zero_level);
+    });
+    return emit_loop(op, {}, kernels::plain_loop<Level, uint8_t, float, float>,
+                     op.output(0, steps.order()), steps, scalar_view(op, stored_zero));
+  }
   const View levels = with(with(steps, kAdd, kNoFractions), kSub, kNoFractions - stored_zero);
   op.alias(0, cast(op, levels, op.output_dtype()));
 }
@@ -201,10 +208,25 @@ void require_bytes(std::initializer_list<Term> operands) {
 Term integer_matmul(Expansion& op, const Term& a, const Term& a_zero, const Term& b,
                     const Term& b_zero) {
   require_bytes({a, b});
-  const Term right = centred(op, b, b_zero, -1);
-  return exact_product(centred(op, a, a_zero, -2), a.size(-1), [&](const Term& left) {
-    return left.apply("MatMul", {right}, {{"exact", 1}});
-  });
+  const Term left = centred(op, a, a_zero, -2);
+  const int64_t depth = a.size(-1), down = b.rank() == 1 ? 0 : -2;
+  require(b.size(down) == depth, "the first input has {} columns, but the second has {} rows",
+          depth, b.size(down));
+  // A slice of 256 terms needs only one digit.
+  const int64_t slices = std::clamp<int64_t>(ceil_div(depth, 256), 1, 16);
+  Term sum;
+  for (int64_t i = 0; i < slices; ++i) {
+    const Range terms = share(depth, slices, i);
+    const Term right = op.shared(fmt::format("slice {}", i), {b, b_zero}, [&] {
+      return as_float(b.slice(down, terms)) - spread(b_zero, -1, b.rank());
+    });
+    sum = exact_product(left.slice(-1, terms), terms.size(),
+                        [&](const Term& digits) {
+                          return digits.apply("MatMul", {right}, {{"exact", 1}});
+                        }) +
+          sum;
+  }
+  return sum;
 }
 
 Term integer_conv(Expansion& op, const Term& x_zero, const Term& w, const Term& w_zero) {

@@ -101,14 +101,19 @@ class ElementWalk {
   /// Calls visit(position among the indices, position in the data).
   template <class Visit>
   void run(const int64_t* indices, Range rows, Visit visit) const {
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const int64_t width = shape_.back(), across = strides_.back(), length = length_, step = step_;
+    const int64_t height = shape_.size() > 1 ? shape_.end()[-2] : 1;
+    const int64_t down = shape_.size() > 1 ? strides_.end()[-2] : 0;
+    for (int64_t row = rows.begin; row < rows.end;) {
       int64_t at = 0;
       for (int64_t axis = std::ssize(shape_) - 1, rest = row; axis-- > 0; rest /= shape_[axis]) {
         at += rest % shape_[axis] * strides_[axis];
       }
-      for (int64_t i = row * shape_.back(); i < (row + 1) * shape_.back();
-           ++i, at += strides_.back()) {
-        visit(i, at + checked_index(indices[i], length_) * step_);
+      for (const int64_t end = std::min(rows.end, round_up(row + 1, height)); row < end;
+           ++row, at += down) {
+        for (int64_t i = 0; i < width; ++i)
+          visit(row * width + i,
+                at + i * across + checked_index(indices[row * width + i], length) * step);
       }
     }
   }
@@ -208,7 +213,12 @@ void take_rows(const std::byte* from, int64_t rows, int64_t bytes, std::span<con
       next += size;
     }
   };
-  bytes == 4 ? take(std::integral_constant<int64_t, 4>()) : take(bytes);
+  switch (bytes) {
+    case 1: return take(std::integral_constant<int64_t, 1>());
+    case 4: return take(std::integral_constant<int64_t, 4>());
+    case 8: return take(std::integral_constant<int64_t, 8>());
+    default: return take(bytes);
+  }
 }
 
 }  // namespace

@@ -171,17 +171,21 @@ struct Running {
       const int64_t first = (matrix * length + (self.reverse ? length - 1 : 0)) * inner;
       const T* x = call.at<T>(0) + first;
       T* y = call.at<T>(1) + first;
-      for (int64_t j = 0; j < inner; ++j) y[j] = self.exclusive ? T(self.multiplies) : x[j];
-      for (int64_t i = 1; i < length; ++i) {
-        if (inner >= 16 && !self.multiplies) {
+      if (inner >= 16 && !self.multiplies) {
+        self.exclusive ? std::fill_n(y, inner, T{0}) : std::copy_n(x, inner, y);
+        for (int64_t i = 1; i < length; ++i) {
           kernels::plain_loop<kernels::ScalarFunction<kernels::Scalar::kAdd>, T, T, T>(
               y + i * step, {y + (i - 1) * step, x + (i - self.exclusive) * step}, inner);
-          continue;
         }
-        for (int64_t at = i * step; at < i * step + inner; ++at) {
-          const auto total = convert<Wrapping<T>>(y[at - step]);
-          const auto term = convert<Wrapping<T>>(x[self.exclusive ? at - step : at]);
-          y[at] = static_cast<T>(self.multiplies ? total * term : total + term);
+        continue;
+      }
+      for (int64_t j = 0; j < inner; ++j) {
+        Wrapping<T> total = self.exclusive ? self.multiplies : convert<Wrapping<T>>(x[j]);
+        y[j] = static_cast<T>(total);
+        for (int64_t i = 1; i < length; ++i) {
+          const auto term = convert<Wrapping<T>>(x[j + (i - self.exclusive) * step]);
+          total = self.multiplies ? total * term : total + term;
+          y[j + i * step] = static_cast<T>(total);
         }
       }
     }

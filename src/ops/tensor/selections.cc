@@ -1,8 +1,10 @@
 // Operators that keep some of their input, so that their outputs' shapes depend on data.
 #include <algorithm>
-#include <numeric>
+#include <queue>
+#include <unordered_map>
 
 #include "base/shape.h"
+#include "kernels/copy.h"
 #include "ops/control/tensor_lists.h"
 #include "ops/framework/families.h"
 #include "ops/framework/view.h"
@@ -23,9 +25,11 @@ Tensor tensor_of(const Ints& values) { return tensor_of(values, {std::ssize(valu
 Ints positions_of_non_zeros(const Tensor& x) {
   Ints positions;
   visit(x.dtype(), [&]<class T>(T zero) {
-    for (int64_t i = 0; i < x.size(); ++i) {
-      if (static_cast<const T*>(x.data())[i] != zero) positions.push_back(i);
-    }
+    const std::span elements(static_cast<const T*>(x.data()), x.size());
+    positions.resize(x.size() - std::ranges::count(elements, zero));
+    // No branch, as a mask is hard to predict.
+    for (size_t i = 0, found = 0; found < positions.size(); found += elements[i++] != zero)
+      positions[found] = static_cast<int64_t>(i);
   });
   return positions;
 }
@@ -60,41 +64,32 @@ Tensors compute_compress(const Args& args, SubgraphRunner* /*subgraphs*/) {
 Tensors compute_unique(const Args& args, SubgraphRunner* /*subgraphs*/) {
   const auto [x, axis] = along_axis(args);
   const AroundAxes sizes(x.shape(), row_major(x.shape().size()), axis, axis);
-  std::vector<uint64_t> keys(x.size());
-  make_sort_keys(x.dtype(), x.data(), x.size(), keys.data());
-  const auto is_less = [&](int64_t a, int64_t b) {
-    for (int64_t i = 0; i < sizes.outer * sizes.inner; ++i) {
-      const uint64_t* column =
-          &keys[i / sizes.inner * sizes.length * sizes.inner + i % sizes.inner];
-      if (column[a * sizes.inner] != column[b * sizes.inner]) {
-        return column[a * sizes.inner] < column[b * sizes.inner];
-      }
-    }
-    return false;
-  };
-  Tensor inverse(DType::kInt64, {sizes.length});
-  Ints order(sizes.length);
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), is_less);
+  const int64_t width = sizes.outer * sizes.inner;
+  std::vector<uint64_t> given(x.size()), keys(x.size());
+  make_sort_keys(x.dtype(), x.data(), x.size(), given.data());
+  for (int64_t i = 0; !keys.empty() && i < sizes.outer; ++i) {
+    kernels::copy_matrix(sizeof(uint64_t), &given[i * sizes.length * sizes.inner], {sizes.inner, 1},
+                         &keys[i * sizes.inner], {width, 1}, sizes.length, sizes.inner);
+  }
+  const auto item = [&](int64_t i) { return std::span(keys).subspan(i * width, width); };
 
-  std::vector<Range> runs;
+  // Each item first points to the first of its equals.
+  Ints inverse(sizes.length), firsts;
+  std::unordered_map<std::string_view, int64_t> seen;
   for (int64_t i = 0; i < sizes.length; ++i) {
-    if (i == 0 || is_less(order[i - 1], order[i])) runs.push_back({i, i});
-    ++runs.back().end;
+    const std::string_view bytes(reinterpret_cast<char*>(item(i).data()), item(i).size_bytes());
+    inverse[i] = seen.try_emplace(bytes, i).first->second;
+    if (inverse[i] == i) firsts.push_back(i);
   }
-  if (!args.flag("sorted", true)) {
-    std::sort(runs.begin(), runs.end(),
-              [&](Range a, Range b) { return order[a.begin] < order[b.begin]; });
+  if (args.flag("sorted", true)) {
+    std::sort(firsts.begin(), firsts.end(), [&](int64_t a, int64_t b) {
+      return std::ranges::lexicographical_compare(item(a), item(b));
+    });
   }
-  Ints firsts;
-  Ints counts;
-  for (const Range run : runs) {
-    for (int64_t i = run.begin; i < run.end; ++i)
-      inverse.values<int64_t>()[order[i]] = std::ssize(firsts);
-    firsts.push_back(order[run.begin]);
-    counts.push_back(run.size());
-  }
-  return {items_at(x, axis, firsts), tensor_of(firsts), inverse, tensor_of(counts)};
+  Ints places(sizes.length), counts(firsts.size());
+  for (int64_t place = 0; place < std::ssize(firsts); ++place) places[firsts[place]] = place;
+  for (int64_t& first : inverse) ++counts[first = places[first]];
+  return {items_at(x, axis, firsts), tensor_of(firsts), tensor_of(inverse), tensor_of(counts)};
 }
 
 Tensors compute_suppression(const Args& args, SubgraphRunner* /*subgraphs*/) {
@@ -114,15 +109,15 @@ Tensors compute_suppression(const Args& args, SubgraphRunner* /*subgraphs*/) {
   for (int64_t row = 0; count > 0 && row < shape[0] * shape[1]; ++row) {
     const float* boxes = args.tensor(0).values<float>().data() + row / shape[1] * count * 4;
     const float* scores = args.tensor(1).values<float>().data() + row * count;
-    Ints candidates;
+    // A heap, as few of them may be needed. The index is negated so that the first of equals wins.
+    std::vector<std::pair<float, int64_t>> passed;
     for (int64_t i = 0; i < count; ++i) {
-      if (scores[i] > least_score) candidates.push_back(i);
+      if (scores[i] > least_score) passed.emplace_back(scores[i], -i);
     }
-    std::stable_sort(candidates.begin(), candidates.end(),
-                     [&](int64_t a, int64_t b) { return scores[a] > scores[b]; });
+    std::priority_queue candidates(std::less<>{}, std::move(passed));
     std::vector<Box> kept;
-    for (const int64_t index : candidates) {
-      if (static_cast<double>(kept.size()) >= most) break;
+    for (; !candidates.empty() && static_cast<double>(kept.size()) < most; candidates.pop()) {
+      const int64_t index = -candidates.top().second;
       const float* at = boxes + 4 * index;
       const Box box =
           is_centred ? Box::around(at[0], at[1], at[2] / 2, at[3] / 2) : Box::at(at).ordered();

@@ -1,0 +1,51 @@
+// Plain loops that the compiler turns into vectors, for types and functions too many to write out.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/target.h"
+
+namespace smalti::kernels {
+
+/// Calls visit(i) for each index. At -O2, GCC vectorises only a loop that leaves no remainder.
+template <class Visit>
+void for_each_index(int64_t count, const Visit& visit) {
+  const int64_t whole = count & -32;
+  for (int64_t i = 0; i < whole; ++i) visit(i);
+  for (int64_t i = whole; i < count; ++i) visit(i);
+}
+
+// Once these were inlined, the compiler would not know that y stands apart.
+
+template <class T, class Body>
+[[gnu::noinline, gnu::flatten]] void in_baseline_vectors(T* __restrict y, Body body) {
+  body(y);
+}
+
+#ifdef __x86_64__
+template <class T, class Body>
+[[gnu::noinline, gnu::flatten, gnu::target("avx2")]] void in_avx2(T* __restrict y, Body body) {
+  body(y);
+}
+#endif
+
+/// Calls body(y), which must write only through y and capture by value. Its bits are the same on
+/// every target.
+template <class T, class Body>
+void vectorized(T* y, const Body& body) {
+#ifdef __x86_64__
+  if (current_target() != Target::kSsse3) return in_avx2(y, body);
+#endif
+  in_baseline_vectors(y, body);
+}
+
+template <class T, class Predicate>
+bool any_element(const T* x, int64_t count, Predicate holds) {
+  int32_t found = 0;
+  vectorized(&found, [=](int32_t* any) {
+    for_each_index(count, [&](int64_t i) { *any |= -int32_t{holds(x[i])}; });
+  });
+  return found != 0;
+}
+
+}  // namespace smalti::kernels
