@@ -115,7 +115,7 @@ HWY_INLINE void widen_rows(Rows<std::byte> staged, int64_t rows, int64_t depth, 
         hn::StoreU(hn::BitCast(kInts, words), kInts, planes[odd] + row * steps + at / 4);
       }
     }
-    if (kCentred) spills.surplus[row] = 128 * hn::GetLane(hn::SumOfLanes(kInts, total));
+    if (kCentred) spills.starts[row] = -128 * hn::GetLane(hn::SumOfLanes(kInts, total));
   }
   spills.count = rows * steps;
 }
@@ -173,7 +173,7 @@ HWY_FLATTEN void take_from(Rows<std::byte> staged, int64_t rows, int64_t depth, 
     }
   }
   for (int64_t row = 0; kCentred && row < rows; ++row)
-    spills.surplus[row] = 128 * hn::GetLane(hn::SumOfLanes(kInts, totals[row]));
+    spills.starts[row] = -128 * hn::GetLane(hn::SumOfLanes(kInts, totals[row]));
   spills.count = count;
 }
 
@@ -182,64 +182,63 @@ void add_spills(TileCall& call, const CallSpills& given) {
   constexpr int64_t kWidth = kVectors * kLanes;
   auto* const sums = reinterpret_cast<int32_t*>(call.sums);
   const auto* const weights = reinterpret_cast<const int32_t*>(call.b);
-  const auto add = [&](int64_t row, const auto& addend) HWY_ATTR {
-    SMALTI_UNROLL
-    for (int j = 0; j < kWidth; j += kLanes) {
-      int32_t* to = sums + row * kWidth + j;
-      hn::Store(hn::Load(kInts, to) + addend(j), kInts, to);
-    }
-  };
-  for (int64_t row = 0, rows = call.rows; kCentred && row < rows; ++row)
-    add(row, [less = hn::Set(kInts, -given.surplus[row])](int) HWY_ATTR { return less; });
   const int32_t* const levels = given.levels;
   const int32_t* const places = given.places;
   for (int64_t i = 0, count = given.count; i < count; ++i) {
     const auto a = hn::Set(kInts, levels[i]).raw;
     const int32_t* row_of_b = weights + (places[i] & 0xFFFF) * kWidth;
-    add(places[i] >> 16, [&](int j) HWY_ATTR {
+    int32_t* to = sums + (places[i] >> 16) * kWidth;
+    SMALTI_UNROLL
+    for (int j = 0; j < kWidth; j += kLanes) {
       const auto b = hn::LoadU(kInts, row_of_b + j).raw;
       const auto pairs = SMALTI_X86(maddubs_epi16)(kCentred ? b : a, kCentred ? a : b);
-      return Ints{SMALTI_X86(madd_epi16)(pairs, hn::Set(kWords, 1).raw)};
-    });
+      const Ints products = {SMALTI_X86(madd_epi16)(pairs, hn::Set(kWords, 1).raw)};
+      hn::Store(hn::Load(kInts, to + j) + products, kInts, to + j);
+    }
   }
+}
+
+template <bool kCentred, int kRows, int kVectors>
+HWY_INLINE void multiply_rows(TileCall& call, const CallSpills& given, int64_t first) {
+  const int64_t steps = call.row_bytes / 4, ahead_step = call.ahead_step / 2;
+  const std::byte* ahead = call.ahead;
+  Ints sums[kRows][kVectors];
+  SMALTI_UNROLL
+  for (int i = 0; i < kRows * kVectors; ++i)
+    sums[i / kVectors][i % kVectors] =
+        hn::Set(kInts, kCentred ? given.starts[first + i / kVectors] : 0);
+  const std::byte* b = call.b;
+  for (int64_t k = first * steps, end = k + steps; k < end; ++k, b += kVectors * kVectorBytes) {
+    __builtin_prefetch(ahead, 0, 2);
+    ahead += ahead_step;
+    SMALTI_UNROLL
+    for (int odd = 0; odd < 2; ++odd) {
+      Words right[kVectors];
+      SMALTI_UNROLL
+      for (int j = 0; j < kVectors; ++j)
+        right[j] = widened<!kCentred>(load_bytes(b + j * kVectorBytes, kVectorBytes), odd);
+      SMALTI_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        const Ints left = hn::Set(kInts, (odd ? given.places : given.levels)[k + i * steps]);
+        SMALTI_UNROLL
+        for (int j = 0; j < kVectors; ++j)
+          sums[i][j].raw = add_words(sums[i][j].raw, left.raw, right[j].raw);
+      }
+    }
+  }
+  auto* to = reinterpret_cast<int32_t*>(call.sums) + first * kVectors * kLanes;
+  SMALTI_UNROLL
+  for (int i = 0; i < kRows * kVectors; ++i, to += kLanes)
+    hn::Store(sums[i / kVectors][i % kVectors], kInts, to);
+  call.ahead = ahead;
 }
 
 template <bool kCentred, int kVectors>
 HWY_FLATTEN void multiply_words(TileCall& call, const CallSpills& given) {
-  constexpr int kRows = 4;
-  const int64_t steps = call.row_bytes / 4, ahead_step = call.ahead_step / 2;
-  const std::byte* ahead = call.ahead;
-  auto* to = reinterpret_cast<int32_t*>(call.sums);
-  for (int64_t first = 0; first < call.rows; first += kRows) {
-    Ints sums[kRows][kVectors];
-    SMALTI_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i)
-      sums[i / kVectors][i % kVectors] =
-          hn::Zero(kInts) - hn::Set(kInts, kCentred ? given.surplus[first + i / kVectors] : 0);
-    const std::byte* b = call.b;
-    for (int64_t k = first * steps, end = k + steps; k < end; ++k, b += kVectors * kVectorBytes) {
-      __builtin_prefetch(ahead, 0, 2);
-      ahead += ahead_step;
-      SMALTI_UNROLL
-      for (int odd = 0; odd < 2; ++odd) {
-        Words right[kVectors];
-        SMALTI_UNROLL
-        for (int j = 0; j < kVectors; ++j)
-          right[j] = widened<!kCentred>(load_bytes(b + j * kVectorBytes, kVectorBytes), odd);
-        SMALTI_UNROLL
-        for (int i = 0; i < kRows; ++i) {
-          const Ints left = hn::Set(kInts, (odd ? given.places : given.levels)[k + i * steps]);
-          SMALTI_UNROLL
-          for (int j = 0; j < kVectors; ++j)
-            sums[i][j].raw = add_words(sums[i][j].raw, left.raw, right[j].raw);
-        }
-      }
-    }
-    SMALTI_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i, to += kLanes)
-      hn::Store(sums[i / kVectors][i % kVectors], kInts, to);
-  }
-  call.ahead = ahead;
+  int64_t first = 0;
+  for (; first + 1 < call.rows; first += 4)
+    multiply_rows<kCentred, 4, kVectors>(call, given, first);
+  if (first < call.rows) multiply_rows<kCentred, 1, kVectors>(call, given, first);
 }
 
 template <bool kCentred>
@@ -288,6 +287,7 @@ void Spills::run(TileCall& call, int64_t first, int64_t vectors, const void* scr
   const CallSpills& spills = static_cast<const CallSpills*>(scratch)[first / tile_.most_rows];
   if (spills.method == CallSpills::Method::kWords)
     return functions_->multiply_words[vectors - 1](call, spills);
+  call.starts = spills.starts;
   (spills.method == CallSpills::Method::kQuads ? tile_.run_in_quads : tile_.run)[vectors - 1](call);
   functions_->add[vectors - 1](call, spills);
 }

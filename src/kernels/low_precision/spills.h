@@ -18,8 +18,8 @@ struct CallSpills {
   /// How the rows are multiplied. In words there are no spills, and `levels` has each row's even
   /// levels and `places` its odd ones.
   enum class Method : uint8_t { kQuads, kPairs, kWords } method;
-  /// For centred levels, what each row's sums gain from the weights' offset.
-  int32_t surplus[kMostTileRows];
+  /// For centred levels, what cancels the weights' offset in each row's sums.
+  int32_t starts[kMostTileRows];
 };
 
 /// Of a block of at most `rows` rows. A tile that does not spill needs no scratch.

@@ -24,6 +24,9 @@ struct Operands {
   Raw a0, b0, a1, b1;
 };
 
+template <auto kAdd>
+constexpr bool kIsCentred = false;
+
 #if HWY_ARCH_X86
 
 HWY_INLINE Raw words(Raw sum, Operands x) {
@@ -44,6 +47,10 @@ template <auto kAdd>
 HWY_INLINE Raw swapped(Raw sum, Operands x) {
   return kAdd(sum, {x.b0, x.a0, x.b1, x.a1});
 }
+template <>
+constexpr bool kIsCentred<swapped<pairs>> = true;
+template <>
+constexpr bool kIsCentred<swapped<quads>> = true;
 #ifdef SMALTI_VNNI
 HWY_INLINE Raw vnni_bytes(Raw sum, Raw a, Raw b) {
   SMALTI_VNNI("vpdpbusd", sum, a, b);
@@ -127,15 +134,20 @@ HWY_INLINE void run_rows(TileCall& given, int64_t first, Weaver&& weaver) {
       call.offset + (call.parts == 1 ? call.row_bytes : call.row_bytes / call.parts);
   for (int64_t row = first; row < call.rows; row += kRows) {
     // Of the 49 pixels of a network's last stage, a tenth would otherwise be wasted.
-    if constexpr (kRows == 6 && kVectors == 4) {
-      if (const int64_t left = call.rows - row; left <= 4) {
-        given.ahead = call.ahead;
-        return (left == 1   ? run_tile<kAdd, 1, 4>
-                : left == 4 ? run_tile<kAdd, 4, 4>
-                            : run_tile<kAdd, 3, 4>)(given, row);
+    constexpr bool kIsLarge = kRows == 6 && kVectors == 4;
+    if (const int64_t left = call.rows - row; kRows > 1 && left <= (kIsLarge ? 4 : 1)) {
+      given.ahead = call.ahead;
+      if constexpr (kIsLarge) {
+        if (left > 1) return (left == 4 ? run_tile<kAdd, 4, 4> : run_tile<kAdd, 3, 4>)(given, row);
       }
+      return run_tile<kAdd, 1, kVectors>(given, row);
     }
     Raw sums[kRows][kVectors] = {};
+    if constexpr (kIsCentred<kAdd>) {
+      SMALTI_UNROLL
+      for (int i = 0; i < kRows * kVectors; ++i)
+        sums[i / kVectors][i % kVectors] = hn::Set(kInts, call.starts[row + i / kVectors]).raw;
+    }
     const auto* b = reinterpret_cast<const int32_t*>(call.b);
     int64_t part = 0;
     do {

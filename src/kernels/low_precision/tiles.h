@@ -29,6 +29,8 @@ struct TileCall {
   int64_t rows;
   /// For every four bytes of a row of A, four of each column. AMX has each vector's by themselves.
   const std::byte* b;
+  /// For centred levels, what each row's sums start from.
+  const int32_t* starts;
   /// Receives the sums, row after row, as int32 or float32.
   float* sums;
   /// The floats to skip after each row of those.
