@@ -106,30 +106,36 @@ HWY_INLINE Vec quick_gelu(Vec x, const float* terms) {
   return x * hn::MulAdd(near, sum, splat(0.5F));
 }
 
-/// Takes rows kRows at a time, so that each choice below is made once for many vectors. A kSize is
-/// that of the elements in a usual case: levels from levels, or else floats from rows' own grids.
-template <int kRows, int kVectors, int64_t kSize>
+/// The usual ones have code of their own. Floats and bfloat16 are made from rows' own grids.
+enum class Case : uint8_t { kAny, kLevels, kRoundedFloats, kFloat32, kBfloat16 };
+
+/// Takes rows kRows at a time, so that each choice below is made once for many vectors.
+template <int kRows, int kVectors, Case kCase>
 HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& given, Sums& left, int64_t rows) {
+  using enum Case;
   constexpr int64_t kWidth = kVectors * kLanes;
+  constexpr bool kIsOnGrids = kCase == kLevels || kCase == kRoundedFloats;
   // Only AVX-512's masks take part of a vector at no cost.
-  constexpr bool kIsWhole = kSize > 1 || (kSize == 1 && kLanes < 16);
-  if (kIsWhole && left.columns < kWidth) return finish_rows<kRows, kVectors, 0>(given, left, rows);
+  constexpr bool kIsWhole = kIsOnGrids ? kLanes < 16 : kCase != kAny;
+  if (kIsWhole && left.columns < kWidth)
+    return finish_rows<kRows, kVectors, kAny>(given, left, rows);
   // Stores cannot alias these copies, and what is known of them removes choices.
   Finish how = given;
   const Sums sums = left;
-  if (kSize > 0) {
+  if (kCase != kAny) {
     how.has_float_sums = false;
-    how.is_by_row = kSize > 1;
-    how.c.size = how.residual.size = kSize;
+    how.is_by_row = !kIsOnGrids;
+    how.c.size = how.residual.size = kCase == kLevels ? 1 : kCase == kBfloat16 ? 2 : 4;
   }
-  if (kSize == 1) how.gelu = nullptr;
-  if (kSize > 1) {
+  if (kIsOnGrids) how.gelu = nullptr;
+  if (kCase >= kFloat32) {
     how.first = how.result = {};
     how.input.step = how.unit = how.ratio = how.residual_scale = 1;
     how.residual_shift = 0;
   }
-  const bool has_rest = kSize == 0 && !given.rest.is_identity();
-  const bool centres = kSize == 1 || (!how.is_by_row && how.input.zero != 0);
+  constexpr bool kRounds = kCase == kRoundedFloats;
+  const bool has_rest = kCase == kAny && !given.rest.is_identity();
+  const bool centres = kIsOnGrids || (!how.is_by_row && how.input.zero != 0);
   Registers<kRows, kVectors> some = {kIsWhole ? kWidth : sums.columns};
   Vec steps[kVectors];
   Vec totals[kVectors];
@@ -182,13 +188,13 @@ HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& given, Sums& left, int64
     } else if (how.first) {
       some.map([&](Vec x, int, int) HWY_ATTR { return x * splat(how.ratio); });
     }
-    if (how.low != -kInfinity)
+    if (kRounds || how.low != -kInfinity)
       some.map([&](Vec x, int, int) HWY_ATTR { return at_least(splat(how.low), x); });
-    if (how.high != kInfinity)
+    if (kRounds || how.high != kInfinity)
       some.map([&](Vec x, int, int) HWY_ATTR { return at_most(splat(how.high), x); });
     if (how.gelu != nullptr)
       some.map([&](Vec x, int, int) HWY_ATTR { return quick_gelu(x, how.gelu); });
-    if (how.result && (has_rest || how.c.size != 1))
+    if (kRounds || (how.result && (has_rest || how.c.size != 1)))
       some.map([&](Vec x, int, int) HWY_ATTR { return whole(x) * splat(how.result.step); });
     if (has_rest) {
       some.map([&](Vec x, int i, int j)
@@ -198,9 +204,9 @@ HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& given, Sums& left, int64
     }
   }
 
-  if (has_rest && how.c.size == 4) {
-    activate(given.rest, {sums.data, kWidth}, how.c.floats().from(sums.row, sums.column), end,
-             sums.columns);
+  if (kRounds ? !given.rest.is_identity() : has_rest && how.c.size == 4) {
+    const Rows<float> c = how.c.floats().from(sums.row, sums.column);
+    activate(given.rest, kRounds ? c : Rows<float>{sums.data, kWidth}, c, end, sums.columns);
   } else if (has_rest) {
     activate(given.rest, {sums.data, kWidth}, {sums.data, kWidth}, end, kWidth);
     const Vec unit = splat(how.c.size == 1 ? 1 / how.rest.after.step : 1);
@@ -216,29 +222,31 @@ HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& given, Sums& left, int64
   left.row += end;
   left.rows -= end;
   if constexpr (kRows > 1) {
-    if (end < rows) finish_rows<1, kVectors, kSize>(given, left, rows - end);
+    if (end < rows) finish_rows<1, kVectors, kCase>(given, left, rows - end);
   }
 }
 
-/// Floats have their own code only for the usual width of a panel.
-constexpr int64_t case_for(int vectors, int64_t size) {
-  return size == 1 || vectors == kRegisters / 8 ? size : 0;
+/// Rows with their own grids have that code only for the usual width of a panel.
+constexpr Case case_for(int vectors, Case usual) {
+  return usual < Case::kFloat32 || vectors == kRegisters / 8 ? usual : Case::kAny;
 }
 constexpr int kWidest = kRegisters == 32 ? 4 : 3;
 
-template <int64_t kSize>
+template <Case kCase>
 constexpr Finisher::Function kFinishers[] = {
-    finish_rows<8, 1, case_for(1, kSize)>, finish_rows<4, 2, case_for(2, kSize)>,
-    finish_rows<2, 3, case_for(3, kSize)>, finish_rows<2, kWidest, case_for(kWidest, kSize)>};
+    finish_rows<8, 1, case_for(1, kCase)>, finish_rows<4, 2, case_for(2, kCase)>,
+    finish_rows<2, 3, case_for(3, kCase)>, finish_rows<2, kWidest, case_for(kWidest, kCase)>};
 
 const Finisher::Function* finishing_functions(const Finish& how) {
-  if (how.is_between_levels()) return kFinishers<1>;
+  using enum Case;
+  if (how.is_between_levels()) return kFinishers<kLevels>;
+  if (how.gives_rounded_floats()) return kFinishers<kRoundedFloats>;
   if (!how.is_by_row || how.first || how.result || !how.is_plain() || how.c.size == 1)
-    return kFinishers<0>;
+    return kFinishers<kAny>;
   if constexpr (HWY_TARGET == HWY_AVX3) {
-    if (how.c.size == 2) return kFinishers<2>;
+    if (how.c.size == 2) return kFinishers<kBfloat16>;
   }
-  return kFinishers<4>;
+  return kFinishers<kFloat32>;
 }
 
 }  // namespace

@@ -22,6 +22,10 @@ struct Finish {
   bool is_between_levels() const {
     return is_plain() && !has_float_sums && !is_by_row && c.size == 1 && gelu == nullptr;
   }
+  /// Whether it takes the same, and gives a file's levels to a layer that runs in float32.
+  bool gives_rounded_floats() const {
+    return !has_float_sums && !is_by_row && result && c.size == 4 && residual.size == 4;
+  }
 
   const float* bias;
   StoredRows<const float> residual;
