@@ -90,14 +90,29 @@ constexpr auto table_of(std::index_sequence<kFunctions...> /*all*/) {
   return std::array{&activate_with<static_cast<Function>(kFunctions)>...};
 }
 
+template <int64_t kColumns>
+HWY_FLATTEN void round_columns(Grid grid, Rows<const float> x, Rows<float> y, int64_t rows,
+                               int64_t columns) {
+  transform(x, y, rows, kColumns > 0 ? kColumns : columns, Rounding(grid));
+}
+
+template <int... kColumns>
+constexpr auto roundings_of(std::integer_sequence<int, kColumns...> /*all*/) {
+  return std::array{&round_columns<kColumns>...};
+}
+
+/// The thin parts of a Concat would spend more time on branches than on rounding.
 void round_to(Grid grid, Rows<const float> x, Rows<float> y, int64_t rows, int64_t columns) {
-  transform(x, y, rows, columns, Rounding(grid));
+  static constexpr auto kThin = roundings_of(std::make_integer_sequence<int, 16>());
+  kThin[columns < std::ssize(kThin) ? columns : 0](grid, x, y, rows, columns);
 }
 
 void run_passes(const Activation& activation, Rows<const float> x, Rows<float> y, int64_t rows,
                 int64_t columns) {
   static constexpr auto kTable =
       table_of(std::make_index_sequence<static_cast<size_t>(Function::kSqrt) + 1>());
+  if (activation.only_rounds() && activation.after)
+    return round_to(activation.after, x, y, rows, columns);
   if (activation.before) round_to(activation.before, std::exchange(x, y), y, rows, columns);
   kTable[static_cast<size_t>(activation.function)](activation, x, y, rows, columns);
   if (activation.after && !is_short(activation.function))

@@ -154,7 +154,8 @@ HWY_INLINE void prefetch_lines(Prefetch& prefetch, const float* b) {
   for (int64_t i = 0; i < 2 * kWidth; i += 16) __builtin_prefetch(b + kFloatsAhead + i);
 }
 
-/// Computes the strip's next `tiles` tiles, and moves it past them.
+/// Computes the strip's next `tiles` tiles, and moves it past them. Time any change, even after the
+/// loop: with 16 registers GCC easily keeps a sum in memory, which takes half as long again.
 template <int kRows, int kVectors, int kStreams, bool kIsRagged>
 void run_tiles(Strip& strip, int64_t tiles) {
   constexpr int64_t kWidth = kVectors * kLanes;

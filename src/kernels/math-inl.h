@@ -29,6 +29,15 @@ class Rounding {
         high_(splat(kMagic + 255 - grid.zero)) {}
 
   HWY_INLINE Vec operator()(Vec x) const { return (biased(x) - splat(kMagic)) * step_; }
+  /// The same for numbers that need no clip.
+  HWY_INLINE Vec unclipped(Vec x) const {
+    return (hn::MulAdd(x, inverse_, splat(kMagic)) - splat(kMagic)) * step_;
+  }
+  /// Whether none of that grid's numbers do.
+  HWY_INLINE bool spans(Grid grid) const {
+    const Vec ends = hn::OddEven(splat(grid.low()), splat(grid.high()));
+    return hn::AllTrue(kFloats, unclipped(ends) == (*this)(ends));
+  }
   HWY_INLINE Ints level_of(Vec x) const {
     return hn::BitCast(kInts, biased(x)) - hn::BitCast(kInts, level_0_);
   }

@@ -37,6 +37,8 @@ struct Line {
   float high;
   const Rounding* rounded;
   const Rounding* sums_rounded;
+  /// Whether `rounded` clips nothing that `sums_rounded` gives, as is usual before a Concat.
+  bool stays_in_range;
   Rows<float> output;
 
   HWY_INLINE int64_t next_row(int64_t offset) const {
@@ -56,7 +58,11 @@ HWY_INLINE void finish(const Line& line, Vec (&sums)[kPixels], int64_t out, int6
     SMALTI_UNROLL
     for (int i = 0; i < kPixels; ++i) sums[i] += load(line.residual.row(out + i) + channel);
   }
-  if (line.rounded != nullptr) {
+  if (line.stays_in_range) {
+    const Rounding rounded = *line.rounded;
+    SMALTI_UNROLL
+    for (int i = 0; i < kPixels; ++i) sums[i] = rounded.unclipped(sums[i]);
+  } else if (line.rounded != nullptr) {
     round(*line.rounded);
   } else {
     SMALTI_UNROLL
@@ -237,6 +243,8 @@ void depthwise(const Depthwise& convolution, Range rows) {
                .high = fused.high(),
                .rounded = fused.first_grid() ? &rounded : nullptr,
                .sums_rounded = epilogue.sums ? &sums_rounded : nullptr};
+  line.stays_in_range = line.rounded != nullptr && epilogue.sums &&
+                        epilogue.residual.data == nullptr && rounded.spans(epilogue.sums);
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const int64_t image = row / y.output;
     const int64_t out = row % y.output;

@@ -6,6 +6,7 @@
 
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
+#include "ops/framework/loop_nest.h"
 #include "ops/framework/visit.h"
 #include "ops/math/elementwise.h"
 
@@ -53,8 +54,29 @@ kernels::Loop loop_in_double(Function function) {
   }
 }
 
+/// A quantised file begins by rounding its image, whose planes a convolution would then interleave.
+bool rounds_planes(Lowering& op, const Activation& activation) {
+  return activation.after && op.rank(0) == 4 && op.shape(0)[1] == 3 &&
+         op.dtype(0) == DType::kFloat32 && op.output_dtype() == DType::kFloat32 &&
+         op.input(0).is_dense(row_major(4));
+}
+
+void interleave_and_activate(Lowering& op, const Activation& activation) {
+  const View x = op.input(0), y = op.output(0, channels_last(4));
+  const LoopNest nest({y, x});
+  const auto run_tile = [=](const LoopNest::Tile& tile) {
+    const kernels::Rows<float> pixels = {tile.at(0), nest.strides(0).row};
+    kernels::copy_matrix(sizeof(float), tile.at(1), nest.strides(1), pixels.data, nest.strides(0),
+                         tile.rows, tile.columns);
+    kernels::activate(activation, pixels, pixels, tile.rows, tile.columns);
+  };
+  const auto run = [=](const Call& call) { nest.run(call, run_tile); };
+  op.emit({.kernel = "activation", .operands = {y, x}, .run = run});
+}
+
 void lower_activation(Lowering& op) {
   const Activation activation = operator_of(op.node()).as_activation(op);
+  if (rounds_planes(op, activation)) return interleave_and_activate(op, activation);
   if (op.input(0).holds_floats()) {
     return emit_activation(op, activation, op.input(0), elementwise_output(op));
   }
