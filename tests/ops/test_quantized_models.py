@@ -300,6 +300,26 @@ def test_every_rounding_of_a_fused_layer_is_kept(seed):
     assert len(steps_of(check(g, y, feeds), feeds)) <= 4
 
 
+@pytest.mark.parametrize("joined_step", [0.25, 2.0])
+@pytest.mark.parametrize("channels", [4, 6, 12, 15, 16, 21])
+def test_the_parts_of_a_concat_are_rounded_twice(channels, joined_step):
+    """As in GhostNet. The finer grid clips both parts, and the coarser one neither."""
+    g = Graph(seed=channels)
+
+    def rounded(x, step):
+        grid = step, np.uint8(101)
+        return g.DequantizeLinear(g.QuantizeLinear(x, *grid), *grid)
+
+    def whole(*shape):
+        return g.DequantizeLinear(g.random.integers(-60, 61, shape, np.int8), 2.0**-6)
+
+    image = rounded(g.input("x", [2, 3, 41, 37]), 0.5)
+    x = rounded(g.Conv(image, whole(channels, 3, 1, 1)), 0.5)
+    y = rounded(g.Conv(x, whole(channels, 1, 3, 3), group=channels, pads=[1] * 4), 1.0)
+    both = rounded(g.Concat(x, y, axis=1), joined_step)
+    check(g, both, {"x": g.normal(2, 3, 41, 37, scale=40)})
+
+
 @pytest.mark.parametrize("name", ["Sigmoid", "HardSigmoid", "Erf"])
 @pytest.mark.parametrize("is_clipped", [False, True])
 def test_roundings_within_an_activation_are_dropped_unless_they_clip(name, is_clipped):
@@ -331,8 +351,23 @@ def test_layers_may_share_weights_whatever_their_inputs_grids():
     check(g, y, {"x": g.normal(1, 256, 6, 6, scale=60)})
 
 
+@pytest.mark.parametrize("zero", np.uint8([0, 120]))
+def test_a_single_pixel_is_multiplied_as_bytes_only_if_the_file_says_so(zero):
+    g = Graph()
+    x = g.input("x", [1, 640, 1, 1])
+    whole = g.random.integers(-128, 128, (520, 640, 1, 1), np.int8)
+    levels = g.DequantizeLinear(g.QuantizeLinear(x, 1.0, zero), 1.0, zero)
+    feeds = {"x": g.normal(1, 640, 1, 1, scale=60)}
+
+    def is_int8(model):
+        return any(step.kernel.endswith("int8") for step in model.profile(feeds, runs=1).steps)
+
+    assert is_int8(check(g, g.Conv(levels, g.DequantizeLinear(whole, 0.5)), feeds))
+    assert not is_int8(g.load(g.Conv(x, whole.astype("f")), precision="int8"))
+
+
 def test_files_give_the_same_without_a_dot_product():
-    chosen = "run_in_integers or every_rounding or share_weights or True-MixedStack"
+    chosen = "run_in_integers or single_pixel or every_rounding or share_weights or True-MixedStack"
     files = [__file__, os.path.join(os.path.dirname(__file__), "test_convolution_stacks.py")]
     command = [sys.executable, "-m", "pytest", "-q", *files, "-k", chosen]
     subprocess.run(command, env=os.environ | {"SMALTI_DISABLE": "amx,vnni"}, check=True)

@@ -88,7 +88,8 @@ int64_t LowPrecisionGemm::staged_rows() const {
 double LowPrecisionGemm::cost(int64_t rows, int64_t runs) const {
   constexpr int64_t kDeepest = 1 << 15;  // with which sums stay within 32 bits
   if (layout_.depth() > kDeepest && !quantization_.is_bfloat16()) return kInfinity;
-  const int64_t computed = round_up(shifts_ ? shifts_->span(0, rows) : rows, tile_->rows);
+  const int64_t height = rows == 1 && !tile_->is_amx() ? 1 : tile_->rows;
+  const int64_t computed = round_up(shifts_ ? shifts_->span(0, rows) : rows, height);
   const int64_t staged = shifts_ ? computed + ceil_div(rows, block_) * shifts_->halo : rows;
   if (shifts_) runs = 1;
   // In multiply-adds of whole vectors.
@@ -96,7 +97,8 @@ double LowPrecisionGemm::cost(int64_t rows, int64_t runs) const {
                           : quantization_.is_by_image && can_read_in_place(runs)
                               ? 2 * runs
                               : 0.4 * staged_depth_ + 12 * runs;
-  const double to_spill = tile_->spills() ? 0.5 * staged_depth_ : 0;
+  const double to_centre = tile_->levels == Levels::kCentred ? 0.6 * layout_.padded_columns() : 0;
+  const double to_spill = tile_->spills() ? 0.5 * staged_depth_ + to_centre : 0;
   return static_cast<double>(row_bytes_ * layout_.padded_columns() * computed) / tile_->bytes() /
              tile_->speed +
          8 * (to_round + to_spill) * staged + cost_to_finish(layout_) * rows;

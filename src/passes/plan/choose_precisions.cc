@@ -80,6 +80,11 @@ bool is_delicate(const ops::Args& args, bool is_last) {
   return reads_pixels(args) || (is_last && args.rank(0) <= 2);
 }
 
+/// As in a squeeze-and-excitation block, whose error would scale a whole channel.
+bool gives_one_pixel(const ops::Args& args) {
+  return args.node().op == "Conv" && ops::ConvShape(args).window.output_pixels() == 1;
+}
+
 }  // namespace
 
 Precision::Least Precision::least_for(const graph::Node& node) const {
@@ -102,7 +107,8 @@ void choose_precisions(graph::Graph& graph, const Precision& precision) {
         precision.least == Precision::kInt8 && !is_delicate(args, std::exchange(is_last, false));
     if (!args.constant(1) || args.flag("exact")) continue;
     const bool is_in_file = args.has(ops::kWeightZero) && (input || args.flag("dynamic"));
-    const bool is_asked = precision.least_for(node) != Precision::kFloat32;
+    const Precision::Least least =
+        gives_one_pixel(args) ? Precision::kFloat32 : precision.least_for(node);
 
     std::optional<Quantization> best;
     // With a dot product of bytes, even a thin layer is better than a detour through floats.
@@ -112,9 +118,8 @@ void choose_precisions(graph::Graph& graph, const Precision& precision) {
       const double cost = cost_in(args, candidate);
       if (cost < least_cost) std::tie(best, least_cost) = std::pair(candidate, cost);
     };
-    if (is_in_file || (is_robust && precision.least_for(node) == Precision::kInt8))
-      consider(in_integers(args, input));
-    if (is_asked && !is_in_file) consider({.weights = WeightKind::kBfloat16});
+    if (is_in_file || (is_robust && least == Precision::kInt8)) consider(in_integers(args, input));
+    if (least != Precision::kFloat32 && !is_in_file) consider({.weights = WeightKind::kBfloat16});
     // narrow_storage takes this back unless its input and result can both be levels.
     if (is_in_file && input && node.op == "Conv" && ops::ConvShape(args).is_depthwise &&
         kernels::LevelDepthwise::can_run(in_integers(args, input).weights, args.shape(1)[1]))
