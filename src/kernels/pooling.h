@@ -12,12 +12,9 @@ enum class Pooling : uint8_t {
   kAverageWithPadding,
 };
 
-/// Computes output `rows`, counted through a batch of channels-last images.
-void pool(Pooling kind, const Window& window, int64_t channels, Rows<const float> input,
-          Rows<float> output, Range rows);
-
-/// The same for maxima of levels, or of bfloat16.
-void pool_stored(const Window& window, int64_t channels, StoredRows<const float> input,
-                 StoredRows<float> output, Range rows);
+/// Computes output `rows`, counted through a batch of channels-last images. Only maxima may be of
+/// levels or of bfloat16.
+void pool(Pooling kind, const Window& window, int64_t channels, StoredRows<const float> input,
+          StoredRows<float> output, Range rows);
 
 }  // namespace smalti::kernels

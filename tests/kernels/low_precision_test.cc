@@ -248,16 +248,16 @@ TEST_P(LowPrecision, WideLayersBetweenLevelsGiveTheLevelsOfFloat32) {
 }
 
 TEST_P(LowPrecision, MaximaOfNarrowStorageAreThoseOfFloat32) {
-  for_seeds(60, [&] {
+  for_seeds(200, [&] {
     const Window window = {random_axis(pick(1, 3), pick(1, 2), pick(1, 2), 9),
-                           random_axis(pick(1, 4), pick(1, 3), 1, 9)};
+                           random_axis(pick(1, 4), pick(1, 3), pick(1, 2), 30)};
     const Grid grid = coin() ? random_grid() : Grid();
     const Matrix x = random(2 * window.input_pixels(), pick(1, 150));
     const Matrix y = blank(2 * window.output_pixels(), x.columns);
     const Narrow narrow_x(x, grid), actual(random(y.rows, y.columns), grid);
     pool(Pooling::kMax, window, x.columns, x.view(), y.view(), {0, 2 * window.y.output});
     for (const Range rows : cut(2 * window.y.output))
-      pool_stored(window, x.columns, narrow_x.view(), actual.view(), rows);
+      pool(Pooling::kMax, window, x.columns, narrow_x.view(), actual.view(), rows);
     const Narrow expected(y, grid);
     for (int64_t at = 0; at < y.rows * y.columns; ++at)
       ASSERT_EQ(actual(at / y.columns, at % y.columns), expected(at / y.columns, at % y.columns));

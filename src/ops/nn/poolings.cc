@@ -60,10 +60,8 @@ void lower_pool(Lowering& op) {
            .run = [=, input = Images(0, x), output = Images(1, y), channels = x.shape[1],
                    rows = x.shape[0] * window.y.output](const Call& call) {
              call.split(rows, [&](Range range) {
-               if (is_stored)
-                 return kernels::pool_stored(window, channels, input.stored(call),
-                                             output.stored(call), range);
-               kernels::pool(kind, window, channels, input.in(call), output.in(call), range);
+               kernels::pool(kind, window, channels, input.stored(call), output.stored(call),
+                             range);
              });
            }});
   if (is_bytes) op.alias(0, cast(op, y, op.dtype(0)));
