@@ -97,7 +97,9 @@ double LowPrecisionGemm::cost(int64_t rows, int64_t runs) const {
                           : quantization_.is_by_image && can_read_in_place(runs)
                               ? 2 * runs
                               : 0.4 * staged_depth_ + 12 * runs;
-  const double to_centre = tile_->levels == Levels::kCentred ? 0.6 * layout_.padded_columns() : 0;
+  // Centred levels spill sooner, and the search for spills then takes several times as long.
+  const double to_centre =
+      tile_->levels == Levels::kCentred ? 0.5 * staged_depth_ + 0.6 * layout_.padded_columns() : 0;
   const double to_spill = tile_->spills() ? 0.5 * staged_depth_ + to_centre : 0;
   return static_cast<double>(row_bytes_ * layout_.padded_columns() * computed) / tile_->bytes() /
              tile_->speed +
