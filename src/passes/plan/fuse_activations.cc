@@ -16,6 +16,9 @@ std::optional<kernels::Activation> in_turn(kernels::Activation first, kernels::A
   if (first.is_identity()) return second;
   if (second.only_rounds() && !first.after) {
     first.after = second.after;
+    // Symmetric files have one grid on both sides of a ReLU. Rounding first then changes nothing.
+    if (first.function == kernels::Function::kClip && first.before == first.after)
+      first.before = {};
     return first;
   }
   if (!first.only_rounds() || second.before) return std::nullopt;
