@@ -276,7 +276,10 @@ View Lowering::with_contiguous_rows(const View& view) {
 
 View Lowering::reshape(const View& view, const Shape& shape) {
   if (const auto direct = view.reshaped(shape)) return *direct;
-  return copy(view, view.order_for_reshape(shape)).reshaped(shape).value();
+  // A model's output would otherwise be copied a second time.
+  const bool is_final = std::ranges::count(state_.graph.outputs, node_.outputs[0]) > 0;
+  const AxisOrder order = is_final ? row_major(view.rank()) : view.order_for_reshape(shape);
+  return copy(view, order).reshaped(shape).value();
 }
 
 }  // namespace smalti::ops

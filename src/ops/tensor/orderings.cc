@@ -70,14 +70,12 @@ void lower_ranks(Lowering& op) {
   const auto rank_row = [=, last = op.flag("last")](const uint64_t* keys, int64_t* positions,
                                                     int64_t* best) {
     if (k == 1) {
-      int64_t found = 0;
-      uint64_t most = 0;
-      for (int64_t i = 0; i < length; ++i) {
-        const uint64_t key = keys[i] ^ flip;
-        found = key > most || (last && key == most) ? i : found;
-        most = std::max(most, key);
+      // On a long row, a new best is so rare that a branch beats a chain of conditional moves.
+      const int64_t step = last ? -1 : 1, end = last ? -1 : length;
+      uint64_t most = keys[*best = last ? length - 1 : 0] ^ flip;
+      for (int64_t i = *best; i != end; i += step) {
+        if ((keys[i] ^ flip) > most) most = keys[*best = i] ^ flip;
       }
-      *best = found;
       return;
     }
     const auto is_better = [&](int64_t a, int64_t b) {
