@@ -300,6 +300,33 @@ def test_every_rounding_of_a_fused_layer_is_kept(seed):
     assert len(steps_of(check(g, y, feeds), feeds)) <= 4
 
 
+@pytest.mark.parametrize("bounds", [(0.0, np.inf), (-3.3, 20.2), (1.25, 99.0)])
+@pytest.mark.parametrize("channels", [5, 128])
+def test_a_clip_may_have_one_grid_on_both_sides(bounds, channels):
+    g = Graph()
+
+    def rounded(x):
+        return g.DequantizeLinear(g.QuantizeLinear(x, 0.5, np.int8(0)), 0.5, np.int8(0))
+
+    whole = g.random.integers(-60, 61, (channels, channels, 1, 1), np.int8)
+    y = g.Conv(rounded(g.input("x", [2, channels, 5, 7])), g.DequantizeLinear(whole, 2.0**-7))
+    check(g, rounded(g.Clip(rounded(y), *bounds)), {"x": g.normal(2, channels, 5, 7, scale=40)})
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int8, np.uint16, np.int16])
+@pytest.mark.parametrize("channels", [[], [3]])
+def test_a_computed_grid_rounds_ties_to_even_and_saturates(kind, channels):
+    g = Graph(opset=21)
+    zero = np.full(channels, 7, kind)
+    y = g.QuantizeLinear(g.input("x", [2, 3, 101]), g.input("step", channels), zero)
+    x = g.random.integers(-600, 600, (2, 3, 101)).astype("f") / 4
+    x[:, :, -6:] = [-1e9, -3e6, -16383.75, 16383.25, 3e6, 1e9]
+    feeds = {"x": x, "step": np.full(channels, 0.5, "f")}
+    expected = np.clip(np.rint(2 * x) + 7, np.iinfo(kind).min, np.iinfo(kind).max).astype(kind)
+    (actual,) = g.load(y).run(feeds).values()
+    np.testing.assert_array_equal(actual, expected, strict=True)
+
+
 @pytest.mark.parametrize("joined_step", [0.25, 2.0])
 @pytest.mark.parametrize("channels", [4, 6, 12, 15, 16, 21])
 def test_the_parts_of_a_concat_are_rounded_twice(channels, joined_step):

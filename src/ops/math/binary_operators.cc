@@ -17,14 +17,6 @@ using kernels::Scalar;
 template <Scalar kFunction>
 constexpr kernels::ScalarFunction<kFunction> kShared;
 
-Shapes infer_broadcast(const Args& args) {
-  Shape shape;
-  for (size_t input = 0; input < args.count(); ++input) {
-    shape = broadcast_shapes(shape, args.shape(input));
-  }
-  return {shape};
-}
-
 template <class F>
 constexpr bool kIsComparison = std::is_same_v<decltype(F()(0, 0)), bool>;
 

@@ -71,6 +71,14 @@ void run_loop(kernels::Loop loop, size_t inputs, const Call& call, const LoopNes
 
 }  // namespace
 
+Shapes infer_broadcast(const Args& args) {
+  Shape shape;
+  for (size_t input = 0; input < args.count(); ++input) {
+    shape = broadcast_shapes(shape, args.shape(input));
+  }
+  return {shape};
+}
+
 View elementwise_output(Lowering& op) {
   const Shape& shape = op.output_shape();
   AxisOrder order = row_major(shape.size());

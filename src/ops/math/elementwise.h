@@ -8,6 +8,8 @@
 
 namespace smalti::ops {
 
+Shapes infer_broadcast(const Args& args);
+
 /// Allocates the output in the layout of the largest input, so that none is lost or gained.
 View elementwise_output(Lowering& op);
 

@@ -53,37 +53,61 @@ Term dequantized_input(Expansion& op, size_t first) {
               : dequantized(x[0], op.in(first + 1), op.in(first + 2));
 }
 
+View with_number(Lowering& op, const View& x, kernels::Arithmetic arithmetic, float number) {
+  View y = op.temporary(DType::kFloat32, x.shape, x.order());
+  emit_arithmetic(op, arithmetic, x, scalar_view(op, number), y);
+  return y;
+}
+
+/// Adding this rounds all that would not saturate anyway.
+constexpr float kNoFractions = 0x1.8p23F;
+
+template <class T>
+struct Level {
+  int32_t operator()(float x, float step, float offset) const {
+    const float level = x / step + kNoFractions - offset;
+    const float held = std::clamp<float>(level, lowest<T>(), highest<T>());
+    return static_cast<int32_t>(std::isnan(level) ? 0 : held);
+  }
+};
+
+/// Divides, rounds and saturates. `offset` is kNoFractions less the zero point.
+void emit_levels(Lowering& op, const View& x, const View& step, const View& offset) {
+  using enum kernels::Arithmetic;
+  visit(op.output_dtype(), [&]<class T>(T /*zero*/) {
+    if constexpr (sizeof(T) <= 2) {
+      if (op.backend().is_cpu()) {
+        return emit_loop(op, {}, kernels::plain_loop<Level<T>, T, float, float, float>,
+                         elementwise_output(op), x, step, offset);
+      }
+      const AxisOrder order = x.broadcast_to(op.output_shape()).order();
+      const View steps = op.temporary(DType::kFloat32, op.output_shape(), order);
+      const View levels = op.temporary(DType::kFloat32, op.output_shape(), order);
+      emit_arithmetic(op, kDiv, x, step, steps);
+      emit_arithmetic(op, kSub, with_number(op, steps, kAdd, kNoFractions), offset, levels,
+                      {kernels::Function::kClip, lowest<T>(), highest<T>()});
+      op.alias(0, cast(op, levels, op.output_dtype()));
+    }
+  });
+}
+
 /// Where passes leave one: at a model's inputs and outputs, and on the GPU.
 void lower_on_grid(Lowering& op) {
   using enum kernels::Arithmetic;
-  const auto with = [&](const View& x, kernels::Arithmetic arithmetic, float number,
-                        const kernels::Activation& activation = {}) {
-    View y = op.temporary(DType::kFloat32, x.shape, x.order());
-    emit_arithmetic(op, arithmetic, x, scalar_view(op, number), y, activation);
-    return y;
-  };
   const auto [step, zero] = grid_of(op);
   const bool is_signed = op.dtype(0) == DType::kInt8 || op.output_dtype() == DType::kInt8;
   const float stored_zero = is_signed ? zero - 128 : zero;
+  if (op.dtype(0) == DType::kFloat32) {
+    return emit_levels(op, op.input(0), scalar_view(op, step),
+                       scalar_view(op, kNoFractions - stored_zero));
+  }
   if (op.dtype(0) == DType::kUint8 && op.backend().is_cpu()) {
     View levels = op.input(0);
     levels.grid = {step, zero};
     return op.alias(0, widened(op, levels));
   }
-  if (op.dtype(0) != DType::kFloat32)
-    return op.alias(
-        0, with(with(cast(op, op.input(0), DType::kFloat32), kSub, stored_zero), kMul, step));
-  constexpr float kNoFractions = 0x1.8p23F;
-  const View steps = with(op.input(0), kDiv, step, {kernels::Function::kClip, -zero, 255 - zero});
-  if (op.backend().is_cpu()) {
-    using Level = decltype([](float x, float zero_level) {
-      return std::isnan(x) ? 0 : static_cast<int32_t>(x + kNoFractions - kNoFractions + zero_level);
-    });
-    return emit_loop(op, {}, kernels::plain_loop<Level, uint8_t, float, float>,
-                     op.output(0, steps.order()), steps, scalar_view(op, stored_zero));
-  }
-  const View levels = with(with(steps, kAdd, kNoFractions), kSub, kNoFractions - stored_zero);
-  op.alias(0, cast(op, levels, op.output_dtype()));
+  const View floats = cast(op, op.input(0), DType::kFloat32);
+  op.alias(0, with_number(op, with_number(op, floats, kSub, stored_zero), kMul, step));
 }
 
 Operator on_grid(std::string_view name) {
@@ -94,20 +118,18 @@ Operator on_grid(std::string_view name) {
           .internal = true};
 }
 
-/// Rounds, adds the zero point and saturates.
-Term quantized(const Term& steps, const Term& zero, DType dtype) {
-  const Term shifted = steps.apply("Round") + as_float(zero);
-  return visit(dtype, [&]<class T>(T /*zero*/) {
-    return shifted.apply("Clip", {shifted.number(lowest<T>()), shifted.number(highest<T>())})
-        .cast(dtype);
-  });
+/// For any scales and zero points. Without a step, `x` is in steps already.
+Term quantized(Expansion& op, const Term& x, const Term& step, const Term& zero, DType dtype) {
+  const Term inputs[] = {x, step ? step : x.number(1), x.number(kNoFractions) - as_float(zero)};
+  return op.add("Levels", inputs, {}, dtype);
 }
 
 /// Ends an operator whose output's scale and zero point are the inputs from `first` on.
 void requantize(Expansion& op, const Term& real, size_t first) {
   const auto grid = one_grid(op, first, op.output_dtype());
-  op.result(grid ? op.add("Quantize", {&real, 1}, *grid, op.output_dtype())
-                 : quantized(real / as_float(op.in(first)), op.in(first + 1), op.output_dtype()));
+  op.result(grid
+                ? op.add("Quantize", {&real, 1}, *grid, op.output_dtype())
+                : quantized(op, real, as_float(op.in(first)), op.in(first + 1), op.output_dtype()));
 }
 
 Term parameter(Expansion& op, size_t input) {
@@ -146,7 +168,8 @@ void expand_quantize(Expansion& op) {
     const Term levels = as_float(op.in(0)) / parameter(op, 1) + zero_points(op);
     return op.result(op.add("Quantize", {&levels, 1}, *grid, op.output_dtype()));
   }
-  op.result(quantized(as_float(op.in(0)) / parameter(op, 1), parameter(op, 2), op.output_dtype()));
+  op.result(
+      quantized(op, as_float(op.in(0)), parameter(op, 1), parameter(op, 2), op.output_dtype()));
 }
 
 void expand_dequantize(Expansion& op) {
@@ -160,15 +183,15 @@ void expand_dequantize(Expansion& op) {
 }
 
 struct Dynamic {
-  explicit Dynamic(const Term& x) {
+  Dynamic(Expansion& op, const Term& x) {
     const auto extreme = [&](std::string_view reduction, std::string_view choice) {
       return x.reduce(reduction, axes_from(0, x.rank()), false).apply(choice, {x.number(0)});
     };
     const Term least = extreme("ReduceMin", "Min");
     const Term range = extreme("ReduceMax", "Max") - least;
     scale = (range / 255).where(range > 0, x.number(1));
-    zero = quantized(least.apply("Neg") / scale, {}, DType::kUint8);
-    bytes = quantized(x / scale, zero, DType::kUint8);
+    zero = quantized(op, least.apply("Neg"), scale, {}, DType::kUint8);
+    bytes = quantized(op, x, scale, zero, DType::kUint8);
   }
 
   Term scale;
@@ -177,7 +200,7 @@ struct Dynamic {
 };
 
 void expand_dynamic(Expansion& op) {
-  const Dynamic dynamic(op.in(0));
+  const Dynamic dynamic(op, op.in(0));
   op.result(dynamic.bytes);
   op.result(dynamic.scale, 1);
   op.result(dynamic.zero, 2);
@@ -253,15 +276,15 @@ void expand_linear_matmul(Expansion& op) {
   }
   const Term sums = integer_matmul(op, op.in(0), op.in(2), op.in(3), op.in(5));
   const Term scale = product_scale(sums, op.in(1), op.in(4)) / spread(op.in(6), -2, sums.rank());
-  op.result(
-      quantized(as_float(sums) * scale, spread(op.in(7), -2, sums.rank()), op.output_dtype()));
+  op.result(quantized(op, as_float(sums) * scale, {}, spread(op.in(7), -2, sums.rank()),
+                      op.output_dtype()));
 }
 
 void expand_linear_conv(Expansion& op) {
   const int64_t rank = op.rank(0);
   const Term sums = integer_conv(op, op.in(2), op.in(3), op.in(5)) + op.in(8).along(1, rank);
   const Term scale = as_float(op.in(1)) * spread(op.in(4), 1, rank) / as_float(op.in(6));
-  op.result(quantized(as_float(sums) * scale, op.in(7), op.output_dtype()));
+  op.result(quantized(op, as_float(sums) * scale, {}, op.in(7), op.output_dtype()));
 }
 
 void expand_linear_gemm(Expansion& op) {
@@ -274,7 +297,8 @@ void expand_linear_gemm(Expansion& op) {
       integer_matmul(op, operand(0, "transA"), op.in(2), operand(3, "transB"), op.in(5)) + op.in(6);
   const Term scale = product_scale(sums, op.in(1), op.in(4)) * op.real("alpha", 1);
   if (!op.has(7)) return op.result(as_float(sums) * scale);
-  op.result(quantized(as_float(sums) * (scale / as_float(op.in(7))), op.in(8), op.output_dtype()));
+  op.result(quantized(op, as_float(sums) * (scale / as_float(op.in(7))), {}, op.in(8),
+                      op.output_dtype()));
 }
 
 void expand_matmul_to_float(Expansion& op) {
@@ -283,7 +307,7 @@ void expand_matmul_to_float(Expansion& op) {
 }
 
 void expand_dynamic_matmul(Expansion& op) {
-  const Dynamic a(op.in(0));
+  const Dynamic a(op, op.in(0));
   const Term sums = integer_matmul(op, a.bytes, a.zero, op.in(1), op.in(3));
   op.result(as_float(sums) * product_scale(sums, a.scale, op.in(2)) + op.in(4));
 }
@@ -414,6 +438,12 @@ Family quantization() {
   return {
       on_grid("Quantize"),
       on_grid("Dequantize"),
+      {.name = "Levels",
+       .min_inputs = 3,
+       .is_elementwise = true,
+       .infer = infer_broadcast,
+       .lower = [](Lowering& op) { emit_levels(op, op.input(0), op.input(1), op.input(2)); },
+       .internal = true},
       quantize("QuantizeLinear"),
       quantize("com.microsoft.QuantizeLinear"),
       dequantize("DequantizeLinear"),
