@@ -32,6 +32,7 @@ _CASES: dict[str, tuple[tuple[int, ...], str, tuple[int, ...]]] = {
     "pool/mean": (_GREY, "AveragePool<kernel_shape=[15,15]>(x)", ()),
     "pool/peaks": (_RGB, "MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(x)", ()),
     "pool/halve": (_ODD, "MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)", ()),
+    "pool/bytes": (_RGB, "b = Cast<to=2>(x); MaxPool<kernel_shape=[3,3]>(b)", ()),
     "pool/sound": (_SOUND, "MaxPool<kernel_shape=[4], strides=[4]>(x)", ()),
     "pool/global": (_RGB, "GlobalMaxPool(x)", ()),
     "pool/volume": ((1, 3, 17, 33, 35), "AveragePool<kernel_shape=[3,3,3]>(x)", ()),
