@@ -130,28 +130,34 @@ TEST_P(Functions, EveryHalfWidensExactly) {
 }
 
 TEST_P(Functions, TheBestIsFoundAmongTiesAndNaN) {
-  for_seeds(400, [&] {
-    constexpr float kFew[] = {-kInfinity, -1, -0.0F, 0, 1, kInfinity, NAN, -NAN};
+  const auto test = [&]<class T>(const std::array<T, 8>& few) {
     const Ranking how = {coin(), coin()};
     const bool by_rows = coin();
-    const Matrix x = random(pick(1, 40), pick(by_rows ? 16 : 1, 70));
+    const int64_t rows = pick(1, 40), columns = pick(by_rows ? 16 : 1, 70);
     const int64_t least = pick(0, 7), most = pick(least, 7), share = pick(0, 10);
-    for (int64_t i = 0; i < x.floats.size(); ++i) {
-      if (pick(1, 10) <= share) x.floats[i] = kFew[pick(least, most)];
-    }
-    std::vector<int64_t> found(by_rows ? x.rows : x.columns);
-    (by_rows ? best_of_rows : best_of_columns)(how, x.view(), x.rows, x.columns, found.data());
+    std::vector<T> numbers((rows - 1) * (columns + 1) + columns);
+    for (T& number : numbers)
+      number = pick(1, 10) <= share ? few[pick(least, most)] : static_cast<T>(pick(-999, 999)) / 7;
+    const Rows<const T> x = {numbers.data(), columns + 1};
+    std::vector<int64_t> found(by_rows ? rows : columns);
+    (by_rows ? best_of_rows<T> : best_of_columns<T>)(how, x, rows, columns, found.data());
     for (int64_t line = 0; line < std::ssize(found); ++line) {
       const auto key = [&](int64_t i) {
-        const float value = by_rows ? x(line, i) : x(i, line);
+        const T value = by_rows ? x.row(line)[i] : x.row(i)[line];
         return std::pair(std::isnan(value), std::isnan(value) ? 0 : value);
       };
       int64_t best = 0;
-      for (int64_t i = 1; i < (by_rows ? x.columns : x.rows); ++i) {
+      for (int64_t i = 1; i < (by_rows ? columns : rows); ++i) {
         if (key(i) == key(best) ? how.last : (key(i) > key(best)) == how.largest) best = i;
       }
       ASSERT_EQ(found[line], best);
     }
+  };
+  for_seeds(400, [&] {
+    test(std::array<float, 8>{-kInfinity, -1, -0.0F, 0, 1, kInfinity, NAN, -NAN});
+    test(std::array<double, 8>{-kInfinity, -1e300, -0.0, 0, 1e300, kInfinity, NAN, -NAN});
+    test(std::array<int64_t, 8>{INT64_MIN, INT64_MIN + 1, INT32_MIN, -1, 0, UINT32_MAX,
+                                INT64_MAX - 1, INT64_MAX});
   });
 }
 

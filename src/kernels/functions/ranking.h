@@ -1,4 +1,4 @@
-// Where the best of some floats lies. NaN is the largest, and the two zeros are equal.
+// Where the best of some numbers lies. NaN is the largest, and the two zeros are equal.
 #pragma once
 
 #include "kernels/activation.h"
@@ -11,10 +11,12 @@ struct Ranking {
   bool last;
 };
 
-// Positions must fit in 31 bits.
+// T is float, double or int64_t. Positions must fit in 31 bits.
 
 /// For rows of at least 16.
-void best_of_rows(Ranking how, Rows<const float> x, int64_t rows, int64_t columns, int64_t* y);
-void best_of_columns(Ranking how, Rows<const float> x, int64_t rows, int64_t columns, int64_t* y);
+template <class T>
+void best_of_rows(Ranking how, Rows<const T> x, int64_t rows, int64_t columns, int64_t* y);
+template <class T>
+void best_of_columns(Ranking how, Rows<const T> x, int64_t rows, int64_t columns, int64_t* y);
 
 }  // namespace smalti::kernels

@@ -8,6 +8,7 @@
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
 #include "ops/framework/lowering.h"
+#include "ops/math/elementwise.h"
 #include "ops/tensor/sort_keys.h"
 
 namespace smalti::ops {
@@ -25,7 +26,8 @@ Shapes infer_ranks(const Args& args) {
   return {shape};
 }
 
-/// The position of the one best float.
+/// The position of the one best element, which T can hold.
+template <class T>
 void lower_best(Lowering& op, int axis) {
   const int64_t length = op.shape(0)[axis];
   AxisOrder order = op.input(0).order();
@@ -36,30 +38,33 @@ void lower_best(Lowering& op, int axis) {
   }
   const AroundAxes sizes(op.shape(0), order, axis, axis);
   const kernels::Ranking how = {op.flag("largest"), op.flag("last")};
-  const auto find = [=, inner = sizes.inner](const float* x, int64_t* y, Range part) {
+  const auto find = [=, inner = sizes.inner](const T* x, int64_t* y, Range part) {
     if (inner == 1 && length >= 16)
-      return best_of_rows(how, {x + part.begin * length, length}, part.size(), length,
-                          y + part.begin);
+      return kernels::best_of_rows<T>(how, {x + part.begin * length, length}, part.size(), length,
+                                      y + part.begin);
     for (int64_t at = part.begin; at < part.end; at = round_up(at + 1, inner)) {
-      best_of_columns(how, {x + at / inner * length * inner + at % inner, inner}, length,
-                      std::min(part.end, round_up(at + 1, inner)) - at, y + at);
+      kernels::best_of_columns<T>(how, {x + at / inner * length * inner + at % inner, inner},
+                                  length, std::min(part.end, round_up(at + 1, inner)) - at, y + at);
     }
   };
   op.emit({.kernel = "rank",
-           .operands = {op.dense_input(0, order), op.output(0, order)},
+           .operands = {cast(op, op.dense_input(0, order), dtype_of<T>()), op.output(0, order)},
            .cost = {8.0 * static_cast<double>(element_count(op.shape(0)))},
            .run = [=](const Call& call) {
              call.split(sizes.outer * sizes.inner,
-                        [&](Range part) { find(call.at(0), call.at<int64_t>(1), part); });
+                        [&](Range part) { find(call.at<T>(0), call.at<int64_t>(1), part); });
            }});
 }
 
 /// The positions of the k best elements, best first. Of equals the first is better, unless `last`.
 void lower_ranks(Lowering& op) {
   const int axis = op.axis(0);
-  if (op.dtype(0) == DType::kFloat32 && op.output_shape()[axis] == 1 && op.backend().is_cpu() &&
-      op.shape(0)[axis] <= INT32_MAX)
-    return lower_best(op, axis);
+  const DType given = op.dtype(0);
+  if (op.output_shape()[axis] == 1 && op.backend().is_cpu() && given != DType::kUint64 &&
+      op.shape(0)[axis] <= INT32_MAX) {
+    if (given == DType::kFloat32 || size_of(given) < 4) return lower_best<float>(op, axis);
+    return given == DType::kFloat64 ? lower_best<double>(op, axis) : lower_best<int64_t>(op, axis);
+  }
   const AxisOrder order = with_innermost(op.input(0).order(), axis);
   const View x = op.dense_input(0, order);
   const int64_t length = x.shape[axis];
@@ -69,15 +74,6 @@ void lower_ranks(Lowering& op) {
   const uint64_t flip = op.flag("largest") ? 0 : UINT64_MAX;
   const auto rank_row = [=, last = op.flag("last")](const uint64_t* keys, int64_t* positions,
                                                     int64_t* best) {
-    if (k == 1) {
-      // On a long row, a new best is so rare that a branch beats a chain of conditional moves.
-      const int64_t step = last ? -1 : 1, end = last ? -1 : length;
-      uint64_t most = keys[*best = last ? length - 1 : 0] ^ flip;
-      for (int64_t i = *best; i != end; i += step) {
-        if ((keys[i] ^ flip) > most) most = keys[*best = i] ^ flip;
-      }
-      return;
-    }
     const auto is_better = [&](int64_t a, int64_t b) {
       return keys[a] != keys[b] ? (keys[a] ^ flip) > (keys[b] ^ flip) : last ? a > b : a < b;
     };
@@ -162,13 +158,15 @@ struct Running {
   bool reverse;
 
   template <class T>
-  static void run(const Running& self, const Call& call, Range matrices) {
+  static void run(Running self, const Call& call, Range matrices) {
     const auto [outer, length, inner] = self.sizes;
     const int64_t step = self.reverse ? -inner : inner;
+    const T* const input = call.at<T>(0);
+    T* const output = call.at<T>(1);
     for (int64_t matrix = matrices.begin; matrix < matrices.end; ++matrix) {
       const int64_t first = (matrix * length + (self.reverse ? length - 1 : 0)) * inner;
-      const T* x = call.at<T>(0) + first;
-      T* y = call.at<T>(1) + first;
+      const T* x = input + first;
+      T* y = output + first;
       if (inner >= 16 && !self.multiplies) {
         self.exclusive ? std::fill_n(y, inner, T{0}) : std::copy_n(x, inner, y);
         for (int64_t i = 1; i < length; ++i) {
