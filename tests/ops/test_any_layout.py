@@ -68,6 +68,34 @@ def test_ranks_and_totals_along_any_axis_are_numpys(dtype):
             np.testing.assert_array_equal(run(g, y, feeds), expected, f"{y}, seed {seed}")
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.uint64, np.int64, np.uint32, np.int16])
+def test_extremes_of_a_type_are_told_apart(dtype):
+    edges = [np.nan, -np.inf, 1, 1 + 2**-52]
+    if dtype != np.float64:
+        edges = [np.iinfo(dtype).min, 1, np.iinfo(dtype).max - 1, np.iinfo(dtype).max]
+    for seed in range(40):
+        g, feeds = Graph(seed=seed), {}
+        values = g.random.choice(np.array(edges, dtype), random_shape(g), p=[0.02, 0.3, 0.66, 0.02])
+        x, axis = scattered(g, feeds, values), g.random.integers(values.ndim)
+        cases = {
+            g.ArgMax(x, axis=axis): values.argmax(axis, keepdims=True),
+            g.ReduceMin(x, [axis]): values.min(axis, keepdims=True),
+            g.ReduceMax(x, [axis]): values.max(axis, keepdims=True),
+        }
+        for y, expected in cases.items():
+            np.testing.assert_array_equal(run(g, y, feeds), expected, f"{y}, seed {seed}")
+
+
+@pytest.mark.parametrize("power", [2, 3])
+@pytest.mark.parametrize("dtype", [np.float64, np.int64, np.int32])
+def test_squares_and_cubes_of_whole_numbers_are_exact(dtype, power):
+    g = Graph()
+    most = int((2**53 if dtype == np.float64 else np.iinfo(dtype).max) ** (1 / power)) - 1
+    x = g.random.integers(-most, most, 99)
+    y = g.Pow(g.input("x", [99], dtype), float(power))
+    np.testing.assert_array_equal(run(g, y, {"x": x.astype(dtype)}), (x**power).astype(dtype))
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.int64, np.int32, np.uint32, np.int8])
 def test_products_in_other_types_are_numpys(dtype):
     for seed in range(60):

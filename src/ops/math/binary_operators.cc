@@ -126,18 +126,24 @@ void lower_mod(Lowering& op) {
                   : lower_scalar<decltype(kModulo), true>(op);
 }
 
-/// A whole power of an integer is exact, where a double would round it beyond 2^53.
-constexpr auto kPower = []<class T>(T base, double exponent) {
-  const double rounded = kShared<Scalar::kPow>(static_cast<double>(base), exponent);
-  if constexpr (std::is_integral_v<T>) {
-    if (exponent == std::trunc(exponent) && exponent > 0 && exponent <= 64 && rounded >= -0x1p63 &&
-        rounded <= 0x1p64) {
-      uint64_t exact = 1;
-      for (int factor = 0; factor < exponent; ++factor) exact *= static_cast<uint64_t>(base);
-      return static_cast<T>(exact);
+/// A whole power of an integer is exact, where a double would round it beyond 2^53. A square or a
+/// cube that is known beforehand needs no library.
+template <int kKnown>
+struct Power {
+  template <class T>
+  T operator()(T base, double given) const {
+    const double x = static_cast<double>(base), exponent = kKnown > 0 ? kKnown : given;
+    const double rounded = kKnown == 2 ? x * x : kKnown == 3 ? x * x * x : std::pow(x, exponent);
+    if constexpr (std::is_integral_v<T>) {
+      if (exponent == std::trunc(exponent) && exponent > 0 && exponent <= 64 &&
+          rounded >= -0x1p63 && rounded <= 0x1p64) {
+        uint64_t exact = 1;
+        for (int factor = 0; factor < exponent; ++factor) exact *= static_cast<uint64_t>(base);
+        return static_cast<T>(exact);
+      }
     }
+    return convert<T>(rounded);
   }
-  return convert<T>(rounded);
 };
 
 void lower_pow(Lowering& op) {
@@ -154,8 +160,10 @@ void lower_pow(Lowering& op) {
         kernels::plain_loop<kernels::ScalarFunction<Scalar::kPow>, float, float, float>;
     return emit_loop(op, work::Map{Scalar::kPow}, loop, y, x, op.input(1));
   }
-  const kernels::Loop loop = visit(x.dtype, []<class T>(T /*zero*/) -> kernels::Loop {
-    return kernels::plain_loop<std::remove_const_t<decltype(kPower)>, T, T, double>;
+  const kernels::Loop loop = visit(x.dtype, [&]<class T>(T /*zero*/) -> kernels::Loop {
+    return power == 2   ? kernels::plain_loop<Power<2>, T, T, double>
+           : power == 3 ? kernels::plain_loop<Power<3>, T, T, double>
+                        : kernels::plain_loop<Power<0>, T, T, double>;
   });
   emit_loop(op, work::Map{Scalar::kPow}, loop, y, x, cast(op, op.input(1), DType::kFloat64));
 }

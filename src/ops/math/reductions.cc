@@ -54,16 +54,20 @@ struct Reducer {
                                   : kIsMax  ? lowest<T>()
                                             : highest<T>();
 
+  /// A selection passes over NaN here, which takes one instruction.
   static Total join(Total total, Total term) {
-    if (kSelects)
-      return (kIsMax ? term > total : term < total) || kernels::is_nan(term) ? term : total;
+    if (kSelects) return (kIsMax ? term > total : term < total) ? term : total;
     return kReduction == Reduction::kProduct ? total * term : total + term;
   }
 
   static T one(const T* x, int64_t length, int64_t stride) {
-    const auto term = [&](int64_t i) { return convert<Total>(x[i * stride]); };
+    bool has_nan = false;
+    const auto term = [&](int64_t i) {
+      has_nan |= kernels::is_nan(x[i * stride]);
+      return convert<Total>(x[i * stride]);
+    };
     Total total = kStart;
-    if (kSelects && stride == 1) {
+    if (kSelects && std::is_integral_v<T> && stride == 1) {
       kernels::for_each_index(length, [&](int64_t i) { total = join(total, x[i]); });
       return total;
     }
@@ -72,6 +76,7 @@ struct Reducer {
     for (; kReduction != Reduction::kProduct && i + 4 <= length; i += 4)
       total = join(total, join(join(term(i), term(i + 1)), join(term(i + 2), term(i + 3))));
     for (; i < length; ++i) total = join(total, term(i));
+    if (kSelects && has_nan) return std::numeric_limits<T>::quiet_NaN();
     if (kReduction != Reduction::kMean) return static_cast<T>(total);
     using Widest =
         std::conditional_t<std::is_integral_v<T> && std::is_signed_v<T>, int64_t, Wrapping<T>>;
@@ -90,7 +95,9 @@ struct Reducer {
         for (std::array<T, 32> best; kSelects && done + 32 <= count; done += 32) {
           best.fill(kStart);
           for (int64_t row = 0; row < length; ++row) {
-            for (int i = 0; i < 32; ++i) best[i] = join(best[i], from[row * inner + done + i]);
+            const T* terms = from + row * inner + done;
+            for (int i = 0; i < 32; ++i)
+              best[i] = kernels::is_nan(terms[i]) ? terms[i] : join(best[i], terms[i]);
           }
           std::ranges::copy(best, y + at + done);
         }
