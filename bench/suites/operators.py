@@ -40,6 +40,7 @@ _CASES: dict[str, tuple[tuple[int, ...], str, tuple[int, ...]]] = {
     "product/thin": (_BOXES, "MatMul(x, w)", (5, 3)),
     "product/vector": ((1, 999, 301), "MatMul(x, w)", (301, 1)),
     "product/small": ((1, 2000, 3, 3), "MatMul(x, x)", ()),
+    "product/dots": (_RGB, 'Einsum<equation="bchw,bchw->bhw">(x, x)', ()),
     "product/double": ((1, 199, 199), "d = Cast<to=11>(x); MatMul(d, d)", ()),
     "product/bytes": ((1, 301, 301), "b = Cast<to=2>(x); MatMulInteger(b, b)", ()),
     "product/recurrence": ((200, 300, 3), "RNN<hidden_size=3>(x, w, w)", (1, 3, 3)),

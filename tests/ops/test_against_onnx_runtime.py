@@ -112,7 +112,7 @@ def recurrent(g):
 def einsum(g):
     equation = g.pick(
         "bhid,bhjd->bhij", "bqc,bchw->bqhw", "ij,jk,kl->li", "...ij,...jk", "iij,jk->ki",
-        "i,j->ij", "bij,bij->b", "abc->ca", "a...b,b->...a", "ca,ab",
+        "i,j->ij", "bij,bij->b", "abc->ca", "a...b,b->...a", "ca,ab", "abc,cba->cb",
     )  # fmt: skip
     sizes = {}
     terms = equation.split("->")[0].replace("...", "yz").split(",")

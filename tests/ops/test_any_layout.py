@@ -170,6 +170,45 @@ def test_selections_along_any_axis_are_numpys():
             np.testing.assert_array_equal(run(g, y, feeds), expected, f"{y}, seed {seed}")
 
 
+def test_indices_may_be_repeated_along_any_axes():
+    for seed in range(150):
+        g, feeds = Graph(seed=seed), {}
+        values = g.random.integers(0, 99, random_shape(g)).astype(TYPES[seed % len(TYPES)])
+        axis = g.random.integers(values.ndim)
+        shape = np.where(g.random.random(values.ndim) < 0.8, values.shape, 1)
+        shape[axis], length = g.random.integers(1, 5), values.shape[axis]
+        given = np.where(g.random.random(values.ndim) < 0.6, 1, shape)
+        indices = g.random.integers(-length, length, given, [np.int32, np.int64][seed % 2])
+        repeated = g.Expand(scattered(g, feeds, indices), shape)
+        y = g.GatherElements(scattered(g, feeds, values), repeated, axis=axis)
+        places = list(np.indices(shape))
+        places[axis] = indices
+        expected = np.broadcast_to(values[tuple(places)], shape)
+        np.testing.assert_array_equal(run(g, y, feeds), expected, f"seed {seed}", strict=True)
+        feeds["x0"][...] = length
+        with pytest.raises(smalti.InvalidInputError, match=f"index {length} is out of range"):
+            run(g, y, feeds)
+
+
+@pytest.mark.parametrize(("bias", "large"), [(0.0, 2**62 + 1), (1.5, 100)])
+def test_whole_numbers_shrink_towards_zero(bias, large):
+    g, x = Graph(), np.array([-large, -3, -2, 0, 2, 3, large])
+    y = g.Shrink(g.input("x", x.shape, x.dtype), bias=bias, lambd=2.0)
+    expected = [-98, -1, 0, 0, 0, 1, 98] if bias else [-large, -3, 0, 0, 0, 3, large]
+    assert run(g, y, {"x": x}).tolist() == expected
+
+
+def test_doubles_are_normalised_in_any_layout():
+    for seed in range(20):
+        g, feeds = Graph(seed=seed), {}
+        values = g.random.normal(size=(2, *random_shape(g)))
+        given = g.random.uniform(0.5, 2, (4, values.shape[1]))
+        y = g.BatchNormalization(scattered(g, feeds, values), *given, epsilon=0.25)
+        scale, shift, mean, variance = given.reshape(4, -1, *[1] * (values.ndim - 2))
+        expected = (values - mean) / np.sqrt(variance + 0.25) * scale + shift
+        np.testing.assert_allclose(run(g, y, feeds), expected, rtol=0, atol=1e-14)
+
+
 @pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool"])
 def test_pooling_in_any_rank_is_onnx_runtimes(op):
     for seed in range(120):
@@ -200,14 +239,16 @@ def test_a_bounded_function_stays_within_one(op, peak):
     assert abs(run(g, getattr(g, op)(g.input("x", x.shape)), {"x": x})).max() <= 1
 
 
-def test_a_remainder_of_floats_is_exact():
-    g = Graph()
-    edges = np.float32([0, -0.0, 1, -3, 0.1, 2**24, 3e38, np.inf, np.nan])
-    a, b = g.normal(2, 50_000) * np.float32(2.0) ** g.random.integers(-15, 15, (2, 50_000), np.int8)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_remainder_of_reals_is_exact(dtype):
+    g, shape = Graph(), (2, 50_000)
+    edges = dtype([0, -0.0, 1, -3, 0.1, 2**24, 3e38, np.inf, np.nan])
+    a, b = dtype(g.random.normal(size=shape) * 2.0 ** g.random.integers(-15, 15, shape))
     a[::2] = np.nextafter(np.round(a / b) * b, a)[::2]  # beside a multiple
+    a[::3] = (np.round(a / b) * b)[::3]
     a[:81], b[:81] = edges.repeat(9), np.tile(edges, 9)
     a[(abs(a) < 1e-30) & (a != 0)] = 0
-    y = g.Mod(g.input("a", a.shape), g.input("b", b.shape), fmod=1)
+    y = g.Mod(g.input("a", a.shape, dtype), g.input("b", b.shape, dtype), fmod=1)
     with np.errstate(invalid="ignore"):
         actual, expected = run(g, y, {"a": a, "b": b}), np.fmod(a, b)
     np.testing.assert_array_equal(actual, expected)

@@ -107,11 +107,12 @@ constexpr auto kRemainder = []<class T>(T a, T b) -> T {
   if constexpr (std::is_integral_v<T>) {
     return kSub(a, kMul(kDiv(a, b), b));
   } else {
-    // For floats, doubles hold a small quotient's product exactly. The library goes bit by bit.
-    const double quotient = double{a} / b;
-    if (sizeof(T) == 4 && std::abs(quotient) < 0x1p24 && std::isfinite(b))
-      return std::copysign(a - static_cast<int32_t>(quotient) * double{b}, a);
-    return std::fmod(a, b);
+    // The library goes bit by bit. A small quotient is at most one too large, and the rest exact.
+    const T x = std::abs(a), y = std::abs(b), quotient = x / y;
+    if (!(quotient < 0x1p24) || std::isinf(y)) return std::fmod(a, b);
+    const double whole = static_cast<int32_t>(quotient);
+    const double rest = sizeof(T) == 4 ? x - whole * y : std::fma(-whole, y, x);
+    return std::copysign(rest < 0 ? rest + y : rest, a);
   }
 };
 
@@ -225,6 +226,11 @@ void expand_prelu(Expansion& op) { op.result((op.in(0) * op.in(1)).where(op.in(0
 /// The last two inputs have one shape.
 void lower_mul_add(Lowering& op) {
   const View y = elementwise_output(op);
+  if (y.dtype == DType::kFloat64) {
+    using MulAdd = decltype([](double x, double scale, double shift) { return x * scale + shift; });
+    return emit_loop(op, {}, kernels::plain_loop<MulAdd, double, double, double, double>, y,
+                     op.input(0), op.input(1), op.input(2));
+  }
   emit_arithmetic(op, Arithmetic::kMulAdd, op.input(0), op.dense_input(1, y.order()), y,
                   op.node().activation, op.dense_input(2, y.order()));
 }
@@ -296,8 +302,6 @@ Family binary_operators() {
        .is_elementwise = true,
        .infer = infer_broadcast,
        .lower = lower_mul_add,
-       .expand = [](Expansion& op) { op.result(op.in(0) * op.in(1) + op.in(2)); },
-       .expands_if = unless_float32,
        .takes_activation = true,
        .internal = true},
       {.name = "Where",

@@ -1,4 +1,4 @@
-// Einsum as a series of matrix products, from left to right.
+// Einsum as a series of products, from left to right.
 #include <algorithm>
 #include <map>
 
@@ -102,6 +102,12 @@ Operand contract(Expansion& op, Operand a, Operand b, const Labels& needed) {
     if (!has(a.labels, label)) columns.push_back(label);
   }
   const Shape depth = broadcast_shapes(a.sizes_of(summed), b.sizes_of(summed));
+  // Short dot products fill no tile. Long ones might broadcast to a huge array of terms.
+  if (rows.empty() && columns.empty() && element_count(depth) <= 64) {
+    a.term = a.term * b.arranged(a.labels);
+    a.sum_all_but(needed);
+    return a;
+  }
   const auto matrices = [&](const Operand& x, const Labels& down, const Shape& height,
                             const Labels& across, const Shape& width) {
     const Labels order = joined(batch, down, across);

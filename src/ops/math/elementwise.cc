@@ -39,6 +39,10 @@ void run_loop(kernels::Loop loop, size_t inputs, const Call& call, const LoopNes
               const Tile& tile) {
   constexpr int64_t kPiece = 1024;
   alignas(64) std::byte rooms[LoopNest::kMaxOperands][kPiece * sizeof(double)];
+  struct {
+    const std::byte* from;
+    int64_t count;
+  } copies[LoopNest::kMaxOperands] = {};  // what each room holds, which a broadcast needs again
   const int64_t most_columns = std::min(tile.columns, kPiece), most_rows = kPiece / most_columns;
   for (int64_t row = 0; row < tile.rows; row += most_rows) {
     for (int64_t column = 0; column < tile.columns; column += most_columns) {
@@ -55,8 +59,9 @@ void run_loop(kernels::Loop loop, size_t inputs, const Call& call, const LoopNes
       kernels::LoopInputs x{};
       for (size_t i = 1; i <= inputs; ++i) {
         x[i - 1] = is_dense(i) ? start(i) : rooms[i];
-        const bool is_one_number = nest.strides(i).row == 0 && nest.strides(i).column == 0;
-        if (is_dense(i) || (is_one_number && row + column > 0)) continue;
+        if (is_dense(i) || (start(i) == copies[i].from && rows * columns <= copies[i].count))
+          continue;
+        copies[i] = {start(i), rows * columns};
         kernels::copy_matrix(size(i), start(i), nest.strides(i), rooms[i], {columns, 1}, rows,
                              columns);
       }

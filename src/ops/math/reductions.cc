@@ -88,6 +88,11 @@ struct Reducer {
   static void run(const Call& call, const AroundAxes& sizes, Range outputs) {
     kernels::vectorized(call.at<T>(1), [x = call.at<T>(0), sizes, outputs](T* y) {
       const int64_t length = sizes.length, inner = sizes.inner;
+      if (inner == 1 && length < 32) {  // Finding a row would take longer than reducing it.
+        for (int64_t at = outputs.begin; at < outputs.end; ++at)
+          y[at] = one(x + at * length, length, 1);
+        return;
+      }
       for (int64_t matrix = outputs.begin / inner, at = outputs.begin; at < outputs.end; ++matrix) {
         const T* from = x + matrix * length * inner + (at - matrix * inner);
         const int64_t count = std::min((matrix + 1) * inner, outputs.end) - at;

@@ -162,10 +162,23 @@ void expand_thresholded_relu(Expansion& op) {
 }
 
 void expand_shrink(Expansion& op) {
-  const Term x = kReal.contains(op.dtype(0)) ? op.in(0) : op.in(0).cast(DType::kFloat64);
+  const Term x = op.in(0);
   const float bias = op.real("bias", 0);
   const float bound = op.real("lambd", 0.5F);
   op.result((x + bias).where(x < -bound, (x - bias).where(x > bound, x.number(0))));
+}
+
+void lower_integer_shrink(Lowering& op) {
+  const kernels::Loop loop = visit(op.dtype(0), []<class T>(T /*zero*/) -> kernels::Loop {
+    using Shrink = decltype([](T whole, double bias, double bound) {
+      const auto x = static_cast<double>(whole);
+      if (!(std::abs(x) > bound)) return T{0};
+      return bias == 0 ? whole : convert<T>(x < -bound ? x + bias : x - bias);
+    });
+    return kernels::plain_loop<Shrink, T, T, float, float>;
+  });
+  emit_loop(op, {}, loop, elementwise_output(op), op.input(0), scalar_view(op, op.real("bias", 0)),
+            scalar_view(op, op.real("lambd", 0.5F)));
 }
 
 void expand_softsign(Expansion& op) { op.result(op.in(0) / (op.in(0).apply("Abs") + 1)); }
@@ -251,7 +264,14 @@ Family activations() {
       expanded("Selu", expand_selu, "alpha gamma"),
       expanded("Celu", expand_celu, "alpha"),
       expanded("ThresholdedRelu", expand_thresholded_relu, "alpha"),
-      expanded("Shrink", expand_shrink, "bias lambd", kNumeric),
+      {.name = "Shrink",
+       .attributes = "bias lambd",
+       .types = kNumeric,
+       .is_elementwise = true,
+       .infer = same_shape,
+       .lower = lower_integer_shrink,
+       .expand = expand_shrink,
+       .expands_if = [](const Args& args) { return kReal.contains(args.dtype(0)); }},
       expanded("Softsign", expand_softsign, ""),
       expanded("Swish", expand_swish<1000>, "alpha"),
       expanded("com.microsoft.QuickGelu", expand_swish<1702>, "alpha"),

@@ -186,7 +186,10 @@ void expand_batch_norm(Expansion& op) {
     mean = batch.mean;
     variance = batch.variance;
   }
-  op.result((x - mean) * (inverse_root(op, variance) * parameter(1)) + parameter(2));
+  const Term factor = inverse_root(op, variance) * parameter(1);
+  // Doubles have digits to spare, so they need no pass that centres them.
+  op.result(x.dtype() == DType::kFloat64 ? x.apply("MulAdd", {factor, parameter(2) - mean * factor})
+                                         : (x - mean) * factor + parameter(2));
 }
 
 void expand_layer_norm(Expansion& op) {

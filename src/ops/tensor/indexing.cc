@@ -83,18 +83,11 @@ void lower_gather_nd(Lowering& op) {
 /// Pairs each element of the indices with the element of the data that it names.
 class ElementWalk {
  public:
-  explicit ElementWalk(const Args& args)
-      : shape_(args.shape(1)),
-        axis_(gather_axis(args)),
-        length_(args.shape(0)[axis_]),
-        strides_(dense_strides(args.shape(0), row_major(args.rank(0)))),
-        step_(std::exchange(strides_[axis_], 0)) {
-    require(args.rank(1) == args.rank(0), "the indices must have the data's rank");
-    for (int axis = 0; axis < args.rank(0); ++axis) {
-      require(axis == axis_ || shape_[axis] <= args.shape(0)[axis],
-              "the indices are larger than the data in axis {}", axis);
-    }
-  }
+  ElementWalk(const Shape& data, Shape indices, int axis)
+      : shape_(std::move(indices)),
+        length_(data[axis]),
+        strides_(dense_strides(data, row_major(data.size()))),
+        step_(std::exchange(strides_[axis], 0)) {}
 
   int64_t rows() const { return element_count(std::span(shape_).first(shape_.size() - 1)); }
 
@@ -120,18 +113,48 @@ class ElementWalk {
 
  private:
   Shape shape_;
-  int axis_;
   int64_t length_;
   Strides strides_;
   int64_t step_;
 };
 
 Shapes infer_gather_elements(const Args& args) {
-  [[maybe_unused]] const ElementWalk checked(args);
+  require(args.rank(1) == args.rank(0), "the indices must have the data's rank");
+  const int indexed = gather_axis(args);
+  for (int axis = 0; axis < args.rank(0); ++axis) {
+    require(axis == indexed || args.shape(1)[axis] <= args.shape(0)[axis],
+            "the indices are larger than the data in axis {}", axis);
+  }
   return {args.shape(1)};
 }
 
+/// For indices that are only repeated along the axes from `rank` on, as when tokens are picked.
+void gather_whole_rows(Lowering& op, int rank) {
+  View indices = op.input(1);
+  indices.shape.resize(rank);
+  indices.strides.resize(rank);
+  const Shape leading(op.shape(0).begin(), op.shape(0).begin() + rank);
+  const View rows = op.temporary(DType::kInt64, {indices.size()}, {0});
+  op.emit({.kernel = "offsets",
+           .operands = {cast(op, op.copy(indices, row_major(rank)), DType::kInt64), rows},
+           .run = [walk = ElementWalk(leading, indices.shape, gather_axis(op))](const Call& call) {
+             walk.run(call.at<int64_t>(0), {0, walk.rows()},
+                      [to = call.at<int64_t>(1)](int64_t i, int64_t at) { to[i] = at; });
+           }});
+  const int64_t width = element_count(std::span(op.shape(0)).subspan(rank));
+  const View table = op.reshape(op.dense_input(0), {element_count(leading), width});
+  op.alias(0, op.reshape(take(op, table, 0, rows), op.output_shape()));
+}
+
 void lower_gather_elements(Lowering& op) {
+  const View indices = op.input(1);
+  const int axis = gather_axis(op);
+  int rank = static_cast<int>(op.rank(0));
+  while (rank - 1 > axis && indices.strides[rank - 1] == 0 &&
+         indices.shape[rank - 1] == op.shape(0)[rank - 1])
+    --rank;
+  if (rank < op.rank(0)) return gather_whole_rows(op, rank);
+
   const auto gather = visit_bits(op.dtype(0), []<class T>(T /*zero*/) {
     return +[](const Call& call, const ElementWalk& walk, Range rows) {
       walk.run(
@@ -142,7 +165,7 @@ void lower_gather_elements(Lowering& op) {
   op.emit({.kernel = "gather elements",
            .operands = {op.dense_input(0), cast(op, op.dense_input(1), DType::kInt64),
                         op.output(0, row_major(op.rank(0)))},
-           .run = [gather, walk = ElementWalk(op)](const Call& call) {
+           .run = [gather, walk = ElementWalk(op.shape(0), op.shape(1), axis)](const Call& call) {
              call.split(walk.rows(), [&](Range rows) { gather(call, walk, rows); });
            }});
 }
@@ -189,9 +212,8 @@ void lower_scatter_elements(Lowering& op) {
   });
   op.emit({.kernel = "scatter elements",
            .operands = {y, cast(op, op.dense_input(1), DType::kInt64), op.dense_input(2)},
-           .run = [scatter, walk = ElementWalk(op), how = combination_of(op)](const Call& call) {
-             scatter(call, walk, how);
-           }});
+           .run = [scatter, walk = ElementWalk(op.shape(0), op.shape(1), gather_axis(op)),
+                   how = combination_of(op)](const Call& call) { scatter(call, walk, how); }});
 }
 
 Operator scatter_elements(std::string_view name) {
