@@ -13,8 +13,8 @@ using graph::Node;
 using graph::ValueId;
 
 bool only_selects(const Node& node) {
-  constexpr std::array kOperators = {"Flatten", "Gather",  "Reshape",   "Slice",
-                                     "Split",   "Squeeze", "Transpose", "Unsqueeze"};
+  constexpr std::array kOperators = {"Expand", "Flatten", "Gather",    "Reshape",  "Slice",
+                                     "Split",  "Squeeze", "Transpose", "Unsqueeze"};
   return std::ranges::count(kOperators, node.op) > 0 ||
          (node.op == "MaxPool" && node.outputs.size() == 1) ||
          (node.op == "Resize" && node.attributes.get<std::string>("mode", "nearest") == "nearest");

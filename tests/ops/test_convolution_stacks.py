@@ -186,6 +186,23 @@ def test_a_few_filters_are_spread_over_a_vector(seed):
     assert_close(g.load(y, precision="int8").run(feeds), [model.run(feeds)[y]], 0.05)
 
 
+@pytest.mark.parametrize(("channels", "each"), [(1, 1), (1, 3), (2, 1), (3, 1), (3, 4), (21, 2)])
+def test_filters_of_one_channel_become_a_depthwise_layer(channels, each):
+    for seed in range(12):
+        g = Graph(seed=seed)
+        stride, shape = 1 + seed % 2, [channels, *g.random.integers([270, 11], [300, 30]).tolist()]
+        kernel = g.random.integers(1 + 2 * stride, 7, 2)
+        window = {"strides": [stride] * 2, "dilations": g.random.integers(1, 3, 2)}
+        window |= {"pads": g.random.integers(0, 5, 4)} if seed % 3 else {"auto_pad": "VALID"}
+        x, filters = g.input("x", ["n", *shape]), channels * each
+        y = g.conv(x, channels, filters, *kernel, group=channels, bias=seed % 5, **window)
+        y = g.Relu(g.batch_norm(y, filters) if seed % 4 else y)
+        feeds = {"x": g.normal(2, *shape)}
+        model = check(g, y, feeds)
+        assert "depthwise" in [step.kernel for step in model.profile(feeds, runs=1).steps]
+        np.testing.assert_array_equal(model.run({"x": feeds["x"][1:]})[y], model.run(feeds)[y][1:])
+
+
 @pytest.mark.parametrize("name", ["Conv", "ConvTranspose"])
 def test_a_kernel_shape_that_contradicts_the_weights_is_refused(name):
     g = Graph()

@@ -186,15 +186,23 @@ def test_transposed_and_volumetric_convolutions_keep_their_bytes(is_transposed):
 
 
 @pytest.mark.parametrize("kind", [QuantType.QUInt8, QuantType.QInt8])
-@pytest.mark.parametrize("form", ["QOperator", "dynamic"])
-@pytest.mark.parametrize("layer", [((6, 7, 8), 1, 48), ((9, 11), 8, 48), ((9, 11), 1, 3)])
-def test_convolutions_that_are_expanded_take_the_other_forms_too(layer, form, kind, tmp_path):
-    sides, dilation, filters = layer
-    g, rank = Graph(opset=17), len(sides)
-    window = {"dilations": [dilation] * rank, "pads": [dilation] * 2 * rank}
-    y = g.conv(g.input("x", [2, 64, *sides]), 64, filters, *[3] * rank, **window)
+@pytest.mark.parametrize("form", ["QDQ", "QOperator", "dynamic"])
+@pytest.mark.parametrize(
+    ("shape", "dilation", "filters", "group"),
+    [
+        ((64, 6, 7, 8), 1, 48, 1),
+        ((64, 9, 11), 8, 48, 1),
+        ((64, 9, 11), 1, 3, 1),
+        ((16, 9, 11), 1, 32, 16),
+        ((3, 70, 11), 1, 3, 3),
+    ],
+)
+def test_expanded_convolutions_take_any_form(shape, dilation, filters, group, form, kind, tmp_path):
+    g, rank = Graph(opset=17), len(shape) - 1
+    window = {"dilations": [dilation] * rank, "pads": [dilation] * 2 * rank, "group": group}
+    y = g.conv(g.input("x", [2, *shape]), shape[0], filters, *[3] * rank, **window)
     source, path = save(g, y, tmp_path / "float.onnx"), tmp_path / "int8.onnx"
-    feeds = {"x": g.normal(2, 64, *sides)}
+    feeds = {"x": g.normal(2, *shape)}
     if form == "dynamic":
         quantization.quantize_dynamic(source, path, weight_type=kind)
     else:

@@ -14,7 +14,8 @@ def random_network(g):
 
     def conv(x, channels):
         group = int(g.random.choice([1, 1, 2, channels]))
-        filters, side = channels if group > 2 else 16, int(g.random.choice([1, 3]))
+        filters = channels * (2 if channels <= 16 else 1) if group > 2 else 16
+        side = int(g.random.choice([1, 3]))
         options = {"group": group, "pads": [side // 2] * 4, "bias": g.random.random() < 0.5}
         y = g.conv(x, channels, filters, side, side, **options)
         reads[g.nodes[-1].name] = channels

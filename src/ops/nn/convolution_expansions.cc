@@ -1,6 +1,9 @@
 #include "ops/nn/convolution_expansions.h"
 
+#include <numeric>
+
 #include "kernels/conv/winograd.h"
+#include "kernels/target.h"
 #include "ops/framework/operator.h"
 #include "ops/nn/windows.h"
 
@@ -10,19 +13,21 @@ namespace {
 using Axes = std::span<const kernels::WindowAxis>;
 
 /// A Conv with all that passes have fused into the node's own. Its filters, or its input's
-/// channels, may be several times the node's.
+/// channels, may be the node's several times over, and each channel may have `copies` in a row.
 Term convolve_part(Expansion& op, const Term& x, const Term& filters, bool adds_bias,
-                   graph::Attributes attributes = {}) {
+                   graph::Attributes attributes = {}, int64_t copies = 1) {
   std::vector<Term> inputs = {x, filters};
   for (size_t index = kBias; index < op.count(); ++index) {
-    const Term given = index != kBias || adds_bias ? op.in(index) : Term();
-    const int64_t times = index < kInputScale
-                              ? filters.size(0) / std::max<int64_t>(op.shape(1)[0], 1)
-                              : filters.size(1) / std::max<int64_t>(op.shape(1)[1], 1);
-    inputs.push_back(given && times > 1 ? given.broadcast_to({times, given.count()}).reshape({-1})
-                                        : given);
+    Term given = index != kBias || adds_bias ? op.in(index) : Term();
+    const int64_t wanted = index < kInputScale ? filters.size(0) : x.size(1);
+    const int64_t each = index < kInputScale ? 1 : copies;
+    if (given && given.count() < wanted) {
+      const Shape repeated = {wanted / each / given.count(), given.count(), each};
+      given = given.unsqueeze(1).broadcast_to(repeated).reshape({-1});
+    }
+    inputs.push_back(given);
   }
-  attributes.set("group", op.integer("group", 1));
+  attributes.set("group", filters.size(1) > 0 ? x.size(1) / filters.size(1) : 1);
   for (const char* name : {"exact", "dynamic", "weight_range"})
     attributes.set(name, op.integer(name, 0));
   return op.add("Conv", inputs, std::move(attributes));
@@ -199,13 +204,67 @@ void expand_taps_into_filters(Expansion& op) {
   op.result(sum);
 }
 
+/// So many strips of an image, side by side, have whole vectors of outputs.
+int64_t strips_for(int64_t filters) {
+  return filters >= 8 ? 1 : kernels::lanes() / std::gcd<int64_t>(kernels::lanes(), filters);
+}
+
+/// Each filter reads one channel, but there are a few for each, or too few in all, as in a blur.
+bool is_nearly_depthwise(const Args& args) {
+  if (args.rank(0) != 4 || args.rank(1) != 4 || !args.constant(1) || args.shape(1)[1] != 1)
+    return false;
+  const int64_t channels = args.shape(0)[1], filters = args.shape(1)[0];
+  const bool are_too_few = filters > 0 && filters < 4;
+  if (!are_too_few && (filters < 8 || filters == channels || filters > 4 * channels)) return false;
+  const kernels::Window window = planar_window(args);
+  // The copy pays only if each pixel is read often.
+  return window.taps() >= 6 * window.y.stride * window.x.stride &&
+         window.y.output >= 4 * window.y.dilation * strips_for(filters);
+}
+
+/// The input is copied so that it has a channel for each filter of each strip.
+void expand_into_depthwise(Expansion& op) {
+  auto [y, x] = planar_window(op);
+  const int64_t batch = op.shape(0)[0], channels = op.shape(0)[1], count = op.shape(1)[0];
+  const int64_t strips = strips_for(count), height = ceil_div(y.output, strips);
+  Term input = op.in(0);
+  if (strips > 1) {
+    const int64_t seen = (height - 1) * y.stride + (y.kernel - 1) * y.dilation + 1;
+    const Term rows = op.count_to(strips).unsqueeze(1) * (height * y.stride) + op.count_to(seen);
+    const int64_t below = y.pad_after + (strips * height - y.output) * y.stride;
+    input = input.pad(2, y.pad_before, below).apply("Gather", {rows}, {{"axis", 2}});
+    y.pad_before = y.pad_after = 0;
+  } else {
+    input = input.unsqueeze(2);
+  }
+  const int64_t rows = input.size(3);
+  const Term copies = input.transpose({0, 3, 4, 2, 1})
+                          .unsqueeze(5)
+                          .broadcast_to({batch, rows, x.input, strips, channels, count / channels})
+                          .reshape({batch, rows, x.input, strips * count});
+  const Term filters = op.shared(fmt::format("strips {}", strips), {op.in(1)}, [&] {
+    return op.in(1)
+        .broadcast_to({strips, count, 1, y.kernel, x.kernel})
+        .reshape({-1, 1, y.kernel, x.kernel});
+  });
+  const Term sums = convolve_part(op, copies.move_axis(3, 1), filters, true,
+                                  window_attributes({{y, x}}), count / channels);
+  if (strips == 1) return op.result(sums);
+  const Term by_strip = sums.reshape({batch, strips, count, height, x.output}).move_axis(2, 4);
+  // Flattening keeps the channels last.
+  const Term images = by_strip.reshape({-1}).reshape({batch, strips * height, x.output, count});
+  op.result(images.slice(1, {0, y.output}).move_axis(3, 1));
+}
+
 }  // namespace
 
 bool convolution_expands(const Args& args) {
-  return args.rank(0) > 4 || has_few_filters(args) || reads_mostly_padding(args);
+  return args.rank(0) > 4 || has_few_filters(args) || reads_mostly_padding(args) ||
+         is_nearly_depthwise(args);
 }
 
 void expand_convolution(Expansion& op) {
+  if (is_nearly_depthwise(op)) return expand_into_depthwise(op);
   if (op.rank(0) == 4)
     return has_few_filters(op) ? expand_taps_into_filters(op) : expand_by_taps(op);
   const Shape filters = op.shape(1);
