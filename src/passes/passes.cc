@@ -40,6 +40,7 @@ void fuse(graph::Graph& graph, const ops::Backend& backend, const Precision& pre
   fuse_cropping(graph);
   fuse_additions(graph);
   fuse_activations(graph);
+  nest_concats(graph);
   narrow_storage(graph);
   if (is_for_cpu) chain_convolutions(graph);
 }

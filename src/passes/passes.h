@@ -49,6 +49,7 @@ void fuse_attention(graph::Graph& graph, const Precision& precision);
 void find_tokens(graph::Graph& graph);
 void fuse_padding(graph::Graph& graph);
 void fuse_cropping(graph::Graph& graph);
+void nest_concats(graph::Graph& graph);
 void fuse_additions(graph::Graph& graph);
 void fuse_activations(graph::Graph& graph);
 void drop_unused_rows(graph::Graph& graph);

@@ -180,6 +180,18 @@ def test_concat_and_split_between_convolutions_copy_nothing():
     assert "copy" not in [step.kernel for step in model.profile(feeds).steps]
 
 
+@pytest.mark.parametrize("axis", [1, 2])
+def test_a_dense_block_grows_in_place(axis):
+    g = Graph()
+    parts = [g.conv(g.input("x", [2, 1, 6, 6]), 1, 4, 1, 1)]
+    for count in range(1, 6):
+        parts.append(g.conv(g.Relu(g.Concat(*parts, axis=1)), 4 * count, 4, 3, 3, pads=[1] * 4))
+    y = g.GlobalMaxPool(g.Concat(*parts, axis=axis))
+    feeds = {"x": g.normal(2, 1, 6, 6)}
+    kernels = [step.kernel for step in check(g, y, feeds).profile(feeds).steps]
+    assert kernels.count("copy") == (0 if axis == 1 else len(parts))
+
+
 def test_arithmetic_on_shapes_folds_away():
     g = Graph()
     x = g.input("x", ["n", 6])
