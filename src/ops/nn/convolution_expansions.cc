@@ -224,7 +224,8 @@ bool is_nearly_depthwise(const Args& args) {
 
 /// The input is copied so that it has a channel for each filter of each strip.
 void expand_into_depthwise(Expansion& op) {
-  auto [y, x] = planar_window(op);
+  kernels::Window window = planar_window(op);
+  kernels::WindowAxis &y = window.y, &x = window.x;
   const int64_t batch = op.shape(0)[0], channels = op.shape(0)[1], count = op.shape(1)[0];
   const int64_t strips = strips_for(count), height = ceil_div(y.output, strips);
   Term input = op.in(0);
