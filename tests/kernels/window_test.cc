@@ -202,11 +202,13 @@ TEST_P(Windows, WholeWinogradHasTheBitsOfDirect) {
 
 TEST_P(Windows, DepthwiseOnLevels) {
   if (!LevelDepthwise::can_run(WeightKind::kBytes, 1)) return;
-  for_seeds(150, [&] {
+  for_seeds(400, [&] {
+    const bool is_thin = coin();
     const Window window = {random_axis(pick(1, 7), pick(1, 3), pick(1, 2), 6),
-                           random_axis(pick(1, 7), pick(1, 3), pick(1, 2), 70)};
-    const int64_t width = coin() ? 1 : 4 * pick(1, 2);
-    Case conv = random_case(window, pick(1, 140 / width), width, width);
+                           random_axis(pick(1, 7), is_thin ? 1 : pick(1, 3), pick(1, 2),
+                                       is_thin && coin() ? 300 : 70)};
+    const int64_t width = is_thin || coin() ? 1 : 4 * pick(1, 2);
+    Case conv = random_case(window, pick(1, (is_thin ? 32 : 140) / width), width, width);
     const int64_t channels = conv.filters.rows;
     make_exact(conv);
     const Grid in = {1.0F / 32, static_cast<float>(pick(0, 255))},

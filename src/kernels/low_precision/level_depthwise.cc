@@ -17,15 +17,19 @@
 #define SMALTI_KERNELS_LEVEL_BLOCK
 namespace smalti::kernels {
 
+/// What a vector of bytes holds: one pixel's channels, alone or in groups, or several thin pixels.
+enum class LevelOrder { kChannels, kGroups, kPixels };
+
 /// The channels that fill a vector of bytes, and so four of sums.
 struct LevelBlock {
-  /// The outputs of a line whose inputs are interleaved together, so that those stay in L1.
+  /// The vectors of a line whose inputs are interleaved together, so that those stay in L1.
   static constexpr int64_t kStretch = 28;
 
-  /// Where a channel's sum lies, as x86 interleaves within each 16 bytes.
-  static int64_t place_of(int64_t channel, int64_t lanes, int64_t group_width) {
-    return group_width > 1 ? channel % 4 * lanes + channel / 4
-                           : channel / 4 % 4 * lanes + channel / 16 * 4 + channel % 4;
+  /// Where a byte's sum lies, as x86 interleaves within each 16 bytes.
+  static int64_t place_of(int64_t byte, int64_t lanes, LevelOrder order) {
+    if (order == LevelOrder::kPixels) return byte;
+    return order == LevelOrder::kGroups ? byte % 4 * lanes + byte / 4
+                                        : byte / 4 % 4 * lanes + byte / 16 * 4 + byte % 4;
   }
 
   /// The fours of weights in a column of a filter.
@@ -35,6 +39,7 @@ struct LevelBlock {
 
   Window window;
   int64_t channels;
+  int64_t pixels;
   int64_t group_width;
   StoredRows<const float> input;
   StoredRows<float> output;
@@ -56,6 +61,8 @@ struct LevelBlock {
 HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE {
 namespace {
+
+using enum LevelOrder;
 
 #ifdef SMALTI_VNNI
 /// A number for each of a block's channels, in the order of the sums.
@@ -85,11 +92,21 @@ HWY_INLINE void multiply_add(Pixel& sums, const Pixel& levels, const Pixel& weig
 }
 
 HWY_INLINE Pixel load_pixel(const int32_t* from) {
-  return {hn::Load(kInts, from), hn::Load(kInts, from + kLanes), hn::Load(kInts, from + 2 * kLanes),
-          hn::Load(kInts, from + 3 * kLanes)};
+  return {hn::LoadU(kInts, from), hn::LoadU(kInts, from + kLanes),
+          hn::LoadU(kInts, from + 2 * kLanes), hn::LoadU(kInts, from + 3 * kLanes)};
 }
 
-template <bool kIsGrouped = false>
+HWY_INLINE void store_pixel(const Pixel& pixel, int32_t* to) {
+  SMALTI_UNROLL
+  for (int j = 0; j < 4; ++j) hn::StoreU(pixel[j], kInts, to + j * kLanes);
+}
+
+template <LevelOrder kOrder>
+int64_t pixels_of(const LevelBlock& block) {
+  return kOrder == kPixels ? block.pixels : 1;
+}
+
+template <LevelOrder kOrder>
 HWY_INLINE void store_levels(const LevelBlock& block, const Pixel& sums, std::byte* to) {
   const auto level = [&](int j) HWY_ATTR {
     const Vec y = hn::MulAdd(hn::ConvertTo(kFloats, sums[j]), load(block.steps + j * kLanes),
@@ -100,10 +117,12 @@ HWY_INLINE void store_levels(const LevelBlock& block, const Pixel& sums, std::by
   const Words zero = hn::Set(kWords, static_cast<int16_t>(block.result_zero));
   alignas(16) static constexpr uint8_t kTransposed[] = {0, 4, 8,  12, 1, 5, 9,  13,
                                                         2, 6, 10, 14, 3, 7, 11, 15};
-  const Bytes levels = narrow_in_blocks(level(0), level(1), level(2), level(3), zero);
-  store_bytes(
-      kIsGrouped ? hn::TableLookupBytes(levels, hn::LoadDup128(kBytes, kTransposed)) : levels, to,
-      block.channels);
+  const Bytes levels = kOrder == kPixels
+                           ? narrow_to_bytes(level(0), level(1), level(2), level(3), zero)
+                           : narrow_in_blocks(level(0), level(1), level(2), level(3), zero);
+  store_bytes(kOrder == kGroups ? hn::TableLookupBytes(levels, hn::LoadDup128(kBytes, kTransposed))
+                                : levels,
+              to, block.channels * pixels_of<kOrder>(block));
 }
 
 /// The rows of the image that lie under kRows of the kernel's.
@@ -133,6 +152,31 @@ class Lines {
     return interleave(at(0, x), at(1, x), at(2, x), at(kRows - 1, x));
   }
 
+  /// Interleaves the columns of dense lines in their own order, and may write a vector beyond them.
+  HWY_INLINE void interleave_span(Range span, int32_t* into) const {
+    const Ints lane = hn::Iota(kInts, 0);
+    const auto order = hn::IndicesFromVec(
+        kInts, (lane & hn::Set(kInts, 3)) * hn::Set(kInts, kLanes / 4) + hn::ShiftRight<2>(lane));
+    const Bytes zero = hn::Set(kBytes, static_cast<uint8_t>(block_.zero));
+    const auto pad = [&](int64_t begin, int64_t end) HWY_ATTR {
+      for (int64_t at = begin; at < end; at += kLanes)
+        hn::StoreU(hn::BitCast(kInts, zero), kInts, into + at);
+    };
+    const int64_t first = span.begin * block_.channels, size = span.size() * block_.channels;
+    const int64_t begin = std::clamp<int64_t>(-first, 0, size);
+    const int64_t end = std::clamp(block_.window.x.input * block_.channels - first, begin, size);
+    pad(0, begin);
+    for_each_vector<kVectorBytes>(end - begin, [&](int64_t at, int64_t count) HWY_ATTR {
+      const auto row = [&](int i) HWY_ATTR {
+        if (starts_[i] == nullptr) return zero;
+        const Ints fours = hn::BitCast(kInts, load_bytes(starts_[i] + (first + begin + at), count));
+        return hn::BitCast(kBytes, hn::TableLookupLanes(fours, order));
+      };
+      store_pixel(interleave(row(0), row(1), row(2), row(3)), into + begin + at);
+    });
+    pad(end, size);
+  }
+
  private:
   const LevelBlock& block_;
   const std::byte* starts_[kRows];
@@ -154,85 +198,109 @@ HWY_INLINE void slide_3x3(const LevelBlock& block, const Pixel& start, const Lin
     multiply_add(sums, middle, weights[1]);
     const Pixel right = lines.column(x + 2);
     multiply_add(sums, right, weights[2]);
-    store_levels(block, sums, to + out * block.output.stride);
+    store_levels<kChannels>(block, sums, to + out * block.output.stride);
     left = kStride == 1 ? middle : right;
     middle = kStride == 1 ? right : lines.column(x + 3);
   }
 }
 
-/// The numbers that one quad of one column takes in memory.
-constexpr int64_t quad_size(bool is_grouped) { return is_grouped ? kLanes : 4 * kLanes; }
+/// How many numbers lie between the interleaved columns, and between the quads of one.
+struct Apart {
+  int64_t columns;
+  int64_t quads;
+};
 
-/// Neighbouring outputs, from `first` of the interleaved columns on.
-template <int kPixels, bool kIsGrouped>
-HWY_NOINLINE HWY_FLATTEN void sum_pixels(const LevelBlock& block, const Pixel& start, int64_t apart,
-                                         const int32_t* first, std::byte* to) {
+/// Neighbouring vectors of outputs, from `first` of the interleaved columns on.
+template <int kCount, LevelOrder kOrder>
+HWY_NOINLINE HWY_FLATTEN void sum_vectors(const LevelBlock& block, const Pixel& start, Apart apart,
+                                          const int32_t* first, std::byte* to) {
   const WindowAxis& x = block.window.x;
-  Pixel sums[kPixels];
+  const int64_t end = LevelBlock::quads(block.window, block.group_width) * apart.quads;
+  const int64_t pixels = pixels_of<kOrder>(block), next = pixels * x.stride * apart.columns;
+  Pixel sums[kCount];
   SMALTI_UNROLL
-  for (int i = 0; i < kPixels; ++i) sums[i] = start;
+  for (int i = 0; i < kCount; ++i) sums[i] = start;
   const int32_t* weights = block.weights + 4 * kLanes;
-  for (int64_t tap = 0; tap < x.kernel; ++tap, first += x.dilation * apart) {
-    for (int64_t at = 0; at < apart; at += quad_size(kIsGrouped), weights += 4 * kLanes) {
+  for (int64_t tap = 0; tap < x.kernel; ++tap, first += x.dilation * apart.columns) {
+    for (int64_t at = 0; at < end; at += apart.quads, weights += 4 * kLanes) {
       SMALTI_UNROLL
-      for (int i = 0; i < kPixels; ++i) {
-        const int32_t* from = first + i * x.stride * apart + at;
-        const Ints shared = hn::Load(kInts, from);
-        multiply_add(sums[i], kIsGrouped ? Pixel{shared, shared, shared, shared} : load_pixel(from),
+      for (int i = 0; i < kCount; ++i) {
+        const int32_t* from = first + i * next + at;
+        const Ints shared = hn::LoadU(kInts, from);
+        multiply_add(sums[i],
+                     kOrder == kGroups ? Pixel{shared, shared, shared, shared} : load_pixel(from),
                      load_pixel(weights));
       }
     }
   }
   SMALTI_UNROLL
-  for (int i = 0; i < kPixels; ++i)
-    store_levels<kIsGrouped>(block, sums[i], to + i * block.output.stride);
+  for (int i = 0; i < kCount; ++i)
+    store_levels<kOrder>(block, sums[i], to + i * pixels * block.output.stride);
 }
 
-/// Any other kernel's columns are interleaved into memory, a stretch at a time.
-template <bool kIsGrouped>
-HWY_INLINE void sum_line(const LevelBlock& block, const Pixel& start, int64_t image, int64_t out_y,
-                         std::byte* to) {
-  constexpr int kPixels = kRegisters / 8;
-  const WindowAxis& x = block.window.x;
-  const int64_t apart = LevelBlock::quads(block.window, block.group_width) * quad_size(kIsGrouped);
-  for (int64_t first = 0; first < x.output; first += LevelBlock::kStretch) {
-    const int64_t count = std::min(LevelBlock::kStretch, x.output - first);
-    const Range span = {x.position(first, 0), x.position(first + count - 1, x.kernel - 1) + 1};
-    for (int64_t row = 0; row < block.window.y.kernel; row += kIsGrouped ? 1 : 4) {
-      const Lines<kIsGrouped ? 1 : 4> lines(block, image, out_y, row);
-      int32_t* into = block.interleaved + row * block.group_width / 4 * quad_size(kIsGrouped);
-      for (int64_t at = span.begin; at < span.end; ++at, into += apart) {
-        if constexpr (kIsGrouped) {
+template <LevelOrder kOrder>
+HWY_INLINE Apart interleave_columns(const LevelBlock& block, int64_t image, int64_t out_y,
+                                    Range span) {
+  constexpr int64_t kQuad = kOrder == kGroups ? kLanes : 4 * kLanes;
+  const Apart apart =
+      kOrder == kPixels
+          ? Apart{block.channels, round_up(span.size() * block.channels, kQuad) + kQuad}
+          : Apart{LevelBlock::quads(block.window, block.group_width) * kQuad, kQuad};
+  for (int64_t row = 0; row < block.window.y.kernel; row += kOrder == kGroups ? 1 : 4) {
+    const Lines<kOrder == kGroups ? 1 : 4> lines(block, image, out_y, row);
+    int32_t* into = block.interleaved + row * block.group_width / 4 * apart.quads;
+    if constexpr (kOrder == kPixels) {
+      lines.interleave_span(span, into);
+    } else {
+      for (int64_t at = span.begin; at < span.end; ++at, into += apart.columns) {
+        if constexpr (kOrder == kGroups) {
           const Ints own = hn::BitCast(kInts, lines.at(0, at));
           hn::Store(own, kInts, into);
           if (block.group_width == 8) hn::Store(hn::Reverse2(kInts, own), kInts, into + kLanes);
         } else {
-          const Pixel column = lines.column(at);
-          SMALTI_UNROLL
-          for (int j = 0; j < 4; ++j) hn::Store(column[j], kInts, into + j * kLanes);
+          store_pixel(lines.column(at), into);
         }
       }
     }
-    const auto sum = [&](auto pixels, int64_t out) HWY_ATTR {
-      sum_pixels<pixels, kIsGrouped>(block, start, apart,
-                                     block.interleaved + out * x.stride * apart,
+  }
+  return apart;
+}
+
+/// Any other kernel's columns are interleaved into memory, a stretch at a time.
+template <LevelOrder kOrder>
+HWY_INLINE void sum_line(const LevelBlock& block, const Pixel& start, int64_t image, int64_t out_y,
+                         std::byte* to) {
+  constexpr int kMost = kRegisters / 8;
+  const WindowAxis& x = block.window.x;
+  const int64_t pixels = pixels_of<kOrder>(block);
+  const int64_t stretch = LevelBlock::kStretch * pixels, most = kMost * pixels;
+  // The last few pixels overlap those before.
+  for (int64_t done = 0; done < x.output; done += stretch) {
+    const int64_t first = std::min(done, x.output - pixels);
+    const int64_t count = std::min(stretch, x.output - first);
+    const Apart apart = interleave_columns<kOrder>(
+        block, image, out_y,
+        {x.position(first, 0), x.position(first + count - 1, x.kernel - 1) + 1});
+    const auto sum = [&](auto vectors, int64_t step) HWY_ATTR {
+      for (int64_t next = 0; next < count; next += step) {
+        const int64_t out = std::min(next, count - step);
+        sum_vectors<vectors, kOrder>(block, start, apart,
+                                     block.interleaved + out * x.stride * apart.columns,
                                      to + (first + out) * block.output.stride);
+      }
     };
-    // The last few overlap those before.
-    for (int64_t out = 0; count >= kPixels && out < count; out += kPixels)
-      sum(std::integral_constant<int, kPixels>(), std::min(out, count - kPixels));
-    for (int64_t out = 0; count < kPixels && out < count; ++out)
-      sum(std::integral_constant<int, 1>(), out);
+    count >= most ? sum(std::integral_constant<int, kMost>(), most)
+                  : sum(std::integral_constant<int, 1>(), pixels);
   }
 }
 #endif
 
-template <bool kIsGrouped>
+template <LevelOrder kOrder>
 HWY_FLATTEN void run_level_block([[maybe_unused]] const LevelBlock& given,
                                  [[maybe_unused]] Range rows) {
 #ifdef SMALTI_VNNI
   LevelBlock block = given;
-  if (!kIsGrouped) block.group_width = 1;
+  if (kOrder != kGroups) block.group_width = 1;
   const auto& [y, x] = block.window;
   const bool is_3x3 = y.kernel == 3 && x.kernel == 3 && x.dilation == 1 && x.stride <= 2;
   Pixel start = load_pixel(block.weights);
@@ -241,8 +309,8 @@ HWY_FLATTEN void run_level_block([[maybe_unused]] const LevelBlock& given,
   for (int64_t row = rows.begin, image = row / y.output, out_y = row % y.output; row < rows.end;
        ++row) {
     std::byte* to = block.output.row(row * x.output);
-    if (kIsGrouped || !is_3x3) {
-      sum_line<kIsGrouped>(block, start, image, out_y, to);
+    if (kOrder != kChannels || !is_3x3) {
+      sum_line<kOrder>(block, start, image, out_y, to);
     } else if (x.stride == 1) {
       slide_3x3<1>(block, start, {block, image, out_y, 0}, to);
     } else {
@@ -253,8 +321,9 @@ HWY_FLATTEN void run_level_block([[maybe_unused]] const LevelBlock& given,
 #endif
 }
 
-auto level_block_runner(int64_t group_width) {
-  return group_width > 1 ? run_level_block<true> : run_level_block<false>;
+auto level_block_runner(LevelOrder order) {
+  if (order == kPixels) return run_level_block<kPixels>;
+  return order == kGroups ? run_level_block<kGroups> : run_level_block<kChannels>;
 }
 
 }  // namespace
@@ -263,6 +332,14 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace smalti::kernels {
+namespace {
+
+LevelOrder order_of(int64_t group_width, int64_t pixels) {
+  if (pixels > 1) return LevelOrder::kPixels;
+  return group_width > 1 ? LevelOrder::kGroups : LevelOrder::kChannels;
+}
+
+}  // namespace
 
 bool LevelDepthwise::can_run(WeightKind weights, int64_t group_width) {
   return weights <= WeightKind::kBytes &&
@@ -274,36 +351,47 @@ int64_t LevelDepthwise::packed_rows() const {
   return 2 + window_.x.kernel * LevelBlock::quads(window_, group_width_);
 }
 
+int64_t LevelDepthwise::thin_pixels() const {
+  if (group_width_ > 1 || window_.x.stride > 1) return 1;
+  return std::clamp<int64_t>(4 * lanes() / channels_, 1, window_.x.output);
+}
+
 int64_t LevelDepthwise::packed_size() const {
-  return round_up(channels_, 4 * lanes()) * packed_rows();
+  return (ceil_div(channels_, 4 * lanes()) + int64_t{channels_ <= 2 * lanes()}) * 4 * lanes() *
+         packed_rows();
 }
 
 void LevelDepthwise::pack(const float* filters, const float* scale, float* packed) const {
   const int64_t width = 4 * lanes(), quads = LevelBlock::quads(window_, group_width_);
-  std::fill_n(packed, packed_size(), 0.0F);
-  for (int64_t filter = 0; filter < channels_; ++filter) {
-    float* to = packed + filter / width * width * packed_rows() +
-                LevelBlock::place_of(filter % width, lanes(), group_width_);
+  const auto pack_filter = [&](int64_t filter, int64_t block, int64_t byte, LevelOrder order) {
+    const float* from = filters + filter * group_width_ * window_.taps();
+    float* to = packed + block * width * packed_rows() + LevelBlock::place_of(byte, lanes(), order);
     to[0] = scale[filter];
     int32_t total = 0;
     for (int64_t channel = 0; channel < group_width_; ++channel) {
-      for (int64_t tap = 0; tap < window_.taps(); ++tap, ++filters) {
+      for (int64_t tap = 0; tap < window_.taps(); ++tap, ++from) {
         // A filter reads the four channels in its own lane first.
         const int64_t in_column =
             tap / window_.x.kernel * group_width_ + (channel ^ (filter % group_width_ & 4));
         float* four = to + (2 + tap % window_.x.kernel * quads + in_column / 4) * width;
         total += reinterpret_cast<signed char*>(four)[in_column % 4] =
-            static_cast<signed char>(*filters);
+            static_cast<signed char>(*from);
       }
     }
     std::memcpy(to + width, &total, sizeof total);
-  }
+  };
+  std::fill_n(packed, packed_size(), 0.0F);
+  for (int64_t filter = 0; filter < channels_; ++filter)
+    pack_filter(filter, filter / width, filter % width, order_of(group_width_, 1));
+  // All plans share these weights, so thin pixels get a second block whatever the window is.
+  for (int64_t byte = 0; 2 * channels_ <= width && byte < width; ++byte)
+    pack_filter(byte % channels_, 1, byte, LevelOrder::kPixels);
 }
 
 size_t LevelDepthwise::scratch_bytes() const {
   const WindowAxis& x = window_.x;
   const int64_t columns =
-      (std::min(LevelBlock::kStretch, x.output) - 1) * x.stride + (x.kernel - 1) * x.dilation + 1;
+      (std::min(LevelBlock::kStretch, x.output) - 1) * x.stride + (x.kernel - 1) * x.dilation + 2;
   return kCacheLine +
          (2 + columns * LevelBlock::quads(window_, group_width_)) * 4 * lanes() * sizeof(float);
 }
@@ -322,15 +410,20 @@ void LevelDepthwise::run(StoredRows<const float> input, const float* packed,
   size_t room = kCacheLine;
   auto* steps = static_cast<float*>(std::align(kCacheLine, 0, scratch, room));
   float* bias = steps + width;
-  const auto run_block = SMALTI_DISPATCH(level_block_runner)(group_width_);
+  const int64_t pixels =
+      input.stride == channels_ && output.stride == channels_ ? thin_pixels() : 1;
+  const LevelOrder order = order_of(group_width_, pixels);
+  if (pixels > 1) packed += width * packed_rows();
+  const auto run_block = SMALTI_DISPATCH(level_block_runner)(order);
   for (int64_t first = 0; first < channels_; first += width, packed += width * packed_rows()) {
     const int64_t count = std::min(width, channels_ - first);
-    for (int64_t i = 0; i < width; ++i) {
+    for (int64_t i = 0, channel = 0; i < width;
+         ++i, channel = channel + 1 == count ? 0 : channel + 1) {
       steps[i] = packed[i] * (input_.step * unit);
-      bias[LevelBlock::place_of(i, vector, group_width_)] =
-          epilogue.bias != nullptr && i < count ? epilogue.bias[first + i] * unit : 0;
+      bias[LevelBlock::place_of(i, vector, order)] =
+          epilogue.bias != nullptr ? epilogue.bias[first + channel] * unit : 0;
     }
-    run_block({window_, count, group_width_, input.from(0, first), output.from(0, first),
+    run_block({window_, count, pixels, group_width_, input.from(0, first), output.from(0, first),
                static_cast<int>(input_.zero), steps, bias,
                reinterpret_cast<const int32_t*>(packed + width),
                low == -grid.zero ? -kInfinity : low, in_steps(epilogue.activation.high()),

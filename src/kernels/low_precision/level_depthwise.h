@@ -1,6 +1,7 @@
 // Depthwise convolution from levels to levels, with VNNI. Each lane holds one channel of four of
 // the image's rows, so one instruction does a column of the kernel. In groups of four or eight
-// channels, a lane holds four channels of one pixel instead.
+// channels, a lane holds four channels of one pixel instead. Few channels would leave most of a
+// vector empty, so it then takes several pixels of a line.
 #pragma once
 
 #include "kernels/activation.h"
@@ -27,6 +28,8 @@ class LevelDepthwise {
  private:
   /// Of a block's packed numbers: its steps, its weights' sums, and its weights.
   int64_t packed_rows() const;
+  /// How many go in one vector, if the images are dense.
+  int64_t thin_pixels() const;
 
   Window window_;
   int64_t channels_;
