@@ -15,7 +15,18 @@ HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE Vec keep_nan(Vec x, Vec result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
+/// Within one rounding, over the whole range.
+HWY_INLINE Vec exp(Vec x) {
+#if HWY_TARGET == HWY_AVX3
+  x = clamp(x, splat(-110), splat(100));
+  const Vec n = hn::Round(x * splat(1.44269504F));
+  const Vec series = polynomial(less_ln2s(x, n), 1.0F, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24,
+                                1.0F / 120, 1.0F / 720, 1.0F / 5040);
+  return {_mm512_scalef_ps(series.raw, n.raw)};
+#else
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(kFloats, at_most(splat(100), x)));
+#endif
+}
 
 HWY_INLINE Vec softplus(Vec x) {
   return at_least(splat(0), x) + hn::Log1p(kFloats, bounded_exp(hn::Neg(hn::Abs(x))));
@@ -46,7 +57,7 @@ HWY_INLINE Vec apply(Vec x, Vec alpha, Vec beta) {
     case Function::kGeluTanh:
       return times_sigmoid(x, x * polynomial(x * x, 1.59576912F, 0.0713548163F));
     case Function::kErf: return erf(x);
-    case Function::kExp: return keep_nan(x, hn::Exp(kFloats, at_most(splat(100), x)));
+    case Function::kExp: return exp(x);
     case Function::kSqrt: return hn::Sqrt(x);
   }
   return x;

@@ -94,6 +94,22 @@ void interleave_planes(const uint8_t* from, int64_t plane_step, uint8_t* to, int
   }
 }
 
+/// The reverse for three planes, which is how images leave a network.
+template <class T>
+void split_into_planes(const uint8_t* from, uint8_t* to, int64_t plane_step, int64_t count) {
+  constexpr hn::CappedTag<T, 16> kElements;
+  constexpr int64_t kCount = hn::MaxLanes(kElements);
+  for (int64_t i = 0; i < count; i += kCount) {
+    const int64_t first = std::min(i, count - kCount) * int64_t{sizeof(T)};
+    hn::Vec<decltype(kElements)> planes[3];
+    hn::LoadInterleaved3(kElements, reinterpret_cast<const T*>(from + 3 * first), planes[0],
+                         planes[1], planes[2]);
+    SMALTI_UNROLL
+    for (int j = 0; j < 3; ++j)
+      std::memcpy(to + j * plane_step + first, &planes[j], kCount * sizeof(T));
+  }
+}
+
 /// Repeats one element along each row, of at least one vector.
 template <class T>
 void fill_rows(const uint8_t* from, int64_t from_step, uint8_t* to, int64_t to_step, int64_t rows,
@@ -138,12 +154,14 @@ void copy_as(const uint8_t* from, Strides2d from_strides, uint8_t* to, Strides2d
   if (from_strides.column == 0 && to_strides.column == 1 && row_bytes >= 4 * kLanes)
     return fill_rows<T>(from, from_strides.row * kSize, to, to_step, rows, row_bytes);
   if (from_strides.row == 1 && to_strides.column == 1) {
-    if (std::min(rows, columns) * kSize >= 16)
-      return transpose<T>(from, from_strides.column * kSize, to, to_step, rows, columns);
+    if (rows == 3 && from_strides.column == 3 && columns >= 16)
+      return split_into_planes<T>(from, to, to_step, columns);
     if (rows >= 16 && (columns == 2 || columns == 3) && to_strides.row == columns) {
       const auto interleave = columns == 2 ? interleave_planes<T, 2> : interleave_planes<T, 3>;
       return interleave(from, from_strides.column * kSize, to, rows);
     }
+    if (std::min(rows, columns) * kSize >= 16)
+      return transpose<T>(from, from_strides.column * kSize, to, to_step, rows, columns);
   }
   copy_elements<kSize>(from, from_strides, to, to_strides, rows, columns);
 }

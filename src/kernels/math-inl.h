@@ -63,6 +63,11 @@ HWY_INLINE Vec polynomial(Vec x, float constant, Higher... higher) {
   }
 }
 
+/// x - n ln 2, in two parts of which the first is exact.
+HWY_INLINE Vec less_ln2s(Vec x, Vec n) {
+  return hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+}
+
 /// e^x for x <= 89, within 2e-7 relative. It is 0 below -87.7, and infinite above 88.4.
 HWY_INLINE Vec bounded_exp(Vec x) {
   x = at_least(splat(-88.0F), x);
@@ -70,8 +75,7 @@ HWY_INLINE Vec bounded_exp(Vec x) {
   // lowest bits.
   const Vec magic = splat(12582912.0F + 127.0F);
   const Vec biased = hn::MulAdd(x, splat(1.44269504F), magic);
-  const Vec n = biased - magic;
-  const Vec rest = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+  const Vec rest = less_ln2s(x, biased - magic);
   const hn::RebindToUnsigned<decltype(kFloats)> bits;
   const Vec power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(bits, biased)));
   return power * polynomial(rest, 1.0F, 0.999999707F, 0.499991492F, 0.166676366F, 0.0418979761F,

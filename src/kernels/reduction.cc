@@ -30,6 +30,13 @@ void sum_rows(Rows<const float> x, int64_t rows, int64_t columns, float divisor,
     const auto term = [from = x.row(row), mean = kDeviations ? means[row] : 0](int64_t i) {
       return kDeviations ? (from[i] - mean) * (from[i] - mean) : from[i];
     };
+    if (columns < kPartials) {  // These stay in registers.
+      float terms[kPartials];
+      SMALTI_UNROLL
+      for (int j = 0; j < kPartials; ++j) terms[j] = j < columns ? term(j) : 0;
+      sums[row] = (0 + add_as_tree(terms)) / divisor;
+      continue;
+    }
     float partial[kPartials] = {};
     int64_t i = 0;
     for (; i + kPartials <= columns; i += kPartials) {

@@ -68,7 +68,7 @@ struct Reducer {
     };
     Total total = kStart;
     if (kSelects && std::is_integral_v<T> && stride == 1) {
-      kernels::for_each_index(length, [&](int64_t i) { total = join(total, x[i]); });
+      kernels::for_each_index<32>(length, [&](int64_t i) { total = join(total, x[i]); });
       return total;
     }
     int64_t i = 0;

@@ -1,5 +1,6 @@
 // Quantised operators. Passes take the usual ones to integer kernels. These expansions are for the
 // rest, and run on the float32 kernels, with the very sums that integers would give.
+#include <bit>
 #include <cmath>
 
 #include "base/shape.h"
@@ -65,9 +66,11 @@ constexpr float kNoFractions = 0x1.8p23F;
 template <class T>
 struct Level {
   int32_t operator()(float x, float step, float offset) const {
-    const float level = x / step + kNoFractions - offset;
-    const float held = std::clamp<float>(level, lowest<T>(), highest<T>());
-    return static_cast<int32_t>(std::isnan(level) ? 0 : held);
+    // Near kNoFractions, floats count as their bits do, and those clip in fewer instructions.
+    const float biased = x / step + kNoFractions;
+    const auto zero = std::bit_cast<int32_t>(offset);
+    const auto bits = std::bit_cast<int32_t>(std::isnan(biased) ? offset : biased);
+    return std::min(std::max(bits, zero + lowest<T>()), zero + highest<T>()) - zero;
   }
 };
 
