@@ -132,6 +132,22 @@ HWY_FLATTEN void round_rows(const SomeRows& some, Grid grid, Rows<std::byte> sta
   }
 }
 
+/// For a photo's three channels. A whole vector would cross a cache line in each load and store.
+template <size_t kMost>
+HWY_FLATTEN void copy_short_runs(const SomeRows& some, Rows<std::byte> staged) {
+  const Runs<1> runs(some);
+  constexpr hn::CappedTag<uint8_t, kMost> kRun;
+  const auto mask = hn::FirstN(kRun, runs.length);
+  for (int64_t run = 0; run < runs.a.runs; ++run) {
+    auto* into = reinterpret_cast<uint8_t*>(staged.data) + run * runs.length;
+#pragma GCC unroll 4
+    for (int64_t row = 0; row < runs.rows; ++row, into += staged.stride) {
+      const auto* from = reinterpret_cast<const uint8_t*>(runs.at(row, run));
+      hn::StoreU(hn::MaskedLoad(mask, kRun, from), kRun, into);
+    }
+  }
+}
+
 template <bool kInWords>
 HWY_FLATTEN void copy_levels(const SomeRows& some, Rows<std::byte> staged) {
   Runs<1>(some).convert<kVectorBytes / (kInWords ? 2 : 1)>(
@@ -163,6 +179,8 @@ void stage_rows(const SomeRows& some, Grid grid, const Tile& tile, Rows<std::byt
     if (tile.weights == WeightKind::kBfloat16)
       return (size == 2 ? stage_bfloat16<2> : stage_bfloat16<4>)(some, staged);
     if (size == 2) return round_rows<2, false>(some, grid, staged, grids);
+    if (const int64_t run = some.depth / some.a.runs; size == 1 && tile.bytes() == 1 && run <= 32)
+      return (run <= 16 ? copy_short_runs<16> : copy_short_runs<32>)(some, staged);
   }
   const bool in_words = tile.bytes() == 2;
   if (size == 1) return (in_words ? copy_levels<true> : copy_levels<false>)(some, staged);
