@@ -25,6 +25,10 @@ struct Operands {
 };
 
 template <auto kAdd>
+constexpr bool kTakesTwo = requires(Raw sum, Operands x) {
+  kAdd(sum, x);
+};
+template <auto kAdd>
 constexpr bool kIsCentred = false;
 
 #if HWY_ARCH_X86
@@ -100,11 +104,10 @@ struct NoWeaver {
 template <auto kAdd, int kRows, int kVectors, class Weaver>
 HWY_INLINE void add_step(Raw (&sums)[kRows][kVectors], const std::byte* const* a, int64_t at,
                          const int32_t* b, Weaver&& weaver) {
-  constexpr bool kTakesTwo = requires(Raw sum, Operands x) { kAdd(sum, x); };
   // One half after the other, as all of B's vectors would not fit beside the sums.
   Raw right[kVectors];
   SMALTI_UNROLL
-  for (int pass = 0; pass < (kTakesTwo ? 1 : 2) * kRows; ++pass) {
+  for (int pass = 0; pass < (kTakesTwo<kAdd> ? 1 : 2) * kRows; ++pass) {
     const int i = pass % kRows;
     const auto of_a = [&](int half) HWY_ATTR { return repeated(a[i] + at + 4 * half); };
     SMALTI_UNROLL
@@ -112,7 +115,7 @@ HWY_INLINE void add_step(Raw (&sums)[kRows][kVectors], const std::byte* const* a
       const auto of_b = [&](int half) HWY_ATTR {
         return hn::LoadU(kInts, b + (half * kVectors + j) * kLanes).raw;
       };
-      if constexpr (kTakesTwo) {
+      if constexpr (kTakesTwo<kAdd>) {
         sums[i][j] = kAdd(sums[i][j], {of_a(0), of_b(0), of_a(1), of_b(1)});
       } else {
         if (i == 0) right[j] = held(of_b(pass / kRows));
@@ -135,7 +138,10 @@ HWY_INLINE void run_rows(TileCall& given, int64_t first, Weaver&& weaver) {
   for (int64_t row = first; row < call.rows; row += kRows) {
     // Of the 49 pixels of a network's last stage, a tenth would otherwise be wasted.
     constexpr bool kIsLarge = kRows == 6 && kVectors == 4;
-    if (const int64_t left = call.rows - row; kRows > 1 && left <= (kIsLarge ? 4 : 1)) {
+    // Its callers count in fives, so it must not read rows beyond theirs.
+    constexpr bool kIsShortened = kRegisters == 16 && kVectors == 3 && !kTakesTwo<kAdd>;
+    if (const int64_t left = call.rows - row;
+        kRows > 1 && (left <= (kIsLarge ? 4 : 1) || (kIsShortened && left < kRows))) {
       given.ahead = call.ahead;
       if constexpr (kIsLarge) {
         if (left > 1) return (left == 4 ? run_tile<kAdd, 4, 4> : run_tile<kAdd, 3, 4>)(given, row);
@@ -215,10 +221,13 @@ void start_tile<vnni_bytes, 6, 4>(TileCall& call) {
 }
 #endif
 
+/// Sixteen registers hold only four rows of three vectors.
+template <auto kAdd, int kRows, int kVectors>
+constexpr auto kWideRun =
+    start_tile<kAdd, (kRegisters == 32 ? kRows : 4), (kRegisters == 32 ? kVectors : 3)>;
 template <auto kAdd, int kRows>
 constexpr decltype(Tile::run) kRuns = {start_tile<kAdd, kRows, 1>, start_tile<kAdd, kRows, 2>,
-                                       start_tile<kAdd, kRows, 3>,
-                                       start_tile<kAdd, kRows, (kRegisters == 32 ? 4 : 3)>};
+                                       kWideRun<kAdd, kRows, 3>, kWideRun<kAdd, kRows, 4>};
 
 template <auto kAdd, int kRows>
 Tile tile_of(std::string_view name, WeightKind weights, double speed, Levels levels = {},
