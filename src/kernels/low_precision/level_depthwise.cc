@@ -332,14 +332,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace smalti::kernels {
-namespace {
-
-LevelOrder order_of(int64_t group_width, int64_t pixels) {
-  if (pixels > 1) return LevelOrder::kPixels;
-  return group_width > 1 ? LevelOrder::kGroups : LevelOrder::kChannels;
-}
-
-}  // namespace
 
 bool LevelDepthwise::can_run(WeightKind weights, int64_t group_width) {
   return weights <= WeightKind::kBytes &&
@@ -351,17 +343,25 @@ int64_t LevelDepthwise::packed_rows() const {
   return 2 + window_.x.kernel * LevelBlock::quads(window_, group_width_);
 }
 
-int64_t LevelDepthwise::thin_pixels() const {
-  if (group_width_ > 1 || window_.x.stride > 1) return 1;
-  return std::clamp<int64_t>(4 * lanes() / channels_, 1, window_.x.output);
+int64_t LevelDepthwise::blocks() const { return ceil_div(channels_, 4 * lanes()); }
+
+Range LevelDepthwise::channels_of(int64_t block) const {
+  const int64_t width = 4 * lanes(), end = std::min((block + 1) * width, channels_);
+  return {std::max<int64_t>(end - width, 0), end};
+}
+
+bool LevelDepthwise::is_thin() const {
+  // AVX2 loads part of a vector quickly only in fours.
+  const bool loads_slowly = lanes() < 16 && channels_ % 4 != 0;
+  return group_width_ == 1 && channels_ <= (loads_slowly ? 4 : 2) * lanes();
 }
 
 int64_t LevelDepthwise::packed_size() const {
-  return (ceil_div(channels_, 4 * lanes()) + int64_t{channels_ <= 2 * lanes()}) * 4 * lanes() *
-         packed_rows();
+  return (is_thin() ? 2 : blocks()) * 4 * lanes() * packed_rows();
 }
 
 void LevelDepthwise::pack(const float* filters, const float* scale, float* packed) const {
+  using enum LevelOrder;
   const int64_t width = 4 * lanes(), quads = LevelBlock::quads(window_, group_width_);
   const auto pack_filter = [&](int64_t filter, int64_t block, int64_t byte, LevelOrder order) {
     const float* from = filters + filter * group_width_ * window_.taps();
@@ -381,11 +381,14 @@ void LevelDepthwise::pack(const float* filters, const float* scale, float* packe
     std::memcpy(to + width, &total, sizeof total);
   };
   std::fill_n(packed, packed_size(), 0.0F);
-  for (int64_t filter = 0; filter < channels_; ++filter)
-    pack_filter(filter, filter / width, filter % width, order_of(group_width_, 1));
+  for (int64_t block = 0; block < blocks(); ++block) {
+    const Range own = channels_of(block);
+    for (int64_t byte = 0; byte < own.size(); ++byte)
+      pack_filter(own.begin + byte, block, byte, group_width_ > 1 ? kGroups : kChannels);
+  }
   // All plans share these weights, so thin pixels get a second block whatever the window is.
-  for (int64_t byte = 0; 2 * channels_ <= width && byte < width; ++byte)
-    pack_filter(byte % channels_, 1, byte, LevelOrder::kPixels);
+  for (int64_t byte = 0; is_thin() && byte < width; ++byte)
+    pack_filter(byte % channels_, 1, byte, kPixels);
 }
 
 size_t LevelDepthwise::scratch_bytes() const {
@@ -399,6 +402,7 @@ size_t LevelDepthwise::scratch_bytes() const {
 void LevelDepthwise::run(StoredRows<const float> input, const float* packed,
                          const Epilogue& epilogue, StoredRows<float> output, Range rows,
                          void* scratch) const {
+  using enum LevelOrder;
   const int64_t vector = lanes();
   const int64_t width = 4 * vector;
   const Grid grid = epilogue.activation.after;
@@ -410,13 +414,14 @@ void LevelDepthwise::run(StoredRows<const float> input, const float* packed,
   size_t room = kCacheLine;
   auto* steps = static_cast<float*>(std::align(kCacheLine, 0, scratch, room));
   float* bias = steps + width;
-  const int64_t pixels =
-      input.stride == channels_ && output.stride == channels_ ? thin_pixels() : 1;
-  const LevelOrder order = order_of(group_width_, pixels);
-  if (pixels > 1) packed += width * packed_rows();
+  const bool is_abreast =
+      is_thin() && window_.x.stride == 1 && input.stride == channels_ && output.stride == channels_;
+  const int64_t pixels = is_abreast ? std::min(width / channels_, window_.x.output) : 1;
+  const LevelOrder order = is_abreast ? kPixels : group_width_ > 1 ? kGroups : kChannels;
+  if (is_abreast) packed += width * packed_rows();
   const auto run_block = SMALTI_DISPATCH(level_block_runner)(order);
-  for (int64_t first = 0; first < channels_; first += width, packed += width * packed_rows()) {
-    const int64_t count = std::min(width, channels_ - first);
+  for (int64_t block = 0; block < blocks(); ++block, packed += width * packed_rows()) {
+    const int64_t first = channels_of(block).begin, count = channels_of(block).size();
     for (int64_t i = 0, channel = 0; i < width;
          ++i, channel = channel + 1 == count ? 0 : channel + 1) {
       steps[i] = packed[i] * (input_.step * unit);

@@ -28,8 +28,11 @@ class LevelDepthwise {
  private:
   /// Of a block's packed numbers: its steps, its weights' sums, and its weights.
   int64_t packed_rows() const;
-  /// How many go in one vector, if the images are dense.
-  int64_t thin_pixels() const;
+  int64_t blocks() const;
+  /// The last block overlaps the one before it.
+  Range channels_of(int64_t block) const;
+  /// Whether dense lines are better read as they lie, several pixels to a vector.
+  bool is_thin() const;
 
   Window window_;
   int64_t channels_;

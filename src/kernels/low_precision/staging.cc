@@ -132,18 +132,21 @@ HWY_FLATTEN void round_rows(const SomeRows& some, Grid grid, Rows<std::byte> sta
   }
 }
 
-/// For a photo's three channels. A whole vector would cross a cache line in each load and store.
-template <size_t kMost>
-HWY_FLATTEN void copy_short_runs(const SomeRows& some, Rows<std::byte> staged) {
+/// Runs of up to twice kHalf bytes, as a photo's are, in two moves that may overlap. Whole vectors
+/// would cross cache lines, and only AVX-512 loads part of one quickly.
+template <int64_t kHalf>
+void copy_short_runs(const SomeRows& some, Rows<std::byte> staged) {
   const Runs<1> runs(some);
-  constexpr hn::CappedTag<uint8_t, kMost> kRun;
-  const auto mask = hn::FirstN(kRun, runs.length);
-  for (int64_t run = 0; run < runs.a.runs; ++run) {
-    auto* into = reinterpret_cast<uint8_t*>(staged.data) + run * runs.length;
+  if constexpr (kHalf > 1) {
+    if (runs.length < kHalf) return copy_short_runs<kHalf / 2>(some, staged);
+  }
+  for (int64_t run = 0, rest = runs.length - kHalf; run < runs.a.runs; ++run) {
+    std::byte* into = staged.data + run * runs.length;
 #pragma GCC unroll 4
     for (int64_t row = 0; row < runs.rows; ++row, into += staged.stride) {
-      const auto* from = reinterpret_cast<const uint8_t*>(runs.at(row, run));
-      hn::StoreU(hn::MaskedLoad(mask, kRun, from), kRun, into);
+      const std::byte* from = runs.at(row, run);
+      std::memcpy(into, from, kHalf);
+      std::memcpy(into + rest, from + rest, kHalf);
     }
   }
 }
@@ -179,10 +182,10 @@ void stage_rows(const SomeRows& some, Grid grid, const Tile& tile, Rows<std::byt
     if (tile.weights == WeightKind::kBfloat16)
       return (size == 2 ? stage_bfloat16<2> : stage_bfloat16<4>)(some, staged);
     if (size == 2) return round_rows<2, false>(some, grid, staged, grids);
-    if (const int64_t run = some.depth / some.a.runs; size == 1 && tile.bytes() == 1 && run <= 32)
-      return (run <= 16 ? copy_short_runs<16> : copy_short_runs<32>)(some, staged);
   }
   const bool in_words = tile.bytes() == 2;
+  if (HWY_ARCH_X86 && size == 1 && !in_words && some.depth <= 32 * some.a.runs)
+    return copy_short_runs<16>(some, staged);
   if (size == 1) return (in_words ? copy_levels<true> : copy_levels<false>)(some, staged);
   (in_words ? round_rows<4, true> : round_rows<4, false>)(some, grid, staged, grids);
 }

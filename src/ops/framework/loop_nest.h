@@ -39,6 +39,7 @@ class LoopNest {
   /// innermost axis.
   explicit LoopNest(std::initializer_list<View> views);
 
+  int64_t columns() const { return columns_.size; }
   kernels::Strides2d strides(size_t operand) const {
     return {rows_.strides[operand], columns_.strides[operand]};
   }

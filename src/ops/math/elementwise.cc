@@ -102,36 +102,47 @@ void emit_activation(Lowering& op, const kernels::Activation& activation, View x
   x = along_rows(op, x, y, false);
   const LoopNest nest({y, x});
   const int64_t from = nest.strides(1).row, to = nest.strides(0).row;
+  // Short rows would each take a vector, so they are done as one and then moved apart.
+  const int64_t columns = nest.columns();
+  const bool is_packed = from == columns && to > columns && columns < 32 && (x.grid || y.grid);
   const auto emit = [&](double flops, auto body) {
+    const auto run_tile = [=, size = size_of(y.dtype)](const Tile& tile) {
+      if (!is_packed) return body(tile, tile.first[0], to);
+      alignas(64) std::byte room[LoopNest::kTileElements * sizeof(float)];
+      body(tile, room, columns);
+      kernels::copy_matrix(size, room, {columns, 1}, tile.first[0], {to, 1}, tile.rows, columns);
+    };
     op.emit({.kernel = x.grid && y.grid ? "table" : "activation",
              .operands = {y, x},
              .in_place = x.grid ? std::optional(std::pair(0, 1)) : std::nullopt,
              .cost = {flops},
              .work = work::Activate{activation},
-             .run = [=](const Call& call) { nest.run(call, body); }});
+             .run = [=](const Call& call) { nest.run(call, run_tile); }});
   };
   if (x.grid && y.grid) {
-    emit(0, [=, table = kernels::LevelTable(x.grid, activation, y.grid)](const Tile& tile) {
-      table.apply({tile.first[1], from}, {tile.first[0], to}, tile.rows, tile.columns);
+    emit(0, [=, table = kernels::LevelTable(x.grid, activation, y.grid)](
+                const Tile& tile, std::byte* into, int64_t pitch) {
+      table.apply({tile.first[1], from}, {into, pitch}, tile.rows, tile.columns);
     });
   } else if (y.grid) {
     kernels::Activation first = activation;
     first.after = {};
-    emit(flops_of(first, y), [=, grid = y.grid](const Tile& tile) {
+    emit(flops_of(first, y), [=, grid = y.grid](const Tile& tile, std::byte* into, int64_t pitch) {
       alignas(64) float room[LoopNest::kTileElements];
       const kernels::Rows<float> given = {tile.at(1), from}, activated = {room, tile.columns};
       if (!first.is_identity()) kernels::activate(first, given, activated, tile.rows, tile.columns);
-      kernels::narrow(first.is_identity() ? given : activated, grid, {tile.first[0], to}, tile.rows,
+      kernels::narrow(first.is_identity() ? given : activated, grid, {into, pitch}, tile.rows,
                       tile.columns);
     });
   } else {
-    emit(flops_of(activation, y), [=, grid = x.grid](const Tile& tile) {
-      const kernels::Rows<float> result = {tile.at(0), to};
-      if (grid) kernels::widen({tile.first[1], from}, grid, result, tile.rows, tile.columns);
-      if (grid && activation.is_identity()) return;
-      kernels::activate(activation, grid ? result : kernels::Rows<float>{tile.at(1), from}, result,
-                        tile.rows, tile.columns);
-    });
+    emit(flops_of(activation, y),
+         [=, grid = x.grid](const Tile& tile, std::byte* into, int64_t pitch) {
+           const kernels::Rows<float> result = {reinterpret_cast<float*>(into), pitch};
+           if (grid) kernels::widen({tile.first[1], from}, grid, result, tile.rows, tile.columns);
+           if (grid && activation.is_identity()) return;
+           kernels::activate(activation, grid ? result : kernels::Rows<float>{tile.at(1), from},
+                             result, tile.rows, tile.columns);
+         });
   }
 }
 
