@@ -176,6 +176,39 @@ TEST_P(Windows, DirectInLowPrecision) {
   }
 }
 
+TEST_P(Windows, PixelsAbreastChangeNoBit) {
+  if (fastest_tile(WeightKind::kBytes) == nullptr) return;
+  for_seeds(150, [&] {
+    Window window = pick(0, 3) == 0 ? Window{{5, 5}, {24, 24}} : random_window(4);
+    window.x.dilation = 1;
+    int64_t abreast = pick(2, 8);
+    while (window.x.output % abreast != 0) --abreast;
+    const int64_t filters = pick(1, Convolution::kMostFiltersAbreast / abreast);
+    Case conv = random_case(window, 1, pick(1, 40), filters);
+    conv.input = random(conv.input.rows, conv.input.columns, /*may_have_gaps=*/false);
+    const Matrix residual = random(conv.pixels(), filters, /*may_have_gaps=*/false);
+    conv.end.epilogue.residual = coin() ? residual.view() : Rows<float>();
+    make_exact(conv);
+    const Quantization quantization = {WeightKind::kBytes, false,
+                                       Grid{1.0F / 32, static_cast<float>(pick(0, 255))}};
+    const Narrow levels(conv.input, quantization.input);
+    const StoredRows<float> input = coin() ? levels.view() : conv.input.view();
+
+    const Convolution kernel(window, 1, conv.input.columns, filters, 0, quantization, false,
+                             abreast);
+    const Guarded packed(kernel.packed_size());
+    kernel.pack(conv.filters.floats.data(), conv.factors(), kernel.layout().all(), packed.data());
+    const Guarded scratch(round_up(static_cast<int64_t>(kernel.scratch_bytes()), 8) / 4);
+    const Matrix y = blank(conv.pixels(), filters, /*may_have_gaps=*/false);
+    for (const Range rows : cut(conv.pixels() / abreast)) {
+      kernel.run(input, packed.data(), conv.end.epilogue.from(rows.begin * abreast, 0),
+                 y.view().from(rows.begin * abreast, 0), rows, {0, 1}, kernel.layout().all(),
+                 scratch.data());
+    }
+    expect_same_bits(y, run_direct(conv, input, quantization));
+  });
+}
+
 TEST_P(Windows, WholeWinogradHasTheBitsOfDirect) {
   if (fastest_tile(WeightKind::kNineBits) == nullptr) return;
   for_seeds(40, [&] {

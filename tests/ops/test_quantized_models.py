@@ -328,9 +328,10 @@ def test_a_computed_grid_rounds_ties_to_even_and_saturates(kind, channels):
     zero = np.full(channels, 7, kind)
     y = g.QuantizeLinear(g.input("x", [2, 3, 101]), g.input("step", channels), zero)
     x = g.random.integers(-600, 600, (2, 3, 101)).astype("f") / 4
-    x[:, :, -6:] = [-1e9, -3e6, -16383.75, 16383.25, 3e6, 1e9]
+    x[:, :, -7:] = [np.nan, -1e9, -3e6, -16383.75, 16383.25, 3e6, 1e9]
     feeds = {"x": x, "step": np.full(channels, 0.5, "f")}
-    expected = np.clip(np.rint(2 * x) + 7, np.iinfo(kind).min, np.iinfo(kind).max).astype(kind)
+    levels = np.nan_to_num(np.rint(2 * x) + 7)
+    expected = np.clip(levels, np.iinfo(kind).min, np.iinfo(kind).max).astype(kind)
     (actual,) = g.load(y).run(feeds).values()
     np.testing.assert_array_equal(actual, expected, strict=True)
 
@@ -384,6 +385,18 @@ def test_layers_may_share_weights_whatever_their_inputs_grids():
     inputs = [g.DequantizeLinear(g.QuantizeLinear(x, 1.0, z), 1.0, z) for z in np.uint8([0, 120])]
     y = g.Concat(*(g.Conv(one, weights) for one in inputs), axis=1)
     check(g, y, {"x": g.normal(1, 256, 6, 6, scale=60)})
+
+
+def test_thin_layers_may_share_weights_whatever_their_strides_and_widths():
+    g = Graph()
+    grid = 1.0, np.uint8(120)
+    x = g.DequantizeLinear(g.QuantizeLinear(g.input("x", [1, 8, 9, "w"]), *grid), *grid)
+    weights = g.DequantizeLinear(g.random.integers(-128, 128, (4, 8, 3, 3), np.int8), 0.5)
+    ys = [g.Conv(x, weights, strides=[1, stride], pads=[1] * 4) for stride in (1, 2)]
+    model, peer = g.load(*ys), oracle(g.model(*ys))
+    for width in (32, 31, 36):
+        feeds = {"x": g.normal(1, 8, 9, width, scale=60)}
+        assert_close(model.run(feeds), peer.run(None, feeds), 0)
 
 
 @pytest.mark.parametrize("zero", np.uint8([0, 120]))

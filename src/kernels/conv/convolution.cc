@@ -38,25 +38,43 @@ int64_t groups_to_merge(const Window& window, int64_t groups, int64_t in_channel
   return best;
 }
 
+/// The numbers of each filter, if there are any, for each pixel abreast.
+const float* repeated(const float* numbers, int64_t total, int64_t abreast, float* room) {
+  if (numbers == nullptr || abreast == 1) return numbers;
+  for (int64_t pixel = 0, count = total / abreast; pixel < abreast; ++pixel)
+    std::copy_n(numbers, count, room + pixel * count);
+  return room;
+}
+
+Window spanning(Window window, int64_t abreast) {
+  window.x.kernel += (abreast - 1) * window.x.stride;
+  window.x.stride *= abreast;
+  window.x.output /= abreast;
+  return window;
+}
+
 }  // namespace
 
 Convolution::Convolution(const Window& window, int64_t groups, int64_t in_channels,
                          int64_t out_channels, int64_t ring_rows,
-                         const std::optional<Quantization>& quantization, bool may_pair)
-    : window_(window),
+                         const std::optional<Quantization>& quantization, bool may_pair,
+                         int64_t abreast)
+    : window_(spanning(window, abreast)),
+      abreast_(abreast),
       ring_rows_(ring_rows),
+      is_plain_(window.is_pointwise() && ring_rows == 0),
       merged_(groups_to_merge(window, groups, in_channels, out_channels, quantization)),
       groups_(groups / merged_),
       in_channels_(in_channels * merged_),
-      layout_(window.taps() * in_channels_, out_channels * merged_),
-      joins_taps_(groups_ == 1 && window.x.kernel > 1 && window.x.dilation == 1 &&
+      layout_(window_.taps() * in_channels_, out_channels * merged_ * abreast),
+      joins_taps_(groups_ == 1 && window_.x.kernel > 1 && window.x.dilation == 1 &&
                   in_channels_ < 32),
       // With few pixels, it is the weights' traffic that sets the pace.
       is_paired_(may_pair && !quantization && window.output_pixels() >= 24 &&
                  pairing_pays(layout_)),
       block_(is_paired_ ? kPairedRows : row_block(layout_)) {
   if (!quantization) return;
-  low_ = product_for(window, layout_, *quantization, ring_rows > 0);
+  low_ = product_for(window_, layout_, *quantization, ring_rows > 0);
   block_ = low_->shifts() ? low_->block() : round_up(160, low_->block());
 }
 
@@ -65,19 +83,36 @@ double Convolution::cost() const {
   return groups_ * low_->cost(window_.output_pixels(), runs());
 }
 
-void Convolution::pack(const void* filters, const float* scale, Range panels, float* packed) const {
-  std::vector<float> block_diagonal;
-  if (merged_ > 1) {
-    const int64_t count = groups_ * layout_.columns();
-    const int64_t size = layout_.depth() / merged_;
-    block_diagonal.resize(count * layout_.depth());
-    for (int64_t filter = 0; filter < count; ++filter) {
-      const int64_t block = filter / (layout_.columns() / merged_) % merged_;
-      copy_matrix(4, static_cast<const std::byte*>(filters) + filter * size * 4, {0, 1},
-                  block_diagonal.data() + filter * layout_.depth() + block * size, {0, 1}, 1, size);
-    }
-    filters = block_diagonal.data();
+std::vector<float> Convolution::merged_filters(const void* filters) const {
+  const int64_t count = groups_ * layout_.columns();
+  const int64_t size = layout_.depth() / merged_;
+  std::vector<float> block_diagonal(count * layout_.depth());
+  for (int64_t filter = 0; filter < count; ++filter) {
+    const int64_t block = filter / (layout_.columns() / merged_) % merged_;
+    copy_matrix(4, static_cast<const std::byte*>(filters) + filter * size * 4, {0, 1},
+                block_diagonal.data() + filter * layout_.depth() + block * size, {0, 1}, 1, size);
   }
+  return block_diagonal;
+}
+
+std::vector<float> Convolution::filters_abreast(const void* filters) const {
+  const int64_t wide = window_.x.kernel, stride = window_.x.stride / abreast_;
+  const int64_t width = wide - (abreast_ - 1) * stride;
+  std::vector<float> banded(layout_.columns() * layout_.depth());
+  const int64_t lines = std::ssize(banded) / abreast_ / wide;
+  for (int64_t pixel = 0; pixel < abreast_; ++pixel)
+    copy_matrix(4, filters, {width, 1}, &banded[pixel * (lines * wide + stride)], {wide, 1}, lines,
+                width);
+  return banded;
+}
+
+void Convolution::pack(const void* filters, const float* scale, Range panels, float* packed) const {
+  const std::vector<float> sparse = merged_ > 1    ? merged_filters(filters)
+                                    : abreast_ > 1 ? filters_abreast(filters)
+                                                   : std::vector<float>();
+  if (!sparse.empty()) filters = sparse.data();
+  float scales[kMostFiltersAbreast];
+  scale = repeated(scale, layout_.columns(), abreast_, scales);
   for (int64_t group = 0; group < groups_; ++group) {
     const int64_t first = group * layout_.columns();
     const float* factors = scale == nullptr ? nullptr : scale + first;
@@ -192,10 +227,14 @@ LeftMatrix Convolution::gather(StoredRows<const float> input, Grid grid, Range p
   return {input, table, runs()};
 }
 
-void Convolution::run(StoredRows<const float> input, const float* packed, const Epilogue& epilogue,
+void Convolution::run(StoredRows<const float> input, const float* packed, Epilogue epilogue,
                       StoredRows<float> output, Range pixels, Range groups, Range panels,
                       void* scratch, const Grid* grids) const {
-  const bool plain = window_.is_pointwise() && ring_rows_ == 0;
+  float biases[kMostFiltersAbreast];
+  epilogue.bias = repeated(epilogue.bias, layout_.columns(), abreast_, biases);
+  epilogue.residual.stride *= abreast_;
+  output.stride *= abreast_;
+  if (is_plain_) input.stride *= abreast_;
   const int64_t tile_rows = low_ ? low_->tile().most_rows : is_paired_ ? 5 : 6;
   for (Range block = {pixels.begin, pixels.begin}; block.end < pixels.end;) {
     const int64_t first = block.end;
@@ -203,14 +242,15 @@ void Convolution::run(StoredRows<const float> input, const float* packed, const 
     const int64_t end = grids != nullptr || (low_ && low_->shifts())
                             ? std::min(pixels.end, round_up(first + 1, window_.output_pixels()))
                             : pixels.end;
-    const int64_t blocks = plain && groups_ == 1 ? 1 : ceil_div(end - first, block_);
+    const int64_t blocks = is_plain_ && groups_ == 1 ? 1 : ceil_div(end - first, block_);
     block = {first, blocks == 1 ? end
                                 : first + std::min(block_, round_up(ceil_div(end - first, blocks),
                                                                     tile_rows))};
     const Grid grid = grids != nullptr ? grids[first / window_.output_pixels()]
                       : low_           ? low_->quantization().input
                                        : Grid();
-    LeftMatrix a = plain ? LeftMatrix{input.from(first, 0)} : gather(input, grid, block, scratch);
+    LeftMatrix a =
+        is_plain_ ? LeftMatrix{input.from(first, 0)} : gather(input, grid, block, scratch);
     a.grid = grid;
     for (int64_t group = groups.begin; group < groups.end; ++group) {
       a.offset = group * in_channels_;

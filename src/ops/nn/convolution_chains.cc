@@ -198,8 +198,9 @@ template <class Chain>
 void lower_chain(Lowering& op) {
   const AxisOrder order = channels_last(op.rank(0));
   Lowering first = op.stage(0);
-  Step step = {.kernel = Chain::kName,
-               .operands = {convolution_input(first).images, op.pitched_output(order)}};
+  Step step = {
+      .kernel = Chain::kName,
+      .operands = {convolution_input(first, ConvShape(first)).images, op.pitched_output(order)}};
   std::vector<Stage> stages;
   for (size_t index = 0; index < op.node().stages.size(); ++index) {
     Lowering conv = op.stage(index);

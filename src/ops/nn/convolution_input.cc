@@ -1,7 +1,6 @@
 #include "ops/nn/convolution_input.h"
 
 #include "kernels/low_precision/staging.h"
-#include "ops/nn/convolutions.h"
 
 namespace smalti::ops {
 namespace {
@@ -57,17 +56,16 @@ ConvInput rounded_by_image(Lowering& op, const AxisOrder& order) {
 
 }  // namespace
 
-ConvInput convolution_input(Lowering& op) {
+ConvInput convolution_input(Lowering& op, const ConvShape& shape) {
   const AxisOrder order = channels_last(op.rank(0));
-  const ConvShape shape(op);
   if (shape.is_by_image()) return rounded_by_image(op, order);
   const std::optional<kernels::Quantization>& low = shape.quantization;
   if (low && !low->is_by_row() && op.dtype(0) == DType::kFloat32 &&
       (!shape.is_direct() ||
        (shape.reads_pixels_often() && !shape.direct().low_precision()->shifts())))
     return {rounded_to(op, low->input, order)};
-  const bool joins_taps = shape.is_direct() && shape.direct().joins_taps();
-  return {joins_taps ? op.dense_input(0, order) : op.pitched_input(0, order)};
+  const bool joins_pixels = shape.abreast > 1 || (shape.is_direct() && shape.direct().joins_taps());
+  return {joins_pixels ? op.dense_input(0, order) : op.pitched_input(0, order)};
 }
 
 }  // namespace smalti::ops

@@ -1,7 +1,7 @@
 // In low precision, floats that many windows would each round are rounded once, beforehand.
 #pragma once
 
-#include "ops/framework/lowering.h"
+#include "ops/nn/convolutions.h"
 
 namespace smalti::ops {
 
@@ -12,6 +12,6 @@ struct ConvInput {
   View grids;
 };
 
-ConvInput convolution_input(Lowering& op);
+ConvInput convolution_input(Lowering& op, const ConvShape& shape);
 
 }  // namespace smalti::ops

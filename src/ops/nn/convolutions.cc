@@ -48,9 +48,10 @@ void expand_conv(Expansion& op) {
 View packed_filters(Lowering& op, const ConvShape& shape) {
   // How many groups are merged may depend on the image's size.
   const std::string key =
-      fmt::format("conv {} {} {} {} {}", shape.is_direct() && shape.direct().is_paired(),
+      fmt::format("conv {} {} {} {} {} {} {}", shape.is_direct() && shape.direct().is_paired(),
                   shape.winograd_tile, shape.is_strided_winograd(), shape.is_compact,
-                  shape.is_direct() ? shape.direct().groups() : 0);
+                  shape.is_direct() ? shape.direct().groups() : 0, shape.abreast,
+                  shape.abreast > 1 ? shape.window.x.stride : 0);
   const auto pack_for = [&](auto conv) {
     const PackingShares shares(op, conv.layout(), conv.packed_size() / shape.groups);
     return packed_weights(
@@ -84,7 +85,7 @@ struct ConvCall {
 
 void plan_direct(const ConvShape& shape, const ConvCall& io, Step& step) {
   const kernels::Convolution conv = shape.direct();
-  const int64_t pixels = shape.batch * shape.window.output_pixels();
+  const int64_t pixels = shape.batch * shape.window.output_pixels() / shape.abreast;
   step.kernel = shape.window.is_pointwise() ? "pointwise" : "direct";
   if (shape.quantization) step.kernel += fmt::format(" {}", shape.quantization->name());
   if (conv.is_paired()) step.kernel += " paired";
@@ -98,9 +99,9 @@ void plan_direct(const ConvShape& shape, const ConvCall& io, Step& step) {
                            conv.low_precision());
     call.for_each(pieces.count(), [&](int64_t index, void* scratch) {
       const Partition::Piece piece = pieces[index];
-      conv.run(io.input.stored(call), io.fused.weights(call),
-               io.fused.epilogue(call, piece.rows.begin),
-               io.output.stored(call).from(piece.rows.begin, 0), piece.rows,
+      const int64_t first = piece.rows.begin * conv.abreast();
+      conv.run(io.input.stored(call), io.fused.weights(call), io.fused.epilogue(call, first),
+               io.output.stored(call).from(first, 0), piece.rows,
                by_groups ? piece.batch : Range{0, groups}, piece.panels, scratch,
                call.at<kernels::Grid>(2));
     });
@@ -173,11 +174,14 @@ void plan_level_depthwise(const ConvShape& shape, const ConvCall& io, Step& step
 
 }  // namespace
 
-void Backend::convolve(Lowering& op, const ConvShape& shape) const {
+void Backend::convolve(Lowering& op, const ConvShape& given) const {
   const AxisOrder order = channels_last(op.rank(0));
-  const ConvInput input = convolution_input(op);
-  Step step = {.operands = {input.images, op.pitched_output(order), input.grids},
-               .cost = {shape.flops()}};
+  const View output = op.pitched_output(order);
+  const bool is_dense = output.is_dense(order) &&
+                        (!op.has(kResidual) || op.pitched_input(kResidual, order).is_dense(order));
+  const ConvShape shape = is_dense && given.is_direct() ? given.with_pixels_abreast() : given;
+  const ConvInput input = convolution_input(op, shape);
+  Step step = {.operands = {input.images, output, input.grids}, .cost = {shape.flops()}};
   const ConvCall io = {{0, step.operands[0]}, {1, step.operands[1]}, {op, shape, step.operands}};
   (shape.is_depthwise  ? (shape.quantization ? plan_level_depthwise : plan_depthwise)
    : shape.is_direct() ? plan_direct
@@ -205,13 +209,28 @@ ConvShape::ConvShape(const Args& args)
   // A fused Slice may have cut the output short.
   window.x.output = args.output_shape().back();
   if (args.rank(0) == 4) window.y.output = args.output_shape()[2];
-  if (quantization && !is_depthwise && cost_of_whole_winograd() < direct().cost())
+  if (quantization && !is_depthwise &&
+      cost_of_whole_winograd() < with_pixels_abreast().direct().cost())
     winograd_tile = 4;
   if (groups == 1 && may_rearrange && !quantization) {
     winograd_tile = kernels::Winograd::best_tile(window, in_channels, out_channels);
     is_compact = winograd_tile == 4 &&
                  kernels::Winograd::suits_compact(window, batch, in_channels, out_channels);
   }
+}
+
+ConvShape ConvShape::with_pixels_abreast() const {
+  ConvShape best = *this, next = *this;
+  // Weights that are rounded here would not stay zero.
+  if (!quantization || !quantization->input || quantization->rounds_weights || groups > 1 ||
+      window.x.dilation > 1 || out_channels == 0)
+    return best;
+  const int64_t most = kernels::Convolution::kMostFiltersAbreast / out_channels;
+  while (++next.abreast <= most) {
+    if (window.x.output % next.abreast == 0 && next.direct().cost() < best.direct().cost())
+      best = next;
+  }
+  return best;
 }
 
 double ConvShape::flops() const {
@@ -231,7 +250,8 @@ double ConvShape::cost_in(const kernels::Quantization& wanted) const {
   ConvShape lowered = *this;
   lowered.quantization = wanted;
   const double to_round = wanted.is_by_image ? 10.0 * in_channels * window.input_pixels() : 0;
-  return (to_round + std::min(lowered.direct().cost(), lowered.cost_of_whole_winograd())) /
+  return (to_round + std::min(lowered.with_pixels_abreast().direct().cost(),
+                              lowered.cost_of_whole_winograd())) /
          (winograd_tile > 0
               ? kernels::Winograd::cost(winograd_tile, window, in_channels, out_channels)
               : direct().cost());

@@ -23,7 +23,7 @@ struct ConvShape {
   bool is_strided_winograd() const { return winograd_tile > 0 && window.x.stride > 1; }
   kernels::Convolution direct(int64_t ring_rows = 0) const {
     return {window,    groups,       group_width(), out_channels / groups,
-            ring_rows, quantization, may_rearrange};
+            ring_rows, quantization, may_rearrange, abreast};
   }
   kernels::Winograd winograd(int64_t ring_rows = 0) const {
     return {winograd_tile, is_compact, window, in_channels, out_channels, ring_rows};
@@ -36,6 +36,8 @@ struct ConvShape {
   kernels::LevelDepthwise level_depthwise() const {
     return {window, out_channels, group_width(), quantization->input};
   }
+  /// With as many pixels abreast as pay.
+  ConvShape with_pixels_abreast() const;
   double flops() const;
   /// Of one image, as a share of its cost in float32.
   double cost_in(const kernels::Quantization& wanted) const;
@@ -50,6 +52,8 @@ struct ConvShape {
   /// The algorithm, chosen by the shape of one image.
   bool is_depthwise;
   int winograd_tile = 0;
+  /// It changes no bit, so it may depend on where the output lies.
+  int64_t abreast = 1;
   /// The form of Winograd's weights, which may depend on the batch as it changes no bit.
   bool is_compact = false;
   std::optional<kernels::Quantization> quantization;

@@ -65,10 +65,13 @@ Quantization in_integers(const ops::Args& args, kernels::Grid input) {
 }
 
 /// With fewer filters or weights in each, rounding and scaling are nearly all of the work.
-bool fills_a_vector(const ops::Args& args) {
+bool fills_a_vector(const ops::Args& args, kernels::Grid input) {
   const Shape& weights = args.shape(1);
   const int64_t filters = weights[ops::channel_axis(args)];
-  return filters >= 16 && element_count(weights) >= 16 * filters;
+  if (args.node().op != "Conv") return filters >= 16 && element_count(weights) >= 16 * filters;
+  ops::ConvShape shape(args);
+  shape.quantization = in_integers(args, input);
+  return filters * shape.with_pixels_abreast().abreast >= 16;
 }
 
 /// The layer that reads pixels, thin ones and a classifier lose the most, and would gain the least.
@@ -112,8 +115,9 @@ void choose_precisions(graph::Graph& graph, const Precision& precision) {
 
     std::optional<Quantization> best;
     // With a dot product of bytes, even a thin layer is better than a detour through floats.
-    double least_cost =
-        is_in_file && input && has_dot_product() && fills_a_vector(args) ? kernels::kInfinity : 1;
+    double least_cost = is_in_file && input && has_dot_product() && fills_a_vector(args, input)
+                            ? kernels::kInfinity
+                            : 1;
     const auto consider = [&](const Quantization& candidate) {
       const double cost = cost_in(args, candidate);
       if (cost < least_cost) std::tie(best, least_cost) = std::pair(candidate, cost);
