@@ -126,6 +126,39 @@ HWY_INLINE void add_step(Raw (&sums)[kRows][kVectors], const std::byte* const* a
   }
 }
 
+/// A tile of one vector would wait for its sums and its loads. So it takes all eight bytes of a
+/// step at once, and each column has two neighbouring lanes of two vectors until they are joined.
+template <auto kAdd, int kVectors>
+constexpr bool kIsSplit = false;
+#ifdef SMALTI_VNNI
+template <>
+constexpr bool kIsSplit<vnni_bytes, 1> = true;
+
+template <int kRows>
+HWY_INLINE void add_split_step(Raw (&sums)[kRows][2], const std::byte* const* a, int64_t at,
+                               const int32_t* b) {
+  const Ints first = hn::LoadU(kInts, b), second = hn::LoadU(kInts, b + kLanes);
+  const Raw low = hn::InterleaveLower(kInts, first, second).raw;
+  const Raw high = hn::InterleaveUpper(kInts, first, second).raw;
+  SMALTI_UNROLL
+  for (int i = 0; i < kRows; ++i) {
+    int64_t eight = 0;
+    std::memcpy(&eight, a[i] + at, sizeof eight);
+    const Raw left = hn::Set(hn::ScalableTag<int64_t>(), eight).raw;
+    sums[i][0] = vnni_bytes(sums[i][0], left, low);
+    sums[i][1] = vnni_bytes(sums[i][1], left, high);
+  }
+}
+
+HWY_INLINE Raw joined(const Raw (&split)[2]) {
+  const auto low = hn::BitCast(kFloats, Ints{split[0]}).raw;
+  const auto high = hn::BitCast(kFloats, Ints{split[1]}).raw;
+  return (hn::BitCast(kInts, Vec{SMALTI_X86(shuffle_ps)(low, high, 0x88)}) +
+          hn::BitCast(kInts, Vec{SMALTI_X86(shuffle_ps)(low, high, 0xDD)}))
+      .raw;
+}
+#endif
+
 template <auto kAdd, int kRows, int kVectors>
 HWY_NOINLINE void run_tile(TileCall& call, int64_t first);
 
@@ -148,7 +181,7 @@ HWY_INLINE void run_rows(TileCall& given, int64_t first, Weaver&& weaver) {
       }
       return run_tile<kAdd, 1, kVectors>(given, row);
     }
-    Raw sums[kRows][kVectors] = {};
+    Raw sums[kRows][kIsSplit<kAdd, kVectors> ? 2 : kVectors] = {};
     if constexpr (kIsCentred<kAdd>) {
       SMALTI_UNROLL
       for (int i = 0; i < kRows * kVectors; ++i)
@@ -165,10 +198,14 @@ HWY_INLINE void run_rows(TileCall& given, int64_t first, Weaver&& weaver) {
                    : static_cast<const std::byte*>(call.gathered[part * call.stride + row + i]);
       }
       int64_t at = call.offset;
-      const auto step = [&](auto&& meanwhile) HWY_ATTR {
+      const auto step = [&]([[maybe_unused]] auto&& meanwhile) HWY_ATTR {
         __builtin_prefetch(call.ahead, 0, 2);
         call.ahead += call.ahead_step;
-        add_step<kAdd>(sums, a, at, b, meanwhile);
+        if constexpr (kIsSplit<kAdd, kVectors>) {
+          add_split_step(sums, a, at, b);
+        } else {
+          add_step<kAdd>(sums, a, at, b, meanwhile);
+        }
         b += 2 * kVectors * kLanes;
       };
       if constexpr (std::is_same_v<Weaver, NoWeaver>) {
@@ -183,6 +220,7 @@ HWY_INLINE void run_rows(TileCall& given, int64_t first, Weaver&& weaver) {
     } while (++part < call.parts);
     SMALTI_UNROLL
     for (int i = 0; i < kRows; ++i, call.sums += kVectors * kLanes + call.sums_gap) {
+      if constexpr (kIsSplit<kAdd, kVectors>) sums[i][0] = joined(sums[i]);
       SMALTI_UNROLL
       for (int j = 0; j < kVectors; ++j)
         store(hn::BitCast(kFloats, Ints{sums[i][j]}), call.sums + j * kLanes);
