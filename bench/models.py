@@ -22,6 +22,7 @@ FAMILIES = {
     "densenet121": Workload("densenet121"),  # Concat, batch norm before the convolution
     "deeplab": Workload("deeplab"),  # dilations as large as the image
     "efficientnet_b0": Workload("efficientnet_b0"),  # 5x5 depthwise, squeeze-excite, SiLU
+    "fsrcnn": Workload("fsrcnn", (1, 121, 161)),  # twelve channels, PReLU
     "ghostnet": Workload("ghostnet_100"),  # depthwise on 8 and 12 channels
     "googlenet": Workload("googlenet"),  # Concat, pooling with stride 1
     "mixnet_s": Workload("mixnet_s"),  # Split, depthwise up to 11x11

@@ -68,6 +68,14 @@ class StyleTransfer(nn.Module):
         return image
 
 
+def _fsrcnn() -> nn.Module:
+    """After Dong, Loy and Tang (2016), with sub-pixel upsampling."""
+    layers: list[nn.Module] = []
+    for channels, filters, kernel in [(1, 56, 5), (56, 12, 1), *[(12, 12, 3)] * 4, (12, 56, 1)]:
+        layers += [nn.Conv2d(channels, filters, kernel, padding=kernel // 2), nn.PReLU(filters)]
+    return nn.Sequential(*layers, nn.Conv2d(56, 9, 3, padding=1), nn.PixelShuffle(3))
+
+
 class EncoderLayer(nn.Module):
     """A transformer layer written as BERT is, so that it exports to the graph engines expect."""
 
@@ -93,6 +101,7 @@ class EncoderLayer(nn.Module):
 
 _SPECIAL: dict[str, Callable[[], nn.Module]] = {
     "deeplab": DeepLab,
+    "fsrcnn": _fsrcnn,
     "style_transfer": StyleTransfer,
     "convmixer": lambda: timm.models.ConvMixer(768, 8, kernel_size=7, act_layer=nn.ReLU),
     "tiny_conv1d": TinyConv1d,

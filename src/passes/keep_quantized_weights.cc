@@ -183,6 +183,12 @@ void keep_quantized_weights(graph::Graph& graph) {
                              : nullptr;
     if (source != nullptr && source->op.ends_with("DequantizeLinear"))
       absorb_dequantize(graph, node, *source);
+    if (node.op == "Conv" && node.input(ops::kWeightZero) != kAbsent) {
+      const Node* input = editor.any_producer(node.inputs[0]);
+      if (input != nullptr && input->op.ends_with("DequantizeLinear") &&
+          ops::kBytes.contains(graph.values[input->inputs[0]].dtype))
+        node.attributes.set("reads_levels", 1);
+    }
   }
 }
 

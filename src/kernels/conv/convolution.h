@@ -22,7 +22,7 @@ class Convolution {
   ///
   /// Few filters would leave most of a tile empty. So a row of the product may give several pixels
   /// `abreast`, from a window that spans them all, with zeros where a pixel's own does not reach.
-  /// That takes one group, a width that they divide, and dense images.
+  /// That takes one group, an output whose width they divide, and dense images.
   Convolution(const Window& window, int64_t groups, int64_t in_channels, int64_t out_channels,
               int64_t ring_rows = 0, const std::optional<Quantization>& quantization = {},
               bool may_pair = false, int64_t abreast = 1);

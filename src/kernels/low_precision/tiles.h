@@ -82,4 +82,10 @@ std::span<const Tile> all_tiles();
 /// Null if there is none for such weights. A is on the grid `input`, if it has one.
 const Tile* fastest_tile(WeightKind weights, Grid input = {});
 
+/// Whether one instruction adds up four products of bytes, as with VNNI.
+inline bool has_dot_product() {
+  const Tile* tile = fastest_tile(WeightKind::kQuads);
+  return tile != nullptr && tile->weights == WeightKind::kBytes;
+}
+
 }  // namespace smalti::kernels

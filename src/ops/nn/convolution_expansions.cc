@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "kernels/conv/winograd.h"
+#include "kernels/low_precision/tiles.h"
 #include "kernels/target.h"
 #include "ops/framework/operator.h"
 #include "ops/nn/windows.h"
@@ -170,6 +171,8 @@ bool has_few_filters(const Args& args) {
   const Shape& filters = args.shape(1);
   if (filters[0] == 0 || filters[0] > 4 || filters[1] < 16) return false;
   const auto [y, x] = planar_window(args);
+  // Several pixels abreast are faster still.
+  if (args.flag("reads_levels") && kernels::has_dot_product() && x.dilation == 1) return false;
   return y.stride == 1 && x.stride == 1 && x.kernel >= 3 && x.kernel <= 16 &&
          y.output >= 8 * y.dilation && x.output >= 8 * x.dilation * x.kernel / 3;
 }
@@ -189,9 +192,9 @@ void expand_taps_into_filters(Expansion& op) {
   });
   const Term products = convolve_part(op, op.in(0), filters, false, window_attributes({{y, x}}));
   const Shape of_one_tap = {batch, count, products.size(2), products.size(3)};
-  // This makes planes of them, so the sums have whole vectors.
-  const Term planes =
-      products.reshape({batch, rows * x.kernel, count * of_one_tap[2] * of_one_tap[3]});
+  // Flattening makes planes of them, so the sums have whole vectors.
+  const Term planes = products.reshape({-1}).reshape(
+      {batch, rows * x.kernel, count * of_one_tap[2] * of_one_tap[3]});
   Term sum = op.in(kBias).along(1, 4);
   for (int64_t tap = 0; tap < rows * x.kernel; ++tap) {
     const int64_t top = tap / x.kernel * y.dilation, left = tap % x.kernel * x.dilation;

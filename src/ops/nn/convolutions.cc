@@ -177,16 +177,26 @@ void plan_level_depthwise(const ConvShape& shape, const ConvCall& io, Step& step
 void Backend::convolve(Lowering& op, const ConvShape& given) const {
   const AxisOrder order = channels_last(op.rank(0));
   const View output = op.pitched_output(order);
-  const bool is_dense = output.is_dense(order) &&
-                        (!op.has(kResidual) || op.pitched_input(kResidual, order).is_dense(order));
-  const ConvShape shape = is_dense && given.is_direct() ? given.with_pixels_abreast() : given;
+  ConvShape shape = given.is_direct() ? given.with_pixels_abreast() : given;
+  const bool is_ragged = shape.window.x.output > given.window.x.output;
+  if (op.has(kResidual) && (is_ragged || !op.pitched_input(kResidual, order).is_dense(order)))
+    shape = given;
+  View result = output;
+  const bool is_apart = shape.abreast > 1 && (is_ragged || !output.is_dense(order));
+  if (is_apart) {
+    result.shape.back() = shape.window.x.output;
+    result = op.temporary(output.dtype, result.shape, order);
+    result.grid = output.grid;
+  }
   const ConvInput input = convolution_input(op, shape);
-  Step step = {.operands = {input.images, output, input.grids}, .cost = {shape.flops()}};
+  Step step = {.operands = {input.images, result, input.grids}, .cost = {given.flops()}};
   const ConvCall io = {{0, step.operands[0]}, {1, step.operands[1]}, {op, shape, step.operands}};
   (shape.is_depthwise  ? (shape.quantization ? plan_level_depthwise : plan_depthwise)
    : shape.is_direct() ? plan_direct
                        : plan_winograd)(shape, io, step);
   op.emit(std::move(step));
+  if (is_apart)
+    op.copy(result.sliced(static_cast<int>(order.size()) - 1, {0, output.shape.back()}), output);
 }
 
 namespace {
@@ -225,10 +235,12 @@ ConvShape ConvShape::with_pixels_abreast() const {
   if (!quantization || !quantization->input || quantization->rounds_weights || groups > 1 ||
       window.x.dilation > 1 || out_channels == 0)
     return best;
-  const int64_t most = kernels::Convolution::kMostFiltersAbreast / out_channels;
-  while (++next.abreast <= most) {
-    if (window.x.output % next.abreast == 0 && next.direct().cost() < best.direct().cost())
-      best = next;
+  double least = direct().cost();
+  while (++next.abreast * out_channels <= kernels::Convolution::kMostFiltersAbreast) {
+    next.window.x.output = round_up(window.x.output, next.abreast);
+    const double to_crop = next.window.x.output > window.x.output ? 1.15 : 1;
+    if (const double cost = to_crop * next.direct().cost(); cost < least)
+      std::tie(best, least) = std::pair(next, cost);
   }
   return best;
 }

@@ -36,7 +36,7 @@ struct ConvShape {
   kernels::LevelDepthwise level_depthwise() const {
     return {window, out_channels, group_width(), quantization->input};
   }
-  /// With as many pixels abreast as pay.
+  /// With as many pixels abreast as pay. The output may then be a little wider.
   ConvShape with_pixels_abreast() const;
   double flops() const;
   /// Of one image, as a share of its cost in float32.

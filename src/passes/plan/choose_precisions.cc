@@ -14,13 +14,9 @@
 namespace smalti::passes {
 namespace {
 
+using kernels::has_dot_product;
 using kernels::Quantization;
 using kernels::WeightKind;
-
-bool has_dot_product() {
-  const kernels::Tile* tile = kernels::fastest_tile(WeightKind::kQuads);
-  return tile != nullptr && tile->weights == WeightKind::kBytes;
-}
 
 /// As a share of the cost in float32.
 double cost_in(const ops::Args& args, const Quantization& quantization) {
