@@ -172,31 +172,34 @@ void plan_level_depthwise(const ConvShape& shape, const ConvCall& io, Step& step
   };
 }
 
-}  // namespace
-
-void Backend::convolve(Lowering& op, const ConvShape& given) const {
-  const AxisOrder order = channels_last(op.rank(0));
-  const View output = op.pitched_output(order);
-  ConvShape shape = given.is_direct() ? given.with_pixels_abreast() : given;
-  const bool is_ragged = shape.window.x.output > given.window.x.output;
-  if (op.has(kResidual) && (is_ragged || !op.pitched_input(kResidual, order).is_dense(order)))
-    shape = given;
-  View result = output;
-  const bool is_apart = shape.abreast > 1 && (is_ragged || !output.is_dense(order));
-  if (is_apart) {
-    result.shape.back() = shape.window.x.output;
-    result = op.temporary(output.dtype, result.shape, order);
-    result.grid = output.grid;
-  }
+void emit_convolution(Lowering& op, const ConvShape& shape, const View& output) {
   const ConvInput input = convolution_input(op, shape);
-  Step step = {.operands = {input.images, result, input.grids}, .cost = {given.flops()}};
+  Step step = {.operands = {input.images, output, input.grids}, .cost = {shape.flops()}};
   const ConvCall io = {{0, step.operands[0]}, {1, step.operands[1]}, {op, shape, step.operands}};
   (shape.is_depthwise  ? (shape.quantization ? plan_level_depthwise : plan_depthwise)
    : shape.is_direct() ? plan_direct
                        : plan_winograd)(shape, io, step);
   op.emit(std::move(step));
-  if (is_apart)
-    op.copy(result.sliced(static_cast<int>(order.size()) - 1, {0, output.shape.back()}), output);
+}
+
+}  // namespace
+
+void Backend::convolve(Lowering& op, const ConvShape& shape) const {
+  const AxisOrder order = channels_last(op.rank(0));
+  const View output = op.pitched_output(order);
+  const ConvShape wide = shape.is_direct() ? shape.with_pixels_abreast() : shape;
+  const bool is_ragged = wide.window.x.output > shape.window.x.output;
+  if (wide.abreast == 1 ||
+      (op.has(kResidual) && (is_ragged || !op.pitched_input(kResidual, order).is_dense(order))))
+    return emit_convolution(op, shape, output);
+  if (!is_ragged && output.is_dense(order)) return emit_convolution(op, wide, output);
+
+  Shape padded = output.shape;
+  padded.back() = wide.window.x.output;
+  View dense = op.temporary(output.dtype, padded, order);
+  dense.grid = output.grid;
+  emit_convolution(op, wide, dense);
+  op.copy(dense.sliced(static_cast<int>(order.size()) - 1, {0, shape.window.x.output}), output);
 }
 
 namespace {
