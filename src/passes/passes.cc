@@ -20,6 +20,7 @@ void simplify(graph::Graph& graph, const ops::Backend& backend) {
     remove_dead_nodes(graph);
   }
   fold_constants(graph, /*dequantizes=*/true);
+  if (backend.is_cpu()) fold_channel_grids(graph);
   fold_channel_scaling(graph);
   if (backend.is_cpu()) fold_layer_scale(graph);
   fold_pixel_scaling(graph);

@@ -21,6 +21,7 @@ void simplify(graph::Graph& graph, const ops::Backend& backend);
 void remove_identities(graph::Graph& graph);
 void fold_constants(graph::Graph& graph, bool dequantizes);
 void keep_quantized_weights(graph::Graph& graph);
+void fold_channel_grids(graph::Graph& graph);
 void fold_channel_scaling(graph::Graph& graph);
 void fold_layer_scale(graph::Graph& graph);
 void fold_pixel_scaling(graph::Graph& graph);

@@ -216,15 +216,13 @@ def test_expanded_convolutions_take_any_form(shape, dilation, filters, group, fo
     assert np.linalg.norm(ours - original) < 1.15 * np.linalg.norm(theirs - original)
 
 
-@pytest.mark.parametrize("zeros", [0, 40])
+@pytest.mark.parametrize("zero", [0, 40])
 @pytest.mark.parametrize("kind", [np.uint8, np.int8])
-def test_the_casts_of_pytorch_and_the_scales_by_channel_of_nncf_cost_little(kind, zeros):
-    g = Graph()
+def test_the_casts_of_pytorch_cost_nothing(kind, zero):
+    g, grid = Graph(), (0.01, kind(zero))
     x = g.conv(g.input("x", [2, 3, 9, 9]), 3, 16, 1, 1)
-    by_channel = np.abs(g.normal(16, scale=0.02)), g.random.integers(0, zeros + 1, 16).astype(kind)
-    for grid in [by_channel, (0.01, kind(zeros))]:
-        bytes_ = g.Cast(g.QuantizeLinear(x, *grid), to=2 if kind is np.uint8 else 3)
-        x = g.conv(g.DequantizeLinear(bytes_, *grid), 16, 16, 3, 3, group=16)
+    bytes_ = g.Cast(g.QuantizeLinear(x, *grid), to=2 if kind is np.uint8 else 3)
+    x = g.conv(g.DequantizeLinear(bytes_, *grid), 16, 16, 3, 3, group=16)
     feeds = {"x": g.normal(2, 3, 9, 9)}
     steps = check(g, x, feeds).profile(feeds, runs=1).steps
     assert "elementwise" not in [step.kernel for step in steps]

@@ -74,9 +74,20 @@ struct Level {
   }
 };
 
-/// Divides, rounds and saturates. `offset` is kNoFractions less the zero point.
+struct RealOfLevel {
+  float operator()(float x, float step, float offset) const {
+    return (static_cast<float>(Level<uint8_t>()(x, step, offset)) + (offset - kNoFractions)) * step;
+  }
+};
+
+/// Divides, rounds and saturates. `offset` is kNoFractions less the zero point. A result in floats
+/// is what the level stands for.
 void emit_levels(Lowering& op, const View& x, const View& step, const View& offset) {
   using enum kernels::Arithmetic;
+  if (op.output_dtype() == DType::kFloat32) {
+    return emit_loop(op, {}, kernels::plain_loop<RealOfLevel, float, float, float, float>,
+                     elementwise_output(op), x, step, offset);
+  }
   visit(op.output_dtype(), [&]<class T>(T /*zero*/) {
     if constexpr (sizeof(T) <= 2) {
       if (op.backend().is_cpu()) {
@@ -152,37 +163,25 @@ DType check_quantized_output(const Args& args, size_t /*output*/) {
   return dtype;
 }
 
-/// For computed bytes with a scale for each channel, the grid of whole numbers.
-std::optional<graph::Attributes> whole_grid(const Args& args, DType dtype) {
-  if (!kBytes.contains(dtype) || args.constant(0) || !args.constant(1) ||
-      (args.has(2) && !args.constant(2)))
-    return std::nullopt;
-  return graph::Attributes({{"step", 1.0F}, {"zero", dtype == DType::kInt8 ? 128.0F : 0.0F}});
-}
-
-/// Absent if all are 0.
-Term zero_points(Expansion& op) {
-  return op.has(2) && std::ranges::any_of(op.reals(2), std::identity()) ? parameter(op, 2) : Term();
-}
-
 void expand_quantize(Expansion& op) {
   if (one_grid(op, 1, op.output_dtype())) return requantize(op, as_float(op.in(0)), 1);
-  if (const auto grid = whole_grid(op, op.output_dtype())) {
-    const Term levels = as_float(op.in(0)) / parameter(op, 1) + zero_points(op);
-    return op.result(op.add("Quantize", {&levels, 1}, *grid, op.output_dtype()));
-  }
   op.result(
       quantized(op, as_float(op.in(0)), parameter(op, 1), parameter(op, 2), op.output_dtype()));
 }
 
 void expand_dequantize(Expansion& op) {
   if (one_grid(op, 1, op.dtype(0))) return op.result(dequantized_input(op, 0));
-  if (const auto grid = whole_grid(op, op.dtype(0))) {
-    const Term bytes[] = {op.in(0)};
-    const Term levels = op.add("Dequantize", bytes, *grid, DType::kFloat32);
-    return op.result((levels - zero_points(op)) * parameter(op, 1));
-  }
   op.result(dequantized(op.in(0), parameter(op, 1), parameter(op, 2)));
+}
+
+/// To uint8 and back.
+void expand_fake_quantize(Expansion& op) {
+  const Term x = op.in(0);
+  if (const auto grid = one_grid(op, 1, DType::kUint8)) {
+    const Term bytes = op.add("Quantize", {&x, 1}, *grid, DType::kUint8);
+    return op.result(op.add("Dequantize", {&bytes, 1}, *grid, DType::kFloat32));
+  }
+  op.result(quantized(op, x, parameter(op, 1), parameter(op, 2), DType::kFloat32));
 }
 
 struct Dynamic {
@@ -447,6 +446,7 @@ Family quantization() {
        .infer = infer_broadcast,
        .lower = [](Lowering& op) { emit_levels(op, op.input(0), op.input(1), op.input(2)); },
        .internal = true},
+      {.name = "FakeQuantize", .min_inputs = 3, .expand = expand_fake_quantize, .internal = true},
       quantize("QuantizeLinear"),
       quantize("com.microsoft.QuantizeLinear"),
       dequantize("DequantizeLinear"),
