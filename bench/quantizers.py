@@ -1,5 +1,6 @@
 """Quantised files, as ONNX Runtime's tools and OpenVINO's write them."""
 
+import importlib
 import logging
 import os
 import subprocess
@@ -7,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
@@ -42,6 +44,9 @@ def quantized_file(name: str) -> Path:
     workload = WORKLOADS[network]
     shape = (0 if workload.like_bert and not form else 2, 1, *workload.sample)
     samples = list(np.random.default_rng(1).standard_normal(shape, np.float32))
+    if form == "NNCF":
+        write = partial(_write_onnx_with_nncf, onnx_file(network), samples)
+        return made_apart(f"{network}.nncf.onnx", write)
     write = partial(_write_with_onnx_runtime, onnx_file(network), samples, form=form or "QDQ")
     return cached(f"models/{network}{form}.int8.onnx", write)
 
@@ -62,11 +67,24 @@ def _install_nncf(folder: Path) -> None:
     subprocess.run([*map(str, pip), "nncf"], check=True, stdout=sys.stderr)
 
 
-def write_with_nncf(source: Path, samples: list[Array], is_transformer: bool, folder: Path) -> None:
-    """Writes folder/model.xml. It changes this process's paths, so it needs one of its own."""
+def _nncf() -> ModuleType:
+    """It changes this process's paths, so it needs one of its own."""
     os.environ["NNCF_CI"] = "1"  # Or else it reports its use.
     sys.path.append(str(cached("nncf", _install_nncf)))
-    import nncf  # type: ignore[import-not-found]
+    return importlib.import_module("nncf")
+
+
+def _write_onnx_with_nncf(source: Path, samples: list[Array], path: Path) -> None:
+    import onnx
+
+    nncf, model = _nncf(), onnx.load(source)
+    feeds = [{model.graph.input[0].name: sample} for sample in samples]
+    onnx.save(nncf.quantize(model, nncf.Dataset(feeds)), path)
+
+
+def write_with_nncf(source: Path, samples: list[Array], is_transformer: bool, folder: Path) -> None:
+    """Writes folder/model.xml."""
+    nncf = _nncf()
     import openvino
 
     model = openvino.Core().read_model(source)

@@ -20,7 +20,8 @@ _FILES = ["mobilenet_v2", "resnet18", "resnet50", "encoder"]
 _FAMILIES = ["convmixer", "deeplab", "efficientnet_b0", "googlenet", "mobilenet_v3_large", "r3d"]
 _FAMILIES += ["regnet_y_400mf", "resnext26", "shufflenet_v2", "squeezenet", "style_transfer"]
 _FAMILIES += ["fsrcnn"]
-_STATIC_TRANSFORMERS = ["vit_tiny/QDQ", "vit_tiny/QOperator"]
+_OTHER_FORMS = ["vit_tiny/QDQ", "vit_tiny/QOperator"]
+_OTHER_FORMS += ["mobilenet_v2/NNCF", "mobilenet_v3_large/NNCF", "efficientnet_b0/NNCF"]
 # Without VNNI, speed depends on how large the activations are, so these get a real photo.
 _TRAINED = ["trained/resnet50", "trained/dinov2"]
 # A peer whose error is this much above the least has sums that saturate.
@@ -50,7 +51,7 @@ def files(options: Options) -> Table:
         f"{ONNX_RUNTIME}, exact": partial(engines.onnx_runtime_engine, saturates=False),
         OPENVINO: engines.openvino_engine,
     }
-    for name in options.chosen([*_FILES, *_FAMILIES, *THIN, *_STATIC_TRANSFORMERS, *_TRAINED]):
+    for name in options.chosen([*_FILES, *_FAMILIES, *THIN, *_OTHER_FORMS, *_TRAINED]):
         float_file, file, x = _files_and_input(name)
         entries: list[tuple[str, Engine, Path]] = [("Original", engines.smalti_engine, float_file)]
         entries += [(who, engine, file) for who, engine in ways.items()]
