@@ -3,6 +3,8 @@
 #include <array>
 #include <utility>
 
+#include "kernels/arithmetic.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/activation.cc"
 #include <hwy/foreach_target.h>
@@ -39,7 +41,7 @@ HWY_INLINE Vec apply(Vec x, Vec alpha, Vec beta) {
   switch (kFunction) {
     case Function::kIdentity: return x;
     case Function::kClip: return clamp(x, alpha, beta);
-    case Function::kLeakyRelu: return hn::IfThenElse(x < zero, alpha * x, x);
+    case Function::kLeakyRelu: return leaky_relu(x, alpha);
     case Function::kElu: return hn::IfThenElse(x < zero, alpha * hn::Expm1(kFloats, x), x);
     case Function::kSigmoid: return times_sigmoid(one, x);
     case Function::kTanh: return tanh(x);
@@ -157,7 +159,12 @@ namespace smalti::kernels {
 
 void activate(const Activation& activation, Rows<const float> x, Rows<float> y, int64_t rows,
               int64_t columns) {
-  SMALTI_DISPATCH(activate)(activation, x, y, rows, columns);
+  if (activation.factors == nullptr)
+    return SMALTI_DISPATCH(activate)(activation, x, y, rows, columns);
+  if (const Activation start = activation.start(); !start.is_identity())
+    activate(start, std::exchange(x, y), y, rows, columns);
+  combine(activation.is_prelu() ? Arithmetic::kPrelu : Arithmetic::kMul, {x},
+          {{activation.factors, 0}}, nullptr, {.after = activation.after}, y, rows, columns);
 }
 
 }  // namespace smalti::kernels

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
 #include "kernels/quantization.h"
 
@@ -38,6 +39,9 @@ struct Activation {
   /// What a quantised model rounds to, on either side of the function.
   Grid before;
   Grid after;
+  /// If set, a number for each column. They are the slopes of kLeakyRelu, and multiply the result
+  /// of any function further down the list.
+  const float* factors = nullptr;
 
   bool is_identity() const { return only_rounds() && !after; }
   bool only_rounds() const { return function == Function::kIdentity && !before; }
@@ -47,7 +51,22 @@ struct Activation {
   /// What a kernel may round to in registers, after any clip. Then only `rest` is left.
   Grid first_grid() const { return only_rounds() || is_clip() ? after : before; }
   Activation rest() const {
-    return only_rounds() || is_clip() ? Activation() : Activation{function, alpha, beta, {}, after};
+    if (only_rounds() || is_clip()) return {};
+    return {function, alpha, beta, {}, after, factors};
+  }
+  bool is_prelu() const { return function == Function::kLeakyRelu && factors != nullptr; }
+  /// For a kernel that applies slopes in registers. Null if there are none, or a rounding is first.
+  const float* take_slopes() {
+    if (!is_prelu() || before) return nullptr;
+    function = Function::kIdentity;
+    return std::exchange(factors, nullptr);
+  }
+  /// All that comes before the factors and the last rounding.
+  Activation start() const {
+    return is_prelu() ? Activation{.after = before} : Activation{function, alpha, beta, before};
+  }
+  Activation from(int64_t column) const {
+    return {function, alpha, beta, before, after, factors == nullptr ? nullptr : factors + column};
   }
   float low() const { return is_clip() ? alpha : -kInfinity; }
   float high() const { return is_clip() ? beta : kInfinity; }
@@ -105,7 +124,7 @@ struct Epilogue {
 
   Epilogue from(int64_t first_row, int64_t first_column) const {
     return {bias == nullptr ? nullptr : bias + first_column, residual.from(first_row, first_column),
-            activation, sums};
+            activation.from(first_column), sums};
   }
 };
 

@@ -21,7 +21,7 @@ HWY_INLINE Vec apply(Vec a, Vec b, Vec c) {
     case Arithmetic::kSub: return a - b;
     case Arithmetic::kMul: return a * b;
     case Arithmetic::kDiv: return a / b;
-    case Arithmetic::kPrelu: return hn::IfThenElse(a < splat(0), a * b, a);
+    case Arithmetic::kPrelu: return leaky_relu(a, b);
     case Arithmetic::kMulAdd: return hn::MulAdd(a, b, c);
   }
   return a;
@@ -118,8 +118,6 @@ void combine(Arithmetic op, Operand a, Operand b, const float* c, const Activati
   }
   a.rows = a.rows.from(joined, 0);
   kernel(a, b, {c, b.rows.stride}, activation, y.from(joined, 0), rows - joined, columns);
-  if (const Activation rest = activation.rest(); !rest.is_identity())
-    activate(rest, y.floats(), y.floats(), rows, columns);
 }
 
 }  // namespace
@@ -132,6 +130,8 @@ namespace smalti::kernels {
 void combine(Arithmetic op, Operand a, Operand b, const float* c, const Activation& activation,
              StoredRows<float> y, int64_t rows, int64_t columns) {
   SMALTI_DISPATCH(combine)(op, a, b, c, activation, y, rows, columns);
+  if (const Activation rest = activation.rest(); !rest.is_identity())
+    activate(rest, y.floats(), y.floats(), rows, columns);
 }
 
 }  // namespace smalti::kernels

@@ -27,6 +27,8 @@ constexpr int kMostStreams = kLanes == 16 ? 4 : 1;
 constexpr int64_t kLine = 64;
 /// Whether masked loads and stores are as fast as whole ones.
 constexpr bool kMasks = kLanes == 16;
+/// With 16 registers, that would push a sum into memory.
+constexpr bool kTakesSlopes = kRegisters == 32;
 
 /// The sums, one row of B and one broadcast must all fit in registers.
 constexpr int max_rows(int vectors) {
@@ -72,6 +74,8 @@ struct Strip {
   float low;
   float high;
   const Rounding* rounded;
+  /// With a stride of 0.
+  Rows<const float> slopes;
   Rows<float> c;
   Prefetch prefetch;
 };
@@ -197,6 +201,10 @@ void run_tiles(Strip& strip, int64_t tiles) {
       visit_tile(sums, strip.residual, edge,
                  [](Vec& sum, auto at) HWY_ATTR { sum = sum + at.read(); });
     }
+    if (kTakesSlopes && strip.slopes.data != nullptr) {
+      visit_tile(sums, strip.slopes, edge,
+                 [](Vec& sum, auto at) HWY_ATTR { sum = leaky_relu(sum, at.read()); });
+    }
     const Vec low = splat(strip.low);
     const Vec high = splat(strip.high);
     if (strip.rounded != nullptr) {
@@ -279,7 +287,7 @@ Rows<const float> streamed_rows(const Gemm& product, Range rows) {
 
 /// Multiplies `rows` rows, from `first_row` on, by the rows `depth` of B.
 void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth,
-               int64_t run_length) {
+               int64_t run_length, Rows<const float> slopes) {
   static constexpr float kZeros[kMaxVectors * kLanes] = {};
   const Panels& layout = product.layout;
 
@@ -322,6 +330,7 @@ void run_block(const Gemm& product, int64_t first_row, int64_t rows, Range depth
     strip.start = depth.begin > 0 ? Rows<const float>(strip.c)
                                   : Rows<const float>{epilogue.bias ? epilogue.bias : kZeros, 0};
     strip.residual = is_last ? epilogue.residual.floats() : Rows<const float>{};
+    strip.slopes = is_last ? slopes.from(0, columns.begin) : Rows<const float>{};
 
     if (streamed.data != nullptr) {
       const int64_t floats = rows * streamed.stride / layout.count();
@@ -352,6 +361,7 @@ void gemm(const Gemm& whole) {
   Gemm product = whole;
   const Epilogue& given = whole.epilogue;
   if (given.sums) product.epilogue = {.bias = given.bias, .activation = {.after = given.sums}};
+  const float* slopes = kTakesSlopes ? product.epilogue.activation.take_slopes() : nullptr;
   const int64_t depth = product.layout.depth();
   const int64_t run_length = depth / product.a.runs;
   const int64_t blocks = ceil_div(product.rows, row_block(product.layout));
@@ -369,17 +379,16 @@ void gemm(const Gemm& whole) {
       span = {span.end, units == 1 || is_in_place
                             ? depth
                             : block_end(span.end, depth, run_length, most_depth)};
-      run_block(product, first_row, rows, span, run_length);
+      run_block(product, first_row, rows, span, run_length, {slopes, 0});
     } while (span.end < depth);
 
-    const Activation rest = given.activation.rest();
-    if (!given.sums && rest.is_identity()) continue;
+    if (!given.sums && product.epilogue.activation.rest().is_identity()) continue;
     const Range columns = product.layout.columns_of(product.panels);
+    const Epilogue own = given.from(first_row, columns.begin);
     const Rows<float> c = product.c.floats().from(first_row, columns.begin);
-    given.sums
-        ? kernels::combine(Arithmetic::kAdd, {c}, {given.residual.from(first_row, columns.begin)},
-                           nullptr, given.activation, c, rows, columns.size())
-        : activate(rest, c, c, rows, columns.size());
+    given.sums ? kernels::combine(Arithmetic::kAdd, {c}, {own.residual}, nullptr, own.activation, c,
+                                  rows, columns.size())
+               : activate(own.activation.rest(), c, c, rows, columns.size());
   }
 }
 

@@ -6,7 +6,7 @@
 #define SMALTI_KERNELS_MATH_INL_H
 #endif
 
-#include "kernels/quantization.h"
+#include "kernels/activation.h"
 #include "kernels/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -28,7 +28,7 @@ class Rounding {
         low_(level_0_),
         high_(splat(kMagic + 255 - grid.zero)) {}
 
-  HWY_INLINE Vec operator()(Vec x) const { return (biased(x) - splat(kMagic)) * step_; }
+  HWY_INLINE Vec operator()(Vec x) const { return in_steps(x) * step_; }
   /// The same for numbers that need no clip.
   HWY_INLINE Vec unclipped(Vec x) const {
     return (hn::MulAdd(x, inverse_, splat(kMagic)) - splat(kMagic)) * step_;
@@ -38,6 +38,8 @@ class Rounding {
     const Vec ends = hn::OddEven(splat(grid.low()), splat(grid.high()));
     return hn::AllTrue(kFloats, unclipped(ends) == (*this)(ends));
   }
+  /// Counted from the grid's zero.
+  HWY_INLINE Vec in_steps(Vec x) const { return biased(x) - splat(kMagic); }
   HWY_INLINE Ints level_of(Vec x) const {
     return hn::BitCast(kInts, biased(x)) - hn::BitCast(kInts, level_0_);
   }
@@ -52,6 +54,13 @@ class Rounding {
 
   Vec step_, inverse_, level_0_, low_, high_;
 };
+
+HWY_INLINE Vec leaky_relu(Vec x, Vec slope) { return hn::IfThenElse(x < splat(0), x * slope, x); }
+
+/// What follows Activation::start.
+HWY_INLINE Vec with_factor(const Activation& activation, Vec x, Vec factor) {
+  return activation.is_prelu() ? leaky_relu(x, factor) : x * factor;
+}
 
 /// Horner's rule, with the constant term first.
 template <class... Higher>

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/shape.h"
 #include "ops/framework/args.h"
 
 namespace smalti::passes {
@@ -17,6 +18,19 @@ inline std::optional<Channels> vector_input(const ops::Args& args, size_t input,
   if (!args.has(input)) return Channels(channels, otherwise);
   if (!args.constant(input) || args.shape(input) != Shape{channels}) return std::nullopt;
   return args.reals(input);
+}
+
+/// For a constant that an operator broadcasts along the channels that a Conv's `weights` give.
+inline std::optional<Channels> channel_input(const ops::Args& args, size_t input,
+                                             const Shape& weights) {
+  if (!args.constant(input) || args.shape(input).size() > weights.size()) return std::nullopt;
+  Shape shape = args.shape(input);
+  shape.insert(shape.begin(), weights.size() - shape.size(), 1);
+  if (element_count(shape) != shape[1] || (shape[1] != 1 && shape[1] != weights[0]))
+    return std::nullopt;
+  Channels values = args.reals(input);
+  if (shape[1] == 1) values.assign(weights[0], double{values[0]});
+  return values;
 }
 
 inline graph::ValueId add_vector(graph::Graph& graph, const Channels& values) {

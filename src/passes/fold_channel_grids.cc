@@ -96,9 +96,16 @@ void fold_steps(graph::Graph& graph, const Editor& editor, const Rounding& round
   };
   Node* multiply = &rounding.quantize;
   graph.values[multiply->outputs[0]].dtype = DType::kFloat32;
-  if (Node* before = editor.private_producer(multiply->inputs[0]);
-      before != nullptr && acts_as_relu({graph, *before}, grids))
-    become(*std::exchange(multiply, before), "Relu");
+  // A positive factor can pass a function that is straight on each side of 0.
+  Node* before = editor.private_producer(multiply->inputs[0]);
+  if (before != nullptr && acts_as_relu({graph, *before}, grids)) become(*before, "Relu");
+  if (before != nullptr &&
+      (before->op == "Relu" || before->op == "LeakyRelu" || before->op == "PRelu")) {
+    std::swap(*before, *multiply);
+    std::swap(before->inputs[0], multiply->inputs[0]);
+    std::swap(before->outputs, multiply->outputs);
+    multiply = before;
+  }
   become(*multiply, "Mul");
   multiply->set_input(1, graph.add_constant(graph::make_constant(std::move(units))));
   fake_quantize(graph, rounding.dequantize, rounding.quantize.outputs[0],

@@ -32,17 +32,10 @@ std::optional<Scaling> of_batch_norm(const ops::Args& args, int64_t channels) {
 }
 
 std::optional<Scaling> of_arithmetic(const ops::Args& args, size_t input, const Shape& weights) {
-  if (!args.constant(input) || args.shape(input).size() > weights.size()) return std::nullopt;
-  const int64_t channels = weights[0];
-  Shape shape = args.shape(input);
-  shape.insert(shape.begin(), weights.size() - shape.size(), 1);
-  if (element_count(shape) != shape[1] || (shape[1] != 1 && shape[1] != channels)) {
-    return std::nullopt;
-  }
-  Channels values = args.reals(input);
-  values.resize(channels, double{values[0]});
-  if (args.node().op == "Mul") return Scaling{values, Channels(channels, 0)};
-  return Scaling{Channels(channels, 1), values};
+  const auto values = channel_input(args, input, weights);
+  if (!values) return std::nullopt;
+  if (args.node().op == "Mul") return Scaling{*values, Channels(weights[0], 0)};
+  return Scaling{Channels(weights[0], 1), *values};
 }
 
 bool fold_into(graph::Graph& graph, graph::Node& conv, const ops::Args& reader, size_t side) {

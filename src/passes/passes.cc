@@ -41,6 +41,7 @@ void fuse(graph::Graph& graph, const ops::Backend& backend, const Precision& pre
   fuse_cropping(graph);
   fuse_additions(graph);
   fuse_activations(graph);
+  if (is_for_cpu) fuse_channel_factors(graph);
   nest_concats(graph);
   narrow_storage(graph);
   if (is_for_cpu) chain_convolutions(graph);

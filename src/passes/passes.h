@@ -53,6 +53,7 @@ void fuse_cropping(graph::Graph& graph);
 void nest_concats(graph::Graph& graph);
 void fuse_additions(graph::Graph& graph);
 void fuse_activations(graph::Graph& graph);
+void fuse_channel_factors(graph::Graph& graph);
 void drop_unused_rows(graph::Graph& graph);
 void narrow_storage(graph::Graph& graph);
 void chain_convolutions(graph::Graph& graph);

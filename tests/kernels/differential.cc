@@ -47,7 +47,10 @@ double reference(const Activation& activation, double x) {
 Expected EpilogueCase::finish(Expected sum, int64_t row, int64_t column) const {
   if (epilogue.bias != nullptr) sum.add(bias(0, column));
   if (epilogue.residual.data != nullptr) sum.add(residual(row, column));
-  return {reference(epilogue.activation, sum.value), sum.magnitude};
+  Activation activation = epilogue.activation;
+  double factor = activation.factors != nullptr ? factors(0, column) : 1;
+  if (activation.is_prelu()) activation.alpha = static_cast<float>(std::exchange(factor, 1));
+  return {factor * reference(activation, sum.value), sum.magnitude};
 }
 
 void Differential::for_seeds(int count, FunctionRef<void()> check) {
@@ -94,10 +97,16 @@ Activation Differential::with_random_grids(Activation activation) {
 }
 
 EpilogueCase Differential::random_epilogue(int64_t rows, int64_t columns) {
-  EpilogueCase result = {random(1, columns), random(rows, columns)};
+  EpilogueCase result = {random(1, columns), random(rows, columns), random(1, columns)};
   if (coin()) result.epilogue.bias = result.bias.floats.data();
   if (coin()) result.epilogue.residual = result.residual.view();
-  result.epilogue.activation = random_activation();
+  Activation& activation = result.epilogue.activation = random_activation();
+  if (pick(0, 2) == 0) {
+    // Larger ones would magnify errors.
+    for (int64_t column = 0; column < columns; ++column) result.factors(0, column) /= 2;
+    activation = {.function = coin() ? Function::kLeakyRelu : Function::kSilu,
+                  .factors = result.factors.floats.data()};
+  }
   return result;
 }
 

@@ -57,6 +57,7 @@ double reference(const Activation& activation, double x);
 struct EpilogueCase {
   Matrix bias;
   Matrix residual;
+  Matrix factors;
   Epilogue epilogue;
 
   Expected finish(Expected sum, int64_t row, int64_t column) const;

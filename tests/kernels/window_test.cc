@@ -247,7 +247,6 @@ TEST_P(Windows, DepthwiseOnLevels) {
     const Grid in = {1.0F / 32, static_cast<float>(pick(0, 255))},
                out = {1.0F / 16, static_cast<float>(pick(0, 255))};
     conv.end.epilogue.residual = {};
-    conv.end.epilogue.activation = coin() ? Activation{Function::kClip, -0.5F, 6} : Activation();
     Epilogue epilogue = conv.end.epilogue;
     epilogue.activation.after = out;
     const Narrow input(conv.input, in), output(random(conv.pixels(), channels), out);
@@ -337,7 +336,7 @@ TEST_P(Windows, Depthwise) {
                  y.view()},
                 {0, conv.batch * window.y.output});
     };
-    const Activation activation = with_random_grids(random_activation());
+    const Activation activation = with_random_grids(conv.end.epilogue.activation);
     const Matrix apart = blank(output.rows, channels);
     run(activation, output);
     run({}, apart);

@@ -56,10 +56,21 @@ class Stack:
         bias = np.floor(g.normal(filters)) + np.float32(2 * step)
         window = {"strides": [stride] * 2, "dilations": [dilation] * 2}
         window["pads"] = [size // 2 * dilation for size in kernel * 2]
-        y = self.rounded(g.Conv(self.y, weights, bias, group=group, **window))
+        y = g.Conv(self.y, weights, bias, group=group, **window)
         if stride == 1 and filters == self.channels and self.choose(False, True):
-            y = self.rounded(g.Add(self.y, y))
-        self.y, self.channels = self.choose(y, self.rounded(g.Relu(y))), filters
+            y = g.Add(self.y, self.rounded(y))
+        self.channels = filters
+        activate = self.choose(g.Identity, g.Identity, g.Relu, g.Relu, self.prelu, self.scaled)
+        self.y = self.rounded(activate(self.choose(y, self.rounded(y), self.rounded(y))))
+
+    def factors(self):
+        return self.g.random.choice(np.float32([-1, 0.5, 1, 2]), (self.channels, 1, 1))
+
+    def prelu(self, x):
+        return self.g.PRelu(x, self.factors())
+
+    def scaled(self, x):
+        return self.g.Mul(self.g.HardSigmoid(x, alpha=0.125), 8 * self.factors())
 
 
 class MixedStack(Stack):
@@ -74,9 +85,6 @@ class MixedStack(Stack):
             self.y = self.rounded(step(self.y))
             if self.choose(False, False, True):
                 self.y = self.rounded(self.function(self.y))
-
-    def factors(self):
-        return self.g.random.choice(np.float32([-1, 0.5, 1, 2]), (self.channels, 1, 1))
 
     def by_channel(self, x):
         g, name = self.g, self.choose("Add", "Sub", "Mul", "Div", "PRelu", "BatchNormalization")

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.graphs import Graph, check
+from support.graphs import Graph, check, steps_of
 
 
 def rounded(g, x, step, zero, **attributes):
@@ -23,7 +23,7 @@ def test_ties_round_to_even_before_the_zero_point_is_added(kind):
     check(g, outputs, {"x": np.float32([row, row])})
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(100))
 def test_a_depthwise_layer_gets_what_the_grids_give(seed):
     """With whole weights and steps that are powers of two, nothing is left to rounding errors."""
     g = Graph(seed=seed)
@@ -33,9 +33,14 @@ def test_a_depthwise_layer_gets_what_the_grids_give(seed):
 
     channels, multiplier, kind = pick(3, 16, 40), pick(1, 1, 2), pick(np.uint8, np.int8)
     x = rounded(g, g.input("x", [2, 8, 9, 7]), 0.5, np.uint8(128))
-    x = pick(g.Identity, g.Relu, lambda x: g.Clip(x, pick(0.0, 0.0, -2.0), pick(6.0, 99.0)))(
-        g.Conv(x, whole(g, channels, 8, 1, 1))
-    )
+    x = pick(
+        g.Identity,
+        g.Relu,
+        lambda x: g.Clip(x, pick(0.0, 0.0, -2.0), pick(6.0, 99.0)),
+        lambda x: g.LeakyRelu(x, alpha=0.25),
+        lambda x: g.PRelu(x, g.random.integers(-4, 5, (channels, 1, 1)).astype("f") / 4),
+        lambda x: g.HardSigmoid(x, alpha=0.125),
+    )(g.Conv(x, whole(g, channels, 8, 1, 1)))
     steps = (2.0 ** g.random.integers(-6, -1, channels)).astype("f")
     zeros = np.full(channels, pick(0, 0, 101, g.random.integers(0, 256, channels)))
     levels = rounded(g, x, steps, (zeros + np.iinfo(kind).min).astype(kind), axis=pick(1, -3))
@@ -56,3 +61,13 @@ def test_only_unequal_zero_points_cost_a_step(kind, spread, roundings):
     feeds = {"x": g.normal(2, 3, 9, 9)}
     kernels = [step.kernel for step in check(g, y, feeds).profile(feeds, runs=1).steps]
     assert kernels.count("elementwise") == roundings
+
+
+@pytest.mark.parametrize("name", ["Relu", "LeakyRelu", "HardSwish"])
+def test_the_steps_pass_any_activation_without_a_step_of_their_own(name):
+    g = Graph()
+    x = getattr(g, name)(g.conv(g.input("x", [2, 3, 9, 9]), 3, 16, 1, 1))
+    steps = g.random.uniform(0.01, 0.03, 16).astype("f")
+    y = g.conv(rounded(g, x, steps, np.zeros(16, np.int8)), 16, 16, 3, 3, group=16)
+    feeds = {"x": g.normal(2, 3, 9, 9)}
+    assert all(step.startswith("Conv") for step in steps_of(check(g, y, feeds), feeds))

@@ -30,6 +30,32 @@ def test_a_constant_along_the_width_is_no_bias_even_if_it_is_as_long():
     assert steps(g, y, 1, 4, 4, 4) == ["Conv", "Add"]
 
 
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [
+        ([4, 1, 1], "Conv+PRelu"),
+        ([1, 4, 1, 1], "Conv+PRelu"),
+        ([1], "Conv+PRelu"),
+        ([4], "Conv PRelu"),
+        ([4, 4, 4], "Conv PRelu"),
+    ],
+)
+def test_only_slopes_for_channels_join_the_convolution(shape, expected):
+    g = Graph()
+    y = g.PRelu(g.conv(g.input("x", [1, 4, 4, 4]), 4, 4, 1, 1), g.normal(*shape))
+    assert " ".join(steps(g, y, 1, 4, 4, 4)) == expected
+
+
+@pytest.mark.parametrize("second", ["PRelu", "Mul"])
+@pytest.mark.parametrize("first", ["Relu", "LeakyRelu", "Sigmoid", "PRelu"])
+def test_a_convolution_takes_one_row_of_factors_at_most(first, second):
+    g = Graph()
+    y = g.conv(g.input("x", [1, 4, 4, 4]), 4, 4, 1, 1)
+    y = g.PRelu(y, g.normal(4, 1, 1)) if first == "PRelu" else getattr(g, first)(y)
+    y = g.Mul(getattr(g, second)(y, g.normal(4, 1, 1)), g.normal(4, 1, 1))
+    assert len(steps(g, y, 1, 4, 4, 4)) == (2 if (first, second) == ("Sigmoid", "Mul") else 3)
+
+
 def test_shared_weights_keep_their_own_scales():
     g = Graph()
     x = g.input("x", [1, 4, 5, 5])

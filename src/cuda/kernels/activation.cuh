@@ -20,8 +20,8 @@ __device__ __forceinline__ float softplus(float x) {
 
 __device__ inline float activated(const kernels::Activation& activation, float x) {
   using kernels::Function;
-  const auto [function, alpha, beta, before, after] = activation;
-  switch (function) {
+  const float alpha = activation.alpha, beta = activation.beta;
+  switch (activation.function) {
     case Function::kIdentity: return x;
     case Function::kClip: return clamp(x, alpha, beta);
     case Function::kLeakyRelu: return x < 0 ? alpha * x : x;

@@ -230,8 +230,10 @@ LeftMatrix Convolution::gather(StoredRows<const float> input, Grid grid, Range p
 void Convolution::run(StoredRows<const float> input, const float* packed, Epilogue epilogue,
                       StoredRows<float> output, Range pixels, Range groups, Range panels,
                       void* scratch, const Grid* grids) const {
-  float biases[kMostFiltersAbreast];
+  float biases[kMostFiltersAbreast], factors[kMostFiltersAbreast];
   epilogue.bias = repeated(epilogue.bias, layout_.columns(), abreast_, biases);
+  epilogue.activation.factors =
+      repeated(epilogue.activation.factors, layout_.columns(), abreast_, factors);
   epilogue.residual.stride *= abreast_;
   output.stride *= abreast_;
   if (is_plain_) input.stride *= abreast_;

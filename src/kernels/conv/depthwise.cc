@@ -35,6 +35,7 @@ struct Line {
   Rows<const float> residual;
   float low;
   float high;
+  const float* slopes;
   const Rounding* rounded;
   const Rounding* sums_rounded;
   /// Whether `rounded` clips nothing that `sums_rounded` gives, as is usual before a Concat.
@@ -57,6 +58,10 @@ HWY_INLINE void finish(const Line& line, Vec (&sums)[kPixels], int64_t out, int6
   if (line.residual.data != nullptr) {
     SMALTI_UNROLL
     for (int i = 0; i < kPixels; ++i) sums[i] += load(line.residual.row(out + i) + channel);
+  }
+  if (line.slopes != nullptr) {
+    SMALTI_UNROLL
+    for (int i = 0; i < kPixels; ++i) sums[i] = leaky_relu(sums[i], load(line.slopes + channel));
   }
   if (line.stays_in_range) {
     const Rounding rounded = *line.rounded;
@@ -225,7 +230,10 @@ void depthwise(const Depthwise& convolution, Range rows) {
   Activation& fused = epilogue.activation;
   // With no residual between them, two roundings can both be done in registers.
   if (epilogue.residual.data == nullptr)
-    epilogue.sums = fused.function <= Function::kClip ? std::exchange(fused.before, {}) : Grid();
+    epilogue.sums = fused.function <= Function::kClip || fused.is_prelu()
+                        ? std::exchange(fused.before, {})
+                        : Grid();
+  const float* slopes = fused.take_slopes();
   const auto run = line_function(x);
   const int64_t row_size = x.input * convolution.input.stride;
   const int64_t ring_rows = convolution.ring_rows;
@@ -241,9 +249,10 @@ void depthwise(const Depthwise& convolution, Range rows) {
                .bias = epilogue.bias,
                .low = fused.low(),
                .high = fused.high(),
+               .slopes = slopes,
                .rounded = fused.first_grid() ? &rounded : nullptr,
                .sums_rounded = epilogue.sums ? &sums_rounded : nullptr};
-  line.stays_in_range = line.rounded != nullptr && epilogue.sums &&
+  line.stays_in_range = line.rounded != nullptr && epilogue.sums && slopes == nullptr &&
                         epilogue.residual.data == nullptr && rounded.spans(epilogue.sums);
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const int64_t image = row / y.output;
@@ -260,6 +269,7 @@ void depthwise(const Depthwise& convolution, Range rows) {
     line.residual = epilogue.residual.floats().from(pixel, 0);
     run(line);
     if (const Activation rest = fused.rest(); !rest.is_identity())
+
       activate(rest, line.output, line.output, x.output, line.channels);
   }
 }

@@ -7,6 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/conv/winograd-inl.h"
+#include "kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE {
@@ -148,8 +149,10 @@ template <int kTile, int kStride>
 void transform_output(const Window& window, Planes planes, int64_t channels, Range tiles,
                       const Epilogue& epilogue, Rows<float> output, int64_t first_pixel) {
   constexpr int kSide = TileShape{kTile, kStride}.sums_across();
-  const Vec low = splat(epilogue.activation.low());
-  const Vec high = splat(epilogue.activation.high());
+  Activation activation = epilogue.activation;
+  const Vec low = splat(activation.low());
+  const Vec high = splat(activation.high());
+  const float* slopes = activation.take_slopes();
   const int64_t width = window.x.output;
   // In pixels, between the outputs of a tile.
   const int64_t across = window.x.dilation;
@@ -168,6 +171,7 @@ void transform_output(const Window& window, Planes planes, int64_t channels, Ran
       const int64_t channel = overlapping_start(vector, channels);
       const float* from = planes.first.row(tile - tiles.begin) + channel * planes.spread;
       const Vec bias = epilogue.bias != nullptr ? load(epilogue.bias + channel) : splat(0);
+      const Vec slope = slopes != nullptr ? load(slopes + channel) : splat(1);
       const Rows<const float> residual = epilogue.residual.floats().from(first, channel);
       const Rows<float> to = output.from(first, channel);
       map_square<kSide, kTile, Transform<kTile, kStride>::output>(
@@ -176,13 +180,14 @@ void transform_output(const Window& window, Planes planes, int64_t channels, Ran
             if (i >= rows || j >= columns) return;
             y = y + bias;
             if (residual.data != nullptr) y = y + load(residual.row(i * down + j * across));
-            store(clamp(y, low, high), to.row(i * down + j * across));
+            store(slopes != nullptr ? leaky_relu(y, slope) : clamp(y, low, high),
+                  to.row(i * down + j * across));
           });
     }
-    if (!epilogue.activation.needs_own_pass()) continue;
+    if (!activation.needs_own_pass()) continue;
     for (int64_t i = 0; i < rows; ++i) {
       const Rows<float> line = {output.row(first + i * down), output.stride * across};
-      activate(epilogue.activation, line, line, columns, channels);
+      activate(activation, line, line, columns, channels);
     }
   }
 }

@@ -13,7 +13,7 @@
 #define HWY_TARGET_INCLUDE "kernels/fast_gemm/paired.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE {
@@ -228,6 +228,7 @@ struct Strip {
   Rows<const float> residual;
   float low;
   float high;
+  const float* slopes;
   Rows<float> c;
   /// The weights that are needed next. Each step fetches so many bytes, of them all or of each
   /// third.
@@ -299,6 +300,9 @@ HWY_FLATTEN void run_tile(Strip& strip, int64_t row, bool is_paired) {
   });
   if (residual.data != nullptr)
     each([&](int i, int j) HWY_ATTR { sums[i][j] = sums[i][j] + read(residual.row(i), j); });
+  if (strip.slopes != nullptr)
+    each([&](int i, int j)
+             HWY_ATTR { sums[i][j] = leaky_relu(sums[i][j], read(strip.slopes, j)); });
   const Vec low = splat(strip.low);
   const Vec high = splat(strip.high);
   each([&](int i, int j) HWY_ATTR {
@@ -356,7 +360,8 @@ void multiply(const Gemm& product, void* scratch) {
       scale_rows(product, rows, depth, scaled);
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
         const Range columns = layout.columns_of(panel);
-        const Epilogue epilogue = product.epilogue.from(rows.begin, columns.begin);
+        Epilogue epilogue = product.epilogue.from(rows.begin, columns.begin);
+        const float* slopes = epilogue.activation.take_slopes();
         const Rows<float> c = product.c.floats().from(rows.begin, columns.begin);
         const float* terms = product.packed_b + blocks.terms_offset(block, panel);
         const float* next = panel + 1 < panels.end ? weights_of(depth.begin, panel + 1)
@@ -374,13 +379,14 @@ void multiply(const Gemm& product, void* scratch) {
              .residual = is_last ? epilogue.residual.floats() : Rows<const float>{},
              .low = is_last ? activation.low() : -kInfinity,
              .high = is_last ? activation.high() : kInfinity,
+             .slopes = is_last ? slopes : nullptr,
              .c = c,
              .next_b = next != nullptr ? next : weights_of(depth.begin, panel),
              .fetches_thirds = fetches_thirds,
              .ahead_step = ahead_step},
             rows.size());
-        if (is_last && activation.needs_own_pass())
-          activate(activation, c, c, rows.size(), columns.size());
+        if (is_last && epilogue.activation.needs_own_pass())
+          activate(epilogue.activation, c, c, rows.size(), columns.size());
       }
     }
   }

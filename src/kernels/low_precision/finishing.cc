@@ -10,6 +10,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/low_precision/stored-inl.h"
+#include "kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace smalti::kernels::HWY_NAMESPACE {
@@ -38,6 +39,10 @@ struct Registers {
   }
 
   HWY_INLINE int64_t count(int j) const { return j + 1 < kVectors ? kLanes : columns - j * kLanes; }
+
+  HWY_INLINE Vec of_column(const float* row, int j) const {
+    return load_first(row + j * kLanes, count(j));
+  }
 
   /// A panel's part of a row is too short for the hardware to see a stream in it.
   template <int64_t kSize>
@@ -107,14 +112,15 @@ HWY_INLINE Vec quick_gelu(Vec x, const float* terms) {
 }
 
 /// The usual ones have code of their own. Floats and bfloat16 are made from rows' own grids.
-enum class Case : uint8_t { kAny, kLevels, kRoundedFloats, kFloat32, kBfloat16 };
+enum class Case : uint8_t { kAny, kLevels, kSlopedLevels, kRoundedFloats, kFloat32, kBfloat16 };
 
 /// Takes rows kRows at a time, so that each choice below is made once for many vectors.
 template <int kRows, int kVectors, Case kCase>
 HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& given, Sums& left, int64_t rows) {
   using enum Case;
   constexpr int64_t kWidth = kVectors * kLanes;
-  constexpr bool kIsOnGrids = kCase == kLevels || kCase == kRoundedFloats;
+  constexpr bool kGivesLevels = kCase == kLevels || kCase == kSlopedLevels;
+  constexpr bool kIsOnGrids = kGivesLevels || kCase == kRoundedFloats;
   // Only AVX-512's masks take part of a vector at no cost.
   constexpr bool kIsWhole = kIsOnGrids ? kLanes < 16 : kCase != kAny;
   if (kIsWhole && left.columns < kWidth)
@@ -124,8 +130,9 @@ HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& given, Sums& left, int64
   const Sums sums = left;
   if (kCase != kAny) {
     how.has_float_sums = false;
+    if (kCase == kLevels) how.slopes = nullptr;
     how.is_by_row = !kIsOnGrids;
-    how.c.size = how.residual.size = kCase == kLevels ? 1 : kCase == kBfloat16 ? 2 : 4;
+    how.c.size = how.residual.size = kGivesLevels ? 1 : kCase == kBfloat16 ? 2 : 4;
   }
   if (kIsOnGrids) how.gelu = nullptr;
   if (kCase >= kFloat32) {
@@ -147,9 +154,7 @@ HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& given, Sums& left, int64
     // With one grid, these become whole numbers: what each sum would be for a row of zeros.
     if (centres)
       totals[j] = hn::BitCast(kFloats, nearest(totals[j]) * nearest(splat(how.input.zero)));
-    bias[j] = how.bias
-                  ? load_first(how.bias + sums.column + j * kLanes, some.count(j)) * splat(how.unit)
-                  : splat(0);
+    bias[j] = how.bias ? some.of_column(how.bias + sums.column, j) * splat(how.unit) : splat(0);
   }
 
   const int64_t end = rows / kRows * kRows;
@@ -188,6 +193,9 @@ HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& given, Sums& left, int64
     } else if (how.first) {
       some.map([&](Vec x, int, int) HWY_ATTR { return x * splat(how.ratio); });
     }
+    if (kCase == kSlopedLevels || how.slopes != nullptr)
+      some.map([&](Vec x, int, int j)
+                   HWY_ATTR { return leaky_relu(x, some.of_column(how.slopes + sums.column, j)); });
     if (kRounds || how.low != -kInfinity)
       some.map([&](Vec x, int, int) HWY_ATTR { return at_least(splat(how.low), x); });
     if (kRounds || how.high != kInfinity)
@@ -204,16 +212,22 @@ HWY_NOINLINE HWY_FLATTEN void finish_rows(const Finish& given, Sums& left, int64
     }
   }
 
+  const Rows<float> kept = {sums.data, kWidth};
   if (kRounds ? !given.rest.is_identity() : has_rest && how.c.size == 4) {
     const Rows<float> c = how.c.floats().from(sums.row, sums.column);
-    activate(given.rest, kRounds ? c : Rows<float>{sums.data, kWidth}, c, end, sums.columns);
+    activate(given.rest.from(sums.column), kRounds ? c : kept, c, end, sums.columns);
   } else if (has_rest) {
-    activate(given.rest, {sums.data, kWidth}, {sums.data, kWidth}, end, kWidth);
-    const Vec unit = splat(how.c.size == 1 ? 1 / how.rest.after.step : 1);
+    const Activation rest = given.rest;
+    activate(rest.start(), kept, kept, end, kWidth);
+    const Rounding rounded(rest.after);
     for (int64_t first = 0; first < end; first += kRows) {
-      some.map([&](Vec, int i, int j)
-                   HWY_ATTR { return load(sums.data + (first + i) * kWidth + j * kLanes) * unit; });
-      some.store_in(how, sums, sums.row + first, how.rest.after.zero);
+      some.map([&](Vec, int i, int j) HWY_ATTR { return load(kept.row(first + i) + j * kLanes); });
+      if (rest.factors != nullptr)
+        some.map([&](Vec x, int, int j) HWY_ATTR {
+          return with_factor(rest, x, some.of_column(rest.factors + sums.column, j));
+        });
+      if (how.c.size == 1) some.map([&](Vec x, int, int) HWY_ATTR { return rounded.in_steps(x); });
+      some.store_in(how, sums, sums.row + first, rest.after.zero);
     }
   }
 
@@ -239,7 +253,8 @@ constexpr Finisher::Function kFinishers[] = {
 
 const Finisher::Function* finishing_functions(const Finish& how) {
   using enum Case;
-  if (how.is_between_levels()) return kFinishers<kLevels>;
+  if (how.is_between_levels())
+    return how.slopes != nullptr ? kFinishers<kSlopedLevels> : kFinishers<kLevels>;
   if (how.gives_rounded_floats()) return kFinishers<kRoundedFloats>;
   if (!how.is_by_row || how.first || how.result || !how.is_plain() || how.c.size == 1)
     return kFinishers<kAny>;
@@ -274,8 +289,8 @@ constexpr std::array kGeluTanhTerms = {4.0F,
 bool is_weavable(const Finish& how) {
   static const bool pays = has_feature(Feature::kSeparateAdders);
   const bool has_residual = how.residual.data != nullptr;
-  return pays && how.is_between_levels() && how.high > 254.5F - how.result.zero &&
-         static_cast<bool>(how.first) == has_residual;
+  return pays && how.is_between_levels() && how.slopes == nullptr &&
+         how.high > 254.5F - how.result.zero && static_cast<bool>(how.first) == has_residual;
 }
 
 }  // namespace
@@ -293,8 +308,10 @@ Finish::Finish(const Gemm& product, const Quantization& quantization, const Tile
   if (tile.levels == Levels::kLess128) input.zero -= 128;
   if ((rest.function == kGelu || rest.function == kGeluTanh) && !rest.before && !rest.after)
     gelu = (std::exchange(rest.function, kIdentity) == kGelu ? kGeluTerms : kGeluTanhTerms).data();
-  const bool only_clips = rest.function == kIdentity || rest.function == kClip;
-  if (only_clips && residual.data == nullptr && !first) first = std::exchange(rest.before, {});
+  const bool is_straight = rest.function <= kClip || rest.is_prelu();
+  if (is_straight && residual.data == nullptr && !first) first = std::exchange(rest.before, {});
+  slopes = rest.take_slopes();
+  const bool only_clips = rest.function <= kClip;
   low = rest.low();
   high = rest.high();
   result =

@@ -18,7 +18,7 @@ struct Finish {
   bool is_plain() const {
     return rest.is_identity() && (residual.data == nullptr || residual.size == c.size);
   }
-  /// Whether it takes levels on one grid and gives levels, with a clip at most.
+  /// Whether it takes levels on one grid and gives levels, with a clip or slopes at most.
   bool is_between_levels() const {
     return is_plain() && !has_float_sums && !is_by_row && c.size == 1 && gelu == nullptr;
   }
@@ -43,6 +43,8 @@ struct Finish {
   float residual_shift;
   float low;
   float high;
+  /// PRelu's, for each column.
+  const float* slopes = nullptr;
   /// If set, GELU is applied as this polynomial.
   const float* gelu = nullptr;
   Grid result;

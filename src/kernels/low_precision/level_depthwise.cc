@@ -2,6 +2,7 @@
 
 #include <array>
 #include <memory>
+#include <utility>
 
 #include "base/os/memory.h"
 #include "kernels/low_precision/tiles.h"
@@ -12,6 +13,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/low_precision/stored-inl.h"
+#include "kernels/math-inl.h"
 
 #ifndef SMALTI_KERNELS_LEVEL_BLOCK
 #define SMALTI_KERNELS_LEVEL_BLOCK
@@ -19,6 +21,15 @@ namespace smalti::kernels {
 
 /// What a vector of bytes holds: one pixel's channels, alone or in groups, or several thin pixels.
 enum class LevelOrder { kChannels, kGroups, kPixels };
+
+/// Results that wait in float32 for an activation that is more than a clip.
+struct Waiting {
+  /// Its factors are in the order of the sums.
+  Activation activation;
+  float* floats;
+  std::byte** places;
+  int64_t count = 0;
+};
 
 /// The channels that fill a vector of bytes, and so four of sums.
 struct LevelBlock {
@@ -44,7 +55,7 @@ struct LevelBlock {
   StoredRows<const float> input;
   StoredRows<float> output;
   int zero;
-  /// In steps of the result, and in the order of the sums.
+  /// In the order of the sums, and unless results wait, in their steps.
   const float* steps;
   const float* bias;
   /// The weights' sums, and then for each column of the kernel, its quads.
@@ -53,6 +64,7 @@ struct LevelBlock {
   float high;
   int result_zero;
   int32_t* interleaved;
+  Waiting* waiting;
 };
 
 }  // namespace smalti::kernels
@@ -106,23 +118,61 @@ int64_t pixels_of(const LevelBlock& block) {
   return kOrder == kPixels ? block.pixels : 1;
 }
 
+/// They are counted from the grid's zero.
 template <LevelOrder kOrder>
-HWY_INLINE void store_levels(const LevelBlock& block, const Pixel& sums, std::byte* to) {
-  const auto level = [&](int j) HWY_ATTR {
-    const Vec y = hn::MulAdd(hn::ConvertTo(kFloats, sums[j]), load(block.steps + j * kLanes),
-                             load(block.bias + j * kLanes));
-    return nearest(
-        at_most(splat(block.high), block.low == -kInfinity ? y : at_least(splat(block.low), y)));
-  };
+HWY_INLINE void store_levels(const LevelBlock& block, Ints a, Ints b, Ints c, Ints d,
+                             std::byte* to) {
   const Words zero = hn::Set(kWords, static_cast<int16_t>(block.result_zero));
   alignas(16) static constexpr uint8_t kTransposed[] = {0, 4, 8,  12, 1, 5, 9,  13,
                                                         2, 6, 10, 14, 3, 7, 11, 15};
-  const Bytes levels = kOrder == kPixels
-                           ? narrow_to_bytes(level(0), level(1), level(2), level(3), zero)
-                           : narrow_in_blocks(level(0), level(1), level(2), level(3), zero);
+  const Bytes levels =
+      kOrder == kPixels ? narrow_to_bytes(a, b, c, d, zero) : narrow_in_blocks(a, b, c, d, zero);
   store_bytes(kOrder == kGroups ? hn::TableLookupBytes(levels, hn::LoadDup128(kBytes, kTransposed))
                                 : levels,
               to, block.channels * pixels_of<kOrder>(block));
+}
+
+template <LevelOrder kOrder, bool kWaits>
+HWY_INLINE void finish_sums(const LevelBlock& block, const Pixel& sums, std::byte* to) {
+  const auto result = [&](Ints sum, int j) HWY_ATTR {
+    return hn::MulAdd(hn::ConvertTo(kFloats, sum), load(block.steps + j * kLanes),
+                      load(block.bias + j * kLanes));
+  };
+  if (kWaits) {
+    Waiting* waiting = block.waiting;
+    float* floats = waiting->floats + waiting->count * 4 * kLanes;
+    waiting->places[waiting->count++] = to;
+    SMALTI_UNROLL
+    for (int j = 0; j < 4; ++j) store(result(sums[j], j), floats + j * kLanes);
+    return;
+  }
+  const auto level = [&](Ints sum, int j) HWY_ATTR {
+    const Vec y = result(sum, j);
+    return nearest(
+        at_most(splat(block.high), block.low == -kInfinity ? y : at_least(splat(block.low), y)));
+  };
+  store_levels<kOrder>(block, level(sums[0], 0), level(sums[1], 1), level(sums[2], 2),
+                       level(sums[3], 3), to);
+}
+
+template <LevelOrder kOrder>
+HWY_INLINE void finish_waiting(const LevelBlock& block) {
+  const Activation activation = block.waiting->activation;
+  const Rows<float> floats = {block.waiting->floats, 4 * kLanes};
+  const int64_t count = std::exchange(block.waiting->count, 0);
+  if (const Activation start = activation.start(); !start.is_identity())
+    activate(start, floats, floats, count, 4 * kLanes);
+  const Rounding rounded(activation.after);
+  for (int64_t i = 0; i < count; ++i) {
+    const auto level = [&](int j) HWY_ATTR {
+      const Vec x = load(floats.row(i) + j * kLanes);
+      return nearest(rounded.in_steps(
+          activation.factors == nullptr
+              ? x
+              : with_factor(activation, x, load(activation.factors + j * kLanes))));
+    };
+    store_levels<kOrder>(block, level(0), level(1), level(2), level(3), block.waiting->places[i]);
+  }
 }
 
 /// The rows of the image that lie under kRows of the kernel's.
@@ -183,7 +233,7 @@ class Lines {
 };
 
 /// A 3x3 kernel and the columns under it fit in registers.
-template <int kStride>
+template <int kStride, bool kWaits>
 HWY_INLINE void slide_3x3(const LevelBlock& block, const Pixel& start, const Lines<3>& lines,
                           std::byte* to) {
   const Pixel weights[] = {load_pixel(block.weights + 4 * kLanes),
@@ -198,7 +248,7 @@ HWY_INLINE void slide_3x3(const LevelBlock& block, const Pixel& start, const Lin
     multiply_add(sums, middle, weights[1]);
     const Pixel right = lines.column(x + 2);
     multiply_add(sums, right, weights[2]);
-    store_levels<kChannels>(block, sums, to + out * block.output.stride);
+    finish_sums<kChannels, kWaits>(block, sums, to + out * block.output.stride);
     left = kStride == 1 ? middle : right;
     middle = kStride == 1 ? right : lines.column(x + 3);
   }
@@ -211,7 +261,7 @@ struct Apart {
 };
 
 /// Neighbouring vectors of outputs, from `first` of the interleaved columns on.
-template <int kCount, LevelOrder kOrder>
+template <int kCount, LevelOrder kOrder, bool kWaits>
 HWY_NOINLINE HWY_FLATTEN void sum_vectors(const LevelBlock& block, const Pixel& start, Apart apart,
                                           const int32_t* first, std::byte* to) {
   const WindowAxis& x = block.window.x;
@@ -235,7 +285,7 @@ HWY_NOINLINE HWY_FLATTEN void sum_vectors(const LevelBlock& block, const Pixel& 
   }
   SMALTI_UNROLL
   for (int i = 0; i < kCount; ++i)
-    store_levels<kOrder>(block, sums[i], to + i * pixels * block.output.stride);
+    finish_sums<kOrder, kWaits>(block, sums[i], to + i * pixels * block.output.stride);
 }
 
 template <LevelOrder kOrder>
@@ -267,7 +317,7 @@ HWY_INLINE Apart interleave_columns(const LevelBlock& block, int64_t image, int6
 }
 
 /// Any other kernel's columns are interleaved into memory, a stretch at a time.
-template <LevelOrder kOrder>
+template <LevelOrder kOrder, bool kWaits>
 HWY_INLINE void sum_line(const LevelBlock& block, const Pixel& start, int64_t image, int64_t out_y,
                          std::byte* to) {
   constexpr int kMost = kRegisters / 8;
@@ -284,9 +334,9 @@ HWY_INLINE void sum_line(const LevelBlock& block, const Pixel& start, int64_t im
     const auto sum = [&](auto vectors, int64_t step) HWY_ATTR {
       for (int64_t next = 0; next < count; next += step) {
         const int64_t out = std::min(next, count - step);
-        sum_vectors<vectors, kOrder>(block, start, apart,
-                                     block.interleaved + out * x.stride * apart.columns,
-                                     to + (first + out) * block.output.stride);
+        sum_vectors<vectors, kOrder, kWaits>(block, start, apart,
+                                             block.interleaved + out * x.stride * apart.columns,
+                                             to + (first + out) * block.output.stride);
       }
     };
     count >= most ? sum(std::integral_constant<int, kMost>(), most)
@@ -295,7 +345,7 @@ HWY_INLINE void sum_line(const LevelBlock& block, const Pixel& start, int64_t im
 }
 #endif
 
-template <LevelOrder kOrder>
+template <LevelOrder kOrder, bool kWaits>
 HWY_FLATTEN void run_level_block([[maybe_unused]] const LevelBlock& given,
                                  [[maybe_unused]] Range rows) {
 #ifdef SMALTI_VNNI
@@ -310,20 +360,25 @@ HWY_FLATTEN void run_level_block([[maybe_unused]] const LevelBlock& given,
        ++row) {
     std::byte* to = block.output.row(row * x.output);
     if (kOrder != kChannels || !is_3x3) {
-      sum_line<kOrder>(block, start, image, out_y, to);
+      sum_line<kOrder, kWaits>(block, start, image, out_y, to);
     } else if (x.stride == 1) {
-      slide_3x3<1>(block, start, {block, image, out_y, 0}, to);
+      slide_3x3<1, kWaits>(block, start, {block, image, out_y, 0}, to);
     } else {
-      slide_3x3<2>(block, start, {block, image, out_y, 0}, to);
+      slide_3x3<2, kWaits>(block, start, {block, image, out_y, 0}, to);
     }
+    if (kWaits) finish_waiting<kOrder>(block);
     if (++out_y == y.output) out_y = 0, ++image;
   }
 #endif
 }
 
-auto level_block_runner(LevelOrder order) {
-  if (order == kPixels) return run_level_block<kPixels>;
-  return order == kGroups ? run_level_block<kGroups> : run_level_block<kChannels>;
+template <bool kWaits>
+constexpr std::array kBlockRunners = {run_level_block<kChannels, kWaits>,
+                                      run_level_block<kGroups, kWaits>,
+                                      run_level_block<kPixels, kWaits>};
+
+auto level_block_runner(LevelOrder order, bool waits) {
+  return (waits ? kBlockRunners<true> : kBlockRunners<false>)[static_cast<size_t>(order)];
 }
 
 }  // namespace
@@ -391,12 +446,17 @@ void LevelDepthwise::pack(const float* filters, const float* scale, float* packe
     pack_filter(byte % channels_, 1, byte, kPixels);
 }
 
+int64_t LevelDepthwise::most_waiting() const {
+  // The last few vectors of each stretch may overlap.
+  return window_.x.output + 3 * ceil_div(window_.x.output, LevelBlock::kStretch);
+}
+
 size_t LevelDepthwise::scratch_bytes() const {
   const WindowAxis& x = window_.x;
   const int64_t columns =
       (std::min(LevelBlock::kStretch, x.output) - 1) * x.stride + (x.kernel - 1) * x.dilation + 2;
-  return kCacheLine +
-         (2 + columns * LevelBlock::quads(window_, group_width_)) * 4 * lanes() * sizeof(float);
+  const int64_t rows = 3 + most_waiting() + columns * LevelBlock::quads(window_, group_width_);
+  return kCacheLine + most_waiting() * sizeof(void*) + rows * 4 * lanes() * sizeof(float);
 }
 
 void LevelDepthwise::run(StoredRows<const float> input, const float* packed,
@@ -405,35 +465,47 @@ void LevelDepthwise::run(StoredRows<const float> input, const float* packed,
   using enum LevelOrder;
   const int64_t vector = lanes();
   const int64_t width = 4 * vector;
-  const Grid grid = epilogue.activation.after;
-  const float unit = 1 / grid.step;
+  const Activation& activation = epilogue.activation;
+  const Grid grid = activation.after;
+  const bool waits = !activation.rest().is_identity();
+  const float unit = waits ? 1 : 1 / grid.step;
   const auto in_steps = [&](float bound) {
     return std::clamp(bound * unit, -grid.zero, 255 - grid.zero);
   };
-  const float low = in_steps(epilogue.activation.low());
+  const float low = in_steps(activation.low());
+  auto* places = static_cast<std::byte**>(scratch);
+  scratch = places + most_waiting();
   size_t room = kCacheLine;
   auto* steps = static_cast<float*>(std::align(kCacheLine, 0, scratch, room));
-  float* bias = steps + width;
+  float *bias = steps + width, *factors = bias + width;
+  Waiting waiting = {activation, factors + width, places};
+  if (activation.factors != nullptr) waiting.activation.factors = factors;
   const bool is_abreast =
       is_thin() && window_.x.stride == 1 && input.stride == channels_ && output.stride == channels_;
   const int64_t pixels = is_abreast ? std::min(width / channels_, window_.x.output) : 1;
   const LevelOrder order = is_abreast ? kPixels : group_width_ > 1 ? kGroups : kChannels;
   if (is_abreast) packed += width * packed_rows();
-  const auto run_block = SMALTI_DISPATCH(level_block_runner)(order);
+  std::array<uint8_t, 64> places_of_sums;
+  for (int64_t i = 0; i < width; ++i) places_of_sums[i] = LevelBlock::place_of(i, vector, order);
+  std::fill_n(bias, width, 0.0F);
+  const auto run_block = SMALTI_DISPATCH(level_block_runner)(order, waits);
   for (int64_t block = 0; block < blocks(); ++block, packed += width * packed_rows()) {
     const int64_t first = channels_of(block).begin, count = channels_of(block).size();
-    for (int64_t i = 0, channel = 0; i < width;
-         ++i, channel = channel + 1 == count ? 0 : channel + 1) {
-      steps[i] = packed[i] * (input_.step * unit);
-      bias[LevelBlock::place_of(i, vector, order)] =
-          epilogue.bias != nullptr ? epilogue.bias[first + channel] * unit : 0;
-    }
-    run_block({window_, count, pixels, group_width_, input.from(0, first), output.from(0, first),
-               static_cast<int>(input_.zero), steps, bias,
-               reinterpret_cast<const int32_t*>(packed + width),
-               low == -grid.zero ? -kInfinity : low, in_steps(epilogue.activation.high()),
-               static_cast<int>(grid.zero), reinterpret_cast<int32_t*>(bias + width)},
-              rows);
+    const auto in_order = [&](const float* numbers, float scale, float* to) {
+      for (int64_t i = 0, channel = 0; i < width;
+           ++i, channel = channel + 1 == count ? 0 : channel + 1)
+        to[places_of_sums[i]] = numbers[first + channel] * scale;
+    };
+    for (int64_t i = 0; i < width; ++i) steps[i] = packed[i] * (input_.step * unit);
+    if (epilogue.bias != nullptr) in_order(epilogue.bias, unit, bias);
+    if (activation.factors != nullptr) in_order(activation.factors, 1, factors);
+    run_block(
+        {window_, count, pixels, group_width_, input.from(0, first), output.from(0, first),
+         static_cast<int>(input_.zero), steps, bias,
+         reinterpret_cast<const int32_t*>(packed + width), low == -grid.zero ? -kInfinity : low,
+         in_steps(activation.high()), static_cast<int>(grid.zero),
+         reinterpret_cast<int32_t*>(waiting.floats + most_waiting() * width), &waiting},
+        rows);
   }
 }
 

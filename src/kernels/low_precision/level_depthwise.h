@@ -21,7 +21,7 @@ class LevelDepthwise {
   void pack(const float* filters, const float* scale, float* packed) const;
 
   size_t scratch_bytes() const;
-  /// Computes output `rows`, counted through the batch. The epilogue may clip, and has no residual.
+  /// Computes output `rows`, counted through the batch. The epilogue has no residual.
   void run(StoredRows<const float> input, const float* packed, const Epilogue& epilogue,
            StoredRows<float> output, Range rows, void* scratch) const;
 
@@ -31,6 +31,8 @@ class LevelDepthwise {
   int64_t blocks() const;
   /// The last block overlaps the one before it.
   Range channels_of(int64_t block) const;
+  /// How many vectors of results one line can give.
+  int64_t most_waiting() const;
   /// Whether dense lines are better read as they lie, several pixels to a vector.
   bool is_thin() const;
 

@@ -118,9 +118,18 @@ struct Operator {
   bool internal = false;
 };
 
-/// Where passes put what they fuse into Conv, Gemm and MatMul, after the two operands. The last
-/// two are for each input channel of a Conv: a factor for its weights, and its usual magnitude.
-enum FusedInput : size_t { kBias = 2, kScale, kResidual, kWeightZero, kInputScale, kTypicalInput };
+/// Where passes put what they fuse into Conv, Gemm and MatMul, after the two operands.
+enum FusedInput : size_t {
+  kBias = 2,
+  kScale,
+  kResidual,
+  kWeightZero,
+  /// For each input channel of a Conv: a factor for its weights, and its usual magnitude.
+  kInputScale,
+  kTypicalInput,
+  /// Those of a Conv's activation.
+  kFactors,
+};
 
 /// Null if there is none.
 const Operator* find_operator(std::string_view name);

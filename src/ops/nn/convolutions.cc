@@ -278,7 +278,8 @@ ConvOperands::ConvOperands(Lowering& op, const ConvShape& shape, std::vector<Vie
       activation_(op.node().activation),
       sums_(op.node().sums) {
   operands.insert(operands.end(), {packed_filters(op, shape), op.dense_input(kBias),
-                                   op.pitched_input(kResidual, channels_last(op.rank(0)))});
+                                   op.pitched_input(kResidual, channels_last(op.rank(0))),
+                                   op.dense_input(kFactors)});
 }
 
 Family convolutions() {

@@ -59,10 +59,10 @@ struct ConvShape {
   std::optional<kernels::Quantization> quantization;
 };
 
-/// One convolution's weights, bias and residual among a step's operands.
+/// One convolution's weights, bias, residual and factors among a step's operands.
 class ConvOperands {
  public:
-  /// Packs the weights for the shape's algorithm, and appends the three to `operands`.
+  /// Packs the weights for the shape's algorithm, and appends the four to `operands`.
   ConvOperands(Lowering& op, const ConvShape& shape, std::vector<View>& operands);
 
   const float* weights(const Call& call) const { return call.at(first_); }
@@ -70,7 +70,9 @@ class ConvOperands {
   kernels::Grid sums() const { return sums_; }
   /// From output pixel `first_pixel` on.
   kernels::Epilogue epilogue(const Call& call, int64_t first_pixel = 0) const {
-    return {call.at(first_ + 1), residual_.stored(call).from(first_pixel, 0), activation_, sums_};
+    kernels::Activation activation = activation_;
+    activation.factors = call.at(first_ + 3);
+    return {call.at(first_ + 1), residual_.stored(call).from(first_pixel, 0), activation, sums_};
   }
 
  private:

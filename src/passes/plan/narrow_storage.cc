@@ -178,14 +178,22 @@ bool is_depthwise(const graph::Graph& graph, const Node& node) {
   return node.op == "Conv" && ops::ConvShape({graph, node}).is_depthwise;
 }
 
-/// Whether a node should stop at its first rounding, and leave the rest to another.
+/// Whether a node may stop at its first rounding, and leave its function to another.
+bool may_stop_early(const Node& node) {
+  return node.activation.before && node.input(ops::kFactors) == graph::kAbsent;
+}
+
+/// In integers, a depthwise layer gives levels or nothing.
+bool can_give_levels(const Node& node) {
+  return (may_stop_early(node) || node.activation.after) &&
+         node.input(ops::kResidual) == graph::kAbsent;
+}
+
 bool should_split(const graph::Graph& graph, const Node& node, bool gives_levels) {
-  const kernels::Activation& activation = node.activation;
-  // In integers it gives levels or nothing.
-  if (node.quantization && is_depthwise(graph, node)) return !gives_levels || activation.before;
-  if (!gives_levels || !activation.before) return false;
+  if (node.quantization && is_depthwise(graph, node)) return !gives_levels || may_stop_early(node);
+  if (!gives_levels || !may_stop_early(node)) return false;
   // A table is far faster than a function. Arithmetic could not even round twice.
-  return activation.function > kernels::Function::kClip ||
+  return node.activation.function > kernels::Function::kClip ||
          !(is_product(node) || node.op == "Activation");
 }
 
@@ -195,16 +203,18 @@ void split_activations(graph::Graph& graph) {
   for (const Node& node : graph.nodes) {
     Node& first = nodes.emplace_back(node);
     const kernels::Activation& both = node.activation;
-    if (!both.first_grid() ||
+    if (!(both.before || both.after) ||
         !should_split(graph, node, choices.of(node.outputs[0]).dtype() == DType::kUint8))
       continue;
     first.outputs = {graph.add_value({.shape = graph.values[node.outputs[0]].shape})};
-    if (both.before) first.activation = {.after = both.before};
     Node second = {.op = "Activation",
                    .inputs = first.outputs,
                    .outputs = node.outputs,
-                   .origins = {node.origins.back()},
-                   .activation = both.rest()};
+                   .origins = {node.origins.back()}};
+    if (may_stop_early(node)) {
+      first.activation = {.after = both.before};
+      second.activation = both.rest();
+    }
     nodes.push_back(std::move(second));
   }
   graph.nodes = std::move(nodes);
@@ -232,8 +242,7 @@ void narrow_storage(graph::Graph& graph) {
                            [](const Node& node) { return node.quantization.has_value(); }))
     return;
   for (Node& node : graph.nodes) {
-    if (node.quantization && is_depthwise(graph, node) &&
-        (!node.activation.first_grid() || node.input(ops::kResidual) != graph::kAbsent))
+    if (node.quantization && is_depthwise(graph, node) && !can_give_levels(node))
       node.quantization.reset();
   }
   split_activations(graph);
