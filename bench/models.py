@@ -26,6 +26,7 @@ FAMILIES = {
     "ghostnet": Workload("ghostnet_100"),  # depthwise on 8 and 12 channels
     "googlenet": Workload("googlenet"),  # Concat, pooling with stride 1
     "mixnet_s": Workload("mixnet_s"),  # Split, depthwise up to 11x11
+    "mobilefacenet": Workload("mobilefacenet", (3, 112, 112)),  # PReLU around depthwise layers
     "mobilenet_v3_large": Workload("mobilenet_v3_large"),  # hard swish, squeeze-excite
     "r3d": Workload("r3d_18", (3, 8, 56, 56)),  # three dimensions
     "regnet_y_400mf": Workload("regnet_y_400mf"),  # groups of eight channels

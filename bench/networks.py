@@ -76,6 +76,39 @@ def _fsrcnn() -> nn.Module:
     return nn.Sequential(*layers, nn.Conv2d(56, 9, 3, padding=1), nn.PixelShuffle(3))
 
 
+class FaceBlock(nn.Module):
+    def __init__(self, channels: int, hidden: int, filters: int, stride: int = 1) -> None:
+        super().__init__()
+        unit, self.adds = self.unit, stride == 1
+        depthwise = unit(hidden, hidden, 3, stride, hidden)
+        self.body = nn.Sequential(unit(channels, hidden), depthwise, unit(hidden, filters)[:-1])
+
+    @staticmethod
+    def unit(
+        channels: int, filters: int, kernel: int = 1, stride: int = 1, groups: int = 1
+    ) -> nn.Sequential:
+        layer = nn.Conv2d(channels, filters, kernel, stride, kernel // 2, groups=groups)
+        return nn.Sequential(layer, nn.BatchNorm2d(filters), nn.PReLU(filters))
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = self.body(x)
+        return x + y if self.adds else y
+
+
+def _mobilefacenet() -> nn.Module:
+    """After Chen, Liu, Gao and Han (2018)."""
+    layers: list[nn.Module] = [FaceBlock.unit(3, 64, 3, 2), FaceBlock.unit(64, 64, 3, 1, 64)]
+    for channels, hidden, filters, more in [
+        (64, 128, 64, 4),
+        (64, 256, 128, 6),
+        (128, 512, 128, 2),
+    ]:
+        layers.append(FaceBlock(channels, hidden, filters, 2))
+        layers += [FaceBlock(filters, 2 * filters, filters) for _ in range(more)]
+    pool = nn.Conv2d(512, 512, 7, groups=512)
+    return nn.Sequential(*layers, FaceBlock.unit(128, 512), pool, nn.Conv2d(512, 128, 1))
+
+
 class EncoderLayer(nn.Module):
     """A transformer layer written as BERT is, so that it exports to the graph engines expect."""
 
@@ -102,6 +135,7 @@ class EncoderLayer(nn.Module):
 _SPECIAL: dict[str, Callable[[], nn.Module]] = {
     "deeplab": DeepLab,
     "fsrcnn": _fsrcnn,
+    "mobilefacenet": _mobilefacenet,
     "style_transfer": StyleTransfer,
     "convmixer": lambda: timm.models.ConvMixer(768, 8, kernel_size=7, act_layer=nn.ReLU),
     "tiny_conv1d": TinyConv1d,

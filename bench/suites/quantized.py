@@ -19,9 +19,10 @@ _FILES = ["mobilenet_v2", "resnet18", "resnet50", "encoder"]
 # OpenVINO fails on the files of ConvNeXt, GhostNet and MixNet.
 _FAMILIES = ["convmixer", "deeplab", "efficientnet_b0", "googlenet", "mobilenet_v3_large", "r3d"]
 _FAMILIES += ["regnet_y_400mf", "resnext26", "shufflenet_v2", "squeezenet", "style_transfer"]
-_FAMILIES += ["fsrcnn"]
+_FAMILIES += ["fsrcnn", "mobilefacenet"]
 _OTHER_FORMS = ["vit_tiny/QDQ", "vit_tiny/QOperator"]
 _OTHER_FORMS += ["mobilenet_v2/NNCF", "mobilenet_v3_large/NNCF", "efficientnet_b0/NNCF"]
+_OTHER_FORMS += ["mobilefacenet/NNCF"]
 # Without VNNI, speed depends on how large the activations are, so these get a real photo.
 _TRAINED = ["trained/resnet50", "trained/dinov2"]
 # A peer whose error is this much above the least has sums that saturate.
