@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <unordered_map>
 #include <utility>
 
 #include "ops/framework/operator.h"
@@ -10,6 +12,14 @@ namespace {
 using graph::Graph;
 using graph::Node;
 using graph::ValueId;
+
+/// These need no arithmetic, so a table that a Gather reads is never widened as a whole.
+bool can_read_halves(const Node& node) {
+  constexpr std::array kOperators = {"Cast",     "Concat",  "Expand",    "Flatten", "Gather",
+                                     "Identity", "Reshape", "Shape",     "Slice",   "Split",
+                                     "Squeeze",  "Tile",    "Transpose", "Trilu",   "Unsqueeze"};
+  return std::ranges::count(kOperators, node.op) > 0;
+}
 
 void widen(Graph& graph, bool is_outermost) {
   std::vector<bool> was_half;
@@ -36,17 +46,19 @@ void widen(Graph& graph, bool is_outermost) {
                      .outputs = {to},
                      .origins = {{"Cast", graph.values[to].name}}});
   };
+  // For a widened value, the float16 that it came from.
+  std::unordered_map<ValueId, ValueId> sources;
   const auto widen_on_arrival = [&](ValueId& id) {
     const ValueId wide = std::exchange(id, narrow_twin(id));
-    cast(id, wide);
+    cast(sources[wide] = id, wide);
   };
   const auto narrow_for_reader = [&](ValueId& id) {
-    const ValueId wide = std::exchange(id, narrow_twin(id));
-    cast(wide, id);
+    const ValueId wide = std::exchange(id, sources.contains(id) ? sources[id] : narrow_twin(id));
+    if (!sources.contains(wide)) cast(wide, id);
   };
 
   for (ValueId id = 0; id < std::ssize(was_half); ++id) {
-    if (was_half[id] && graph.values[id].constant) cast(narrow_twin(id), id);
+    if (was_half[id] && graph.values[id].constant) cast(sources[id] = narrow_twin(id), id);
   }
   for (ValueId& id : graph.inputs) {
     if (is_outermost && is_half(id)) widen_on_arrival(id);
@@ -59,13 +71,20 @@ void widen(Graph& graph, bool is_outermost) {
       widen(inner, false);
       subgraph->graph = std::make_shared<const Graph>(std::move(inner));
     }
-    if (node.op == "BitCast" && is_half(node.inputs[0])) narrow_for_reader(node.inputs[0]);
-    const bool rounds = ops::operator_of(node).makes_halves && is_half(node.outputs[0]);
-    const ValueId wide = node.outputs[0];
-    if (rounds) node.outputs[0] = narrow_twin(wide);
-    if (rounds && is_outermost) std::ranges::replace(graph.outputs, wide, node.outputs[0]);
-    nodes.push_back(std::move(node));
-    if (rounds) cast(nodes.back().outputs[0], wide);
+    const bool reads_halves =
+        node.op == "BitCast" ||
+        (can_read_halves(node) && std::ranges::all_of(node.inputs, [&](ValueId id) {
+           return !is_half(id) || sources.contains(id);
+         }));
+    for (ValueId& id : node.inputs) {
+      if (reads_halves && is_half(id)) narrow_for_reader(id);
+    }
+    const bool gives_halves = reads_halves || ops::operator_of(node).makes_halves;
+    const size_t place = nodes.size();
+    for (ValueId& id : node.outputs) {
+      if (gives_halves && is_half(id)) widen_on_arrival(id);
+    }
+    nodes.insert(nodes.begin() + place, std::move(node));
   }
   for (ValueId& id : graph.outputs) {
     if (is_outermost && is_half(id)) narrow_for_reader(id);

@@ -133,7 +133,10 @@ def test_a_precision_that_it_lacks_is_named(precision):
 
 def test_a_model_in_float16_has_the_cpus_answers():
     g = Graph()
-    y = g.Relu(g.MatMul(g.input("x", ["n", 8], np.float16), g.normal(8, 5).astype(np.float16)))
+    x = g.input("x", ["n", 8], np.float16)
+    x = g.Gather(g.Concat(*g.Split(x, [3, 5], axis=1, outputs=2), x, axis=1), [15, 0, 9], axis=1)
+    x = g.Trilu(g.Tile(g.Transpose(x), [1, 2]))
+    y = g.Relu(g.MatMul(x, g.normal(6, 5).astype(np.float16)))
     feeds = {"x": g.normal(3, 8).astype(np.float16)}
     on_gpu, on_cpu = (g.load(y, device=device).run(feeds)[y] for device in ("cuda", "cpu"))
     np.testing.assert_allclose(on_gpu, on_cpu, rtol=2**-10, strict=True)

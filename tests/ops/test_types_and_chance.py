@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
-from support.graphs import Graph, steps_of
+from support.graphs import Graph, check, steps_of
 
 
 def one_output(g, output, **feeds):
@@ -40,6 +40,33 @@ def test_a_float16_model_computes_in_float32_and_is_fused():
     assert actual.dtype == np.float16
     np.testing.assert_allclose(actual, exact, rtol=2**-11, atol=1e-5)
     assert steps_of(g.load(y), {"x": x}) == ["Cast", "MatMul+Add+Relu", "Cast"]
+
+
+def test_halves_are_moved_as_onnx_runtime_moves_them():
+    g = Graph()
+    x = g.input("x", ["n", 4, 5], np.float16)
+    moved = [
+        *g.Split(x, axis=1, num_outputs=2, outputs=2),
+        g.Identity(x),
+        g.Concat(x, g.Tile(x, [1, 2, 1]), axis=1),
+        g.Concat(x, g.Neg(x), axis=2),
+        g.Gather(g.normal(6, 5).astype(np.float16), [[5, 0], [-1, 2]]),
+        g.Gather(x, [3, 0], axis=1),
+        g.Expand(g.Unsqueeze(x, [0]), [2, 1, 1, 1]),
+        g.Flatten(g.Transpose(x)),
+        g.Reshape(g.Cast(g.Cast(x, to=1), to=10), g.Shape(g.Transpose(x))),
+        g.Squeeze(g.Slice(x, [1], [2], [2]), [2]),
+        g.Trilu(x, upper=0),
+    ]
+    check(g, moved + [g.Add(y, y) for y in moved], {"x": g.normal(3, 4, 5).astype(np.float16)})
+
+
+def test_only_the_rows_that_are_looked_up_are_widened():
+    g = Graph()
+    table = g.normal(50_000, 8).astype(np.float16)
+    y = g.Cast(g.Gather(table, g.input("rows", ["n"], np.int64)), to=TensorProto.FLOAT)
+    feeds = {"rows": np.array([7, 49_999])}
+    assert steps_of(check(g, y, feeds), feeds) == ["Gather", "Cast"]
 
 
 def test_a_cast_to_float16_rounds_even_inside_a_model():

@@ -67,7 +67,8 @@ void expand_triangle(Expansion& op) {
   const Term x = op.in(0);
   const Term diagonals = op.count_to(x.size(-1)) - op.count_to(x.size(-2)).unsqueeze(1);
   const Term k = op.has(1) ? op.in(1).reshape({}) : diagonals.number(0);
-  op.result(x.number(0).where(op.flag("upper", true) ? diagonals < k : diagonals > k, x));
+  const Term zero = diagonals.number(0).cast(x.dtype());  // which may be float16
+  op.result(zero.where(op.flag("upper", true) ? diagonals < k : diagonals > k, x));
 }
 
 void expand_one_hot(Expansion& op) {
