@@ -5,7 +5,19 @@
 
 namespace smalti::kernels {
 
-enum class Reduction : uint8_t { kSum, kMean, kVariance, kProduct, kMax, kMin };
+enum class Reduction : uint8_t {
+  kSum,
+  kMean,
+  kVariance,
+  kProduct,
+  kMax,
+  kMin,
+  // Only for float64.
+  kSumOfMagnitudes,
+  kSumOfSquares,
+  // Only for int32 and int64.
+  kLogSumExp,
+};
 
 // These two add in the same order, so a sum does not depend on how its tensor is laid out: term i
 // goes to partial sum i % 8, and the partial sums are added as a tree.

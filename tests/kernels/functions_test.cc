@@ -87,6 +87,8 @@ TEST_P(Functions, WholeNumbersAreExact) {
   expect_within<Scalar::kRound>(0);
 }
 
+TEST_P(Functions, LogarithmsAreWithinFourRoundings) { expect_within<Scalar::kLog>(4); }
+
 TEST_P(Functions, AnglesAreWithinFourRoundings) {
   expect_within<Scalar::kSin>(4);
   expect_within<Scalar::kCos>(4);

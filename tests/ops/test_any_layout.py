@@ -86,6 +86,35 @@ def test_extremes_of_a_type_are_told_apart(dtype):
             np.testing.assert_array_equal(run(g, y, feeds), expected, f"{y}, seed {seed}")
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.int32])
+def test_products_norms_and_logarithms_along_any_axis_are_numpys(dtype):
+    for seed in range(100):
+        g, feeds = Graph(seed=seed), {}
+        values = g.random.choice(np.array([-1, 1, 2], dtype), random_shape(g), p=[0.5, 0.48, 0.02])
+        x, axis = scattered(g, feeds, values), g.random.integers(values.ndim)
+        feeds["axes"], along = np.array([axis]), {"axis": axis, "keepdims": True}
+        axes = g.input("axes", [1], np.int64) if seed % 4 == 0 else feeds.pop("axes")
+        cases = {
+            g.ReduceProd(x, axes): values.prod(**along),
+            g.ReduceL1(x, axes): np.abs(values).sum(**along),
+            g.ReduceSumSquare(x, axes): np.square(values).sum(**along),
+            g.ReduceL2(x, axes): np.linalg.norm(values, **along),
+            g.ReduceLogSumExp(x, axes): np.logaddexp.reduce(values.astype(float), **along),
+            g.ReduceL1(x, noop_with_empty_axes=1): np.abs(values),
+        }
+        for y, expected in cases.items():
+            actual, place = run(g, y, feeds), f"{y}, seed {seed}"
+            np.testing.assert_allclose(actual, expected.astype(dtype), 1e-6, 1e-6, err_msg=place)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_product_whose_factors_cancel_in_their_own_order_does_not_overflow(dtype):
+    g, large = Graph(), 2.0 ** (np.finfo(dtype).maxexp - 9)
+    rows = np.array([[large, 1 / large] * 99, [0] + [large] * 197], dtype)
+    y = g.ReduceProd(g.input("x", rows.shape, dtype), [1], keepdims=0)
+    assert run(g, y, {"x": rows}).tolist() == [1, 0]
+
+
 @pytest.mark.parametrize("power", [2, 3])
 @pytest.mark.parametrize("dtype", [np.float64, np.int64, np.int32])
 def test_squares_and_cubes_of_whole_numbers_are_exact(dtype, power):

@@ -40,6 +40,11 @@ HWY_INLINE void map_within(float limit, void* y, const void* x, int64_t count,
 /// A sine just beyond 1 would have no inverse.
 HWY_INLINE Vec held(Vec sine) { return clamp(sine, splat(-1), splat(1)); }
 
+HWY_INLINE Vec logarithm(Vec x) {
+  return hn::IfThenElse(x > splat(0), hn::Log(kFloats, x),
+                        hn::IfThenElse(x == splat(0), splat(-INFINITY), splat(NAN)));
+}
+
 template <Scalar kFunction>
 HWY_FLATTEN void map_floats(void* y, const LoopInputs& x, int64_t count) {
   using enum Scalar;
@@ -48,6 +53,7 @@ HWY_FLATTEN void map_floats(void* y, const LoopInputs& x, int64_t count) {
       case kFloor: return hn::CopySign(hn::Floor(value), value);
       case kCeil: return hn::CopySign(hn::Ceil(value), value);
       case kRound: return hn::CopySign(hn::Round(value), value);
+      case kLog: return logarithm(value);
       case kSin: return hn::IfThenElse(value == splat(0), value, held(hn::Sin(kFloats, value)));
       case kCos: return held(hn::Cos(kFloats, value));
       case kAsin: return hn::Asin(kFloats, value);
@@ -67,6 +73,7 @@ Loop vector_loop(Scalar function) {
     case kFloor: return map_floats<kFloor>;
     case kCeil: return map_floats<kCeil>;
     case kRound: return map_floats<kRound>;
+    case kLog: return map_floats<kLog>;
     case kSin: return map_floats<kSin>;
     case kCos: return map_floats<kCos>;
     case kAsin: return map_floats<kAsin>;

@@ -28,7 +28,7 @@ void plain_loop(void* y, const LoopInputs& x, int64_t count) {
 
 // These are for float32, and are written in vectors. Each is null where it has no such loop.
 
-/// Sine, cosine and the inverse functions are within four roundings of the exact result.
+/// The logarithm and the functions of angles are within four roundings of the exact result.
 Loop vector_loop(Scalar function);
 Loop vector_loop_to_halves();
 Loop vector_loop_from_halves();

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <type_traits>
 
 #include "base/host_device.h"
@@ -33,6 +34,17 @@ SMALTI_HOST_DEVICE bool is_nan(T x) {
   return false;
 }
 
+template <class T>
+constexpr T highest() {
+  using Limits = std::numeric_limits<T>;
+  return Limits::has_infinity ? Limits::infinity() : Limits::max();
+}
+
+template <class T>
+constexpr T lowest() {
+  return std::is_floating_point_v<T> ? -highest<T>() : std::numeric_limits<T>::lowest();
+}
+
 // clang-format off
 enum class Scalar : uint8_t {
   kNeg, kAbs, kSign, kAdd, kSub, kMul, kMin, kMax,
@@ -56,7 +68,7 @@ struct ScalarFunction {
     if constexpr (kF == S::kNeg) return static_cast<T>(-W(a));
     else if constexpr (kF == S::kAbs && std::is_floating_point_v<T>) return std::abs(a);
     else if constexpr (kF == S::kAbs) return a > 0 ? a : static_cast<T>(-W(a));
-    else if constexpr (kF == S::kSign) return is_nan(a) ? a : static_cast<T>((a > 0) - (a < T{0}));
+    else if constexpr (kF == S::kSign) return a > 0 ? T{1} : a < T{0} ? static_cast<T>(-1) : static_cast<T>(a + 0);
     else if constexpr (kF == S::kAdd) return static_cast<T>(W(a) + W(b));
     else if constexpr (kF == S::kSub) return static_cast<T>(W(a) - W(b));
     else if constexpr (kF == S::kMul) return static_cast<T>(W(a) * W(b));

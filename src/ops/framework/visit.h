@@ -1,8 +1,5 @@
 #pragma once
 
-#include <limits>
-#include <type_traits>
-
 #include "base/fail.h"
 #include "kernels/functions/scalar.h"
 #include "smalti/tensor.h"
@@ -10,6 +7,8 @@
 namespace smalti::ops {
 
 using kernels::convert;
+using kernels::highest;
+using kernels::lowest;
 using kernels::Wrapping;
 
 /// Calls `visitor` with a zero of the C++ type for `dtype`. Booleans come as uint8_t, since a
@@ -48,17 +47,6 @@ auto visit_bits(DType dtype, Visitor visitor) {
     case 4: return visitor(uint32_t{});
     default: return visitor(uint64_t{});
   }
-}
-
-template <class T>
-constexpr T highest() {
-  using Limits = std::numeric_limits<T>;
-  return Limits::has_infinity ? Limits::infinity() : Limits::max();
-}
-
-template <class T>
-constexpr T lowest() {
-  return std::is_floating_point_v<T> ? -highest<T>() : std::numeric_limits<T>::lowest();
 }
 
 }  // namespace smalti::ops

@@ -42,20 +42,24 @@ Operator function(std::string_view name, Types types = kReal) {
           .lower = lower_function<F>};
 }
 
+template <bool kNegative, bool kPositive>
+struct IsInfinite {
+  template <class T>
+  bool operator()(T x) const {
+    return (kNegative && x == lowest<T>()) | (kPositive && x == highest<T>());
+  }
+};
+
 void lower_is_inf(Lowering& op) {
-  using Matches = decltype([](auto x, uint8_t negative, uint8_t positive) {
-    constexpr auto kInfinity = highest<decltype(x)>();
-    return ((x == kInfinity) & positive) | ((x == -kInfinity) & negative);
+  const kernels::Loop loop = visit_real(op.dtype(0), [&]<class T>(T /*zero*/) {
+    using kernels::plain_loop;
+    constexpr kernels::Loop kLoops[2][2] = {{plain_loop<IsInfinite<false, false>, uint8_t, T>,
+                                             plain_loop<IsInfinite<false, true>, uint8_t, T>},
+                                            {plain_loop<IsInfinite<true, false>, uint8_t, T>,
+                                             plain_loop<IsInfinite<true, true>, uint8_t, T>}};
+    return kLoops[op.flag("detect_negative", true)][op.flag("detect_positive", true)];
   });
-  const auto flag = [&](std::string_view name) {
-    const bool value = op.flag(name, true);
-    return op.constant_view(Tensor(DType::kBool, {}, &value).clone());
-  };
-  const kernels::Loop loop = visit_real(op.dtype(0), []<class T>(T /*zero*/) -> kernels::Loop {
-    return kernels::plain_loop<Matches, uint8_t, T, uint8_t, uint8_t>;
-  });
-  emit_loop(op, {}, loop, elementwise_output(op), op.input(0), flag("detect_negative"),
-            flag("detect_positive"));
+  emit_loop(op, {}, loop, elementwise_output(op), op.input(0));
 }
 
 void lower_bitwise_not(Lowering& op) {

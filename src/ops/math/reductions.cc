@@ -1,8 +1,6 @@
 #include <algorithm>
-#include <array>
-#include <cmath>
 
-#include "kernels/reduction.h"
+#include "kernels/functions/plain_reduction.h"
 #include "ops/framework/expansion.h"
 #include "ops/framework/families.h"
 #include "ops/framework/lowering.h"
@@ -44,75 +42,6 @@ Term reduce_as(Expansion& op, std::string_view name, const Term& x) {
   return x.reduce(name, {axes.begin(), axes.end()}, op.flag("keepdims", true));
 }
 
-/// How a reduction starts and takes a term, where no vector kernel serves.
-template <Reduction kReduction, class T>
-struct Reducer {
-  static constexpr bool kIsMax = kReduction == Reduction::kMax;
-  static constexpr bool kSelects = kIsMax || kReduction == Reduction::kMin;
-  using Total = std::conditional_t<kSelects, T, Wrapping<T>>;
-  static constexpr Total kStart = !kSelects ? T{kReduction == Reduction::kProduct}
-                                  : kIsMax  ? lowest<T>()
-                                            : highest<T>();
-
-  /// A selection passes over NaN here, which takes one instruction.
-  static Total join(Total total, Total term) {
-    if (kSelects) return (kIsMax ? term > total : term < total) ? term : total;
-    return kReduction == Reduction::kProduct ? total * term : total + term;
-  }
-
-  static T one(const T* x, int64_t length, int64_t stride) {
-    bool has_nan = false;
-    const auto term = [&](int64_t i) {
-      has_nan |= kernels::is_nan(x[i * stride]);
-      return convert<Total>(x[i * stride]);
-    };
-    Total total = kStart;
-    if (kSelects && std::is_integral_v<T> && stride == 1) {
-      kernels::for_each_index<32>(length, [&](int64_t i) { total = join(total, x[i]); });
-      return total;
-    }
-    int64_t i = 0;
-    // Four terms then wait for one addition. A product keeps its order, which decides overflow.
-    for (; kReduction != Reduction::kProduct && i + 4 <= length; i += 4)
-      total = join(total, join(join(term(i), term(i + 1)), join(term(i + 2), term(i + 3))));
-    for (; i < length; ++i) total = join(total, term(i));
-    if (kSelects && has_nan) return std::numeric_limits<T>::quiet_NaN();
-    if (kReduction != Reduction::kMean) return static_cast<T>(total);
-    using Widest =
-        std::conditional_t<std::is_integral_v<T> && std::is_signed_v<T>, int64_t, Wrapping<T>>;
-    if (length == 0) return convert<T>(std::numeric_limits<double>::quiet_NaN());
-    using Divisor = std::conditional_t<std::is_unsigned_v<Widest>, uint64_t, int64_t>;
-    return static_cast<T>(static_cast<Widest>(total) / static_cast<Divisor>(length));
-  }
-
-  static void run(const Call& call, const AroundAxes& sizes, Range outputs) {
-    kernels::vectorized(call.at<T>(1), [x = call.at<T>(0), sizes, outputs](T* y) {
-      const int64_t length = sizes.length, inner = sizes.inner;
-      if (inner == 1 && length < 32) {  // Finding a row would take longer than reducing it.
-        for (int64_t at = outputs.begin; at < outputs.end; ++at)
-          y[at] = one(x + at * length, length, 1);
-        return;
-      }
-      for (int64_t matrix = outputs.begin / inner, at = outputs.begin; at < outputs.end; ++matrix) {
-        const T* from = x + matrix * length * inner + (at - matrix * inner);
-        const int64_t count = std::min((matrix + 1) * inner, outputs.end) - at;
-        int64_t done = 0;
-        for (std::array<T, 32> best; kSelects && done + 32 <= count; done += 32) {
-          best.fill(kStart);
-          for (int64_t row = 0; row < length; ++row) {
-            const T* terms = from + row * inner + done;
-            for (int i = 0; i < 32; ++i)
-              best[i] = kernels::is_nan(terms[i]) ? terms[i] : join(best[i], terms[i]);
-          }
-          std::ranges::copy(best, y + at + done);
-        }
-        for (; done < count; ++done) y[at + done] = one(from + done, length, inner);
-        at += count;
-      }
-    });
-  }
-};
-
 /// Any but a product, in float32.
 void run_on_vectors(const Call& call, const AroundAxes& sizes, Reduction reduction) {
   const int64_t length = sizes.length;
@@ -150,6 +79,18 @@ void run_on_vectors(const Call& call, const AroundAxes& sizes, Reduction reducti
 }
 
 template <Reduction kReduction>
+auto plain_reduction(DType dtype) {
+  const auto of = []<class T>(T /*zero*/) { return &kernels::PlainReduction<kReduction, T>::run; };
+  if constexpr (kReduction == Reduction::kLogSumExp) {
+    return dtype == DType::kInt32 ? of(int32_t{}) : of(int64_t{});
+  } else if constexpr (kReduction > Reduction::kMin) {
+    return of(double{});
+  } else {
+    return visit(dtype, of);
+  }
+}
+
+template <Reduction kReduction>
 void lower_reduce(Lowering& op) {
   const std::vector<int> axes = reduced_axes(op);
   if (axes.empty()) return op.alias(0, widened(op, op.input(0)));
@@ -177,10 +118,10 @@ void lower_reduce(Lowering& op) {
   if (x.holds_floats() && kReduction != Reduction::kProduct) {
     step.run = [=](const Call& call) { run_on_vectors(call, sizes, kReduction); };
   } else if constexpr (kReduction != Reduction::kVariance) {
-    const auto reduce =
-        visit(x.dtype, []<class T>(T /*zero*/) { return &Reducer<kReduction, T>::run; });
-    step.run = [=](const Call& call) {
-      call.split(sizes.outer * sizes.inner, [&](Range range) { reduce(call, sizes, range); });
+    step.run = [=, reduce = plain_reduction<kReduction>(x.dtype)](const Call& call) {
+      call.split(sizes.outer * sizes.inner, [&](Range range) {
+        reduce(call.at<void>(0), sizes.length, sizes.inner, range, call.at<void>(1));
+      });
     };
   }
   op.emit(std::move(step));
@@ -211,8 +152,6 @@ Operator with_booleans(Operator entry) {
 /// For roots and logarithms of integers.
 Term as_real(const Term& x) { return kReal.contains(x.dtype()) ? x : x.cast(DType::kFloat64); }
 
-Term sum_of_squares(Expansion& op, const Term& x) { return reduce_as(op, "ReduceSum", x * x); }
-
 void expand_log_sum_exp(Expansion& op) {
   const Term x = as_real(op.in(0));
   const std::vector<int> axes = reduced_axes(op);
@@ -237,6 +176,17 @@ Operator expanded(std::string_view name, void (*expand)(Expansion&)) {
   return entry;
 }
 
+/// Expanded, unless its input has one of these types and some axis to reduce.
+template <Reduction kReduction, DType... kTypes>
+Operator mostly_expanded(std::string_view name, void (*expand)(Expansion&)) {
+  Operator entry = reduce<kReduction>(name);
+  entry.expand = expand;
+  entry.expands_if = [](const Args& args) {
+    return ((args.dtype(0) != kTypes) && ...) || reduced_axes(args).empty();
+  };
+  return entry;
+}
+
 Operator variance() {
   Operator entry = reduce<Reduction::kVariance>("ReduceVariance");
   entry.expand = [](Expansion& op) {
@@ -257,27 +207,31 @@ Operator global_pool(std::string_view name) {
 }  // namespace
 
 Family reductions() {
-  return {
-      reduce<Reduction::kSum>("ReduceSum"),
-      reduce<Reduction::kMean>("ReduceMean"),
-      variance(),
-      reduce<Reduction::kProduct>("ReduceProd"),
-      with_booleans(reduce<Reduction::kMax>("ReduceMax")),
-      with_booleans(reduce<Reduction::kMin>("ReduceMin")),
-      expanded("ReduceL1",
-               [](Expansion& op) { op.result(reduce_as(op, "ReduceSum", op.in(0).apply("Abs"))); }),
-      expanded(
-          "ReduceL2",
-          [](Expansion& op) { op.result(sum_of_squares(op, as_real(op.in(0))).apply("Sqrt")); }),
-      expanded("ReduceSumSquare", [](Expansion& op) { op.result(sum_of_squares(op, op.in(0))); }),
-      expanded("ReduceLogSum",
-               [](Expansion& op) {
-                 op.result(reduce_as(op, "ReduceSum", as_real(op.in(0))).apply("Log"));
-               }),
-      expanded("ReduceLogSumExp", expand_log_sum_exp),
-      {.name = "GlobalLpPool", .attributes = "p", .types = kReal, .expand = expand_global_norm},
-      global_pool<Reduction::kMean>("GlobalAveragePool"),
-      global_pool<Reduction::kMax>("GlobalMaxPool")};
+  return {reduce<Reduction::kSum>("ReduceSum"),
+          reduce<Reduction::kMean>("ReduceMean"),
+          variance(),
+          reduce<Reduction::kProduct>("ReduceProd"),
+          with_booleans(reduce<Reduction::kMax>("ReduceMax")),
+          with_booleans(reduce<Reduction::kMin>("ReduceMin")),
+          mostly_expanded<Reduction::kSumOfMagnitudes, DType::kFloat64>(
+              "ReduceL1",
+              [](Expansion& op) { op.result(reduce_as(op, "ReduceSum", op.in(0).apply("Abs"))); }),
+          expanded("ReduceL2",
+                   [](Expansion& op) {
+                     op.result(reduce_as(op, "ReduceSumSquare", as_real(op.in(0))).apply("Sqrt"));
+                   }),
+          mostly_expanded<Reduction::kSumOfSquares, DType::kFloat64>(
+              "ReduceSumSquare",
+              [](Expansion& op) { op.result(reduce_as(op, "ReduceSum", op.in(0) * op.in(0))); }),
+          expanded("ReduceLogSum",
+                   [](Expansion& op) {
+                     op.result(reduce_as(op, "ReduceSum", as_real(op.in(0))).apply("Log"));
+                   }),
+          mostly_expanded<Reduction::kLogSumExp, DType::kInt32, DType::kInt64>("ReduceLogSumExp",
+                                                                               expand_log_sum_exp),
+          {.name = "GlobalLpPool", .attributes = "p", .types = kReal, .expand = expand_global_norm},
+          global_pool<Reduction::kMean>("GlobalAveragePool"),
+          global_pool<Reduction::kMax>("GlobalMaxPool")};
 }
 
 }  // namespace smalti::ops
