@@ -32,16 +32,17 @@ void copy_elements(const uint8_t* from, Strides2d from_strides, uint8_t* to, Str
 }
 
 /// A square of 16 bytes a side. Source columns and target rows are contiguous, and these many bytes
-/// apart.
+/// apart. If there are fewer `columns`, the last is repeated.
 template <class T, int kSide = 16 / sizeof(T)>
 HWY_INLINE void transpose_square(const uint8_t* from, int64_t from_step, uint8_t* to,
-                                 int64_t to_step) {
+                                 int64_t to_step, int64_t columns = kSide) {
   constexpr hn::FixedTag<uint8_t, 16> kRaw;
   constexpr hn::FixedTag<T, kSide> kLine;
   hn::Vec<decltype(kLine)> lines[kSide], before[kSide];
   SMALTI_UNROLL
   for (int i = 0; i < kSide; ++i)
-    lines[i] = hn::BitCast(kLine, hn::LoadU(kRaw, from + i * from_step));
+    lines[i] =
+        hn::BitCast(kLine, hn::LoadU(kRaw, from + std::min<int64_t>(i, columns - 1) * from_step));
   SMALTI_UNROLL
   for (int shuffled = 1; shuffled < kSide; shuffled *= 2) {
     SMALTI_UNROLL
@@ -73,6 +74,20 @@ void transpose(const uint8_t* from, int64_t from_step, uint8_t* to, int64_t to_s
       }
     }
   }
+}
+
+/// The same for packed rows that are shorter than a square's, as with a dozen bands in bytes. Each
+/// store runs on into rows that are written later.
+template <class T>
+void transpose_thin(const uint8_t* from, int64_t from_step, uint8_t* to, int64_t rows,
+                    int64_t columns) {
+  constexpr int64_t kSize = sizeof(T), kSide = 16 / kSize;
+  int64_t row = 0;
+  for (; (rows - row - kSide + 1) * columns >= kSide; row += kSide)
+    transpose_square<T>(from + row * kSize, from_step, to + row * columns * kSize, columns * kSize,
+                        columns);
+  copy_elements<kSize>(from + row * kSize, {1, from_step / kSize}, to + row * columns * kSize,
+                       {columns, 1}, rows - row, columns);
 }
 
 /// Planes to packed rows, for at least 16 of those. Three are how images enter a network,
@@ -162,6 +177,8 @@ void copy_as(const uint8_t* from, Strides2d from_strides, uint8_t* to, Strides2d
     }
     if (std::min(rows, columns) * kSize >= 16)
       return transpose<T>(from, from_strides.column * kSize, to, to_step, rows, columns);
+    if (kSize < 4 && to_strides.row == columns && columns > 3 && row_bytes < 16)
+      return transpose_thin<T>(from, from_strides.column * kSize, to, rows, columns);
   }
   copy_elements<kSize>(from, from_strides, to, to_strides, rows, columns);
 }
