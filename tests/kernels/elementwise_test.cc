@@ -149,7 +149,7 @@ TEST_P(Elementwise, Copies) {
   for_seeds(1200, [&] {
     const int64_t size = int64_t{1} << pick(0, 3);
     const int64_t rows = pick(0, 3) == 0 ? 3 : pick(1, 80);
-    const int64_t columns = coin() ? pick(2, 3) : pick(1, 80);
+    const int64_t columns = coin() ? pick(2, 3) : pick(1, coin() ? 16 : 80);
     const Strides2d layouts[] = {
         {columns, 1}, {1, rows}, {columns + 2, 1}, {2 * columns, 2}, {1, 0}};
     const Strides2d from = layouts[pick(0, 4)];
