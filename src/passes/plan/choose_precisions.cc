@@ -70,6 +70,16 @@ bool fills_a_vector(const ops::Args& args, kernels::Grid input) {
   return filters * shape.with_pixels_abreast().abreast >= 16;
 }
 
+/// In float32, as a share of the cost without the file's roundings.
+double cost_between_roundings(const ops::Args& args, kernels::Grid input) {
+  // With a dot product of bytes, even a thin layer is better than a detour through floats.
+  if (has_dot_product() && fills_a_vector(args, input)) return kernels::kInfinity;
+  constexpr double kRounding = 5;  // in multiply-adds
+  const Shape& weights = args.shape(1);
+  return 1 + kRounding * weights[ops::channel_axis(args)] /
+                 std::max<int64_t>(element_count(weights), 1);
+}
+
 /// The layer that reads pixels, thin ones and a classifier lose the most, and would gain the least.
 bool is_delicate(const ops::Args& args, bool is_last) {
   const int64_t least_depth = has_dot_product() ? 64 : 96;
@@ -110,10 +120,7 @@ void choose_precisions(graph::Graph& graph, const Precision& precision) {
         gives_one_pixel(args) ? Precision::kFloat32 : precision.least_for(node);
 
     std::optional<Quantization> best;
-    // With a dot product of bytes, even a thin layer is better than a detour through floats.
-    double least_cost = is_in_file && input && has_dot_product() && fills_a_vector(args, input)
-                            ? kernels::kInfinity
-                            : 1;
+    double least_cost = is_in_file && input ? cost_between_roundings(args, input) : 1;
     const auto consider = [&](const Quantization& candidate) {
       const double cost = cost_in(args, candidate);
       if (cost < least_cost) std::tie(best, least_cost) = std::pair(candidate, cost);
