@@ -233,6 +233,24 @@ TEST_P(Windows, WholeWinogradHasTheBitsOfDirect) {
   });
 }
 
+TEST_P(Windows, WholeWinogradRoundsFloatWeightsAsDirectDoes) {
+  if (fastest_tile(WeightKind::kNineBits) == nullptr) return;
+  for_seeds(20, [&] {
+    const Window window = {random_axis(3, 1, 1, 12), random_axis(3, 1, 1, 20)};
+    const int64_t channels = 4 * pick(8, 20);
+    const Case conv = random_case(window, 1, channels, pick(16, 70));
+    const Matrix typical = random(1, channels);
+    const Quantization quantization = {.weights = WeightKind::kBytes,
+                                       .rounds_weights = true,
+                                       .input = {1.0F / 32, static_cast<float>(pick(0, 255))},
+                                       .typical_input = coin() ? typical.floats.data() : nullptr};
+    const Narrow input(conv.input, quantization.input);
+    expect_same_bits(run_direct(conv, input.view(), quantization),
+                     run_tiles(conv, input.view(),
+                               WholeWinograd(window, channels, conv.filters.rows, quantization)));
+  });
+}
+
 TEST_P(Windows, DepthwiseOnLevels) {
   if (!LevelDepthwise::can_run(WeightKind::kBytes, 1)) return;
   for_seeds(400, [&] {

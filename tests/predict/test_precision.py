@@ -237,6 +237,21 @@ def test_networks_stay_near_float32_whatever_their_threads_and_neighbours(name, 
     np.testing.assert_array_equal(*model.run({INPUT: x[1:2]}).values(), rows[1:2])
 
 
+def test_each_image_keeps_its_own_range_through_a_3x3_layer():
+    g = Graph()
+    y = g.Relu(g.conv(g.input("x", ["n", 64, 53, 55]), 64, 64, 3, 3, pads=[1] * 4))
+    x = g.normal(4, 64, 53, 55) + np.float32([1, 0, 0, -1])[:, None, None, None]
+    x *= np.float32([1, 1000, np.nan, 10])[:, None, None, None]
+    model = g.load(y, precision="int8", threads=3, op_threads={"Conv": 0})
+    together, exact = model.run({"x": x})[y], g.load(y).run({"x": x})[y]
+    assert np.isnan(together[2]).all()
+    for image in (0, 1, 3):
+        alone = g.load(y, precision="int8", threads=1).run({"x": x[image : image + 1]})[y]
+        np.testing.assert_array_equal(alone[0], together[image])
+        assert np.abs(alone[0] - exact[image]).max() < 0.03 * exact[image].max()
+    assert "round" in [step.kernel for step in model.profile({"x": x}, runs=1).steps]
+
+
 def test_a_clusters_worker_gives_the_jobs_rows(folder, tmp_path):
     import pyarrow as pa
 

@@ -8,6 +8,7 @@
 
 #include "base/os/memory.h"
 #include "kernels/low_precision/finishing.h"
+#include "kernels/low_precision/packing.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/conv/whole_winograd.cc"
@@ -203,7 +204,7 @@ bool WholeWinograd::can_run(const Window& window, int64_t in_channels, int64_t o
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   return suits(window.y) && suits(window.x) && in_channels >= 2 * lanes() && in_channels % 4 == 0 &&
-         out_channels >= lanes() && quantization.input && !quantization.rounds_weights &&
+         out_channels >= lanes() && (quantization.input || quantization.is_by_image) &&
          quantization.weights <= WeightKind::kBytes &&
          fastest_tile(WeightKind::kNineBits) != nullptr;
 }
@@ -215,6 +216,7 @@ WholeWinograd::WholeWinograd(const Window& window, int64_t in_channels, int64_t 
       quantization_(quantization),
       tile_(*fastest_tile(WeightKind::kNineBits)) {
   tile_.levels = Levels::kLess128;
+  quantization_.weights = WeightKind::kBytes;  // Nothing here adds up in 16 bits.
   // Each block reads all the weights. While those stay in L2, so do a short block's products.
   block_ = round_up(packed_size() <= 96 << 10 ? 16 : 52, tile_.rows);
 }
@@ -253,9 +255,12 @@ void WholeWinograd::pack(const void* filters, const float* scale, Range panels,
     const Range columns = layout_.columns_of(panel);
     const int64_t width = layout_.width_of(panel);
     float* steps = packed + offset_of(panel);
-    std::fill_n(steps, width, 1.0F);
-    if (scale != nullptr) std::copy_n(scale + columns.begin, columns.size(), steps);
     all_taps.pack_filters(filters, 9, nullptr, panel, floats.data<float>());
+    for (int64_t j = 0; j < width; j += lanes())
+      round_weights({floats.data<float>() + j, width}, all_taps.depth(), layout_.depth(),
+                    quantization_, steps + j);
+    for (int64_t j = 0; scale != nullptr && j < columns.size(); ++j)
+      steps[j] *= scale[columns.begin + j];
     SMALTI_DISPATCH(transform_whole_filters)
     (floats.data<float>(), layout_.depth(), width, steps + width);
   }
@@ -283,7 +288,16 @@ void WholeWinograd::multiply(const Scratch& scratch, int64_t tiles, const float*
 
 void WholeWinograd::run(StoredRows<const float> input, const float* packed,
                         const Epilogue& epilogue, StoredRows<float> output, Range tiles,
-                        Range panels, void* memory) const {
+                        Range panels, void* memory, const Grid* grids) const {
+  if (grids != nullptr) {
+    WholeWinograd on_grid = *this;
+    for (Range own = {tiles.begin, tiles.begin}; own.end < tiles.end;) {
+      own = {own.end, std::min(tiles.end, round_up(own.end + 1, tiles_per_image()))};
+      on_grid.quantization_.input = grids[own.begin / tiles_per_image()];
+      on_grid.run(input, packed, epilogue, output, own, panels, memory);
+    }
+    return;
+  }
   const WindowAxis& y = window_.y;
   const WindowAxis& x = window_.x;
   const int64_t depth = layout_.depth();

@@ -26,8 +26,10 @@ class WholeWinograd {
   int64_t tiles_per_image() const;
   int64_t block() const { return block_; }
   size_t scratch_bytes() const;
+  /// If each image has a grid of its own, those are the `grids`.
   void run(StoredRows<const float> input, const float* packed, const Epilogue& epilogue,
-           StoredRows<float> output, Range tiles, Range panels, void* memory) const;
+           StoredRows<float> output, Range tiles, Range panels, void* memory,
+           const Grid* grids = nullptr) const;
 
  private:
   struct Scratch;

@@ -1,5 +1,7 @@
 #include "kernels/low_precision/packing.h"
 
+#include <vector>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/low_precision/packing.cc"
 #include <hwy/foreach_target.h>
@@ -39,15 +41,13 @@ Vec step_for_bytes(Rows<const float> weights, int64_t depth) {
   return most / splat(127) + poison;
 }
 
-void pack_whole(Rows<float> weights, int64_t depth, int64_t channels,
-                const Quantization& quantization, const Tile& tile, const PackedVector& to) {
-  const Vec step = !quantization.rounds_weights                 ? splat(1)
-                   : quantization.weights == WeightKind::kQuads ? step_for_quads(weights, depth)
-                                                                : step_for_bytes(weights, depth);
+void round_weights(Rows<float> weights, int64_t depth, int64_t channels,
+                   const Quantization& quantization, float* steps) {
+  if (!quantization.rounds_weights) return store(splat(1), steps);
+  const Vec step = quantization.weights == WeightKind::kQuads ? step_for_quads(weights, depth)
+                                                              : step_for_bytes(weights, depth);
   const Vec inverse = splat(1) / step;
-  const int bits = static_cast<int>(8 * tile.bytes());
-  const bool is_centred = tile.levels == Levels::kCentred;
-  Ints total = hn::Zero(kInts);
+  store(step, steps);
   // Rounding leans against the errors so far. They then nearly cancel where inputs share a sign, as
   // after a ReLU, which halves ResNet's error. Neighbouring pixels are alike, so it also leans
   // against those of the channel's earlier taps, which leaves a quarter of a 3x3 kernel's error.
@@ -55,25 +55,36 @@ void pack_whole(Rows<float> weights, int64_t depth, int64_t channels,
   const float* typical = quantization.typical_input;
   Vec error = splat(0);
   Vec lean = splat(0);
+  std::vector<float> channel_errors(channels < depth ? channels * kLanes : 0);
+  for (int64_t k = 0, channel = 0; k < depth;
+       ++k, channel = channel + 1 < channels ? channel + 1 : 0) {
+    if (k % 4 == 0) lean = error * splat(0.1F);
+    const Vec exact = load(weights.row(k)) * inverse;
+    const Vec of_channel = k < channels ? splat(0) : load(&channel_errors[channel * kLanes]);
+    const Vec size = splat(typical != nullptr ? typical[channel] : 1);
+    const Vec rounded =
+        hn::Round(exact + clamp(lean * size + of_channel, splat(-0.24F), splat(0.24F)));
+    store(rounded, weights.row(k));
+    if (channels < depth) store(of_channel + (exact - rounded), &channel_errors[channel * kLanes]);
+    error += (exact - rounded) * size;
+  }
+}
+
+void pack_whole(Rows<const float> weights, int64_t depth, const Tile& tile,
+                const PackedVector& to) {
+  const int bits = static_cast<int>(8 * tile.bytes());
+  const bool is_centred = tile.levels == Levels::kCentred;
+  Ints total = hn::Zero(kInts);
   for (int64_t row = 0, k = 0; row < to.rows; ++row) {
     Ints lanes = hn::Zero(kInts);
-    if (k % 4 == 0) lean = error * splat(0.1F);
     for (int shift = 0; shift < 32 && k < depth; shift += bits, ++k) {
-      const Vec exact = load(weights.row(k)) * inverse;
-      const Vec of_channel = k < channels ? splat(0) : load(weights.row(k - channels));
-      const Vec size = splat(typical != nullptr ? typical[k % channels] : 1);
-      const Vec rounded =
-          hn::Round(exact + clamp(lean * size + of_channel, splat(-0.24F), splat(0.24F)));
-      store(of_channel + (exact - rounded), weights.row(k));
-      const Ints whole = hn::ConvertTo(kInts, rounded);
-      error += (exact - rounded) * size;
+      const Ints whole = nearest(load(weights.row(k)));
       total += whole;
       lanes |= hn::ShiftLeftSame(whole & hn::Set(kInts, (1 << bits) - 1), shift);
     }
     if (is_centred) lanes ^= hn::BitCast(kInts, hn::Set(kBytes, 128));
     store(hn::BitCast(kFloats, lanes), to.weights.row(row));
   }
-  store(step, to.header.row(0));
   // The sums are there to take A's zero out, which centred levels have lost already.
   store(is_centred ? splat(0) : hn::ConvertTo(kFloats, total), to.header.row(1));
 }
@@ -100,9 +111,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace smalti::kernels {
 
-void pack_whole(Rows<float> weights, int64_t depth, int64_t channels,
-                const Quantization& quantization, const Tile& tile, const PackedVector& to) {
-  SMALTI_DISPATCH(pack_whole)(weights, depth, channels, quantization, tile, to);
+void round_weights(Rows<float> weights, int64_t depth, int64_t channels,
+                   const Quantization& quantization, float* steps) {
+  SMALTI_DISPATCH(round_weights)(weights, depth, channels, quantization, steps);
+}
+
+void pack_whole(Rows<const float> weights, int64_t depth, const Tile& tile,
+                const PackedVector& to) {
+  SMALTI_DISPATCH(pack_whole)(weights, depth, tile, to);
 }
 
 void pack_bfloat16(Rows<const float> weights, int64_t depth, const PackedVector& to) {

@@ -14,9 +14,13 @@ struct PackedVector {
   int64_t rows;
 };
 
-/// The depth is a convolution's taps, each of so many `channels`. It overwrites `weights`.
-void pack_whole(Rows<float> weights, int64_t depth, int64_t channels,
-                const Quantization& quantization, const Tile& tile, const PackedVector& to);
+/// Makes whole numbers of the weights, unless they are, and gives each column's step. The depth is
+/// a convolution's taps, each of so many `channels`.
+void round_weights(Rows<float> weights, int64_t depth, int64_t channels,
+                   const Quantization& quantization, float* steps);
+
+/// Of the header, it fills in the sums.
+void pack_whole(Rows<const float> weights, int64_t depth, const Tile& tile, const PackedVector& to);
 
 void pack_bfloat16(Rows<const float> weights, int64_t depth, const PackedVector& to);
 

@@ -121,9 +121,13 @@ void LowPrecisionGemm::pack(FunctionRef<void(int64_t, float*)> fill, const float
           header.from(0, j),
           tile_->is_amx() ? Rows<float>{header.row(2) + j * rows, vector} : header.from(2, j),
           rows};
-      quantization_.is_bfloat16() ? pack_bfloat16(filled.from(0, j), layout_.depth(), to)
-                                  : pack_whole(filled.from(0, j), layout_.depth(),
-                                               layout_.depth() / taps, quantization_, *tile_, to);
+      if (quantization_.is_bfloat16()) {
+        pack_bfloat16(filled.from(0, j), layout_.depth(), to);
+      } else {
+        round_weights(filled.from(0, j), layout_.depth(), layout_.depth() / taps, quantization_,
+                      to.header.data);
+        pack_whole(filled.from(0, j), layout_.depth(), *tile_, to);
+      }
     }
     for (int64_t j = 0; scale != nullptr && j < columns.size(); ++j)
       header.data[j] *= scale[columns.begin + j];

@@ -116,13 +116,6 @@ void plan_tiles(const Kernel& conv, const ConvShape& shape, const ConvCall& io, 
   step.kernel = fmt::format("winograd {0}x{0}", shape.winograd_tile);
   if (shape.quantization) step.kernel += " int8";
   step.scratch_bytes = conv.scratch_bytes();
-  const auto rows_of = [](const Images& images, const Call& call) {
-    if constexpr (std::is_same_v<Kernel, kernels::Winograd>) {
-      return images.in(call);
-    } else {
-      return images.stored(call);
-    }
-  };
   step.run = [=](const Call& call) {
     // Threads that share tiles each transform them, so they do that only when tiles are few.
     int64_t by_tiles = call.threads == 1 ? 1 : std::min(tiles, round_up(blocks, call.threads));
@@ -131,8 +124,14 @@ void plan_tiles(const Kernel& conv, const ConvShape& shape, const ConvCall& io, 
         std::clamp<int64_t>(call.threads / by_tiles, 1, conv.layout().most_wide_shares());
     call.for_each(by_tiles * by_panels, [&](int64_t index, void* scratch) {
       const Range part = conv.layout().wide_share(by_panels, index % by_panels);
-      conv.run(rows_of(io.input, call), io.fused.weights(call), io.fused.epilogue(call),
-               rows_of(io.output, call), share(tiles, by_tiles, index / by_panels), part, scratch);
+      const Range own = share(tiles, by_tiles, index / by_panels);
+      if constexpr (std::is_same_v<Kernel, kernels::Winograd>) {
+        conv.run(io.input.in(call), io.fused.weights(call), io.fused.epilogue(call),
+                 io.output.in(call), own, part, scratch);
+      } else {
+        conv.run(io.input.stored(call), io.fused.weights(call), io.fused.epilogue(call),
+                 io.output.stored(call), own, part, scratch, call.at<kernels::Grid>(2));
+      }
     });
   };
 }
