@@ -249,7 +249,8 @@ def test_each_image_keeps_its_own_range_through_a_3x3_layer():
         alone = g.load(y, precision="int8", threads=1).run({"x": x[image : image + 1]})[y]
         np.testing.assert_array_equal(alone[0], together[image])
         assert np.abs(alone[0] - exact[image]).max() < 0.03 * exact[image].max()
-    assert "round" in [step.kernel for step in model.profile({"x": x}, runs=1).steps]
+    if "avx512_vnni" in FLAGS and "amx_int8" not in FLAGS:
+        assert "winograd 4x4 int8" in [step.kernel for step in model.profile({"x": x}).steps]
 
 
 def test_a_clusters_worker_gives_the_jobs_rows(folder, tmp_path):

@@ -259,13 +259,14 @@ double ConvShape::cost_of_whole_winograd() const {
              : kernels::kInfinity;
 }
 
-double ConvShape::cost_in(const kernels::Quantization& wanted) const {
+double ConvShape::cost_in(const kernels::Quantization& wanted, bool only_directly) const {
   if (is_depthwise) return kernels::kInfinity;
   ConvShape lowered = *this;
   lowered.quantization = wanted;
   const double to_round = wanted.is_by_image ? 10.0 * in_channels * window.input_pixels() : 0;
-  return (to_round + std::min(lowered.with_pixels_abreast().direct().cost(),
-                              lowered.cost_of_whole_winograd())) /
+  double least = lowered.with_pixels_abreast().direct().cost();
+  if (!only_directly) least = std::min(least, lowered.cost_of_whole_winograd());
+  return (to_round + least) /
          (winograd_tile > 0
               ? kernels::Winograd::cost(winograd_tile, window, in_channels, out_channels)
               : direct().cost());

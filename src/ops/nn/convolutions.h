@@ -40,7 +40,7 @@ struct ConvShape {
   ConvShape with_pixels_abreast() const;
   double flops() const;
   /// Of one image, as a share of its cost in float32.
-  double cost_in(const kernels::Quantization& wanted) const;
+  double cost_in(const kernels::Quantization& wanted, bool only_directly = false) const;
 
   kernels::Window window;
   int64_t batch;

@@ -22,10 +22,11 @@ using kernels::WeightKind;
 double cost_in(const ops::Args& args, const Quantization& quantization) {
   if (kernels::fastest_tile(quantization.weights) == nullptr || element_count(args.shape(1)) == 0)
     return kernels::kInfinity;
-  // Where Winograd's algorithm is nearly as fast, as on early layers, the error is not worth it
-  // unless a calibration has cut it.
-  const double reluctance = quantization.is_by_image && !args.has(ops::kTypicalInput) ? 1.15 : 1;
-  if (args.node().op == "Conv") return reluctance * ops::ConvShape(args).cost_in(quantization);
+  // Where Winograd's algorithm in float32 is nearly as fast as direct sums, as on early layers, the
+  // error is not worth it unless a calibration has cut it.
+  if (quantization.is_by_image && !args.has(ops::kTypicalInput))
+    return 1.15 * ops::ConvShape(args).cost_in(quantization, /*only_directly=*/true);
+  if (args.node().op == "Conv") return ops::ConvShape(args).cost_in(quantization);
   if (args.rank(1) != 2) return kernels::kInfinity;
   constexpr int64_t kSomeRows = 240;
   const size_t axis = ops::channel_axis(args);
