@@ -31,18 +31,42 @@ void copy_elements(const uint8_t* from, Strides2d from_strides, uint8_t* to, Str
   }
 }
 
-/// A square of 16 bytes a side. Source columns and target rows are contiguous, and these many bytes
-/// apart. If there are fewer `columns`, the last is repeated.
-template <class T, int kSide = 16 / sizeof(T)>
-HWY_INLINE void transpose_square(const uint8_t* from, int64_t from_step, uint8_t* to,
-                                 int64_t to_step, int64_t columns = kSide) {
-  constexpr hn::FixedTag<uint8_t, 16> kRaw;
-  constexpr hn::FixedTag<T, kSide> kLine;
+/// Each 16 bytes of a vector, from places that are `step` apart.
+template <class D>
+HWY_INLINE hn::Vec<D> load_blocks(D d, const uint8_t* from, int64_t step) {
+  if constexpr (constexpr int64_t kHalf = hn::MaxLanes(D()) / 32; kHalf > 0) {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_blocks(half, from + kHalf * step, step),
+                       load_blocks(half, from, step));
+  }
+  return hn::LoadU(d, from);
+}
+
+template <class D>
+HWY_INLINE void store_blocks(hn::Vec<D> bytes, D d, uint8_t* to, int64_t step) {
+  if constexpr (constexpr int64_t kHalf = hn::MaxLanes(D()) / 32; kHalf > 0) {
+    const hn::Half<D> half;
+    store_blocks(hn::LowerHalf(half, bytes), half, to, step);
+    store_blocks(hn::UpperHalf(half, bytes), half, to + kHalf * step, step);
+  } else {
+    hn::StoreU(bytes, d, to);
+  }
+}
+
+/// Squares of 16 bytes a side, either kDown or kAcross of them. Source columns and target rows are
+/// contiguous, and these many bytes apart. If one has fewer `columns`, the last is repeated.
+template <class T, int kDown = 1, int kAcross = 1, int kSide = 16 / sizeof(T)>
+HWY_INLINE void transpose_squares(const uint8_t* from, int64_t from_step, uint8_t* to,
+                                  int64_t to_step, int64_t columns = kSide) {
+  constexpr hn::FixedTag<uint8_t, 16 * kDown * kAcross> kRaw;
+  constexpr hn::FixedTag<T, kSide * kDown * kAcross> kLine;
   hn::Vec<decltype(kLine)> lines[kSide], before[kSide];
   SMALTI_UNROLL
-  for (int i = 0; i < kSide; ++i)
-    lines[i] =
-        hn::BitCast(kLine, hn::LoadU(kRaw, from + std::min<int64_t>(i, columns - 1) * from_step));
+  for (int i = 0; i < kSide; ++i) {
+    const uint8_t* column = from + std::min<int64_t>(i, columns - 1) * from_step;
+    lines[i] = hn::BitCast(kLine, kAcross == 1 ? hn::LoadU(kRaw, column)
+                                               : load_blocks(kRaw, column, kSide * from_step));
+  }
   SMALTI_UNROLL
   for (int shuffled = 1; shuffled < kSide; shuffled *= 2) {
     SMALTI_UNROLL
@@ -54,26 +78,42 @@ HWY_INLINE void transpose_square(const uint8_t* from, int64_t from_step, uint8_t
     }
   }
   SMALTI_UNROLL
-  for (int i = 0; i < kSide; ++i) hn::StoreU(hn::BitCast(kRaw, lines[i]), kRaw, to + i * to_step);
+  for (int i = 0; i < kSide; ++i) {
+    const auto row = hn::BitCast(kRaw, lines[i]);
+    kDown == 1 ? hn::StoreU(row, kRaw, to + i * to_step)
+               : store_blocks(row, kRaw, to + i * to_step, kSide * to_step);
+  }
 }
 
-/// For at least one square. The last ones overlap their neighbours.
-template <class T>
-void transpose(const uint8_t* from, int64_t from_step, uint8_t* to, int64_t to_step, int64_t rows,
-               int64_t columns) {
-  constexpr int64_t kSize = sizeof(T), kSide = 16 / kSize;
+/// For at least that many squares. The last ones overlap their neighbours.
+template <class T, int kDown, int kAcross>
+void transpose_by(const uint8_t* from, int64_t from_step, uint8_t* to, int64_t to_step,
+                  int64_t rows, int64_t columns) {
+  constexpr int64_t kSize = sizeof(T), kRows = 16 / kSize * kDown, kColumns = 16 / kSize * kAcross;
   // Lines that lie far apart may all fall in one set of the cache, so each is used up at once.
-  const int64_t height = to_step > from_step ? kSide : 64 / kSize;
+  const int64_t height = to_step > from_step ? kRows : 64 / kSize;
   for (int64_t band = 0; band < rows; band += height) {
-    for (int64_t j = 0; j < columns; j += kSide) {
-      const int64_t column = std::min(j, columns - kSide);
-      for (int64_t i = band; i < std::min(band + height, rows); i += kSide) {
-        const int64_t row = std::min(i, rows - kSide);
-        transpose_square<T>(from + column * from_step + row * kSize, from_step,
-                            to + row * to_step + column * kSize, to_step);
+    for (int64_t j = 0; j < columns; j += kColumns) {
+      const int64_t column = std::min(j, columns - kColumns);
+      for (int64_t i = band; i < std::min(band + height, rows); i += kRows) {
+        const int64_t row = std::min(i, rows - kRows);
+        transpose_squares<T, kDown, kAcross>(from + column * from_step + row * kSize, from_step,
+                                             to + row * to_step + column * kSize, to_step);
       }
     }
   }
+}
+
+/// Whole vectors go along the lines that lie further apart.
+template <class T>
+void transpose(const uint8_t* from, int64_t from_step, uint8_t* to, int64_t to_step, int64_t rows,
+               int64_t columns) {
+  constexpr int kSquares = sizeof(T) == 4 ? kLanes / 4 : 1;
+  const bool is_across = to_step > from_step;
+  const auto run = (is_across ? columns : rows) < kLanes ? transpose_by<T, 1, 1>
+                   : is_across                           ? transpose_by<T, 1, kSquares>
+                                                         : transpose_by<T, kSquares, 1>;
+  run(from, from_step, to, to_step, rows, columns);
 }
 
 /// The same for packed rows that are shorter than a square's, as with a dozen bands in bytes. Each
@@ -84,8 +124,8 @@ void transpose_thin(const uint8_t* from, int64_t from_step, uint8_t* to, int64_t
   constexpr int64_t kSize = sizeof(T), kSide = 16 / kSize;
   int64_t row = 0;
   for (; (rows - row - kSide + 1) * columns >= kSide; row += kSide)
-    transpose_square<T>(from + row * kSize, from_step, to + row * columns * kSize, columns * kSize,
-                        columns);
+    transpose_squares<T>(from + row * kSize, from_step, to + row * columns * kSize, columns * kSize,
+                         columns);
   copy_elements<kSize>(from + row * kSize, {1, from_step / kSize}, to + row * columns * kSize,
                        {columns, 1}, rows - row, columns);
 }
