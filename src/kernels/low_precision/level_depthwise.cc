@@ -474,7 +474,7 @@ void LevelDepthwise::run(StoredRows<const float> input, const float* packed,
   };
   const float low = in_steps(activation.low());
   auto* places = static_cast<std::byte**>(scratch);
-  scratch = places + most_waiting();
+  scratch = static_cast<void*>(places + most_waiting());
   size_t room = kCacheLine;
   auto* steps = static_cast<float*>(std::align(kCacheLine, 0, scratch, room));
   float *bias = steps + width, *factors = bias + width;
