@@ -5,17 +5,13 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "cuda/blas.h"
+#include "cuda/runtime.h"
 
 namespace smalti::cuda {
 
 struct Queue {
-  Queue(int its_index, void* workspace, bool allows_tf32)
-      : index(its_index), blas(stream, workspace, allows_tf32) {}
-
   int index;
   Stream stream;
-  Blas blas;
   Event started;
   Event uploaded;
   Event computed;
@@ -26,8 +22,6 @@ class Queues {
  public:
   static constexpr int kCount = 2;
   static constexpr int kAny = -1;
-
-  explicit Queues(bool allows_tf32);
 
   /// The sole use of a queue, for which it waits.
   class Lease {
@@ -45,8 +39,7 @@ class Queues {
   };
 
  private:
-  DeviceMemory workspaces_;
-  std::array<Queue, kCount> queues_;
+  std::array<Queue, kCount> queues_ = {Queue{0}, Queue{1}};
   std::mutex mutex_;
   std::condition_variable returned_;
   std::array<bool, kCount> taken_ = {};

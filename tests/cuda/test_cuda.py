@@ -35,6 +35,7 @@ def environment(request):
     "cases",
     [
         "model",
+        "product",
         "front",
         pytest.param("checkpoint", marks=[pytest.mark.heavy, pytest.mark.gpu_networks]),
         pytest.param("network", marks=[pytest.mark.heavy, pytest.mark.gpu_networks]),

@@ -50,7 +50,13 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
-  *properties = {"A test double", 0, 0, size_t{1} << 32};
+  *properties = {"A test double", 8, 0, size_t{1} << 32};
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
+  constexpr int kMultiprocessors = 4;  // so few that small products meet every tile
+  *value = attribute == cudaDevAttrMultiProcessorCount ? kMultiprocessors : kMostSharedBytes;
   return cudaSuccess;
 }
 
