@@ -6,15 +6,14 @@ if(NOT CMAKE_CUDA_COMPILER OR CMAKE_CROSSCOMPILING OR CMAKE_VERSION VERSION_LESS
   return()
 endif()
 find_package(CUDAToolkit 12 QUIET)
-if(NOT TARGET CUDA::cudart_static)
-  message(STATUS "Leaving out the CUDA module, which needs CUDA 12 or later")
+if(NOT TARGET CUDA::cublas)
+  message(STATUS "Leaving out the CUDA module, which needs CUDA 12 or later with cuBLAS")
   return()
 endif()
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  # Machine code for each generation, so that no first call waits for a compiler. 90a has Hopper's
-  # own instructions, which later GPUs lack.
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 90a-real 90-virtual)
+  # Machine code for each generation, so that no first call waits for a compiler.
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
   if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
     list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
   endif()
@@ -42,10 +41,12 @@ smalti_sources(cuda_sources src/cuda)
 add_library(smalti_cuda SHARED ${cuda_sources})
 smalti_compile_by_folder(smalti_cuda)
 target_sources(smalti_cuda PRIVATE $<TARGET_OBJECTS:smalti_cuda_kernels>)
-target_link_libraries(smalti_cuda PRIVATE smalti smalti_internal CUDA::cudart_static)
+target_link_libraries(smalti_cuda PRIVATE smalti smalti_internal CUDA::cudart_static CUDA::cublas)
 set(exports ${CMAKE_CURRENT_LIST_DIR}/cuda_exports.map)
 target_link_options(smalti_cuda PRIVATE LINKER:--version-script=${exports})
-set_target_properties(smalti_cuda PROPERTIES LINK_DEPENDS ${exports} INSTALL_RPATH $ORIGIN)
+# cuBLAS is the toolkit's, or else that of NVIDIA's wheel beside the Python package.
+set_target_properties(smalti_cuda PROPERTIES LINK_DEPENDS ${exports} INSTALL_RPATH
+  "$ORIGIN;$ORIGIN/../../nvidia/cu${CUDAToolkit_VERSION_MAJOR}/lib;$ORIGIN/../../nvidia/cublas/lib;${CUDAToolkit_LIBRARY_DIR}")
 install(TARGETS smalti_cuda LIBRARY DESTINATION lib)
 # CUDA's runtime is linked in. The toolkit keeps its terms in the first place, and its wheels in the second.
 file(GLOB cuda_licence ${CUDAToolkit_BIN_DIR}/../EULA.txt ${CUDAToolkit_BIN_DIR}/../dist-info/*cuda_runtime*/licenses/*)

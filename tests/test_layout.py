@@ -39,7 +39,7 @@ FOLDERS = {
     "predict": ["arrow", "parquet", "nlohmann", "libdeflate"],
     "results": ["arrow", "parquet", "nlohmann"],
     "mosaic": ["hwy", "arrow"],
-    "cuda": ["cuda_runtime"],
+    "cuda": ["cuda_runtime", "cublas_v2"],
     "checkup": [],
     "cli": ["CLI", "arrow", "nlohmann"],
     "bindings": ["nanobind", "nlohmann"],

@@ -1,6 +1,6 @@
 """Builds a manylinux wheel that carries the system's libraries which it links, and their licences.
 
-It leaves out libheif and libtiff, whose usual builds link GPL code.
+It leaves out cuBLAS for its size, and libheif and libtiff, whose usual builds link GPL code.
 It needs pyproject.toml's `wheel` group on PATH, and Debian's way of keeping licences.
 """
 
@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parent.parent
-LEFT_OUT = ["libheif.so*", "libtiff.so*"]
+LEFT_OUT = ["libcublas*", "libheif.so*", "libtiff.so*"]
 # These are compiled in.
 HEADER_PACKAGES = ["libcli11-dev", "libprotozero-dev", "nlohmann-json3-dev"]
 

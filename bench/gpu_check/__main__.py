@@ -15,7 +15,7 @@ from bench import data
 MODELS = ["mobilenetv2_100", "resnet50", "vit_base_patch16_224"]
 PHOTOS = 32
 # Every machine has its own of these.
-OF_THE_MACHINE = re.compile(r"lib(c|m|dl|rt|pthread)\.so")
+OF_THE_MACHINE = re.compile(r"lib(c|m|dl|rt|pthread|cublas|cublasLt)\.so")
 
 
 def copy_programs(folder: Path) -> None:

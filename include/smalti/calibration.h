@@ -1,4 +1,4 @@
-// What a lower precision was found to do on a user's own data. smalti::calibrate makes it, and a
+// What int8 or bfloat16 was found to do on a user's own data. smalti::calibrate makes it, and a
 // model that is loaded with it gives the very rows of the job that did.
 #pragma once
 
@@ -14,7 +14,7 @@ namespace smalti {
 struct Calibration {
   /// The fingerprint of the model that it is for, in hexadecimal.
   std::string model;
-  /// "int8", "bfloat16" or "float16", or "float32" if too little could stay in it to gain anything.
+  /// "int8" or "bfloat16", or "float32" if too little could stay in them to gain anything.
   std::string precision = "int8";
   /// The nodes that stay in float32.
   std::vector<std::string> float_layers;
@@ -31,11 +31,8 @@ struct Calibration {
   /// Those that it was checked with. They decide which layers are rounded, and how.
   std::string instructions;
 
-  /// A device is named as in LoadOptions.
-  static std::string instructions_of(std::string_view device);
-  bool suits(std::string_view device) const;
-  /// Whether a check of that precision may end with this one.
-  bool could_come_of(std::string_view asked) const;
+  static std::string instructions_here();
+  bool suits_this_processor() const;
 
   /// Takes what to_json gives, or the path of a file that holds it.
   static Calibration parse(std::string_view json_or_path);

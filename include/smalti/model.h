@@ -36,8 +36,7 @@ struct LoadOptions {
   /// Any of the model's values, in place of its outputs. What they do not need is dropped, so it
   /// need not be supported.
   std::vector<std::string> outputs;
-  /// "float32", "float16", "bfloat16" or "int8". By default it is the first, unless there is a
-  /// calibration.
+  /// "float32", "bfloat16" or "int8". By default it is the first, unless there is a calibration.
   std::string precision;
   /// What Calibration::parse takes. Without it, a job checks a lower precision on its own dataset,
   /// and a single run is unchecked.
@@ -102,7 +101,7 @@ class Model {
   Model with_outputs(const std::vector<std::string>& names) const;
   /// The same model, sharing its weights, in the precision that a calibration of it has found.
   Model with_calibration(Calibration calibration) const;
-  /// "float32", "float16", "bfloat16" or "int8".
+  /// "float32", "bfloat16" or "int8".
   const std::string& precision() const;
   const std::optional<Calibration>& calibration() const;
   /// As LoadOptions named it.

@@ -121,7 +121,7 @@ struct PredictSummary {
   int threads = 0;
   double seconds = 0;
   StageTimes stages;
-  /// For a precision below float32, and the part of the job's time that making it took.
+  /// For int8 and bfloat16, and the part of the job's time that making it took.
   std::optional<Calibration> calibration;
   double calibration_seconds = 0;
   /// Of an update: the earlier output's results whose images are gone or changed.
@@ -143,7 +143,7 @@ PredictSummary predict(const Model& model, const Dataset& dataset,
                        const std::optional<Preprocess>& recipe, const PredictOutput& output,
                        const PredictOptions& options = {});
 
-/// What that job would find of a model that is loaded with a precision below float32.
+/// What that job would find of a model that is loaded with the precision int8 or bfloat16.
 Calibration calibrate(const Model& model, const Dataset& dataset,
                       const std::optional<Preprocess>& recipe, const PredictOptions& options = {});
 

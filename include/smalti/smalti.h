@@ -77,7 +77,7 @@ smalti_status smalti_options_set_threads(smalti_options* options, int threads);
 /* Fixes the threads of the steps that cover an operator type or a node name; 0 means all. */
 smalti_status smalti_options_set_op_threads(smalti_options* options, const char* name, int threads);
 smalti_status smalti_options_set_device(smalti_options* options, const char* device);
-/* "float32", the default, "float16", "bfloat16" or "int8". */
+/* "float32", the default, "bfloat16" or "int8". */
 smalti_status smalti_options_set_precision(smalti_options* options, const char* precision);
 /* Runs as `smalti calibrate` found. Takes the path of its file, or the JSON in it. */
 smalti_status smalti_options_set_calibration(smalti_options* options, const char* calibration);

@@ -55,7 +55,7 @@ class PortableJob:
         self._calibration = calibration and NativeModel.read_calibration(
             calibration_text(calibration)
         )
-        if precision is not None and (precision == "float32") == bool(calibration):
+        if precision not in ((None, "int8", "bfloat16") if calibration else (None, "float32")):
             raise InvalidInputError(
                 "so that all workers agree, they run in float32, or in less with calibration=, "
                 "which smalti.calibrate gives"
@@ -79,7 +79,7 @@ class PortableJob:
 
     def _trial(self, dataset: Dataset) -> tuple[Any, Dataset, Any, Any]:
         """The same on the driver, which need have no GPU and keeps no model."""
-        model = load(self._model, calibration=self._calibration if self._device == "cpu" else None)
+        model = load(self._model, calibration=self._calibration)
         return native_job(model, dataset, self._recipe, self._options)
 
     def _loaded(self, threads: int) -> Model:

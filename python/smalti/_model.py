@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from smalti._preprocess import Preprocess
 
 
-Precision: TypeAlias = Literal["float32", "float16", "bfloat16", "int8"] | None
+Precision: TypeAlias = Literal["float32", "bfloat16", "int8"] | None
 # What `calibrate` gives, as it is or as JSON, or a file of that.
 Calibration: TypeAlias = Mapping[str, Any] | str | os.PathLike[str] | None
 
@@ -210,7 +210,7 @@ def load(
 
     `device` is "cpu" or "cuda". "cuda:1" chooses a GPU, and "cuda+tf32" allows TF32 products.
 
-    `precision` is "float32" by default, or "int8", "bfloat16" or "float16", which `predict` checks.
+    `precision` is "float32" by default, or "bfloat16" or "int8", which `predict` checks first.
     `calibration` takes the result of such a check, so that `run` gives what that job did.
 
     Raises UnsupportedError with a list of all that the model needs and Smalti lacks.

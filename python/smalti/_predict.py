@@ -127,7 +127,7 @@ def calibrate(
     preprocess: Recipe = None,
     **options: Unpack[Options],
 ) -> dict[str, Any]:
-    """Checks int8, or `precision`, as `predict` would, and gives the record for `calibration=`."""
+    """Checks int8, or bfloat16, as `predict` would, and gives the record for `calibration=`."""
     if not isinstance(model, Model):
         options["precision"] = options.get("precision") or "int8"
     return dict(json.loads(data.calibrate(*native_job(model, dataset, preprocess, options))))

@@ -99,8 +99,6 @@ def predict(
     if not dataset._has_files():
         raise InvalidInputError("expected a dataset in files; for tables, use Predictor")
     identity = data.identify(*job._trial(dataset)) | {"device": device}
-    if device != "cpu" and job._calibration:  # The driver's trial ran without it.
-        identity["precision"] = job._calibration
 
     dataset._check_apart(output)
     for source in files_among(model, preprocess, options.get("labels")):

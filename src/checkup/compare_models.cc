@@ -47,10 +47,10 @@ class SampleNetwork {
                {{"auto_pad", "SAME_UPPER"}, {"strides", Ints{stride, stride}}, {"group", groups}});
   }
 
-  Model finish(std::initializer_list<ValueId> outputs, const LoadOptions& options) {
+  Model finish(std::initializer_list<ValueId> outputs, const std::string& device) {
     model_.graph.outputs = outputs;
     for (const ValueId id : outputs) model_.outputs.push_back({model_.graph.values[id].name});
-    return model_of(std::move(model_), options);
+    return model_of(std::move(model_), {.device = device});
   }
 
  private:
@@ -63,7 +63,7 @@ class SampleNetwork {
 
 }  // namespace
 
-Model sample_model(const std::string& device, const std::string& precision) {
+Model sample_model(const std::string& device) {
   SampleNetwork b;
   const ValueId stem = b.add("Relu", {b.conv(b.input(), {16, 3, 3, 3}, 2)});
   ValueId x = b.add("HardSwish", {b.conv(stem, {48, 16, 1, 1})});
@@ -102,7 +102,7 @@ Model sample_model(const std::string& device, const std::string& precision) {
   const ValueId best = b.add("GatherND", {logits, place}, {{"batch_dims", int64_t{1}}});
   const ValueId scores = b.add("Sum", {bent, b.add("Mul", {mask, logits}),
                                        b.add("Unsqueeze", {best, b.list<int64_t>({1})})});
-  return b.finish({scores, map}, {.device = device, .precision = precision});
+  return b.finish({scores, map}, device);
 }
 
 void compare_models(const std::string& device) {

@@ -80,15 +80,14 @@ void expect_same_bits(const Tensor& of_cpu, const Tensor& of_gpu, std::string_vi
               (stray - expected.begin()) / size_of(of_cpu.dtype()));
 }
 
-void expect_close(const Tensor& of_cpu, const Tensor& of_gpu, std::string_view what,
-                  float tolerance) {
+void expect_close(const Tensor& of_cpu, const Tensor& of_gpu, std::string_view what) {
   expect_same_kind(of_cpu, of_gpu, what);
   const std::span expected = of_cpu.values<float>();
   const std::span got = of_gpu.values<float>();
   float largest = 0;
   for (const float value : expected) largest = std::max(largest, std::abs(value));
   for (size_t i = 0; i < expected.size(); ++i) {
-    if (std::abs(got[i] - expected[i]) <= tolerance * largest) continue;
+    if (std::abs(got[i] - expected[i]) <= 1e-4F * largest) continue;
     fail<Error>("{}: element {} is {} on the CPU, and {} on the GPU", what, i, expected[i], got[i]);
   }
 }

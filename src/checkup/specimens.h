@@ -18,13 +18,12 @@ Tensor picture(image::Size size, int64_t channels, unsigned seed);
 void fill_with_pictures(mosaic::Library& library, int count, image::Size size);
 
 /// A network with each of the GPU's kinds of step. It takes float32[n, 3, height, width].
-Model sample_model(const std::string& device, const std::string& precision = "");
+Model sample_model(const std::string& device);
 
 /// Each throws, naming `what`, unless the two agree.
 void expect_same_bits(const Tensor& of_cpu, const Tensor& of_gpu, std::string_view what);
 /// Within 1e-4 of the largest magnitude.
-void expect_close(const Tensor& of_cpu, const Tensor& of_gpu, std::string_view what,
-                  float tolerance = 1e-4F);
+void expect_close(const Tensor& of_cpu, const Tensor& of_gpu, std::string_view what);
 void expect_same_mosaic(const mosaic::Arrangement& of_cpu, const mosaic::Arrangement& of_gpu,
                         std::string_view what);
 

@@ -182,9 +182,9 @@ class Parser {
 
   void add_precision() {
     text("--precision", "NAME",
-         "int8, bfloat16 or a GPU's float16, which a job checks on its own images [float32]",
+         "float32, bfloat16 or int8; a job checks the last two on its own images [float32]",
          arguments_.precision)
-        ->check(CLI::IsMember({"float32", "float16", "bfloat16", "int8"}).description(""))
+        ->check(CLI::IsMember({"float32", "bfloat16", "int8"}).description(""))
         ->group(kModelGroup);
     text("--calibration", "FILE", "Use the result of `smalti calibrate`, and skip the check",
          arguments_.calibration)
@@ -366,8 +366,7 @@ class Parser {
 
   void add_calibrate() {
     add_command("calibrate",
-                "Check a lower precision against float32 on a dataset, and save the result",
-                [this] {
+                "Check int8 or bfloat16 against float32 on a dataset, and save the result", [this] {
                   locate_model();
                   if (arguments_.precision.empty()) arguments_.precision = "int8";
                   return run_calibrate;
@@ -376,8 +375,7 @@ class Parser {
     paths("DATASET", "The images that the model will meet, or others like them")->required();
     text("-o,--output", "FILE", "The JSON file to write", arguments_.output.path)->required();
     current_->add_flag("--overwrite", arguments_.output.overwrite, "Replace an existing output");
-    text("--precision", "NAME", "int8, bfloat16 or float16 [int8]", arguments_.precision);
-    add_device();
+    text("--precision", "NAME", "int8 or bfloat16 [int8]", arguments_.precision);
     add_values();
     add_weights();
     add_threads(/*sweep=*/false);

@@ -84,8 +84,8 @@ void doctor(const Arguments& arguments) {
   table.add({"CPU budget", fmt::format("{} (cgroup quota: {})", cpu_budget(),
                                        quota ? fmt::to_string(*quota) : "none")});
   table.add({"processor", processor_name()});
-  table.add({"fast precisions", fmt::format("{} (with {})", fmt::join(fast, ", "),
-                                            Calibration::instructions_of("cpu"))});
+  table.add({"fast precisions",
+             fmt::format("{} (with {})", fmt::join(fast, ", "), Calibration::instructions_here())});
   table.add({"instruction set", fmt::format("{} (of {})", target, fmt::join(available, ", "))});
   for (const auto& [name, version] : libraries) table.add({name, version});
   const int failures = examine_gpus(report, table);

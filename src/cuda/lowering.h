@@ -1,4 +1,4 @@
-// Lowers products and attention to what the module's kernels take.
+// Lowers products to what cuBLAS and the module's kernels take.
 #pragma once
 
 #include "ops/math/matrix_products.h"
@@ -7,7 +7,6 @@
 namespace smalti::cuda {
 
 void lower_convolution(ops::Lowering& op, const ops::ConvShape& shape);
-void lower_product(ops::Lowering& op, const ops::MatrixProduct& product);
-void lower_attention(ops::Lowering& op, ops::Step step);
+void lower_product(ops::Lowering& op, ops::MatrixProduct product);
 
 }  // namespace smalti::cuda

@@ -17,12 +17,9 @@ namespace {
 
 using ops::Buffer;
 
-/// Beyond this, the time to wake hardly counts.
-constexpr double kSpinSeconds = 2e-3;
-
 /// What all the plans of a model share.
 struct Shared {
-  explicit Shared(const Gpu& its_gpu) : gpu(its_gpu) {}
+  explicit Shared(const Gpu& its_gpu) : gpu(its_gpu), queues(its_gpu.allows_tf32) {}
 
   Gpu gpu;
   Queues queues;
@@ -45,7 +42,7 @@ void check_sizes(const ops::Schedule& schedule) {
 /// One queue's part of a plan's arena: the inputs, the outputs, a BadIndex, the temporaries and the
 /// scratch. Its pinned memory mirrors the first three.
 struct Layout {
-  Layout(const ops::Schedule& schedule, const Gpu& gpu) : offsets(schedule.buffers.size()) {
+  explicit Layout(const ops::Schedule& schedule) : offsets(schedule.buffers.size()) {
     const engine::ArenaLayout temporaries(schedule);
     Carver carver;
     for (size_t index = 0; index < schedule.buffers.size(); ++index) {
@@ -70,7 +67,7 @@ struct Layout {
 
     size_t scratch_bytes = 0;
     for (const ops::Step& step : schedule.steps) {
-      scratch_bytes = std::max(scratch_bytes, scratch_bytes_for(step, gpu));
+      scratch_bytes = std::max(scratch_bytes, scratch_bytes_for(step));
     }
     scratch = carver.take(scratch_bytes);
     bytes = carver.size();
@@ -92,7 +89,7 @@ class CudaPlan final : public engine::DevicePlan {
   CudaPlan(std::shared_ptr<Shared> shared, const ops::Schedule& schedule)
       : shared_(std::move(shared)),
         schedule_(schedule),
-        layout_(schedule, shared_->gpu),
+        layout_(schedule),
         constants_(shared_->weights.place(schedule)),
         arena_(Queues::kCount * layout_.bytes),
         pinned_(Queues::kCount * layout_.pinned_bytes) {
@@ -122,7 +119,7 @@ class CudaPlan final : public engine::DevicePlan {
                       device_at(queue, layout_.first_output),
                       layout_.pinned_bytes - layout_.first_output);
     queue.downloaded.record(queue.stream);
-    queue.downloaded.spin_then_wait(kSpinSeconds);
+    queue.stream.wait();
 
     const double arrived = now();
     BadIndex bad;
@@ -175,7 +172,7 @@ class CudaPlan final : public engine::DevicePlan {
       if (!marks.empty()) marks[index].record(queue.stream, is_captured);
       call.operands = step.operands.data();
       try {
-        enqueue(step, call, queue.stream, shared_->gpu, bad_index);
+        enqueue(step, call, queue.stream, queue.blas, bad_index);
       } catch (const Error&) {
         rethrow_at(describe(step.origins[0]));
       }
@@ -186,7 +183,7 @@ class CudaPlan final : public engine::DevicePlan {
   void capture_and_warm(const Queue& queue) {
     const DrainOnError drain(queue.stream);
     queue.stream.fill(device_at(queue, 0), 0, layout_.bytes);
-    // The runtime loads kernels on first use, which is best kept out of a capture.
+    // cuBLAS and the runtime load kernels on first use, which is best kept out of a capture.
     enqueue_steps(queue);
     queue.stream.wait();
     replays_[queue.index].plain.emplace(queue.stream,
@@ -244,10 +241,7 @@ class Device final : public engine::Device {
     lower_convolution(op, shape);
   }
   void multiply(ops::Lowering& op, ops::MatrixProduct product) const override {
-    lower_product(op, product);
-  }
-  void attend(ops::Lowering& op, ops::Step step) const override {
-    lower_attention(op, std::move(step));
+    lower_product(op, std::move(product));
   }
 
   size_t plan_budget() const override {

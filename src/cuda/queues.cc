@@ -2,6 +2,11 @@
 
 namespace smalti::cuda {
 
+Queues::Queues(bool allows_tf32)
+    : workspaces_(kCount * Blas::kWorkspaceBytes),
+      queues_{Queue(0, workspaces_.at(), allows_tf32),
+              Queue(1, workspaces_.at(Blas::kWorkspaceBytes), allows_tf32)} {}
+
 Queues::Lease::Lease(Queues& queues, int wanted) : queues_(queues) {
   std::unique_lock lock(queues_.mutex_);
   queues_.returned_.wait(lock, [&] {

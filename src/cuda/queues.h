@@ -5,13 +5,17 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "cuda/runtime.h"
+#include "cuda/blas.h"
 
 namespace smalti::cuda {
 
 struct Queue {
+  Queue(int its_index, void* workspace, bool allows_tf32)
+      : index(its_index), blas(stream, workspace, allows_tf32) {}
+
   int index;
   Stream stream;
+  Blas blas;
   Event started;
   Event uploaded;
   Event computed;
@@ -22,6 +26,8 @@ class Queues {
  public:
   static constexpr int kCount = 2;
   static constexpr int kAny = -1;
+
+  explicit Queues(bool allows_tf32);
 
   /// The sole use of a queue, for which it waits.
   class Lease {
@@ -39,7 +45,8 @@ class Queues {
   };
 
  private:
-  std::array<Queue, kCount> queues_ = {Queue{0}, Queue{1}};
+  DeviceMemory workspaces_;
+  std::array<Queue, kCount> queues_;
   std::mutex mutex_;
   std::condition_variable returned_;
   std::array<bool, kCount> taken_ = {};

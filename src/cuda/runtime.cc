@@ -4,7 +4,6 @@
 #include <exception>
 #include <mutex>
 
-#include "base/clock.h"
 #include "base/fail.h"
 #include "base/os/process.h"
 
@@ -137,13 +136,6 @@ void Event::record(cudaStream_t stream, bool is_captured) const {
 }
 
 void Event::wait() const { check(cudaEventSynchronize(event_.get()), "finish its work"); }
-
-void Event::spin_then_wait(double seconds) const {
-  const double end = now() + seconds;
-  cudaError_t status = cudaErrorNotReady;
-  while (status == cudaErrorNotReady && now() < end) status = cudaEventQuery(event_.get());
-  status == cudaErrorNotReady ? wait() : check(status, "finish its work");
-}
 
 double Event::seconds_since(const Event& earlier) const {
   float milliseconds = 0;

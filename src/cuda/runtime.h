@@ -89,7 +89,7 @@ class PinnedMemory {
 /// Gives offsets to blocks that will share one allocation.
 class Carver {
  public:
-  /// What cudaMalloc gives.
+  /// What cudaMalloc gives, and cuBLAS wants for its workspace.
   static constexpr size_t kAlignment = 256;
 
   size_t take(size_t bytes) {
@@ -114,8 +114,6 @@ class Event {
   void record(cudaStream_t stream, bool is_captured = false) const;
   /// Returns at once if it was never recorded.
   void wait() const;
-  /// Spins at first, as waking takes a good part of a short wait.
-  void spin_then_wait(double seconds) const;
   /// Both must have been reached.
   double seconds_since(const Event& earlier) const;
 

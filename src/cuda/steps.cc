@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "cuda/kernels/attention.h"
 #include "cuda/kernels/axes.h"
 #include "cuda/kernels/elementwise.h"
-#include "cuda/kernels/products.h"
 #include "cuda/kernels/windows.h"
 #include "ops/framework/loop_nest.h"
 #include "ops/framework/operator.h"
+#include "ops/nn/windows.h"
+
 namespace smalti::cuda {
 namespace {
 
@@ -19,49 +19,17 @@ using ops::View;
 /// The plan has checked that every array has fewer than 2^31 elements.
 uint32_t narrow(int64_t size) { return static_cast<uint32_t>(size); }
 
-/// Where the lines of a step's operands begin.
-std::vector<View> firsts_of_lines(std::span<const View> operands) {
-  const int last = static_cast<int>(operands[0].rank()) - 1;
-  return {operands[0].sliced(last, {0, 1}), operands[1].sliced(last, {0, 1})};
-}
+/// How a convolution that is neither pointwise nor depthwise is unfolded, some pixels at a time.
+struct PatchMatrix {
+  PatchMatrix(const work::Convolve& conv, std::span<const View> operands)
+      : length(conv.window.taps() * operands[0].shape[1]),
+        pixels(std::clamp<int64_t>(kMostFloats / std::max<int64_t>(length, 1), 1,
+                                   operands[1].size() / operands[1].shape[1])) {}
 
-Format format_of(const View& operand, const Gpu& gpu) {
-  if (operand.dtype == DType::kFloat32) return gpu.allows_tf32 ? Format::kTf32 : Format::kFloat32;
-  return operand.dtype == kBfloat16 ? Format::kBfloat16 : Format::kFloat16;
-}
-
-uint32_t chunks_in(const View& operand, int64_t elements) {
-  return narrow(elements * static_cast<int64_t>(size_of(operand.dtype)) /
-                static_cast<int64_t>(sizeof(Chunk)));
-}
-
-/// Without its pointers. It is empty for other steps.
-std::optional<Product> product_in(const ops::Step& step, const Gpu& gpu) {
-  const auto* conv = std::get_if<work::Convolve>(&step.work);
-  if (conv != nullptr ? conv->is_depthwise : !std::holds_alternative<work::Multiply>(step.work))
-    return {};
-  const View& a = step.operands[0];
-  Product product = {.format = format_of(a, gpu), .chunks = chunks_in(a, a.shape[2])};
-  if (conv != nullptr) {
-    const Shape& shape = step.operands[1].shape;
-    product.window = conv->window;
-    product.images = narrow(shape[0]);
-    product.columns = narrow(shape[1] / conv->groups);
-    product.count = narrow(conv->groups);
-    product.are_groups = true;
-    product.a = {nullptr, chunks_in(a, a.strides[0]), chunks_in(a, a.strides[1])};
-    const uint32_t depth = product.chunks * narrow(conv->window.taps());
-    product.b = {nullptr, depth, depth * product.columns};
-  } else {
-    const View& b = step.operands[1];
-    product.window.x = {.input = a.shape[1], .output = a.shape[1]};
-    product.columns = narrow(b.shape[1]);
-    product.count = narrow(a.shape[0]);
-    product.a = {nullptr, chunks_in(a, a.strides[1]), chunks_in(a, a.strides[0])};
-    product.b = {nullptr, chunks_in(b, b.strides[1]), chunks_in(b, b.strides[0])};
-  }
-  return product;
-}
+  static constexpr int64_t kMostFloats = int64_t{1} << 25;
+  int64_t length;
+  int64_t pixels;
+};
 
 /// Which forms of each kind of work have a kernel.
 class Support {
@@ -78,17 +46,6 @@ class Support {
   bool operator()(const work::Map& job) const {
     const bool is_of_reals = job.function >= kernels::kFirstOfReals;
     return has_few_axes() && (is_float(1) || (fits_int64(1) && !is_of_reals));
-  }
-
-  bool operator()(const work::PadLines& /*job*/) const {
-    return ops::LoopNest::joined_axes(firsts_of_lines(operands_)).size() <= Strided::kMostAxes;
-  }
-  bool operator()(const work::Pool& /*job*/) const { return operands_[0].dtype != DType::kUint8; }
-  bool operator()(const work::Multiply& /*job*/) const { return true; }
-  bool operator()(const work::Attend& /*job*/) const { return true; }
-  bool operator()(const work::Convolve& job) const {
-    const auto& [y, x] = job.window;  // Positions have 32 bits.
-    return std::max({y.pad_before, y.pad_after, x.pad_before, x.pad_after}) <= INT32_MAX;
   }
 
   bool operator()(const work::FindBest& /*job*/) const { return is_float(0) || fits_int64(0); }
@@ -114,13 +71,12 @@ class Support {
 
 class Enqueuer {
  public:
-  Enqueuer(const ops::Step& step, const ops::Call& call, const Stream& stream, const Gpu& gpu,
+  Enqueuer(const ops::Step& step, const ops::Call& call, const Stream& stream, const Blas& blas,
            BadIndex* bad_index)
-      : step_(step),
-        operands_(step.operands),
+      : operands_(step.operands),
         call_(call),
         stream_(stream),
-        gpu_(gpu),
+        blas_(blas),
         bad_index_(bad_index) {}
 
   void operator()(std::monostate /*none*/) const { fail<Error>("the step has no form for a GPU"); }
@@ -140,48 +96,43 @@ class Enqueuer {
 
   void operator()(const work::Pool& job) const { pool(stream_, sliding(job.window), job.kind); }
 
-  void operator()(const work::PadLines& /*job*/) const {
-    const View& from = operands_[1];
-    pad_lines(stream_, {narrow(from.shape.back()), static_cast<int32_t>(from.strides.back()),
-                        narrow(operands_[0].shape.back()), strided(firsts_of_lines(operands_))});
-  }
-
   void operator()(const work::Convolve& conv) const {
-    const Epilogue epilogue = {{call_.at(3)}, images(4), conv.activation};
-    if (conv.is_depthwise) return depthwise(stream_, sliding(conv.window), call_.at(2), epilogue);
-    enqueue_product(2, images(1), epilogue);
+    const Sliding whole = sliding(conv.window);
+    const kernels::Epilogue epilogue = {call_.at(3), images(4), conv.activation};
+    if (conv.is_depthwise) return depthwise(stream_, whole, call_.at(2), epilogue);
+
+    const int64_t depth = conv.window.taps() * whole.channels / conv.groups;
+    const int64_t filters = operands_[1].shape[1] / conv.groups;
+    const auto multiply = [&](kernels::Rows<float> rows, int64_t first, int64_t count) {
+      blas_.multiply({.a = {rows.data, rows.stride, false, depth},
+                      .b = {call_.at(2), depth, true, filters * depth},
+                      .y = {whole.output.row(first), whole.output.stride, false, filters},
+                      .rows = count,
+                      .columns = filters,
+                      .depth = depth,
+                      .count = conv.groups});
+    };
+    if (conv.window.is_pointwise()) {
+      multiply(images(0), 0, whole.pixels);
+    } else {
+      const PatchMatrix patches(conv, operands_);
+      Sliding part = whole;
+      part.output = {reinterpret_cast<float*>(call_.scratch), patches.length};
+      for (; part.first_pixel < whole.pixels; part.first_pixel += part.pixels) {
+        part.pixels = std::min(narrow(patches.pixels), whole.pixels - part.first_pixel);
+        gather_patches(stream_, part, narrow(conv.groups));
+        multiply(part.output, part.first_pixel, part.pixels);
+      }
+    }
+    finish(stream_, epilogue, whole.output, whole.pixels, narrow(operands_[1].shape[1]));
   }
 
   void operator()(const work::Multiply& job) const {
-    enqueue_product(1, stored(2, operands_[2].shape[2]),
-                    {{call_.at(3)},
-                     operands_[4].present() ? stored(4, operands_[4].strides[0]) : Stored(),
-                     job.activation});
-  }
-
-  void operator()(const work::Attend& job) const {
-    static_assert(Attention::kHeadAxes + 2 == work::Attend::kMostAxes &&
-                  Attention::kMostAdjustments == work::Attend::kMostAdjustments);
-    const View& queries = operands_[0];
-    Attention attention = {.format = format_of(queries, gpu_),
-                           .result_dtype = operands_[3].dtype,
-                           .query_count = narrow(queries.shape.end()[-2]),
-                           .key_count = narrow(operands_[1].shape.end()[-2]),
-                           .chunks = chunks_in(queries, queries.shape.back()),
-                           .width = narrow(operands_[3].shape.back()),
-                           .queries = heads(0),
-                           .keys = heads(1),
-                           .values = heads(2),
-                           .result = heads(3),
-                           .scale = job.scale,
-                           .zeroes_masked_rows = job.zeroes_masked_rows};
-    std::copy(queries.shape.rbegin() + 2, queries.shape.rend(), attention.heads);
-    for (const kernels::Arithmetic arithmetic : job.adjustments) {
-      const int index = attention.adjustment_count++;
-      attention.arithmetic[index] = arithmetic;
-      attention.adjustments[index] = heads(4 + index);
-    }
-    attend(stream_, attention);
+    const Shape& shape = operands_[2].shape;
+    blas_.multiply({matrices(0), matrices(1), matrices(2), shape[1], shape[2],
+                    operands_[0].shape[2], shape[0]});
+    finish(stream_, {call_.at(3), call_.matrix(4, 0), job.activation}, {call_.at(2), shape[2]},
+           narrow(shape[0] * shape[1]), narrow(shape[2]));
   }
 
   void operator()(const work::Reduce& job) const {
@@ -189,8 +140,7 @@ class Enqueuer {
   }
   void operator()(const work::Softmax& job) const { softmax(stream_, along_rows(job.columns)); }
   void operator()(const work::LayerNorm& job) const {
-    layer_norm(stream_, along_rows(job.columns), operands_[1].dtype, call_.at(2), call_.at(3),
-               job.epsilon);
+    layer_norm(stream_, along_rows(job.columns), call_.at(2), call_.at(3), job.epsilon);
   }
   void operator()(const work::FindBest& job) const {
     find_best(stream_,
@@ -216,16 +166,13 @@ class Enqueuer {
   }
 
  private:
-  Strided strided() const { return strided(operands_); }
-
-  /// The views are the operands, or begin where they do.
-  Strided strided(std::span<const View> views) const {
+  Strided strided() const {
     Strided result;
     for (size_t i = 0; i < operands_.size(); ++i) {
       result.data[i] = call_.at<void>(i);
       result.dtypes[i] = operands_[i].dtype;
     }
-    for (const ops::LoopNest::Axis& axis : ops::LoopNest::joined_axes(views)) {
+    for (const ops::LoopNest::Axis& axis : ops::LoopNest::joined_axes(operands_)) {
       Strided::Axis& to = result.axes[result.rank++];
       result.count *= to.size = narrow(axis.size);
       std::ranges::copy(axis.strides, to.strides);
@@ -233,37 +180,21 @@ class Enqueuer {
     return result;
   }
 
-  Stored stored(size_t operand, int64_t pitch) const {
-    return {call_.at<void>(operand), static_cast<int32_t>(pitch), operands_[operand].dtype};
-  }
-
-  Stored images(size_t operand) const {
-    const View& view = operands_[operand];
-    return view.present() ? stored(operand, view.pitch(ops::channels_last(view.rank())).value())
-                          : Stored();
+  kernels::Rows<float> images(size_t operand) const {
+    return ops::Images(operand, operands_[operand]).in(call_);
   }
 
   Sliding sliding(const kernels::Window& window) const {
     const Shape& shape = operands_[0].shape;
-    return {window, narrow(shape[1]), narrow(shape[0] * window.output_pixels()), images(0),
-            images(1)};
+    return {window,    narrow(shape[1]),
+            images(0), images(1),
+            0,         narrow(shape[0] * window.output_pixels())};
   }
 
-  void enqueue_product(size_t b, const Stored& y, const Epilogue& epilogue) const {
-    Product product = product_in(step_, gpu_).value();
-    product.a.data = call_.at<Chunk>(0);
-    product.b.data = call_.at<Chunk>(b);
-    product.y = y;
-    product.epilogue = epilogue;
-    multiply(stream_, product, call_.scratch);
-  }
-
-  Attention::Heads heads(size_t operand) const {
-    const ops::Strides& strides = operands_[operand].strides;
-    Attention::Heads result = {call_.at<void>(operand), static_cast<int32_t>(strides.end()[-2]),
-                               static_cast<int32_t>(strides.back())};
-    std::copy(strides.rbegin() + 2, strides.rend(), result.strides);
-    return result;
+  Matrices matrices(size_t operand) const {
+    const View& view = operands_[operand];
+    const bool is_transposed = !work::lies_by_rows(view);
+    return {call_.at(operand), view.strides[is_transposed ? 2 : 1], is_transposed, view.strides[0]};
   }
 
   AlongAxis along(const ops::AroundAxes& sizes, size_t output) const {
@@ -275,11 +206,10 @@ class Enqueuer {
     return {call_.at(0), call_.at(1), narrow(operands_[0].size() / columns), narrow(columns), 1};
   }
 
-  const ops::Step& step_;
   std::span<const View> operands_;
   const ops::Call& call_;
   const Stream& stream_;
-  const Gpu& gpu_;
+  const Blas& blas_;
   BadIndex* bad_index_;
 };
 
@@ -287,14 +217,19 @@ class Enqueuer {
 
 bool supports(const ops::Step& step) { return std::visit(Support(step), step.work); }
 
-size_t scratch_bytes_for(const ops::Step& step, const Gpu& gpu) {
-  const std::optional<Product> product = product_in(step, gpu);
-  return product ? scratch_bytes_for(*product) : 0;
+size_t scratch_bytes_for(const ops::Step& step) {
+  const auto* conv = std::get_if<work::Convolve>(&step.work);
+  if (conv == nullptr || conv->is_depthwise || conv->window.is_pointwise()) return 0;
+  const PatchMatrix patches(*conv, step.operands);
+  if (patches.length > INT32_MAX) {
+    fail<LimitError>("a window of {} numbers is too large for a GPU", patches.length);
+  }
+  return patches.length * patches.pixels * sizeof(float);
 }
 
-void enqueue(const ops::Step& step, const ops::Call& call, const Stream& stream, const Gpu& gpu,
+void enqueue(const ops::Step& step, const ops::Call& call, const Stream& stream, const Blas& blas,
              BadIndex* bad_index) {
-  std::visit(Enqueuer(step, call, stream, gpu, bad_index), step.work);
+  std::visit(Enqueuer(step, call, stream, blas, bad_index), step.work);
 }
 
 }  // namespace smalti::cuda

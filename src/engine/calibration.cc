@@ -5,7 +5,6 @@
 #include <array>
 
 #include "base/fail.h"
-#include "base/gpu.h"
 #include "base/json_value.h"
 #include "base/os/mapped_file.h"
 #include "base/text.h"
@@ -43,8 +42,7 @@ Calibration Calibration::parse(std::string_view json_or_path) {
                                : JsonValue::read_object(utf8_path(json_or_path));
     if (json.at("format_version").number() != kCalibrationVersion)
       fail<UnsupportedError>("it is of a newer format; upgrade Smalti, or calibrate again");
-    constexpr std::array<std::string_view, 4> kPrecisions = {"int8", "bfloat16", "float16",
-                                                             "float32"};
+    constexpr std::array<std::string_view, 3> kPrecisions = {"int8", "bfloat16", "float32"};
     Calibration result = {
         .model = json.at("model").text(),
         .precision = std::string(kPrecisions[json.at("precision").choice(kPrecisions)]),
@@ -81,21 +79,15 @@ std::string Calibration::to_json() const {
       fmt::join(magnitudes, ", "));
 }
 
-std::string Calibration::instructions_of(std::string_view device) {
-  if (gpu_named(device)) return "cuda";
+std::string Calibration::instructions_here() {
   const kernels::Tile* whole = kernels::fastest_tile(kernels::WeightKind::kQuads);
   const bool has_bfloat16 = kernels::fastest_tile(kernels::WeightKind::kBfloat16) != nullptr;
   const bool has_dot = whole != nullptr && whole->weights == kernels::WeightKind::kBytes;
   return fmt::format("{}{}", has_dot ? whole->name : "baseline", has_bfloat16 ? "+bf16" : "");
 }
 
-bool Calibration::suits(std::string_view device) const {
-  return precision == "float32" || instructions.empty() || instructions == instructions_of(device);
-}
-
-bool Calibration::could_come_of(std::string_view asked) const {
-  return precision == asked || precision == "float32" ||
-         (precision == "bfloat16" && asked == "int8");
+bool Calibration::suits_this_processor() const {
+  return precision == "float32" || instructions.empty() || instructions == instructions_here();
 }
 
 }  // namespace smalti

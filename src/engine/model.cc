@@ -61,27 +61,6 @@ void check_overrides(const import::ImportedModel& model,
   }
 }
 
-void expect_precision(const std::string& name, const std::string& device) {
-  require(name == "float32" || name == "float16" || name == "bfloat16" || name == "int8",
-          "the precision must be float32, float16, bfloat16 or int8, but is \"{}\"", name);
-  if (name == "float32") return;
-  if (const std::optional<Gpu> gpu = gpu_named(device)) {
-    if (name == "int8")
-      fail<UnsupportedError>("the device \"{}\" lacks the precision int8; try float16", device);
-    const std::vector<GpuInfo> gpus = list_gpus();
-    if (gpu->ordinal < std::ssize(gpus) && gpus[gpu->ordinal].major < 8)
-      fail<UnsupportedError>("the precision {} needs a GPU of compute capability 8.0 or more",
-                             name);
-  } else if (name == "float16") {
-    fail<UnsupportedError>("the precision float16 needs a GPU; on a CPU, try int8 or bfloat16");
-  } else if (name == "bfloat16" &&
-             kernels::fastest_tile(kernels::WeightKind::kBfloat16) == nullptr) {
-    fail<UnsupportedError>(
-        "the precision bfloat16 needs a processor with AMX or AVX512-BF16, which this one lacks; "
-        "try int8");
-  }
-}
-
 bool fits(const Tensor& tensor, const ValueInfo& expected) {
   if (expected.is_sequence || tensor.items() != nullptr) {
     return expected.is_sequence && tensor.items() != nullptr && tensor.dtype() == expected.dtype;
@@ -143,12 +122,16 @@ struct Model::Impl {
       : model(std::move(imported)),
         options(std::move(given)),
         threads(threads::resolve_threads(options.threads)) {
-    choose_precision();
     if (const std::optional<Gpu> gpu = gpu_named(options.device)) {
       require(options.op_threads.empty(), "op_threads applies to the CPU, but the device is \"{}\"",
               options.device);
+      if (options.precision == "int8" || options.precision == "bfloat16") {
+        fail<UnsupportedError>("the device \"{}\" lacks the precision {}; it has float32",
+                               options.device, options.precision);
+      }
       device.reset(SMALTI_CUDA_FUNCTION(smalti_cuda_new_device)(*gpu));
     }
+    choose_precision();
     // An MXNet symbol is read only as far as the outputs that are asked for.
     if (calibration && (options.outputs.empty() || model.info.card))
       check_layers(model.graph, *calibration);
@@ -175,25 +158,29 @@ struct Model::Impl {
 
   void choose_precision() {
     std::string& name = options.precision;
+    require(name.empty() || name == "float32" || name == "bfloat16" || name == "int8",
+            "the precision must be float32, bfloat16 or int8, but is \"{}\"", name);
     require(name != "float32" || options.calibration.empty(),
-            "the option calibration is for lower precisions, but the precision is float32");
+            "the option calibration is for int8 and bfloat16, but the precision is float32");
+    if (name == "bfloat16" && kernels::fastest_tile(kernels::WeightKind::kBfloat16) == nullptr)
+      fail<UnsupportedError>(
+          "the precision bfloat16 needs a processor with AMX or AVX512-BF16, which this one lacks; "
+          "try int8");
     if (name.empty()) name = "float32";
-    expect_precision(name, options.device);
     if (!options.calibration.empty()) calibrate(Calibration::parse(options.calibration));
   }
 
   void calibrate(Calibration given) {
     require(given.model == fmt::format("{:016x}", fingerprint()),
             "the calibration is of another model");
+    require(!device, "a calibration is for the CPU, but the device is \"{}\"", options.device);
     require(
-        given.suits(options.device),
+        given.suits_this_processor(),
         "the calibration was checked with the instructions \"{}\", but this processor has \"{}\", "
         "which round other layers; calibrate again here",
-        given.instructions, Calibration::instructions_of(options.device));
-    require(options.precision == "float32" || given.could_come_of(options.precision),
-            "the calibration is for {}, but the precision is {}", given.precision,
-            options.precision);
-    expect_precision(given.precision, options.device);
+        given.instructions, Calibration::instructions_here());
+    require(options.precision != "bfloat16" || given.precision != "int8",
+            "the calibration is for int8, but the precision is bfloat16");
     options.precision = given.precision;
     calibration = std::move(given);
   }
@@ -234,11 +221,10 @@ struct Model::Impl {
     passes::widen_halves(graph);
     engine::PlanPolicy policy = {threads, options.op_threads, device};
     if (options.precision == "int8") policy.precision.least = passes::Precision::kInt8;
-    if (options.precision.ends_with("float16")) policy.precision.least = passes::Precision::kHalves;
-    if (options.precision == "float16") policy.precision.halves = kernels::WeightKind::kFloat16;
+    if (options.precision == "bfloat16") policy.precision.least = passes::Precision::kBfloat16;
     if (calibration) {
       for (const std::string& name : calibration->bfloat16_layers)
-        policy.precision.layers[name] = passes::Precision::kHalves;
+        policy.precision.layers[name] = passes::Precision::kBfloat16;
       for (const std::string& name : calibration->float_layers)
         policy.precision.layers[name] = passes::Precision::kFloat32;
     }

@@ -16,7 +16,7 @@ struct Grid {
   float high() const { return (255 - zero) * step; }
 };
 
-/// A product's weights: whole numbers, narrowest first, or reals of 16 bits.
+/// A product's weights: whole numbers, narrowest first, or bfloat16.
 enum class WeightKind : uint8_t {
   /// Four products with bytes add up within 16 bits. That leaves about seven bits, and saves a
   /// sixth of the instructions on x86 without VNNI.
@@ -27,8 +27,6 @@ enum class WeightKind : uint8_t {
   /// Bytes less any zero point.
   kNineBits,
   kBfloat16,
-  /// Only a GPU has it.
-  kFloat16,
 };
 
 /// What a product in low precision must know beyond one in float32.
@@ -48,11 +46,8 @@ struct Quantization {
   const float* typical_input = nullptr;
 
   bool is_bfloat16() const { return weights == WeightKind::kBfloat16; }
-  bool is_in_halves() const { return weights >= WeightKind::kBfloat16; }
-  bool is_by_row() const { return !is_in_halves() && !input && !is_by_image; }
-  const char* name() const {
-    return is_bfloat16() ? "bfloat16" : is_in_halves() ? "float16" : "int8";
-  }
+  bool is_by_row() const { return !is_bfloat16() && !input && !is_by_image; }
+  const char* name() const { return is_bfloat16() ? "bfloat16" : "int8"; }
 };
 
 }  // namespace smalti::kernels

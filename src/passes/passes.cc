@@ -22,7 +22,7 @@ void simplify(graph::Graph& graph, const ops::Backend& backend) {
   fold_constants(graph, /*dequantizes=*/true);
   if (backend.is_cpu()) fold_channel_grids(graph);
   fold_channel_scaling(graph);
-  fold_layer_scale(graph);
+  if (backend.is_cpu()) fold_layer_scale(graph);
   fold_pixel_scaling(graph);
   remove_dead_nodes(graph);
   load_constants(graph);
@@ -31,11 +31,11 @@ void simplify(graph::Graph& graph, const ops::Backend& backend) {
 void fuse(graph::Graph& graph, const ops::Backend& backend, const Precision& precision) {
   const bool is_for_cpu = backend.is_cpu();
   if (is_for_cpu) recognize_rounding(graph);
-  choose_precisions(graph, backend, precision);
+  choose_precisions(graph, precision);
   recognize_activations(graph);
   recognize_layer_norms(graph);
   drop_unused_rows(graph);
-  fuse_attention(graph, backend, precision);
+  if (is_for_cpu) fuse_attention(graph, precision);
   find_tokens(graph);
   fuse_padding(graph);
   fuse_cropping(graph);
@@ -43,7 +43,7 @@ void fuse(graph::Graph& graph, const ops::Backend& backend, const Precision& pre
   fuse_activations(graph);
   if (is_for_cpu) fuse_channel_factors(graph);
   nest_concats(graph);
-  narrow_storage(graph, backend, precision);
+  narrow_storage(graph);
   if (is_for_cpu) chain_convolutions(graph);
 }
 

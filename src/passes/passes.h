@@ -31,11 +31,9 @@ void load_constants(graph::Graph& graph);
 
 struct Precision {
   /// The least that the user allows. With int8, bfloat16 serves where it is faster.
-  enum Least { kFloat32, kHalves, kInt8 } least = kFloat32;
+  enum Least { kFloat32, kBfloat16, kInt8 } least = kFloat32;
   /// The same for nodes that must stay higher, by name.
   std::map<std::string, Least> layers;
-  /// What kHalves stands for.
-  kernels::WeightKind halves = kernels::WeightKind::kBfloat16;
 
   Least least_for(const graph::Node& node) const;
 };
@@ -45,11 +43,10 @@ void fuse(graph::Graph& graph, const ops::Backend& backend, const Precision& pre
 
 /// Also notes in Node::quantization the grid that each product's input lies on.
 void recognize_rounding(graph::Graph& graph);
-void choose_precisions(graph::Graph& graph, const ops::Backend& backend,
-                       const Precision& precision);
+void choose_precisions(graph::Graph& graph, const Precision& precision);
 void recognize_activations(graph::Graph& graph);
 void recognize_layer_norms(graph::Graph& graph);
-void fuse_attention(graph::Graph& graph, const ops::Backend& backend, const Precision& precision);
+void fuse_attention(graph::Graph& graph, const Precision& precision);
 void find_tokens(graph::Graph& graph);
 void fuse_padding(graph::Graph& graph);
 void fuse_cropping(graph::Graph& graph);
@@ -58,7 +55,7 @@ void fuse_additions(graph::Graph& graph);
 void fuse_activations(graph::Graph& graph);
 void fuse_channel_factors(graph::Graph& graph);
 void drop_unused_rows(graph::Graph& graph);
-void narrow_storage(graph::Graph& graph, const ops::Backend& backend, const Precision& precision);
+void narrow_storage(graph::Graph& graph);
 void chain_convolutions(graph::Graph& graph);
 
 }  // namespace smalti::passes

@@ -73,7 +73,7 @@ class Calibrator {
       : model_(model),
         blank_{.model = fmt::format("{:016x}", model.fingerprint()),
                .precision = model.precision(),
-               .instructions = Calibration::instructions_of(model.device())},
+               .instructions = Calibration::instructions_here()},
         reading_(reading),
         threads_(threads),
         poll_(poll),

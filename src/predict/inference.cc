@@ -24,7 +24,7 @@ constexpr int64_t kTinySampleBytes = 16 << 10;
 constexpr int64_t kTinySampleBatch = 16;
 constexpr int64_t kLargestTinyResults = 1 << 20;
 constexpr int64_t kLeastTasksPerThread = 8;
-/// A GPU's last bits depend on the batch, so it must not depend on the threads or the dataset.
+/// cuBLAS's last bits depend on the batch, so it must not depend on the threads or the dataset.
 constexpr int64_t kDeviceBatch = 16;
 
 /// With the chosen outputs, and only the inputs that they need or that the user names.

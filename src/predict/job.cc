@@ -123,8 +123,8 @@ void Job::calibrate(const std::string& earlier) {
   };
   if (is_unchecked() && earlier.starts_with('{')) {
     Calibration found = Calibration::parse(earlier);
-    if (found.could_come_of(inference_.model().precision()) &&
-        found.suits(inference_.model().device()) &&
+    const bool is_allowed = found.precision != "int8" || inference_.model().precision() == "int8";
+    if (is_allowed && found.suits_this_processor() &&
         found.model == fmt::format("{:016x}", inference_.model().fingerprint()))
       inference_.use(std::move(found));
   }
@@ -272,7 +272,7 @@ Preprocess recipe_for(const Model& model, std::string_view recipe) {
 Calibration calibrate(const Model& model, const Dataset& dataset,
                       const std::optional<Preprocess>& recipe, const PredictOptions& options) {
   require(model.precision() != "float32" && !model.calibration(),
-          "expected a model with a precision below float32, and no calibration yet");
+          "expected a model with the precision int8 or bfloat16, and no calibration yet");
   require(dataset.size() > 0, "the dataset has no rows to calibrate on");
   job::Job job(model, dataset, recipe, options);
   job.calibrate();

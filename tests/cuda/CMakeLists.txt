@@ -3,13 +3,12 @@
 smalti_sources(sources ${PROJECT_SOURCE_DIR}/src/cuda double)
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cuda/kernels/*.cu)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
+set_source_files_properties(double/blas.cc PROPERTIES COMPILE_OPTIONS -O3 SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(cuda_double SHARED ${sources})
 smalti_compile_by_folder(cuda_double)
 target_sources(cuda_double PRIVATE ${kernels})
 target_include_directories(cuda_double PRIVATE double/include)
-target_compile_options(cuda_double PRIVATE -O2  # Also under sanitizers: it plays a whole GPU.
-  -march=native  # or else each fmaf is a call
-  -Wno-unknown-pragmas)
+target_compile_options(cuda_double PRIVATE -O2)  # Also under sanitizers: it plays a whole GPU.
 target_link_libraries(cuda_double PRIVATE smalti smalti_internal)
 target_link_options(cuda_double PRIVATE LINKER:-Bsymbolic
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/double/exports.map)

@@ -16,10 +16,10 @@ double milliseconds_of(FunctionRef<void()> action) {
   return (now() - start) * 1e3;
 }
 
-/// Of as many samples as fit in half a second, and at least three.
+/// Of as many samples as fit in two seconds, and at least three.
 double median_of(FunctionRef<double()> sample) {
   std::vector<double> samples;
-  for (const double end = now() + 0.5; samples.size() < 3 || now() < end;)
+  for (const double end = now() + 2; samples.size() < 3 || now() < end;)
     samples.push_back(sample());
   std::ranges::sort(samples);
   return samples[samples.size() / 2];
@@ -27,7 +27,7 @@ double median_of(FunctionRef<double()> sample) {
 
 }  // namespace
 
-void bench_model(const std::string& path, const std::string& precision) {
+void bench_model(const std::string& path) {
   const Model on_cpu = Model::load(path);
   std::vector<Tensor> inputs;
   std::map<std::string, Shape> shapes;
@@ -42,14 +42,12 @@ void bench_model(const std::string& path, const std::string& precision) {
   std::optional<Model> model;
   std::vector<Tensor> outputs;
   const auto run = [&] { return milliseconds_of([&] { outputs = model->run(inputs); }); };
-  const double load = milliseconds_of(
-      [&] { model = Model::load(path, {.device = "cuda", .precision = precision}); });
+  const double load = milliseconds_of([&] { model = Model::load(path, {.device = "cuda"}); });
   const double prepare = milliseconds_of([&] { model->prepare(shapes); });
   const double first = run();
   const double warm = median_of(run);
   const double compute = median_of([&] { return model->submit(inputs).timing().compute * 1e3; });
-  checkup::expect_close(on_cpu.run(inputs)[0], outputs[0], path,
-                        precision == "float32" ? 1e-4F : 0.03F);
+  checkup::expect_close(on_cpu.run(inputs)[0], outputs[0], path);
   fmt::print(R"({{"load_ms": {:.4f}, "prepare_ms": {:.4f}, "first_ms": {:.4f}, "warm_ms": {:.4f}, )"
              R"("compute_ms": {:.4f}}})"
              "\n",

@@ -6,7 +6,7 @@
 namespace smalti {
 
 /// At batch 1, from an input in the host's memory to outputs there.
-void bench_model(const std::string& path, const std::string& precision);
+void bench_model(const std::string& path);
 
 /// A target of 5000x4000, 215 tiles, and cells of 128 pixels.
 void bench_mosaic();

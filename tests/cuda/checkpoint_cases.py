@@ -20,9 +20,6 @@ def assert_both_agree(folder, feeds, **options):
     on_gpu, on_cpu = (smalti.load(folder, device=d, **options).run(feeds) for d in ("cuda", "cpu"))
     for name in on_cpu:
         assert_near(on_gpu[name], on_cpu[name], name)
-    in_halves = smalti.load(folder, device="cuda", precision="float16", **options).run(feeds)
-    for name, expected in on_cpu.items():
-        assert np.linalg.norm(in_halves[name] - expected) <= 0.02 * np.linalg.norm(expected), name
 
 
 def pixels_for(folder):

@@ -111,7 +111,7 @@ def test_timing_and_profiles_show_the_transfers(model):
 
     profile = report("profile", model, "--device", "cuda", "--runs", 2)
     assert [step["kernel"] for step in profile["steps"]] == [
-        *["transfer", "pad", "convolution", "reduce", "product", "transfer"]
+        *["transfer", "copy", "gather and cublas", "reduce", "cublas", "transfer"]
     ]
     assert profile["peak_flops_per_core"] is None
     assert (

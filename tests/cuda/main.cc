@@ -2,7 +2,6 @@
 #include <gtest/gtest.h>
 
 #include <cstdio>
-#include <span>
 
 #include "base/gpu.h"
 #include "cuda/bench.h"
@@ -20,15 +19,11 @@ int main(int count, char** words) {
   try {
     if (std::string_view(words[1]) != "--bench") {
       throw smalti::Error(
-          "usage: cuda_test [--gtest_...] or cuda_test --bench [mosaic] [[PRECISION] MODEL...]");
+          "usage: cuda_test [--gtest_...] or cuda_test --bench [mosaic] [MODEL...]");
     }
-    std::string precision = "float32";
-    for (const std::string word : std::span(words, count).subspan(2)) {
-      if (word == "float32" || word == "float16" || word == "bfloat16") {
-        precision = word;
-      } else {
-        word == "mosaic" ? smalti::bench_mosaic() : smalti::bench_model(word, precision);
-      }
+    for (int i = 2; i < count; ++i) {
+      std::string_view(words[i]) == "mosaic" ? smalti::bench_mosaic()
+                                             : smalti::bench_model(words[i]);
     }
     return 0;
   } catch (const smalti::Error& error) {

@@ -87,6 +87,12 @@ def test_products_take_any_strides():
     check(g, outputs, {"x": g.normal(2, 3, 4, 5)}, device="cuda")
 
 
+def test_patches_that_outgrow_their_buffer_go_in_parts():
+    g = Graph()
+    y = g.conv(g.input("x", [2, 8, 104, 100]), 8, 2, 15, 15, pads=[7] * 4)
+    check(g, y, {"x": g.normal(2, 8, 104, 100)}, device="cuda")
+
+
 def test_bytes_are_widened_and_empty_batches_work():
     g = Graph()
     pixels = g.Cast(g.input("x", ["n", 5, 6, 3], np.uint8), to=onnx.TensorProto.FLOAT)
@@ -118,11 +124,11 @@ def test_all_that_is_lacking_is_named_at_load():
     ]
 
 
-@pytest.mark.parametrize(("device", "precision"), [("cuda", "int8"), ("cpu", "float16")])
-def test_a_precision_that_a_device_lacks_is_named(device, precision):
+@pytest.mark.parametrize("precision", ["int8", "bfloat16"])
+def test_a_precision_that_it_lacks_is_named(precision):
     g = Graph()
-    with pytest.raises(smalti.UnsupportedError, match=f"the precision {precision}"):
-        g.load(g.Relu(g.input("x", [2])), device=device, precision=precision)
+    with pytest.raises(smalti.UnsupportedError, match=f"lacks the precision {precision}"):
+        g.load(g.Relu(g.input("x", [2])), device="cuda", precision=precision)
 
 
 def test_a_model_in_float16_has_the_cpus_answers():

@@ -2,7 +2,6 @@
 
 #include <future>
 
-#include "base/gpu.h"
 #include "checkup/checkup.h"
 #include "checkup/specimens.h"
 
@@ -69,8 +68,8 @@ TEST(ModelOnGpu, AProfileHasTheTransfersAndEachStep) {
     kernels.push_back(step.kernel);
   }
   EXPECT_THAT(kernels,
-              testing::IsSupersetOf({"product", "convolution", "attention", "pad", "depthwise",
-                                     "pool", "copy", "reduce", "layer norm", "take", "interpolate",
+              testing::IsSupersetOf({"cublas", "gather and cublas", "depthwise", "pool", "copy",
+                                     "reduce", "softmax", "layer norm", "take", "interpolate",
                                      "statistics", "arithmetic", "activation"}));
 }
 
@@ -80,17 +79,6 @@ TEST(ModelOnGpu, Tf32IsUsedOnlyOnRequest) {
   EXPECT_THAT(rounded.values<float>(),
               testing::Pointwise(testing::FloatNear(0.05F), exact.values<float>()));
   EXPECT_NO_THROW(expect_close(exact, scores(sample_model("cuda"), image(0)), ""));
-}
-
-TEST(ModelOnGpu, SixteenBitsComeNear) {
-  if (list_gpus().front().major < 8) GTEST_SKIP() << "the GPU lacks them";
-  const Tensor input = image(0);
-  const Tensor exact = sample_model("cpu").run({&input, 1})[1];
-  for (const auto& [name, tolerance] : {std::pair{"float16", 4e-3F}, {"bfloat16", 3e-2F}}) {
-    const Tensor rounded = sample_model("cuda", name).run({&input, 1})[1];
-    EXPECT_NO_THROW(expect_close(exact, rounded, name, tolerance));
-    EXPECT_THROW(expect_close(exact, rounded, name, tolerance / 100), Error);
-  }
 }
 
 TEST(ModelOnGpu, InnerValuesCanBeAskedFor) {

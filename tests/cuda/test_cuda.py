@@ -35,7 +35,6 @@ def environment(request):
     "cases",
     [
         "model",
-        "product",
         "front",
         pytest.param("checkpoint", marks=[pytest.mark.heavy, pytest.mark.gpu_networks]),
         pytest.param("network", marks=[pytest.mark.heavy, pytest.mark.gpu_networks]),

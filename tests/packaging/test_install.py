@@ -196,7 +196,7 @@ def test_only_the_wheel_carries_its_system_libraries(installed, request):
             "libavif",
         }
         assert carried.isdisjoint({"libheif", "libx265", "libtiff", "libjbig"})
-        assert carried.isdisjoint({"libarrow", "libparquet"})
+        assert carried.isdisjoint({"libarrow", "libparquet", "libcublas", "libcublasLt"})
     else:
         assert carried == set()
 

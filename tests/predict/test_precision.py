@@ -202,10 +202,10 @@ def test_what_would_mislead_is_refused(folder, tmp_path):
     path = network(tmp_path / "m.onnx")
     record = smalti.calibrate(path, folder, preprocess=RECIPE)
     for options, message in [
-        ({"precision": "int4"}, "must be float32, float16, bfloat16 or int8"),
+        ({"precision": "int4"}, "must be float32, bfloat16 or int8"),
         ({"precision": "bfloat16", "calibration": record}, "bfloat16"),
         ({"calibration": record | {"instructions": "other"}}, "calibrate again here"),
-        ({"precision": "float32", "calibration": record}, "is for lower precisions"),
+        ({"precision": "float32", "calibration": record}, "is for int8"),
         ({"calibration": record | {"model": "0"}}, "of another model"),
         ({"calibration": record | {"format_version": 2}}, "newer format"),
         ({"calibration": record | {"float_layers": [1]}}, "float_layers"),

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "cuda/kernels/launch.cuh"
-#include "cuda/kernels/quads.cuh"
 
 namespace smalti::cuda {
 namespace {
@@ -61,7 +60,6 @@ struct TeamJob {
   AlongAxis axis;
   Team team;
   Reduction reduction;
-  DType result;
   const float* scale;
   const float* bias;
   float epsilon;
@@ -74,9 +72,7 @@ struct Line {
         exists(team.number() < job.axis.outer * job.axis.inner),
         length(exists ? job.axis.length : 0),
         stride(job.axis.inner),
-        first(team.number() / stride * length * stride + team.number() % stride) {
-    wait_for_inputs();
-  }
+        first(team.number() / stride * length * stride + team.number() % stride) {}
 
   /// Calls visit(position along the axis, index in the array) for this member's share.
   template <class Visit>
@@ -129,9 +125,8 @@ __global__ void layer_norm_kernel(const TeamJob job) {
   const float mean = line.reduce(Reduction::kSum, [&](uint32_t index) { return x[index]; }) / count;
   const float factor = 1 / sqrtf(line.variance(x, mean, count) + job.epsilon);
   line.for_each([&](uint32_t i, uint32_t index) {
-    set_number(
-        {job.axis.y, 0, job.result}, index,
-        fmaf((x[index] - mean) * factor, job.scale[i], job.bias != nullptr ? job.bias[i] : 0));
+    job.axis.y[index] =
+        fmaf((x[index] - mean) * factor, job.scale[i], job.bias != nullptr ? job.bias[i] : 0);
   });
 }
 
@@ -157,8 +152,7 @@ void launch_teams(cudaStream_t stream, void (*kernel)(TeamJob), TeamJob job) {
   while (job.team.size < largest && job.team.size * kTermsPerMember < job.axis.length) {
     job.team.size *= 2;
   }
-  const int64_t threads = int64_t{job.axis.outer} * job.axis.inner * job.team.size;
-  launch(stream, kernel, blocks_for(threads, /*start_early=*/true), job);
+  launch_threads(stream, kernel, int64_t{job.axis.outer} * job.axis.inner * job.team.size, job);
 }
 
 }  // namespace
@@ -171,10 +165,10 @@ void softmax(cudaStream_t stream, const AlongAxis& axis) {
   launch_teams(stream, softmax_kernel, {.axis = axis});
 }
 
-void layer_norm(cudaStream_t stream, const AlongAxis& axis, DType result, const float* scale,
-                const float* bias, float epsilon) {
+void layer_norm(cudaStream_t stream, const AlongAxis& axis, const float* scale, const float* bias,
+                float epsilon) {
   launch_teams(stream, layer_norm_kernel,
-               {.axis = axis, .result = result, .scale = scale, .bias = bias, .epsilon = epsilon});
+               {.axis = axis, .scale = scale, .bias = bias, .epsilon = epsilon});
 }
 
 void blend(cudaStream_t stream, const Blend& job) {

@@ -5,7 +5,6 @@
 
 #include <cstdint>
 
-#include "cuda/kernels/stored.h"
 #include "kernels/reduction.h"
 
 namespace smalti::cuda {
@@ -24,9 +23,9 @@ void reduce(cudaStream_t stream, const AlongAxis& axis, kernels::Reduction reduc
 
 // For these two, y has the shape of x, and `inner` is 1.
 void softmax(cudaStream_t stream, const AlongAxis& axis);
-/// `bias` may be null, and y is stored as `result`.
-void layer_norm(cudaStream_t stream, const AlongAxis& axis, DType result, const float* scale,
-                const float* bias, float epsilon);
+/// `bias` may be null.
+void layer_norm(cudaStream_t stream, const AlongAxis& axis, const float* scale, const float* bias,
+                float epsilon);
 
 /// y is [outer, outputs, inner]. Each output mixes `taps` positions.
 struct Blend {

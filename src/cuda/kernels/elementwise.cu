@@ -1,7 +1,7 @@
 #include "cuda/kernels/elementwise.h"
 
+#include "cuda/kernels/activation.cuh"
 #include "cuda/kernels/launch.cuh"
-#include "cuda/kernels/quads.cuh"
 #include "cuda/kernels/types.cuh"
 
 namespace smalti::cuda {
@@ -15,8 +15,8 @@ using kernels::Scalar;
 template <int kOperands>
 class Elements {
  public:
-  __device__ explicit Elements(const Strided& operands, uint32_t rest = thread_index())
-      : operands_(operands) {
+  __device__ explicit Elements(const Strided& operands) : operands_(operands) {
+    uint32_t rest = thread_index();
     for (int index = 0; index < operands.rank; ++index) {
       const Strided::Axis& axis = operands.axes[index];
       const auto position = static_cast<int32_t>(rest % axis.size);
@@ -25,7 +25,6 @@ class Elements {
     }
   }
 
-  __device__ int32_t offset(int operand) const { return offsets_[operand]; }
   template <class T = float>
   __device__ T& at(int operand) const {
     return static_cast<T*>(operands_.data[operand])[offsets_[operand]];
@@ -72,22 +71,6 @@ __global__ void select_kernel(const __grid_constant__ Strided operands) {
   if (thread_index() >= operands.count) return;
   const Elements<4> elements(operands);
   elements.at<T>(0) = elements.at<uint8_t>(1) != 0 ? elements.at<T>(2) : elements.at<T>(3);
-}
-
-__global__ void lines_kernel(const __grid_constant__ Lines job) {
-  const uint32_t line = thread_index() / (job.padded_length / 4);
-  const uint32_t first = thread_index() % (job.padded_length / 4) * 4;
-  const Elements<2> elements(job.firsts, line);
-  wait_for_inputs();
-  if (line >= job.firsts.count) return;
-  const Stored from = {job.firsts.data[1], 0, job.firsts.dtypes[1]};
-  Quad quad = {};
-  for (uint32_t i = 0; i < 4; ++i) {
-    if (first + i < job.length)
-      quad.at[i] = number_at(from, elements.offset(1) + int64_t{job.stride} * (first + i));
-  }
-  const uint32_t place = elements.offset(0) + first;
-  Columns({job.firsts.data[0], 0, job.firsts.dtypes[0]}, place, place + 4).write(0, quad);
 }
 
 struct Formula {
@@ -171,11 +154,6 @@ void map_elements(cudaStream_t stream, const Strided& operands, Scalar function)
   const auto kernel =
       operands.dtypes[1] == DType::kFloat32 ? map_kernel<float> : map_kernel<int64_t>;
   launch_threads(stream, kernel, operands.count, {{}, {}, function, operands});
-}
-
-void pad_lines(cudaStream_t stream, const Lines& lines) {
-  const int64_t quads = int64_t{lines.firsts.count} * (lines.padded_length / 4);
-  launch(stream, lines_kernel, blocks_for(quads, /*start_early=*/true), lines);
 }
 
 void activate(cudaStream_t stream, const Strided& operands, const Activation& activation) {

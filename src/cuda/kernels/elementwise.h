@@ -37,18 +37,6 @@ void convert_elements(cudaStream_t stream, const Strided& operands);
 void select_elements(cudaStream_t stream, const Strided& operands);
 void map_elements(cudaStream_t stream, const Strided& operands, kernels::Scalar function);
 
-/// Copies lines of real numbers, in any storage, to contiguous ones, which it pads with zeros.
-struct Lines {
-  uint32_t length;
-  /// Of the source, in elements.
-  int32_t stride;
-  /// A multiple of four.
-  uint32_t padded_length;
-  /// The first element of each line.
-  Strided firsts;
-};
-void pad_lines(cudaStream_t stream, const Lines& lines);
-
 void activate(cudaStream_t stream, const Strided& operands, const kernels::Activation& activation);
 
 void combine(cudaStream_t stream, const Strided& operands, kernels::Arithmetic arithmetic,

@@ -1,67 +1,94 @@
 #include "cuda/kernels/windows.h"
 
+#include "cuda/kernels/activation.cuh"
 #include "cuda/kernels/launch.cuh"
-#include "cuda/kernels/quads.cuh"
 
 namespace smalti::cuda {
 namespace {
 
+using kernels::Epilogue;
 using kernels::Pooling;
+using kernels::WindowAxis;
 
-__host__ __device__ uint32_t quads_of(const Sliding& sliding) { return (sliding.channels + 3) / 4; }
-
-/// A thread's output pixel and channels.
-struct Spot {
-  __device__ explicit Spot(const Sliding& sliding)
-      : pixel(thread_index() / quads_of(sliding)), quad(thread_index() % quads_of(sliding)) {
+/// An output pixel.
+struct Place {
+  __device__ Place(const Sliding& sliding, uint32_t row) {
     const auto width = static_cast<uint32_t>(sliding.window.x.output);
     const auto height = static_cast<uint32_t>(sliding.window.y.output);
+    const uint32_t pixel = sliding.first_pixel + row;
     x = pixel % width;
     y = pixel / width % height;
     image = pixel / width / height;
-    taps_y = sliding.window.y.taps_inside(y);
-    taps_x = sliding.window.x.taps_inside(x);
   }
 
-  /// Calls visit(tap, numbers) for the taps that are inside the image.
-  template <class Visit>
-  __device__ __forceinline__ void for_each_tap(const Sliding& sliding, Visit visit) const {
-    const kernels::WindowAxis& down = sliding.window.y;
-    const kernels::WindowAxis& across = sliding.window.x;
-    const auto count = static_cast<uint32_t>(taps_x.size());
-    const auto step = static_cast<uint32_t>(across.dilation);
-    Columns(sliding.input, 4 * quad, sliding.channels).with_reader([&](auto read) {
-      for (int64_t i = taps_y.begin; i < taps_y.end; ++i) {
-        const uint32_t tap = i * across.kernel + taps_x.begin;
-        const uint32_t first = (image * down.input + down.position(y, i)) * across.input +
-                               across.position(x, taps_x.begin);
-#pragma unroll 3
-        for (uint32_t j = 0; j < count; ++j) visit(tap + j, read(first + j * step));
-      }
-    });
+  /// The input pixel under a tap that is inside the image.
+  __device__ const float* under(const Sliding& sliding, int64_t tap_y, int64_t tap_x) const {
+    const auto& [along_y, along_x] = sliding.window;
+    return sliding.input.row((image * along_y.input + along_y.position(y, tap_y)) * along_x.input +
+                             along_x.position(x, tap_x));
   }
 
-  uint32_t pixel, quad, image, y, x;
-  Range taps_y, taps_x;
+  uint32_t image, y, x;
 };
+
+__device__ bool is_inside(const WindowAxis& axis, int64_t out, int64_t tap) {
+  const int64_t position = axis.position(out, tap);
+  return position >= 0 && position < axis.input;
+}
+
+__device__ float finished(const Epilogue& epilogue, float sum, uint32_t row, uint32_t column) {
+  if (epilogue.bias != nullptr) sum += epilogue.bias[column];
+  if (epilogue.residual.data != nullptr) sum += epilogue.residual.floats().row(row)[column];
+  return activated(epilogue.activation, sum);
+}
+
+struct Gather {
+  Sliding sliding;
+  uint32_t group_channels;
+  uint32_t taps;
+};
+
+__global__ void gather_kernel(const Gather job) {
+  const Sliding& sliding = job.sliding;
+  const uint32_t length = job.taps * sliding.channels;
+  const uint32_t row = thread_index() / length;
+  if (row >= sliding.pixels) return;
+  const uint32_t column = thread_index() % length;
+  const uint32_t tap = column / job.group_channels % job.taps;
+  const uint32_t group = column / job.group_channels / job.taps;
+  const auto kernel_width = static_cast<uint32_t>(sliding.window.x.kernel);
+  const uint32_t tap_y = tap / kernel_width;
+  const uint32_t tap_x = tap % kernel_width;
+  const Place at(sliding, row);
+  const uint32_t channel = group * job.group_channels + column % job.group_channels;
+  sliding.output.row(row)[column] =
+      is_inside(sliding.window.y, at.y, tap_y) && is_inside(sliding.window.x, at.x, tap_x)
+          ? at.under(sliding, tap_y, tap_x)[channel]
+          : 0;
+}
 
 struct Depthwise {
   Sliding sliding;
-  const Quad* filters;
+  const float* filters;
   Epilogue epilogue;
 };
 
 __global__ void depthwise_kernel(const Depthwise job) {
   const Sliding& sliding = job.sliding;
-  const Spot at(sliding);
-  wait_for_inputs();
-  if (at.pixel >= sliding.pixels) return;
-  Quad sums = {};
-  at.for_each_tap(sliding, [&](uint32_t tap, const Quad& x) {
-    const Quad filter = job.filters[tap * quads_of(sliding) + at.quad];
-    for (int i = 0; i < 4; ++i) sums.at[i] = fmaf(x.at[i], filter.at[i], sums.at[i]);
-  });
-  finish(job.epilogue, sums, sliding.output, at.pixel, 4 * at.quad, sliding.channels);
+  const uint32_t row = thread_index() / sliding.channels;
+  if (row >= sliding.pixels) return;
+  const uint32_t channel = thread_index() % sliding.channels;
+  const Place at(sliding, row);
+  const Range taps_y = sliding.window.y.taps_inside(at.y);
+  const Range taps_x = sliding.window.x.taps_inside(at.x);
+  float sum = 0;
+  for (int64_t i = taps_y.begin; i < taps_y.end; ++i) {
+    const float* filters = job.filters + i * sliding.window.x.kernel * sliding.channels + channel;
+    for (int64_t j = taps_x.begin; j < taps_x.end; ++j) {
+      sum = fmaf(at.under(sliding, i, j)[channel], filters[j * sliding.channels], sum);
+    }
+  }
+  sliding.output.row(row)[channel] = finished(job.epilogue, sum, row, channel);
 }
 
 struct Pool {
@@ -71,40 +98,66 @@ struct Pool {
 
 __global__ void pool_kernel(const Pool job) {
   const Sliding& sliding = job.sliding;
-  const Spot at(sliding);
-  wait_for_inputs();
-  if (at.pixel >= sliding.pixels) return;
-  const bool is_max = job.kind == Pooling::kMax;
-  Quad result;
-  for (float& value : result.at) value = is_max ? -kernels::kInfinity : 0;
-  at.for_each_tap(sliding, [&](uint32_t /*tap*/, const Quad& x) {
-    for (int i = 0; i < 4; ++i)
-      result.at[i] = is_max ? fmaxf(result.at[i], x.at[i]) : result.at[i] + x.at[i];
-  });
-  if (!is_max) {
-    const int64_t taps = job.kind == Pooling::kAverage
-                             ? at.taps_y.size() * at.taps_x.size()
-                             : sliding.window.y.taps_with_padding(at.y).size() *
-                                   sliding.window.x.taps_with_padding(at.x).size();
-    for (float& value : result.at) value /= static_cast<float>(taps);
+  const uint32_t row = thread_index() / sliding.channels;
+  if (row >= sliding.pixels) return;
+  const uint32_t channel = thread_index() % sliding.channels;
+  const Place at(sliding, row);
+  const Range taps_y = sliding.window.y.taps_inside(at.y);
+  const Range taps_x = sliding.window.x.taps_inside(at.x);
+  float result = job.kind == Pooling::kMax ? -kernels::kInfinity : 0;
+  for (int64_t i = taps_y.begin; i < taps_y.end; ++i) {
+    for (int64_t j = taps_x.begin; j < taps_x.end; ++j) {
+      const float value = at.under(sliding, i, j)[channel];
+      result = job.kind == Pooling::kMax ? fmaxf(result, value) : result + value;
+    }
   }
-  Columns(sliding.output, 4 * at.quad, sliding.channels).write(at.pixel, result);
+  if (job.kind == Pooling::kAverage) result /= static_cast<float>(taps_y.size() * taps_x.size());
+  if (job.kind == Pooling::kAverageWithPadding) {
+    result /= static_cast<float>(sliding.window.y.taps_with_padding(at.y).size() *
+                                 sliding.window.x.taps_with_padding(at.x).size());
+  }
+  sliding.output.row(row)[channel] = result;
 }
 
-Blocks blocks_over(const Sliding& sliding) {
-  return blocks_for(int64_t{sliding.pixels} * quads_of(sliding), /*start_early=*/true);
+struct Finish {
+  Epilogue epilogue;
+  kernels::Rows<float> y;
+  uint32_t rows;
+  uint32_t columns;
+};
+
+__global__ void finish_kernel(const Finish job) {
+  const uint32_t row = thread_index() / job.columns;
+  if (row >= job.rows) return;
+  const uint32_t column = thread_index() % job.columns;
+  float& y = job.y.row(row)[column];
+  y = finished(job.epilogue, y, row, column);
 }
+
+int64_t numbers_of(const Sliding& sliding) { return int64_t{sliding.pixels} * sliding.channels; }
 
 }  // namespace
 
+void gather_patches(cudaStream_t stream, const Sliding& sliding, uint32_t groups) {
+  const auto taps = static_cast<uint32_t>(sliding.window.taps());
+  launch_threads(stream, gather_kernel, numbers_of(sliding) * taps,
+                 {sliding, sliding.channels / groups, taps});
+}
+
 void depthwise(cudaStream_t stream, const Sliding& sliding, const float* filters,
                const Epilogue& epilogue) {
-  launch(stream, depthwise_kernel, blocks_over(sliding),
-         {sliding, reinterpret_cast<const Quad*>(filters), epilogue});
+  launch_threads(stream, depthwise_kernel, numbers_of(sliding), {sliding, filters, epilogue});
 }
 
 void pool(cudaStream_t stream, const Sliding& sliding, Pooling kind) {
-  launch(stream, pool_kernel, blocks_over(sliding), {sliding, kind});
+  launch_threads(stream, pool_kernel, numbers_of(sliding), {sliding, kind});
+}
+
+void finish(cudaStream_t stream, const Epilogue& epilogue, kernels::Rows<float> y, uint32_t rows,
+            uint32_t columns) {
+  const bool adds = epilogue.bias != nullptr || epilogue.residual.data != nullptr;
+  if (!adds && epilogue.activation.is_identity()) return;
+  launch_threads(stream, finish_kernel, int64_t{rows} * columns, {epilogue, y, rows, columns});
 }
 
 }  // namespace smalti::cuda

@@ -5,10 +5,9 @@ namespace smalti::ops {
 class Lowering;
 struct ConvShape;
 struct MatrixProduct;
-struct Step;
 
 /// What a schedule is made for. This class is the CPU, which calls each step's `run`. A device
-/// derives from it, reads each step's `work`, and lowers products for its own kernels.
+/// derives from it, reads each step's `work`, and lowers products for its own library.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -19,8 +18,6 @@ class Backend {
   /// Emits the steps of a Conv node.
   virtual void convolve(Lowering& op, const ConvShape& shape) const;
   virtual void multiply(Lowering& op, MatrixProduct product) const;
-  /// The step has its work, and its operands as they lie, with a column for each key.
-  virtual void attend(Lowering& op, Step step) const;
 };
 
 const Backend& cpu_backend();

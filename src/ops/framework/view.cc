@@ -111,12 +111,6 @@ View View::permuted(const std::vector<int>& axes) const {
   return result;
 }
 
-View View::transposed() const {
-  AxisOrder axes = row_major(rank());
-  std::swap(axes.end()[-1], axes.end()[-2]);
-  return permuted(axes);
-}
-
 View View::broadcast_to(const Shape& target) const {
   View result = {buffer, offset, dtype, target, Strides(target.size()), grid};
   for (size_t i = 0; i < rank(); ++i) {

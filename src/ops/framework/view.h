@@ -49,8 +49,6 @@ struct View {
   std::optional<int64_t> pitch(const AxisOrder& order) const;
 
   View permuted(const std::vector<int>& axes) const;
-  /// With the last two axes swapped.
-  View transposed() const;
   View broadcast_to(const Shape& target) const;
   View sliced(int axis, Range range) const;
   /// Absent if the strides do not allow it.

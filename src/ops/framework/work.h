@@ -43,21 +43,14 @@ struct FoldStatistics {
   float epsilon;
 };
 
-/// y and x, which are real numbers in any storage. y is dense, and zeros follow x along its last
-/// axis.
-struct PadLines {};
-
-/// x and y with channels last, in any storage.
+/// x and y, with channels last.
 struct Pool {
   kernels::Pooling kind;
   kernels::Window window;
 };
 
-// Products and attention multiply in the type that their operands have, which have been padded to
-// whole multiples of 16 bytes along the depth. Results and residuals are in any storage.
-
-/// x as [pixel][group][channel], y with channels last, filters as [filter][tap][channel], the bias
-/// and the residual. If it is depthwise, x is like y, and the filters are float32 as [tap][filter].
+/// x and y with channels last, then the filters, the bias and the residual. The filters lie as
+/// [filter][tap][channel] or, if each is one channel's own, as [tap][filter].
 struct Convolve {
   kernels::Window window;
   int64_t groups;
@@ -65,22 +58,17 @@ struct Convolve {
   kernels::Activation activation;
 };
 
-/// a, the transpose of b, and a dense y, each [matrices, rows, columns]. Then the bias, and the
-/// residual as one matrix.
+/// Whether BLAS can take a view of [matrices, rows, columns] row by row.
+inline bool lies_by_rows(const View& view) {
+  return (view.shape[0] <= 1 || view.strides[0] >= 0) &&
+         (view.shape[1] <= 1 || view.strides[1] >= view.shape[2]) &&
+         (view.shape[2] <= 1 || view.strides[2] == 1);
+}
+
+/// a, b and a dense y, each [matrices, rows, columns] and lying by rows or by columns. Then the
+/// bias, and the residual as one matrix.
 struct Multiply {
   kernels::Activation activation;
-};
-
-/// Queries, keys, values and the result, each [heads..., tokens, numbers]. Then an operand for each
-/// adjustment, in the shape of the scores.
-struct Attend {
-  static constexpr size_t kMostAxes = 6;
-  static constexpr size_t kMostAdjustments = 3;
-
-  std::vector<kernels::Arithmetic> adjustments;
-  /// What the scores are multiplied by after those. It is above 0.
-  float scale = 1;
-  bool zeroes_masked_rows = false;
 };
 
 /// x and y, dense.
@@ -94,7 +82,7 @@ struct Softmax {
   int64_t columns;
 };
 
-/// x and a y in any storage, dense, then the scale and the bias.
+/// x and y, dense, then the scale and the bias.
 struct LayerNorm {
   int64_t columns;
   float epsilon;
@@ -131,8 +119,8 @@ struct Interpolate {
 /// Empty if only the CPU can do it.
 using Work =
     std::variant<std::monostate, work::Copy, work::Convert, work::Map, work::Select, work::Activate,
-                 work::Combine, work::FoldStatistics, work::PadLines, work::Pool, work::Convolve,
-                 work::Multiply, work::Attend, work::Reduce, work::Softmax, work::LayerNorm,
-                 work::FindBest, work::Take, work::LocateRows, work::Interpolate>;
+                 work::Combine, work::FoldStatistics, work::Pool, work::Convolve, work::Multiply,
+                 work::Reduce, work::Softmax, work::LayerNorm, work::FindBest, work::Take,
+                 work::LocateRows, work::Interpolate>;
 
 }  // namespace smalti::ops

@@ -4,7 +4,6 @@
 
 #include "base/os/memory.h"
 #include "base/shape.h"
-#include "ops/framework/backend.h"
 #include "ops/framework/operator.h"
 #include "threads/pool.h"
 
@@ -59,8 +58,7 @@ View packed_weights(Lowering& op, std::string_view key, int64_t floats, WeightPa
   const std::span<const float> zeros = channel_values(op, kWeightZero);
   const std::span<const float> of_inputs = channel_values(op, kInputScale);
   const auto& low = op.node().quantization;
-  const std::string_view tile =
-      low && op.backend().is_cpu() ? kernels::fastest_tile(low->weights, low->input)->name : "";
+  const std::string_view tile = low ? kernels::fastest_tile(low->weights, low->input)->name : "";
   // By their bytes, as each choice of a model's outputs folds them anew.
   const std::string full_key = fmt::format(
       "{} {} {} {} {} {} {}", key, low ? static_cast<int>(low->weights) : -1, tile, bytes_of(scale),

@@ -7,7 +7,6 @@
 #include "kernels/gemm.h"
 #include "kernels/low_precision/narrow_head.h"
 #include "kernels/reduction.h"
-#include "ops/framework/backend.h"
 #include "ops/framework/families.h"
 #include "ops/framework/lowering.h"
 
@@ -16,7 +15,7 @@ namespace {
 
 using kernels::Arithmetic;
 
-enum AttentionOperand : size_t { kQueries, kKeys, kValues, kResult, kFirstAdjustment };
+enum AttentionOperand : size_t { kQueries, kKeys, kValues, kResult };
 
 /// As NarrowHead, in float32.
 class FloatHead {
@@ -140,63 +139,51 @@ void lower_attention(Lowering& op) {
   const std::vector<graph::Node>& stages = op.node().stages;
   Lowering first = op.stage(0);
   const Shape& scores = first.output_shape();
-  const View values = op.stage(stages.size() - 1).input(1);
+  const std::optional<kernels::Quantization>& low = op.node().quantization;
+  View keys = first.input(1);
+  View values = op.stage(stages.size() - 1).input(1);
+  if (low) {
+    AxisOrder swapped = row_major(keys.rank());
+    std::swap(swapped.end()[-1], swapped.end()[-2]);
+    keys = op.with_contiguous_rows(keys.permuted(swapped)).permuted(swapped);
+    values = op.with_contiguous_rows(values);
+  }
   // Values have their heads inside their tokens, which is how the result is wanted next.
   const View result =
       op.output(0, with_innermost(values.order(), static_cast<int>(values.rank()) - 1));
-  Step step = {.operands = {first.input(0), first.input(1), values, result}};
-  work::Attend work = {.scale = op.real("scale", 1),
-                       .zeroes_masked_rows = stages.end()[-2].op == "Where"};
+  Step step = {.kernel = !low                 ? "attention"
+                         : low->is_bfloat16() ? "attention bfloat16"
+                                              : "attention int16",
+               .operands = {op.with_contiguous_rows(first.input(0)), keys, values, result}};
+  FusedAttention attention = {.heads = element_count(std::span(scores).first(scores.size() - 2)),
+                              .queries = scores.end()[-2],
+                              .shape = {scores.back(), first.shape(0).back(), values.shape.back()},
+                              .tile = low ? kernels::fastest_tile(low->weights) : nullptr,
+                              .scale = op.real("scale", 1)};
+  attention.zeroes_masked_rows = stages.end()[-2].op == "Where";
+  attention.after_softmax = stages.end()[-2].activation;
   for (size_t index = 1; stages[index].op != "Softmax"; ++index) {
     const std::string& name = stages[index].op;
-    if (name == "Activation") continue;
-    work.adjustments.push_back(name == "Add"   ? Arithmetic::kAdd
-                               : name == "Mul" ? Arithmetic::kMul
-                                               : Arithmetic::kDiv);
+    if (name == "Activation") {
+      (index == 1 ? attention.after_keys : attention.adjustments.emplace_back().activation) =
+          stages[index].activation;
+      continue;
+    }
+    attention.adjustments.push_back({name == "Add"   ? Arithmetic::kAdd
+                                     : name == "Mul" ? Arithmetic::kMul
+                                                     : Arithmetic::kDiv,
+                                     step.operands.size()});
     step.operands.push_back(op.with_contiguous_rows(op.stage(index).input(1)).broadcast_to(scores));
   }
   step.cost.flops = 2.0 * static_cast<double>(element_count(scores)) *
                     (first.shape(0).back() + values.shape.back());
-  step.work = std::move(work);
-  op.backend().attend(op, std::move(step));
-}
-
-}  // namespace
-
-void Backend::attend(Lowering& op, Step step) const {
-  const std::optional<kernels::Quantization>& low = op.node().quantization;
-  View &queries = step.operands[kQueries], &keys = step.operands[kKeys],
-       &values = step.operands[kValues];
-  queries = op.with_contiguous_rows(queries);
-  if (low) {
-    keys = op.with_contiguous_rows(keys.transposed()).transposed();
-    values = op.with_contiguous_rows(values);
-  }
-  const auto& work = std::get<work::Attend>(step.work);
-  const std::vector<graph::Node>& stages = op.node().stages;
-  FusedAttention attention = {
-      .heads = element_count(std::span(queries.shape).first(queries.rank() - 2)),
-      .queries = queries.shape.end()[-2],
-      .shape = {keys.shape.back(), queries.shape.back(), values.shape.back()},
-      .tile = low ? kernels::fastest_tile(low->weights) : nullptr,
-      .scale = work.scale,
-      .zeroes_masked_rows = work.zeroes_masked_rows,
-      .after_softmax = stages.end()[-2].activation};
-  for (size_t index = 1, taken = 0; stages[index].op != "Softmax"; ++index) {
-    if (stages[index].op == "Activation") {
-      (index == 1 ? attention.after_keys : attention.adjustments.emplace_back().activation) =
-          stages[index].activation;
-    } else {
-      attention.adjustments.push_back({work.adjustments[taken], kFirstAdjustment + taken});
-      ++taken;
-    }
-  }
-  step.kernel = !low ? "attention" : low->is_bfloat16() ? "attention bfloat16" : "attention int16";
   step.scratch_bytes = low ? kernels::NarrowHead::scratch_bytes(*attention.tile, attention.shape)
                            : FloatHead::scratch_bytes(attention.shape);
   step.run = std::move(attention);
   op.emit(std::move(step));
 }
+
+}  // namespace
 
 Family attention() {
   return {{.name = "FusedAttention", .lower = lower_attention, .internal = true}};

@@ -221,7 +221,7 @@ ConvShape::ConvShape(const Args& args)
   // A fused Slice may have cut the output short.
   window.x.output = args.output_shape().back();
   if (args.rank(0) == 4) window.y.output = args.output_shape()[2];
-  if (quantization && !quantization->is_in_halves() && !is_depthwise &&
+  if (quantization && !is_depthwise &&
       cost_of_whole_winograd() < with_pixels_abreast().direct().cost())
     winograd_tile = 4;
   if (groups == 1 && may_rearrange && !quantization) {

@@ -35,8 +35,8 @@ void lower_pool(Lowering& op) {
                                                       : Pooling::kAverage;
   const kernels::Window window = pooling_window(op);
   const AxisOrder order = channels_last(op.rank(0));
-  // Only narrow_storage makes elements of two bytes here.
-  const bool is_stored = op.dtype(0) == DType::kUint8 || size_of(op.dtype(0)) == 2;
+  // Only narrow_storage makes uint16 here, which holds bfloat16.
+  const bool is_stored = op.dtype(0) == DType::kUint8 || op.dtype(0) == DType::kUint16;
   const bool is_bytes = !is_stored && unless_float32(op);
   const bool is_narrow = op.shape(0)[1] < kernels::lanes();
   // Planes can be pooled as they lie, but a mean's bits would then depend on the layout.

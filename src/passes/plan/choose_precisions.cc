@@ -106,8 +106,7 @@ Precision::Least Precision::least_for(const graph::Node& node) const {
   return result;
 }
 
-void choose_precisions(graph::Graph& graph, const ops::Backend& backend,
-                       const Precision& precision) {
+void choose_precisions(graph::Graph& graph, const Precision& precision) {
   bool is_last = true;
   for (auto next = graph.nodes.rbegin(); next != graph.nodes.rend(); ++next) {
     graph::Node& node = *next;
@@ -120,10 +119,6 @@ void choose_precisions(graph::Graph& graph, const ops::Backend& backend,
     const bool is_in_file = args.has(ops::kWeightZero) && (input || args.flag("dynamic"));
     const Precision::Least least =
         gives_one_pixel(args) ? Precision::kFloat32 : precision.least_for(node);
-    if (!backend.is_cpu()) {
-      if (least != Precision::kFloat32) node.quantization = {.weights = precision.halves};
-      continue;
-    }
 
     std::optional<Quantization> best;
     double least_cost = is_in_file && input ? cost_between_roundings(args, input) : 1;

@@ -7,7 +7,6 @@
 #include "base/shape.h"
 #include "kernels/low_precision/narrow_head.h"
 #include "ops/framework/args.h"
-#include "ops/framework/work.h"
 #include "passes/editor.h"
 #include "passes/passes.h"
 
@@ -62,16 +61,6 @@ std::vector<Node*> match(const graph::Graph& graph, const Editor& editor, Node& 
   return {};
 }
 
-bool suits_a_device(const graph::Graph& graph, std::span<Node* const> nodes) {
-  using ops::work::Attend;
-  const auto count = [&](std::string_view op) {
-    return static_cast<size_t>(std::ranges::count(nodes, op, &Node::op));
-  };
-  return graph.values[nodes[0]->outputs[0]].shape.size() <= Attend::kMostAxes &&
-         count("Add") + count("Mul") + count("Div") <= Attend::kMostAdjustments &&
-         count("Activation") == 0;
-}
-
 /// A last scaling by a positive number costs nothing within the softmax.
 void fold_scale(const Editor& editor, Node& attention) {
   const auto last = std::ranges::find(attention.stages, "Softmax", &Node::op) - 1;
@@ -105,12 +94,12 @@ std::optional<kernels::Quantization> in_16_bits(const graph::Graph& graph, const
 
 }  // namespace
 
-void fuse_attention(graph::Graph& graph, const ops::Backend& backend, const Precision& precision) {
+void fuse_attention(graph::Graph& graph, const Precision& precision) {
   const Editor editor(graph);
   for (Node& node : graph.nodes) {
     if (node.op != "MatMul") continue;
     const std::vector<Node*> nodes = match(graph, editor, node);
-    if (nodes.empty() || !(backend.is_cpu() || suits_a_device(graph, nodes))) continue;
+    if (nodes.empty()) continue;
     Node fused = {
         .op = "FusedAttention", .inputs = {nodes.back()->inputs[0]}, .outputs = node.outputs};
     for (Node* stage : nodes) {
@@ -119,11 +108,7 @@ void fuse_attention(graph::Graph& graph, const ops::Backend& backend, const Prec
       Editor::absorb(fused, *stage);
     }
     fold_scale(editor, fused);
-    if (backend.is_cpu()) {
-      fused.quantization = in_16_bits(graph, fused, precision.least_for(fused));
-    } else if (precision.least_for(fused) != Precision::kFloat32) {
-      fused.quantization = {.weights = precision.halves};
-    }
+    fused.quantization = in_16_bits(graph, fused, precision.least_for(fused));
     node = std::move(fused);
   }
 }

@@ -1,5 +1,5 @@
-// Between products of low precision, a value is stored as levels if it lies on a grid, and else in
-// 16 bits if the user has allowed that. It then takes a quarter or half of the cache and
+// Between products of low precision, a value is stored as levels if it lies on a grid, and else as
+// bfloat16 if the user has allowed that. It then takes a quarter or half of the cache and
 // bandwidth.
 //
 // A node that only moves or picks numbers stores them as it finds them, so the values that such
@@ -25,7 +25,7 @@ using graph::ValueId;
 struct Choice {
   bool wants_narrow = false;
   bool may_be_levels = true;
-  bool may_be_halves = true;
+  bool may_be_bfloat16 = true;
   /// Whether only products read them, each of which rounds them to the grid.
   bool readers_round = true;
   bool has_one_grid = true;
@@ -35,10 +35,10 @@ struct Choice {
     has_one_grid &= wanted && (!grid || grid == wanted);
     grid = wanted;
   }
-  void needs_float32() { may_be_levels = may_be_halves = false; }
+  void needs_float32() { may_be_levels = may_be_bfloat16 = false; }
   DType dtype() const {
     if (wants_narrow && has_one_grid && may_be_levels) return DType::kUint8;
-    return wants_narrow && may_be_halves ? DType::kUint16 : DType::kFloat32;
+    return wants_narrow && may_be_bfloat16 ? DType::kUint16 : DType::kFloat32;
   }
   bool is_narrow() const { return dtype() != DType::kFloat32; }
 };
@@ -59,8 +59,7 @@ bool is_arithmetic(const ops::Args& args) {
 
 /// A file's own rounding is kept as it is.
 bool is_users_choice(const kernels::Quantization& quantization) {
-  if (quantization.is_in_halves()) return !quantization.input;
-  return quantization.rounds_weights && !quantization.input &&
+  return (quantization.is_bfloat16() || quantization.rounds_weights) && !quantization.input &&
          kernels::fastest_tile(kernels::WeightKind::kBfloat16) != nullptr;
 }
 
@@ -84,7 +83,7 @@ class Choices {
     for (const Node& node : graph.nodes) {
       if (node.quantization && is_product(node)) {
         add_product(node);
-      } else if (node.quantization && node.quantization->is_in_halves()) {
+      } else if (node.quantization && node.quantization->is_bfloat16()) {
         add_attention(node);
       } else if (node.op == "LayerNormalization") {
         read_as_floats(node.inputs);
@@ -113,7 +112,7 @@ class Choices {
     for (const ValueId id : ids) {
       if (id == graph::kAbsent) continue;
       of(id).may_be_levels &= or_levels;
-      of(id).may_be_halves = of(id).readers_round = false;
+      of(id).may_be_bfloat16 = of(id).readers_round = false;
     }
   }
 
@@ -141,7 +140,7 @@ class Choices {
     result.wants_narrow = true;
     result.needs(activation.after);
     result.may_be_levels &= node.op == "Activation" || activation.first_grid();
-    result.may_be_halves = false;
+    result.may_be_bfloat16 = false;
   }
 
   void add_other(const Node& node) {
@@ -152,16 +151,16 @@ class Choices {
   }
 
   void add_product(const Node& node) {
-    const bool allows_halves = is_users_choice(*node.quantization);
+    const bool allows_bfloat16 = is_users_choice(*node.quantization);
     read_as_floats({node.input(ops::kBias)});
     Choice& input = of(node.inputs[0]);
     input.wants_narrow = true;
     input.needs(node.quantization->input);
-    input.may_be_halves &= allows_halves;
+    input.may_be_bfloat16 &= allows_bfloat16;
     Choice& result = of(node.outputs[0]);
     result.wants_narrow = true;
     result.needs(node.activation.after);
-    result.may_be_halves &= allows_halves && !node.activation.after;
+    result.may_be_bfloat16 &= allows_bfloat16 && !node.activation.after;
     const ValueId residual = node.input(ops::kResidual);
     if (residual != graph::kAbsent) of(residual).readers_round = false;
     if (node.op != "Gemm") return;
@@ -238,21 +237,19 @@ void round_once(Node& node, Choices& choices) {
 
 }  // namespace
 
-void narrow_storage(graph::Graph& graph, const ops::Backend& backend, const Precision& precision) {
+void narrow_storage(graph::Graph& graph) {
   if (std::ranges::none_of(graph.nodes,
                            [](const Node& node) { return node.quantization.has_value(); }))
     return;
   for (Node& node : graph.nodes) {
-    if (backend.is_cpu() && node.quantization && is_depthwise(graph, node) &&
-        !can_give_levels(node))
+    if (node.quantization && is_depthwise(graph, node) && !can_give_levels(node))
       node.quantization.reset();
   }
   split_activations(graph);
   Choices choices(graph);
-  const bool has_float16 = precision.halves == kernels::WeightKind::kFloat16;
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
     const Choice& choice = choices.of(id);
-    if (choice.is_narrow()) graph.values[id].dtype = has_float16 ? DType::kFloat16 : choice.dtype();
+    if (choice.is_narrow()) graph.values[id].dtype = choice.dtype();
     if (choice.dtype() == DType::kUint8) graph.values[id].grid = choice.grid;
   }
   for (Node& node : graph.nodes) {

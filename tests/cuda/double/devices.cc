@@ -50,13 +50,7 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
-  *properties = {"A test double", 8, 0, size_t{1} << 32};
-  return cudaSuccess;
-}
-
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
-  constexpr int kMultiprocessors = 4;  // so few that small products meet every tile
-  *value = attribute == cudaDevAttrMultiProcessorCount ? kMultiprocessors : kMostSharedBytes;
+  *properties = {"A test double", 0, 0, size_t{1} << 32};
   return cudaSuccess;
 }
 

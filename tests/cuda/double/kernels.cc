@@ -31,8 +31,7 @@ struct Fiber {
 
 class Block {
  public:
-  void run(unsigned threads, size_t shared_bytes, const Work& body) {
-    memory.assign(shared_bytes, 0xFF);
+  void run(unsigned threads, const Work& body) {
     std::memset(__start_smalti_shared, 0xFF, __stop_smalti_shared - __start_smalti_shared);
     body_ = &body;
     if (order_.size() != threads || ++blocks_since_shuffle_ == kBlocksPerShuffle) {
@@ -42,10 +41,7 @@ class Block {
       blocks_since_shuffle_ = 0;
     }
     unstarted_ = order_;
-    while (!unstarted_.empty()) {
-      released_.push_back(&idle_fiber());
-      hand_over(scheduler_);
-    }
+    while (!unstarted_.empty()) resume(idle_fiber());
     while (!waiting_.empty()) {
       if (waiting_.size() != threads || lines_.size() != 1) {
         std::fputs("the threads of a block do not all reach the same barrier\n", stderr);
@@ -53,10 +49,10 @@ class Block {
       }
       result_ = std::exchange(votes_, 0);
       lines_.clear();
-      ++barriers_passed;
       released_.swap(waiting_);
       std::ranges::shuffle(released_, random);
-      hand_over(scheduler_);
+      for (Fiber* fiber : released_) resume(*fiber);
+      released_.clear();
     }
   }
 
@@ -70,8 +66,6 @@ class Block {
   }
 
   std::minstd_rand random;
-  std::vector<uint8_t> memory;
-  unsigned barriers_passed = 0;
 
  private:
   static constexpr int kBlocksPerShuffle = 16;
@@ -97,18 +91,12 @@ class Block {
     fiber.context.uc_stack = {};
   }
 
-  /// To a fiber that may go on, or else to the scheduler.
-  void hand_over(ucontext_t& from) {
-    ucontext_t* to = &scheduler_;
-    if (!released_.empty()) {
-      running_ = released_.back();
-      released_.pop_back();
-      threadIdx.x = running_->thread;
-      to = &running_->context;
-    }
-    swapcontext(&from, to);
+  void resume(Fiber& fiber) {
+    running_ = &fiber;
+    threadIdx.x = fiber.thread;
+    swapcontext(&scheduler_, &fiber.context);
   }
-  void yield() { hand_over(running_->context); }
+  void yield() { swapcontext(&running_->context, &scheduler_); }
 
   const Work* body_ = nullptr;
   std::vector<unsigned> order_;
@@ -153,17 +141,15 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const v
     const unsigned threads = config.blockDim.x;
     expect(blocks >= 1 && blocks <= INT32_MAX && threads >= 1 && threads <= 1024,
            "the launch has too few or too many threads");
-    const size_t shared_bytes = config.dynamicSmemBytes;
-    expect(shared_bytes <= kMostSharedBytes, "the launch wants too much shared memory");
     if (argument != nullptr) expect_no_host_pointer(argument, argument_bytes);
     load_once(kernel);
-    const auto run_grid = [blocks, threads, shared_bytes, thread = std::move(thread)] {
+    const auto run_grid = [blocks, threads, thread = std::move(thread)] {
       std::vector<unsigned> order(blocks);
       std::iota(order.begin(), order.end(), 0);
       std::ranges::shuffle(order, block.random);
       for (const unsigned index : order) {
         blockIdx.x = index;
-        block.run(threads, shared_bytes, thread);
+        block.run(threads, thread);
       }
     };
     if (submit(config.stream, run_grid)) ++counts.launches;
@@ -175,14 +161,3 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const v
 int __syncthreads_count(int predicate, int line) {
   return cuda_double::block.barrier(predicate, line);
 }
-
-float __shfl_xor_sync(unsigned /*lanes*/, float value, int flipped, int line) {
-  // No thread can be two barriers ahead of another.
-  static float values[2][1024];
-  float* own = values[cuda_double::block.barriers_passed % 2];
-  own[threadIdx.x] = value;
-  __syncthreads(line);
-  return own[threadIdx.x ^ flipped];
-}
-
-void* block_memory() { return cuda_double::block.memory.data(); }

@@ -18,9 +18,6 @@ namespace cuda_double {
 
 using Work = std::function<void()>;
 
-/// What a block may have of shared memory, as on most GPUs that are sold for desks.
-constexpr int kMostSharedBytes = 99 << 10;
-
 /// A mistake of the caller's.
 struct Refusal : std::runtime_error {
   using std::runtime_error::runtime_error;

@@ -13,7 +13,6 @@
 #define __global__
 #define __forceinline__ inline
 #define __grid_constant__
-#define __launch_bounds__(threads)
 // Blocks run one at a time. In a section of their own, these can be poisoned between them.
 #define __shared__ [[gnu::section("smalti_shared")]] static
 
@@ -26,9 +25,6 @@ extern dim3 blockIdx;
 
 int __syncthreads_count(int predicate, int line = __builtin_LINE());
 inline void __syncthreads(int line = __builtin_LINE()) { __syncthreads_count(0, line); }
-/// The whole block must call it.
-float __shfl_xor_sync(unsigned lanes, float value, int flipped, int line = __builtin_LINE());
-void* block_memory();
 
 inline int atomicAdd(int* sum, int term) { return (*sum += term) - term; }
 inline unsigned atomicExch(unsigned* word, unsigned value) { return std::exchange(*word, value); }
@@ -41,7 +37,6 @@ enum cudaError_t {
   cudaErrorMemoryAllocation,
   cudaErrorInsufficientDriver,
   cudaErrorNoDevice,
-  cudaErrorNotReady,
   cudaErrorStreamCaptureInvalidated,
   /// Stands for every error by which CUDA would answer a mistake, or for a mistake that it would
   /// miss.
@@ -58,8 +53,6 @@ struct cudaDeviceProp {
 };
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
-enum cudaDeviceAttr { cudaDevAttrMultiProcessorCount, cudaDevAttrMaxSharedMemoryPerBlockOptin };
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
 cudaError_t cudaGetDevice(int* device);
 cudaError_t cudaSetDevice(int device);
 
@@ -91,7 +84,6 @@ cudaError_t cudaEventDestroy(cudaEvent_t event);
 cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream,
                                      cudaEventRecordFlags flags);
 cudaError_t cudaEventSynchronize(cudaEvent_t event);
-inline cudaError_t cudaEventQuery(cudaEvent_t event) { return cudaEventSynchronize(event); }
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end);
 
 using cudaGraph_t = struct CUgraph_st*;
@@ -105,25 +97,12 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable);
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream);
 
-enum cudaLaunchAttributeID { cudaLaunchAttributeProgrammaticStreamSerialization };
-struct cudaLaunchAttribute {
-  cudaLaunchAttributeID id;
-  struct {
-    int programmaticStreamSerializationAllowed;
-  } val;
-};
 struct cudaLaunchConfig_t {
   dim3 gridDim;
   dim3 blockDim;
-  size_t dynamicSmemBytes;
   cudaStream_t stream;
-  cudaLaunchAttribute* attrs;
-  unsigned numAttrs;
 };
-struct cudaFuncAttributes {
-  int ptxVersion;
-};
-enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+struct cudaFuncAttributes {};
 
 namespace cuda_double {
 cudaError_t load(const void* kernel);
@@ -134,11 +113,6 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const v
 
 template <class Job>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* /*attributes*/, void (*kernel)(Job)) {
-  return cuda_double::load(reinterpret_cast<const void*>(kernel));
-}
-
-template <class Job>
-cudaError_t cudaFuncSetAttribute(void (*kernel)(Job), cudaFuncAttribute /*attribute*/, int /*to*/) {
   return cuda_double::load(reinterpret_cast<const void*>(kernel));
 }
 
